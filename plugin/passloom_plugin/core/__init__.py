@@ -1,0 +1,1 @@
+"""Everything a pass needs that is not about one dialect."""

@@ -1,0 +1,77 @@
+"""Typed ways to make an op at the current insertion point.
+
+The generated dialect builders are untyped and three times slower than `Operation.create`.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mlir import ir
+
+Value = ir.Value[Any]
+Values = list[Value]
+
+
+def create(
+    name: str,
+    operands: Sequence[Value] = (),
+    types: Sequence[ir.Type] = (),
+    /,
+    *,
+    regions: int = 0,
+    **attributes: ir.Attribute,
+) -> ir.Operation:
+    op = ir.Operation.create(name, list(types), list(operands), attributes, regions=regions)
+    return op.operation
+
+
+def emit(
+    name: str, /, *operands: Value, to: ir.Type | None = None, **attributes: ir.Attribute
+) -> Value:
+    """The one result of a new op. Its type is `to`, or else what MLIR infers."""
+    types = None if to is None else [to]
+    return ir.Operation.create(name, types, operands, attributes, infer_type=to is None).result
+
+
+def constant(of: ir.Type, number: float) -> Value:
+    """A scalar constant, or a vector filled with one."""
+    if isinstance(of, ir.ComplexType):
+        parts = [ir.FloatAttr.get(of.element_type, part) for part in (number, 0.0)]
+        return emit("complex.constant", to=of, value=ir.ArrayAttr.get(parts))
+    if isinstance(of, ir.VectorType):
+        return emit("vector.broadcast", constant(of.element_type, number), to=of)
+    if isinstance(of, ir.FloatType):
+        return emit("arith.constant", to=of, value=ir.FloatAttr.get(of, number))
+    return emit("arith.constant", to=of, value=ir.IntegerAttr.get(of, int(number)))
+
+
+def allocate(shape: Sequence[Value | int], element: ir.Type, *, stack: bool = False) -> Value:
+    dynamic = [size for size in shape if not isinstance(size, int)]
+    sizes = [size if isinstance(size, int) else ir.ShapedType.get_dynamic_size() for size in shape]
+    return emit(
+        "memref.alloca" if stack else "memref.alloc",
+        *dynamic,
+        to=ir.MemRefType.get(sizes, element),
+        operandSegmentSizes=segments(len(dynamic), 0),
+        alignment=integer_attr(64),
+    )
+
+
+def integer(width: int) -> ir.Type:
+    return ir.IntegerType.get_signless(width)
+
+
+def integer_attr(number: int, width: int = 64) -> ir.Attribute:
+    return ir.IntegerAttr.get(integer(width), number)
+
+
+def index_attr(number: int) -> ir.Attribute:
+    return ir.IntegerAttr.get(ir.IndexType.get(), number)
+
+
+def segments(*sizes: int) -> ir.Attribute:
+    return ir.DenseI32ArrayAttr.get(list(sizes))
+
+
+def read_integer(op: ir.Operation | ir.OpView, name: str) -> int:
+    return ir.IntegerAttr(op.attributes[name]).value

@@ -1,0 +1,103 @@
+"""Structured control flow from Python callbacks. Each builder returns the results of its op."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+
+from mlir import ir
+
+from passloom_plugin.core import indices as ix
+from passloom_plugin.core.building import Value, Values, constant, create, emit, integer
+from passloom_plugin.core.indices import Index
+
+Condition = Value | bool
+
+
+def for_loop(
+    start: Index,
+    stop: Index,
+    carried: Sequence[Value],
+    body: Callable[[Value, Values], Sequence[Value]],
+    *,
+    step: Index = 1,
+    attributes: Mapping[str, ir.Attribute] | None = None,
+) -> Values:
+    types = [value.type for value in carried]
+    operands = [*ix.values([start, stop, step]), *carried]
+    loop = create("scf.for", operands, types, regions=1, **(attributes or {}))
+    block = loop.regions[0].blocks.append(ir.IndexType.get(), *types)
+    counter, *arguments = block.arguments
+    with ir.InsertionPoint(block):
+        create("scf.yield", body(counter, list(arguments)))
+    return list(loop.results)
+
+
+def while_loop(
+    carried: Sequence[Value],
+    goes_on: Callable[[Values], Condition],
+    body: Callable[[Values], Sequence[Value]],
+    *,
+    attributes: Mapping[str, ir.Attribute] | None = None,
+) -> Values:
+    types = [value.type for value in carried]
+    loop = create("scf.while", carried, types, regions=2, **(attributes or {}))
+    test, step = (region.blocks.append(*types) for region in loop.regions)
+    with ir.InsertionPoint(test):
+        create("scf.condition", [as_value(goes_on(list(test.arguments))), *test.arguments])
+    with ir.InsertionPoint(step):
+        create("scf.yield", body(list(step.arguments)))
+    return list(loop.results)
+
+
+def branch(
+    condition: Condition,
+    types: Sequence[ir.Type],
+    then: Callable[[], Sequence[Value]],
+    otherwise: Callable[[], Sequence[Value]] = list,
+) -> Values:
+    if isinstance(condition, bool):
+        return list(then() if condition else otherwise())
+    op = create("scf.if", [condition], types, regions=2)
+    for region, build in zip(op.regions, (then, otherwise), strict=True):
+        if build is not list:
+            with ir.InsertionPoint(region.blocks.append()):
+                create("scf.yield", build())
+    return list(op.results)
+
+
+def scan_while(start: Index, stop: Index, holds: Callable[[Value], Condition]) -> Value:
+    """The first index from `start` at which `holds` fails, or `stop`."""
+
+    def goes_on(state: Values) -> Value:
+        in_range = ix.less(state[0], stop)
+        return branch(
+            in_range, [in_range.type], lambda: [as_value(holds(state[0]))], lambda: [in_range]
+        )[0]
+
+    return while_loop([ix.value(start)], goes_on, lambda state: [ix.value(ix.add(state[0], 1))])[0]
+
+
+def as_value(condition: Condition) -> Value:
+    if isinstance(condition, bool):
+        return constant(integer(1), condition)
+    return condition
+
+
+def all_of(conditions: Sequence[Condition]) -> Condition:
+    return _combine(conditions, True, "arith.andi")
+
+
+def any_of(conditions: Sequence[Condition]) -> Condition:
+    return _combine(conditions, False, "arith.ori")
+
+
+def negate(condition: Condition) -> Condition:
+    if isinstance(condition, bool):
+        return not condition
+    return emit("arith.xori", condition, as_value(True))
+
+
+def _combine(conditions: Sequence[Condition], neutral: bool, name: str) -> Condition:
+    if any(condition is (not neutral) for condition in conditions):
+        return not neutral
+    dynamic = [condition for condition in conditions if not isinstance(condition, bool)]
+    return functools.reduce(lambda a, b: emit(name, a, b), dynamic) if dynamic else neutral

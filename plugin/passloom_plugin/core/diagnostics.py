@@ -1,0 +1,129 @@
+"""Errors and remarks, from Python passes and native ones, in one form.
+
+The bindings can emit errors only, without notes, so Python passes report through this module and
+`collect_diagnostics` merges their stream with MLIR's own.
+"""
+
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from mlir import ir
+
+
+class PassloomError(Exception):
+    """Base of every error that passloom raises on purpose."""
+
+
+class Position(NamedTuple):
+    file: str
+    line: int
+    column: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """A message about a place in the source. `severity` is error, warning, remark or note."""
+
+    severity: str
+    message: str
+    position: Position | None = None
+    notes: tuple["Diagnostic", ...] = ()
+
+    @property
+    def headline(self) -> str:
+        return f"{self.position or '<unknown>:0'}: {self.severity}: {self.message}"
+
+    def __str__(self) -> str:
+        return "\n".join([self.headline, *map(str, self.notes)])
+
+
+class PassError(PassloomError):
+    """Raised in a pass or a pattern, it fails the pass with an error at an op or a location.
+
+    With `at=None` the error is at the current location: in a pattern, that of the matched op.
+    """
+
+    def __init__(
+        self, at: ir.Operation | ir.OpView | ir.Location | None, message: str, *notes: Diagnostic
+    ) -> None:
+        location = at.location if isinstance(at, ir.Operation | ir.OpView) else at
+        location = location or ir.Location.current
+        position = None if location is None else position_of(location)
+        self.diagnostic = Diagnostic("error", message, position, notes)
+        super().__init__(str(self.diagnostic))
+
+
+def position_of(location: ir.Location) -> Position | None:
+    """The first file position that `location` mentions."""
+    if location.is_a_file():
+        return Position(location.filename, location.start_line, location.start_col)
+    if location.is_a_name():
+        return position_of(location.child_loc)
+    if location.is_a_callsite():
+        return position_of(location.callee)
+    if location.is_a_fused():
+        return next(filter(None, map(position_of, location.locations)), None)
+    return None
+
+
+def blame(location: ir.Location, culprit: str, error: Exception) -> PassError:
+    """An unexpected exception as a located error, with a note at the Python line that raised."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    origin = Position(frame.filename, frame.lineno or 0, (frame.colno or 0) + 1)
+    message = f"{culprit} raised {type(error).__name__}: {error}"
+    return PassError(location, message, Diagnostic("note", f"raised in {frame.name}", origin))
+
+
+Handler = Callable[[Diagnostic], None]
+_handler: ContextVar[Handler | None] = ContextVar("passloom_diagnostic_handler", default=None)
+
+
+def remark(at: ir.Operation | ir.OpView, message: str) -> None:
+    """Tells the user something about an op without failing the pass."""
+    report(Diagnostic("remark", message, position_of(at.location)))
+
+
+def report(diagnostic: Diagnostic) -> None:
+    if handler := _handler.get():
+        handler(diagnostic)
+    elif diagnostic.severity == "error":
+        # Under a plain PassManager, errors become the MLIRError that `run` raises.
+        position = diagnostic.position
+        location = ir.Location.file(*position) if position else ir.Location.unknown()
+        location.emit_error(diagnostic.message)
+    else:
+        print(diagnostic, file=sys.stderr)
+
+
+@contextmanager
+def collect_diagnostics(context: ir.Context, handler: Handler) -> Iterator[None]:
+    """Sends every diagnostic of `context` and of Python passes to `handler`."""
+
+    def forward(native: ir.Diagnostic) -> bool:
+        handler(_from_native(native))
+        return True
+
+    # Without this flag the bindings swallow errors into the exception that they raise.
+    previous, context.emit_error_diagnostics = context.emit_error_diagnostics, True
+    token = _handler.set(handler)
+    attached: Any = context.attach_diagnostic_handler(forward)
+    try:
+        yield
+    finally:
+        attached.detach()
+        _handler.reset(token)
+        context.emit_error_diagnostics = previous
+
+
+def _from_native(native: ir.Diagnostic) -> Diagnostic:
+    notes = tuple(_from_native(note) for note in native.notes)
+    severity = native.severity.name.lower()
+    return Diagnostic(severity, native.message, position_of(native.location), notes)

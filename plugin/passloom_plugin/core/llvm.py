@@ -1,0 +1,103 @@
+"""Builders for the LLVM dialect. The bindings have few of its types, so they are spelled here."""
+
+from collections.abc import Sequence
+
+from mlir import ir
+
+from passloom_plugin.core.building import (
+    Value,
+    Values,
+    create,
+    emit,
+    integer,
+    integer_attr,
+    segments,
+)
+from passloom_plugin.core.traversal import ops_in
+
+
+def pointer_type() -> ir.Type:
+    return ir.Type.parse("!llvm.ptr")
+
+
+def array_type(length: int, element: ir.Type) -> ir.Type:
+    return ir.Type.parse(f"!llvm.array<{length} x {element}>")
+
+
+def struct_type(members: Sequence[ir.Type]) -> ir.Type:
+    return ir.Type.parse(f"!llvm.struct<({', '.join(map(str, members))})>")
+
+
+def extract(aggregate: Value, position: Sequence[int], member: ir.Type) -> Value:
+    at = ir.DenseI64ArrayAttr.get(list(map(int, position)))
+    return emit("llvm.extractvalue", aggregate, to=member, position=at)
+
+
+def insert(aggregate: Value, position: Sequence[int], member: Value) -> Value:
+    at = ir.DenseI64ArrayAttr.get(list(map(int, position)))
+    return emit("llvm.insertvalue", aggregate, member, to=aggregate.type, position=at)
+
+
+def word(number: int) -> Value:
+    return emit("llvm.mlir.constant", to=integer(64), value=ir.IntegerAttr.get(integer(64), number))
+
+
+def load(address: Value, of: ir.Type) -> Value:
+    return emit("llvm.load", address, to=of, alignment=integer_attr(8))
+
+
+def store(value: Value, address: Value) -> None:
+    create("llvm.store", [value, address], alignment=integer_attr(8))
+
+
+def offset(address: Value, size: int) -> Value:
+    """`address` plus `size` bytes."""
+    return emit(
+        "llvm.getelementptr",
+        address,
+        to=pointer_type(),
+        rawConstantIndices=ir.DenseI32ArrayAttr.get([size]),
+        elem_type=ir.TypeAttr.get(integer(8)),
+    )
+
+
+def make_internal(function: ir.Operation) -> None:
+    function.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
+
+
+def address_of(symbol: str) -> Value:
+    name = ir.FlatSymbolRefAttr.get(symbol)
+    return emit("llvm.mlir.addressof", to=pointer_type(), global_name=name)
+
+
+def call(callee: str, arguments: Sequence[Value], results: Sequence[ir.Type] = ()) -> Values:
+    op = create(
+        "llvm.call",
+        arguments,
+        results,
+        callee=ir.FlatSymbolRefAttr.get(callee),
+        operandSegmentSizes=segments(len(arguments), 0),
+        op_bundle_sizes=segments(),
+    )
+    return list(op.results)
+
+
+def declare(name: str, parameters: Sequence[ir.Type], result: str = "void") -> ir.Operation:
+    signature = ir.Type.parse(f"!llvm.func<{result} ({', '.join(map(str, parameters))})>")
+    return create(
+        "llvm.func",
+        regions=1,
+        sym_name=ir.StringAttr.get(name),
+        function_type=ir.TypeAttr.get(signature),
+    )
+
+
+def define(name: str, parameters: Sequence[ir.Type]) -> ir.Block:
+    """The empty body of a new function that returns nothing."""
+    return declare(name, parameters).regions[0].blocks.append(*parameters)
+
+
+def result_types(function: ir.Operation) -> list[ir.Type]:
+    """What a function with a body returns: one type or none."""
+    returns = ops_in(function, "llvm.return")
+    return [value.type for value in returns[0].operands] if returns else []

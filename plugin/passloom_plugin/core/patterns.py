@@ -1,0 +1,156 @@
+"""Rewrite patterns on the bindings' `RewritePatternSet`, with its aborts turned into errors.
+
+A rule builds new ops and returns what should become of the matched one. The driver checks the
+answer and does the replacing, so a rule never holds a dead handle.
+"""
+
+import enum
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Final
+
+from mlir import ir, rewrite
+
+from passloom_plugin.core.building import Value
+from passloom_plugin.core.diagnostics import PassError, blame
+from passloom_plugin.core.erasure import check_unused, running_pattern
+from passloom_plugin.core.traversal import AnyOp, is_defined_in, ops_in
+
+
+class Outcome(enum.Enum):
+    ERASE = "erase the op, which has no uses"
+    MODIFIED = "the rule changed the IR in place, and the op stays"
+
+
+ERASE: Final = Outcome.ERASE
+MODIFIED: Final = Outcome.MODIFIED
+
+Rewrite = Value | Iterable[Value] | ir.Operation | ir.OpView | Outcome | None
+"""What a rule returns: the replacement, `ERASE`, `MODIFIED`, or `None` for no match."""
+
+Rule = Callable[..., Rewrite]
+
+
+@dataclass(frozen=True)
+class Pattern:
+    name: str
+    roots: tuple[str, ...]
+    rule: Rule
+    benefit: int = 1
+
+    def given(self, *extra: object) -> "Pattern":
+        """This pattern with more arguments for its rule, such as the options of the pass."""
+        return replace(self, rule=lambda *arguments: self.rule(*arguments, *extra))
+
+
+def pattern(*roots: str | type[Any], benefit: int = 1) -> Callable[[Rule], Pattern]:
+    """Declares a rule for the ops with these names or classes."""
+    names = tuple(root if isinstance(root, str) else root.OPERATION_NAME for root in roots)
+    return lambda rule: Pattern(rule.__name__, names, rule, benefit)
+
+
+def apply_once(root: AnyOp, patterns: Iterable[Pattern]) -> None:
+    """Visits each op under `root` once, children first. New ops are not visited."""
+    driver = _Driver(patterns)
+    rewrite.walk_and_apply_patterns(root, driver.freeze(root.context))
+    driver.raise_failure()
+
+
+def apply_greedily(root: AnyOp, patterns: Iterable[Pattern], *, fold: bool = True) -> None:
+    """Applies the patterns until nothing changes. Dead pure ops are deleted on the way."""
+    driver = _Driver(patterns)
+    config = rewrite.GreedyRewriteConfig()
+    config.enable_folding = fold
+    # Without a bound, a rule that undoes itself would keep the driver's worklist full for ever.
+    config.max_num_rewrites = 100 + 2 * len(ops_in(root))
+    config.max_iterations = 100
+    try:
+        rewrite.apply_patterns_and_fold_greedily(root, driver.freeze(root.context), config)
+    except RuntimeError:
+        driver.raise_failure()
+        raise PassError(root, f"pattern '{driver.last_applied}' does not converge") from None
+    driver.raise_failure()
+
+
+def replacement_values(answer: Any, op: AnyOp, name: str) -> list[Value]:
+    """A rule's answer as one value for each result of `op`."""
+    if isinstance(answer, ir.Operation | ir.OpView):
+        answer = answer.results
+    is_list = isinstance(answer, Iterable | Sequence)
+    values = list(answer) if is_list else [answer]
+    if not all(isinstance(value, ir.Value) for value in values):
+        raise PassError(
+            op, f"pattern '{name}' returned {answer!r}: expected values, ERASE, MODIFIED or None"
+        )
+    if len(values) != len(op.results):
+        raise PassError(
+            op,
+            f"pattern '{name}' replaces the {len(op.results)} result(s) of "
+            f"'{op.operation.name}' with {len(values)} value(s)",
+        )
+    return values
+
+
+class _Driver:
+    """Runs rules for a native driver, and keeps the first failure until that driver returns."""
+
+    def __init__(self, patterns: Iterable[Pattern]) -> None:
+        self._patterns = list(patterns)
+        self._failure: BaseException | None = None
+        self.last_applied = ""
+
+    def freeze(self, context: ir.Context) -> rewrite.FrozenRewritePatternSet:
+        native = rewrite.RewritePatternSet(context)
+        for each in self._patterns:
+            for root in each.roots:
+                native.add(root, self._callback(each), each.benefit)
+        return native.freeze()
+
+    def raise_failure(self) -> None:
+        if self._failure is not None:
+            raise self._failure
+
+    def _callback(self, pattern: Pattern) -> Callable[[Any, rewrite.PatternRewriter], bool]:
+        def declines(op: ir.OpView, rewriter: rewrite.PatternRewriter) -> bool:
+            if self._failure is not None:
+                return True
+            location = op.location
+            token = running_pattern.set(pattern.name)
+            try:
+                with ir.InsertionPoint(op), location:
+                    answer = pattern.rule(op)
+                    if answer is None:
+                        return True
+                    self.last_applied = pattern.name
+                    _carry_out(answer, op, pattern.name, rewriter)
+                    return False
+            except PassError as error:
+                self._failure = error
+            except Exception as error:
+                self._failure = blame(location, f"pattern '{pattern.name}'", error)
+            except BaseException as error:
+                self._failure = error
+            finally:
+                running_pattern.reset(token)
+            return True
+
+        return declines
+
+
+def _carry_out(answer: Rewrite, op: AnyOp, name: str, rewriter: rewrite.PatternRewriter) -> None:
+    if answer is MODIFIED:
+        return
+    if answer is ERASE:
+        check_unused(op, f"pattern '{name}'")
+        rewriter.erase_op(op.operation)
+        return
+    values = replacement_values(answer, op, name)
+    for result, value in zip(op.results, values, strict=True):
+        if value.type != result.type:
+            message = f"replaces a result of type {result.type} with a value of type {value.type}"
+            raise PassError(op, f"pattern '{name}' {message}")
+        if is_defined_in(value, op):
+            raise PassError(op, f"pattern '{name}' replaces an op with one of its own values")
+    if len(op.regions):
+        check_unused(op, f"pattern '{name}'", results_replaced=True)
+    rewriter.replace_op(op.operation, values)

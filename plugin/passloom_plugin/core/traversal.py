@@ -1,0 +1,138 @@
+"""Finding, moving and copying ops."""
+
+from collections.abc import Iterable, Iterator, MutableMapping
+
+from mlir import ir
+
+from passloom_plugin.core.building import Value
+
+AnyOp = ir.Operation | ir.OpView
+
+
+def ops_in(root: AnyOp, *names: str) -> list[ir.Operation]:
+    """`root` and the ops under it, parents first; only those with one of `names`, if given."""
+    found: list[ir.Operation] = []
+
+    def visit(op: ir.Operation) -> ir.WalkResult:
+        if not names or op.operation.name in names:
+            found.append(op.operation)
+        return ir.WalkResult.ADVANCE
+
+    root.operation.walk(visit, ir.WalkOrder.PRE_ORDER)
+    return found
+
+
+def ops_of(block: ir.Block) -> list[ir.Operation]:
+    return [op.operation for op in block.operations]
+
+
+def blocks_of(op: AnyOp) -> Iterator[ir.Block]:
+    for region in op.regions:
+        yield from region.blocks
+
+
+def body_of(op: AnyOp) -> ir.Block:
+    return op.regions[0].blocks[0]
+
+
+def values_defined_by(op: AnyOp) -> list[Value]:
+    """The results of `op` and the arguments of its own blocks."""
+    return [*op.results, *(argument for block in blocks_of(op) for argument in block.arguments)]
+
+
+def attributes_of(op: AnyOp) -> dict[str, ir.Attribute]:
+    return {name: op.attributes[name] for name in op.attributes}
+
+
+def symbol_name(op: AnyOp, attribute: str = "sym_name") -> str:
+    """The symbol that `op` defines, or the one that another attribute of it refers to."""
+    name = op.attributes[attribute]
+    return name.value if isinstance(name, ir.StringAttr) else ir.FlatSymbolRefAttr(name).value
+
+
+def defining_op(value: Value, *names: str) -> ir.Operation | None:
+    """The op whose result `value` is, provided that it has one of `names`, if given."""
+    owner = value.owner
+    if isinstance(owner, ir.Block) or (names and owner.operation.name not in names):
+        return None
+    return owner.operation
+
+
+def users(value: Value) -> list[ir.Operation]:
+    return [use.owner.operation for use in value.uses]
+
+
+def is_used(value: Value) -> bool:
+    return next(iter(value.uses), None) is not None
+
+
+def ancestors(op: AnyOp) -> Iterator[ir.Operation]:
+    parent = op.operation.parent
+    while parent is not None:
+        yield parent.operation
+        parent = parent.operation.parent
+
+
+def contains(outer: AnyOp, op: AnyOp) -> bool:
+    """Whether `op` is `outer` or lies under it."""
+    return op.operation == outer.operation or outer.operation in ancestors(op)
+
+
+def is_defined_in(value: Value, outer: AnyOp) -> bool:
+    """Whether `value` is a result of `outer`, or comes from one of its regions."""
+    owner = value.owner
+    return contains(outer, owner.owner if isinstance(owner, ir.Block) else owner)
+
+
+def captured_values(op: AnyOp) -> list[Value]:
+    """The values from outside that `op` and its regions use, in order of first use."""
+    nested = ops_in(op)
+    own = {value for each in nested for value in values_defined_by(each)}
+    used = dict.fromkeys(operand for each in nested for operand in each.operands)
+    return [value for value in used if value not in own]
+
+
+def after_definition(value: Value) -> ir.InsertionPoint:
+    owner = value.owner
+    if isinstance(owner, ir.Block):
+        return ir.InsertionPoint.at_block_begin(owner)
+    return ir.InsertionPoint.after(owner)
+
+
+def move_here(op: AnyOp) -> None:
+    """Moves `op` to the current insertion point."""
+    point = ir.InsertionPoint.current
+    if point.ref_operation is None:
+        point.block.append(op)
+    else:
+        op.move_before(point.ref_operation)
+
+
+def inline_block(block: ir.Block, arguments: Iterable[Value]) -> list[Value]:
+    """Moves the ops of `block` to the insertion point and returns what the block yielded."""
+    for parameter, argument in zip(block.arguments, arguments, strict=True):
+        parameter.replace_all_uses_with(argument)
+    *ops, terminator = ops_of(block)
+    for op in ops:
+        move_here(op)
+    return list(terminator.operands)
+
+
+def clone(op: AnyOp, mapping: MutableMapping[Value, Value]) -> ir.Operation:
+    """Copies `op` to the insertion point, with operands from `mapping`, and maps its results."""
+    copy: ir.Operation = op.operation.clone().operation
+    for nested in ops_in(copy) if len(copy.regions) else [copy]:
+        for number, operand in enumerate(nested.operands):
+            if operand in mapping:
+                nested.operands[number] = mapping[operand]
+    mapping.update(zip(op.results, copy.results, strict=True))
+    return copy
+
+
+def clone_block(block: ir.Block, arguments: Iterable[Value]) -> list[Value]:
+    """Like `inline_block`, but leaves `block` as it is."""
+    mapping: dict[Value, Value] = dict(zip(block.arguments, arguments, strict=True))
+    *ops, terminator = ops_of(block)
+    for op in ops:
+        clone(op, mapping)
+    return [mapping.get(operand, operand) for operand in terminator.operands]
