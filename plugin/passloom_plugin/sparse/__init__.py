@@ -1,0 +1,1 @@
+"""The sparse compiler's passes and the storage model that they share."""

@@ -1,0 +1,90 @@
+"""A sparse tensor's format as plain data, with no reference to an MLIR context."""
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from passloom_plugin.core.diagnostics import PassloomError
+
+
+class Format(enum.Enum):
+    """A level format, with its bits in MLIR's level type."""
+
+    DENSE = 0x10000
+    BATCH = 0x20000
+    COMPRESSED = 0x40000
+    SINGLETON = 0x80000
+    LOOSE_COMPRESSED = 0x100000
+    STRUCTURED = 0x200000
+
+
+@dataclass(frozen=True)
+class Axis:
+    """What a level's coordinate is: `d`, `d floordiv block` or `d mod block` for a dimension d."""
+
+    dimension: int
+    block: int = 1
+    within_block: bool = False
+
+    def size(self, shape: Sequence[int]) -> int:
+        return self.block if self.within_block else shape[self.dimension] // self.block
+
+
+@dataclass(frozen=True)
+class Level:
+    format: Format
+    axis: Axis | None
+    """None where the level map is neither a permutation nor a blocking."""
+    unique: bool = True
+    ordered: bool = True
+    soa: bool = False
+    stored_per_block: int = 0
+    """The n of an n:m level."""
+
+    @property
+    def is_full(self) -> bool:
+        """Whether the level stores every coordinate."""
+        return self.format in (Format.DENSE, Format.BATCH)
+
+    @property
+    def has_positions(self) -> bool:
+        return self.format in (Format.COMPRESSED, Format.LOOSE_COMPRESSED)
+
+
+@dataclass(frozen=True)
+class Encoding:
+    levels: tuple[Level, ...]
+    position_width: int = 0
+    """In bits; 0 stands for `index`."""
+    coordinate_width: int = 0
+    is_slice: bool = False
+
+    @property
+    def batch_rank(self) -> int:
+        return sum(level.format is Format.BATCH for level in self.levels)
+
+    @property
+    def axes(self) -> tuple[Axis, ...] | None:
+        """Each level's axis, or None unless they cover each dimension exactly once."""
+        axes = tuple(level.axis for level in self.levels if level.axis is not None)
+        for axis in axes:
+            partner = Axis(axis.dimension, axis.block, not axis.within_block)
+            siblings = [other for other in axes if other.dimension == axis.dimension]
+            expected = [axis] if axis == Axis(axis.dimension) else [axis, partner]
+            if siblings not in (expected, expected[::-1]):
+                return None
+        return axes if len(axes) == len(self.levels) else None
+
+    def check_blocks(self, shape: Sequence[int]) -> None:
+        for axis in (level.axis for level in self.levels if level.axis):
+            if shape[axis.dimension] % axis.block:
+                raise PassloomError(
+                    f"dimension {axis.dimension} is {shape[axis.dimension]}, "
+                    f"which the block size {axis.block} does not divide"
+                )
+
+    def region_start(self, level: int) -> int:
+        """The nearest level at or above `level` that is no singleton; they share positions."""
+        while level > 0 and self.levels[level].format is Format.SINGLETON:
+            level -= 1
+        return level

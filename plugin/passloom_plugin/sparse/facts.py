@@ -1,0 +1,47 @@
+"""What is known about a loop, kept as attributes so that the schedule need not prove it again.
+
+`loom-sparsify` states the facts, `loom-iteration-to-scf` hands them on, the schedule uses them.
+"""
+
+from mlir import ir
+
+from passloom_plugin.core.traversal import AnyOp
+
+PARALLEL = "loom.parallel"
+"""No iteration touches memory that another one writes."""
+
+REDUCE = "loom.reduce"
+"""The one carried value is only combined with others, in any order, by the op of this name."""
+
+WALKS = "loom.walks"
+"""The loop runs over a level of a sparse tensor."""
+
+CONSECUTIVE = "loom.consecutive"
+"""The loop runs over stored positions, and ends where it will begin for the next parent."""
+
+Facts = dict[str, ir.Attribute]
+
+
+def facts_of(loop: AnyOp) -> Facts:
+    names = (PARALLEL, REDUCE, WALKS, CONSECUTIVE)
+    return {name: loop.attributes[name] for name in names if name in loop.attributes}
+
+
+def order_free(facts: Facts) -> Facts:
+    """Those of `facts` that still hold for a loop that must run in order."""
+    return {name: attribute for name, attribute in facts.items() if name == WALKS}
+
+
+def state(loop: AnyOp, facts: Facts) -> None:
+    for name, attribute in facts.items():
+        loop.attributes[name] = attribute
+
+
+def is_parallel(loop: AnyOp) -> bool:
+    return PARALLEL in loop.attributes and not len(loop.results)
+
+
+def combiner_of(loop: AnyOp) -> str | None:
+    if REDUCE in loop.attributes and len(loop.results) == 1:
+        return ir.StringAttr(loop.attributes[REDUCE]).value
+    return None

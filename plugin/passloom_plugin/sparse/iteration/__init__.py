@@ -1,0 +1,1 @@
+"""Sparse iteration spaces: collapsing their loops, and lowering them to scf."""

@@ -1,0 +1,176 @@
+"""Fuses a loop over a level with the loop over the level below it."""
+
+from dataclasses import dataclass
+
+from mlir import ir
+
+from passloom_plugin.core.building import Value, Values
+from passloom_plugin.core.diagnostics import remark
+from passloom_plugin.core.effects import is_pure
+from passloom_plugin.core.options import option
+from passloom_plugin.core.passes import Pass
+from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
+from passloom_plugin.core.traversal import (
+    ancestors,
+    contains,
+    inline_block,
+    is_used,
+    move_here,
+    ops_of,
+    users,
+)
+from passloom_plugin.sparse import facts
+from passloom_plugin.sparse.iteration.ops import (
+    EXTRACT_SPACE,
+    EXTRACT_VALUE,
+    ITERATE,
+    Iterate,
+    Space,
+    iterate,
+)
+
+
+class SpaceCollapse(Pass, name="loom-space-collapse"):
+    """Fuse nested `sparse_tensor.iterate` loops over adjacent levels into one.
+
+    Pure ops between the loops sink into the fused body. A nest stays if fusing it would lose,
+    repeat or reorder an effect, or change a value.
+    """
+
+    explain: bool = option(False, "Emit a remark for each nest that stays, with the reason")
+
+    def run(self, root: ir.Operation) -> None:
+        # Children come first, so a chain of any depth fuses from the inside out.
+        apply_once(root, [collapse_nest.given(self.explain)])
+        apply_once(root, [erase_unused_space])
+
+
+@pattern(EXTRACT_SPACE)
+def erase_unused_space(op: ir.OpView) -> Rewrite:
+    return None if is_used(op.result) else ERASE
+
+
+@pattern(ITERATE)
+def collapse_nest(op: ir.OpView, explain: bool) -> Rewrite:
+    outer = Iterate(op)
+    spaces = [user for user in users(outer.iterator) if user.name == EXTRACT_SPACE]
+    loops = [user for space in spaces for user in users(space.result)]
+    if not loops:
+        return None
+    try:
+        return _Nest.match(outer, loops).fuse()
+    except _MustStayError as reason:
+        if explain:
+            remark(op, f"not collapsed: {reason}")
+        return None
+
+
+class _MustStayError(Exception):
+    """Why a nest cannot be fused."""
+
+
+@dataclass(frozen=True)
+class _Nest:
+    outer: Iterate
+    inner: Iterate
+    space: Space
+    between: list[ir.Operation]
+    """The pure ops that run before the inner loop and that its body needs."""
+    slots: list[int]
+    """For each value that the inner loop carries, its place among those of the outer loop."""
+
+    @staticmethod
+    def match(outer: Iterate, loops: list[ir.Operation]) -> "_Nest":
+        if len(loops) > 1:
+            raise _MustStayError("the level below is iterated more than once")
+        if loops[0].name != ITERATE:
+            raise _MustStayError(f"the level below is used by '{loops[0].name}'")
+        if loops[0].parent != outer.op.operation:
+            raise _MustStayError("the inner loop is nested in another op")
+        inner = Iterate(loops[0])
+        above, below = outer.space, inner.space
+        if above is None or below is None or above.tensor != below.tensor:
+            raise _MustStayError("the two spaces are not extracted from one tensor")
+        if any(user.name not in (EXTRACT_SPACE, EXTRACT_VALUE) for user in users(inner.iterator)):
+            raise _MustStayError("the inner iterator is passed to an op that depends on its type")
+        if facts.is_parallel(outer.op) and not facts.is_parallel(inner.op):
+            raise _MustStayError("only the outer loop is parallel")
+        between = _ops_to_sink(outer, inner)
+        slots = _carried_slots(outer, inner, between)
+        space = Space(above.tensor, range(above.levels.start, below.levels.stop), above.parent)
+        return _Nest(outer, inner, space, between, slots)
+
+    def fuse(self) -> ir.Operation:
+        outer, inner = self.outer, self.inner
+        assert outer.space is not None
+        depth = len(outer.space.levels)
+        named = [*outer.coordinates, *(depth + offset for offset in inner.coordinates)]
+
+        def body(carried: Values, coordinates: Values, iterator: Value) -> Values:
+            count = len(outer.coordinates)
+            for op in self.between:
+                move_here(op)
+            arguments = [*(carried[slot] for slot in self.slots), *coordinates[count:], iterator]
+            results = dict(zip(self.slots, inline_block(inner.body, arguments), strict=True))
+            replaced = dict(zip(outer.coordinates.values(), coordinates, strict=False))
+            replaced.update(zip(outer.carried, carried, strict=True))
+            for old, new in replaced.items():
+                old.replace_all_uses_with(new)
+            yielded = [results.get(slot, value) for slot, value in enumerate(carried)]
+            return [replaced.get(value, value) for value in yielded]
+
+        fused = iterate(self.space, named, outer.initial, body)
+        shared = facts.facts_of(outer.op).items() & facts.facts_of(inner.op).items()
+        facts.state(fused, dict(shared))
+        return fused
+
+
+def _ops_to_sink(outer: Iterate, inner: Iterate) -> list[ir.Operation]:
+    """The ops of the outer body on which the inner body depends. The others must be droppable."""
+    *others, _ = (op for op in ops_of(outer.body) if op != inner.op)
+    needed: list[ir.Operation] = []
+    readers = _Readers(inner)
+    for op in reversed(others):
+        if not is_pure(op):
+            raise _MustStayError(f"'{op.name}' between the loops touches memory or has an effect")
+        if any(map(readers.read, op.results)):
+            needed.append(op)
+            readers.add(op)
+    if readers.read(outer.iterator):
+        raise _MustStayError("the inner body needs the outer iterator")
+    return needed[::-1]
+
+
+def _carried_slots(outer: Iterate, inner: Iterate, between: list[ir.Operation]) -> list[int]:
+    """Each outer value must pass through the inner loop, or else stay as it is."""
+    carried = outer.carried
+    yielded = list(ops_of(outer.body)[-1].operands)
+    slots = [carried.index(value) if value in carried else -1 for value in inner.initial]
+    if -1 in slots or len(set(slots)) != len(slots):
+        raise _MustStayError("the inner loop does not continue the outer loop's values")
+    results: dict[int, Value] = dict(zip(slots, inner.op.results, strict=True))
+    if any(yielded[slot] != results.get(slot, value) for slot, value in enumerate(carried)):
+        raise _MustStayError("the outer loop does not yield the inner loop's results unchanged")
+    readers = _Readers(inner, between)
+    if any(readers.read(carried[slot]) for slot in slots):
+        raise _MustStayError("the inner body reads a value as it was before the inner loop")
+    return slots
+
+
+class _Readers:
+    """The ops that will make up the fused body."""
+
+    def __init__(self, inner: Iterate, sunk: list[ir.Operation] | None = None) -> None:
+        self._inner = inner.op.operation
+        self._sunk = set(sunk or ())
+
+    def add(self, op: ir.Operation) -> None:
+        self._sunk.add(op)
+
+    def read(self, value: Value) -> bool:
+        return any(map(self._holds, users(value)))
+
+    def _holds(self, user: ir.Operation) -> bool:
+        if user != self._inner and contains(self._inner, user):
+            return True
+        return user in self._sunk or any(parent in self._sunk for parent in ancestors(user))

@@ -1,0 +1,193 @@
+"""Loops over several iteration spaces at once, in the order of their coordinates."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mlir import ir
+
+from passloom_plugin.core import indices as ix
+from passloom_plugin.core.building import Value, Values
+from passloom_plugin.core.control import (
+    Condition,
+    all_of,
+    any_of,
+    branch,
+    for_loop,
+    while_loop,
+)
+from passloom_plugin.core.diagnostics import PassError
+from passloom_plugin.core.indices import Index
+from passloom_plugin.sparse.encoding import Format
+from passloom_plugin.sparse.facts import Facts, order_free
+from passloom_plugin.sparse.iteration.ops import Case
+from passloom_plugin.sparse.iteration.walk import Coordinates, segment_end, walk
+from passloom_plugin.sparse.levels import Cursor, DenseLevel, StoredLevel
+
+_NO_COORDINATE = -1  # As an unsigned index, larger than any real one.
+
+
+class Entry(NamedTuple):
+    """One space at the current coordinate. The cursor means nothing unless it is `present`."""
+
+    cursor: Cursor
+    present: Condition = True
+
+
+Visit = Callable[[Value, list[Entry], Values], Values]
+
+
+def merge(
+    levels: Sequence[StoredLevel],
+    parents: Sequence[Entry],
+    cases: Sequence[Case],
+    carried: Values,
+    visit: Visit,
+    facts: Facts,
+) -> Values:
+    """Calls `visit` in a loop over (at least) the coordinates at which one of `cases` can hold."""
+    for level, parent in zip(levels, parents, strict=True):
+        if parent.cursor.end is not None and level.traits.format is not Format.SINGLETON:
+            raise PassError(
+                None,
+                "cannot co-iterate a level below a non-unique one unless it is a singleton",
+            )
+    loop = _Merge(levels, parents, visit, facts)
+    stepped = loop.stepped
+    # Dense levels are looked up, never stepped through, so they do not limit the loop.
+    limits = {case & frozenset(stepped) for case in cases}
+    if len(stepped) == 1 and frozenset() not in limits and parents[stepped[0]].present is True:
+        return loop.along(stepped[0], carried)
+    if not all(levels[number].traits.ordered for number in stepped):
+        raise PassError(None, "cannot merge a 'nonordered' level: sort it first")
+    if frozenset() in limits:
+        return loop.over_all_coordinates(carried)
+    minimal = [limit for limit in limits if not any(other < limit for other in limits)]
+    return loop.while_entries_remain(sorted(map(sorted, minimal)), carried)
+
+
+@dataclass(frozen=True)
+class _Merge:
+    levels: Sequence[StoredLevel]
+    parents: Sequence[Entry]
+    visit: Visit
+    facts: Facts
+
+    @property
+    def stepped(self) -> list[int]:
+        return [n for n, level in enumerate(self.levels) if not isinstance(level, DenseLevel)]
+
+    def along(self, leader: int, carried: Values) -> Values:
+        """One sparse level leads and all others are looked up."""
+        level = self.levels[leader]
+
+        def body(cursor: Cursor, coordinates: Coordinates, values: Values) -> Values:
+            return self._visit(coordinates[level.number], {leader: Entry(cursor)}, values)
+
+        return walk([level], self.parents[leader].cursor, [level.number], carried, body, self.facts)
+
+    def over_all_coordinates(self, carried: Values) -> Values:
+        starts, stops = self._ranges()
+
+        def body(coordinate: Value, state: Values) -> Values:
+            heads = self._heads(state, stops, always_in_range=[])
+            return self._step(coordinate, heads, state, stops)
+
+        size = functools.reduce(ix.maximum, dict.fromkeys(map(_size, self.levels)))
+        facts = order_free(self.facts) if starts else self.facts
+        return for_loop(0, size, [*starts, *carried], body, attributes=facts)[len(starts) :]
+
+    def while_entries_remain(self, limits: list[list[int]], carried: Values) -> Values:
+        """Runs as long as all spaces of any one of `limits` have entries left."""
+        starts, stops = self._ranges()
+
+        def goes_on(state: Values) -> Condition:
+            positions = dict(zip(self.stepped, state, strict=False))
+            return any_of(
+                [all_of([ix.less(positions[n], stops[n]) for n in each]) for each in limits]
+            )
+
+        def body(state: Values) -> Values:
+            in_range = [n for n in self.stepped if all(n in each for each in limits)]
+            heads = self._heads(state, stops, in_range)
+            coordinate = ix.value(functools.reduce(ix.minimum, list[Index](heads)))
+            return self._step(coordinate, heads, state, stops)
+
+        facts = order_free(self.facts)
+        return while_loop([*starts, *carried], goes_on, body, attributes=facts)[len(starts) :]
+
+    def _ranges(self) -> tuple[Values, dict[int, Value]]:
+        """Where each stepped level starts and stops. Under an absent parent it is empty."""
+        starts, stops = [], {}
+        for number in self.stepped:
+            start, stops[number] = self._range(self.levels[number], self.parents[number])
+            starts.append(start)
+        return starts, stops
+
+    @staticmethod
+    def _range(level: StoredLevel, parent: Entry) -> Values:
+        return branch(
+            parent.present,
+            [ir.IndexType.get()] * 2,
+            lambda: ix.values(level.children(parent.cursor)),
+            lambda: ix.values([0, 0]),
+        )
+
+    def _heads(self, state: Values, stops: dict[int, Value], always_in_range: list[int]) -> Values:
+        """The next coordinate of each stepped level."""
+
+        def head(number: int, position: Value) -> Value:
+            batch = self.parents[number].cursor.batch
+            return branch(
+                number in always_in_range or ix.less(position, stops[number]),
+                [position.type],
+                lambda: [self.levels[number].coordinate(batch, position)],
+                lambda: [ix.value(_NO_COORDINATE)],
+            )[0]
+
+        return list(map(head, self.stepped, state))
+
+    def _step(
+        self, coordinate: Value, heads: Values, state: Values, stops: dict[int, Value]
+    ) -> Values:
+        """Visits `coordinate`, and moves the levels that have it past it."""
+        entries, advanced = {}, []
+        for number, head, position in zip(self.stepped, heads, state, strict=False):
+            present = ix.equal(head, coordinate)
+            after = self._after(number, position, present, stops[number])
+            end = None if self.levels[number].traits.unique else after
+            entries[number] = Entry(
+                Cursor(self.parents[number].cursor.batch, position, end), present
+            )
+            advanced.append(after)
+        return [*advanced, *self._visit(coordinate, entries, state[len(heads) :])]
+
+    def _after(self, number: int, position: Value, present: Value, stop: Value) -> Value:
+        level, batch = self.levels[number], self.parents[number].cursor.batch
+        if level.traits.unique:
+            return ix.select(present, ix.add(position, 1), position)
+        return branch(
+            present,
+            [position.type],
+            lambda: [segment_end([level], batch, position, stop)],
+            lambda: [position],
+        )[0]
+
+    def _visit(self, coordinate: Value, stepped: dict[int, Entry], carried: Values) -> Values:
+        entries = []
+        for number, (level, parent) in enumerate(zip(self.levels, self.parents, strict=True)):
+            if isinstance(level, DenseLevel):
+                present = all_of([parent.present, self._reaches(level, coordinate)])
+                entries.append(Entry(level.locate(parent.cursor, coordinate), present))
+            else:
+                entries.append(stepped[number])
+        return self.visit(coordinate, entries, carried)
+
+    def _reaches(self, level: DenseLevel, coordinate: Value) -> Condition:
+        """A dense level that is shorter than another space lacks the last coordinates."""
+        return len(set(map(_size, self.levels))) == 1 or ix.less(coordinate, level.size)
+
+
+def _size(level: StoredLevel) -> Index:
+    return level.storage.level_size(level.number)

@@ -1,0 +1,147 @@
+"""Views and builders for the sparse iteration ops."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from mlir import ir
+
+from passloom_plugin.core.building import (
+    Value,
+    Values,
+    create,
+    emit,
+    index_attr,
+    integer_attr,
+    read_integer,
+    segments,
+)
+from passloom_plugin.core.traversal import AnyOp, body_of, defining_op
+from passloom_plugin.sparse.types import iterator_type
+
+EXTRACT_SPACE = "sparse_tensor.extract_iteration_space"
+EXTRACT_VALUE = "sparse_tensor.extract_value"
+ITERATE = "sparse_tensor.iterate"
+COITERATE = "sparse_tensor.coiterate"
+
+Case = frozenset[int]
+"""The numbers of the spaces that have an entry at a coordinate."""
+
+
+@dataclass(frozen=True)
+class Space:
+    tensor: Value
+    levels: range
+    parent: Value | None = None
+
+    @staticmethod
+    def of(value: Value) -> "Space | None":
+        """None unless `value` comes straight from `extract_iteration_space`."""
+        op = defining_op(value, EXTRACT_SPACE)
+        if op is None:
+            return None
+        tensor, *parent = op.operands
+        return Space(tensor, range(read_integer(op, "loLvl"), read_integer(op, "hiLvl")), *parent)
+
+    def extract(self) -> Value:
+        parent = [] if self.parent is None else [self.parent]
+        first, stop = index_attr(self.levels.start), index_attr(self.levels.stop)
+        return emit(EXTRACT_SPACE, self.tensor, *parent, loLvl=first, hiLvl=stop)
+
+
+@dataclass(frozen=True)
+class Iterate:
+    """The parts of an `iterate`. Its block takes carried values, coordinates, then the iterator."""
+
+    op: AnyOp
+
+    @property
+    def space(self) -> Space | None:
+        return Space.of(self.op.operands[0])
+
+    @property
+    def initial(self) -> Values:
+        return list(self.op.operands)[1:]
+
+    @property
+    def body(self) -> ir.Block:
+        return body_of(self.op)
+
+    @property
+    def carried(self) -> Values:
+        return list(self.body.arguments)[: len(self.op.results)]
+
+    @property
+    def coordinates(self) -> dict[int, Value]:
+        """The coordinates that the loop names, by their offset in its space."""
+        arguments = list(self.body.arguments)[len(self.op.results) : -1]
+        return dict(zip(named_coordinates(self.op), arguments, strict=True))
+
+    @property
+    def iterator(self) -> Value:
+        return list(self.body.arguments)[-1]
+
+
+def named_coordinates(op: AnyOp) -> list[int]:
+    return _members(read_integer(op, "crdUsedLvls"))
+
+
+def cases_of(coiterate: AnyOp) -> list[Case]:
+    masks = ir.ArrayAttr(coiterate.attributes["cases"])
+    return [frozenset(_members(ir.IntegerAttr(mask).value)) for mask in masks]
+
+
+def iterate(
+    space: Space,
+    named: Sequence[int],
+    initial: Values,
+    body: Callable[[Values, Values, Value], Values],
+) -> ir.Operation:
+    """A loop whose `body` maps carried values, named coordinates and iterator to new values."""
+    value, types = space.extract(), [each.type for each in initial]
+    op = create(ITERATE, [value, *initial], types, regions=1, crdUsedLvls=_mask(named))
+    coordinates = [ir.IndexType.get()] * len(named)
+    block = op.regions[0].blocks.append(*types, *coordinates, iterator_type(value.type))
+    arguments: Values = list(block.arguments)
+    with ir.InsertionPoint(block):
+        results = body(arguments[: len(types)], arguments[len(types) : -1], arguments[-1])
+        create("sparse_tensor.yield", results)
+    return op
+
+
+def coiterate(
+    spaces: Sequence[Space],
+    cases: Sequence[Case],
+    initial: Values,
+    body: Callable[[Values, Value, dict[int, Value]], Values],
+) -> ir.Operation:
+    """Like `iterate` over one level; `body` gets the case's iterators by the space's number."""
+    values, types = [space.extract() for space in spaces], [each.type for each in initial]
+    op = create(
+        COITERATE,
+        [*values, *initial],
+        types,
+        regions=len(cases),
+        crdUsedLvls=_mask([0]),
+        cases=ir.ArrayAttr.get([_mask(sorted(case)) for case in cases]),
+        operandSegmentSizes=segments(len(values), len(initial)),
+    )
+    for region, case in zip(op.regions, cases, strict=True):
+        iterators = [iterator_type(values[number].type) for number in sorted(case)]
+        block = region.blocks.append(*types, ir.IndexType.get(), *iterators)
+        carried, (coordinate, *rest) = _split(list(block.arguments), len(types))
+        with ir.InsertionPoint(block):
+            results = body(carried, coordinate, dict(zip(sorted(case), rest, strict=True)))
+            create("sparse_tensor.yield", results)
+    return op
+
+
+def _split(values: Values, at: int) -> tuple[Values, Values]:
+    return values[:at], values[at:]
+
+
+def _mask(members: Sequence[int]) -> ir.Attribute:
+    return integer_attr(sum(1 << member for member in members))
+
+
+def _members(mask: int) -> list[int]:
+    return [bit for bit in range(64) if mask >> bit & 1]

@@ -1,0 +1,159 @@
+"""Loops over the entries of one iteration space."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+from mlir import ir
+
+from passloom_plugin.core import indices as ix
+from passloom_plugin.core.building import Value, Values
+from passloom_plugin.core.control import all_of, branch, for_loop, negate, scan_while, while_loop
+from passloom_plugin.core.indices import Index
+from passloom_plugin.sparse.encoding import Format
+from passloom_plugin.sparse.facts import CONSECUTIVE, PARALLEL, Facts, order_free
+from passloom_plugin.sparse.levels import Cursor, DenseLevel, StoredLevel
+from passloom_plugin.sparse.levels.storage import Batch
+
+Coordinates = dict[int, Value]
+"""By level number."""
+
+Visit = Callable[[Cursor, Coordinates, Values], Values]
+
+# Positions in each independent piece of a parallel loop over segments.
+_PIECE = 2048
+
+
+def walk(
+    levels: Sequence[StoredLevel],
+    parent: Cursor,
+    needed: Collection[int],
+    carried: Values,
+    visit: Visit,
+    facts: Facts,
+) -> Values:
+    """Calls `visit` in loops over `levels`, with the coordinates of the `needed` ones."""
+    if parent.end is not None and levels[0].traits.format is not Format.SINGLETON:
+
+        def under_one_parent(position: Value, values: Values) -> Values:
+            return walk(levels, Cursor(parent.batch, position), needed, values, visit, facts)
+
+        return for_loop(parent.position, parent.end, carried, under_one_parent)
+
+    count = _levels_in_one_loop(levels, needed)
+    run, rest = levels[:count], levels[count:]
+
+    def descend(cursor: Cursor, above: Coordinates, values: Values) -> Values:
+        def visit_below(cursor: Cursor, below: Coordinates, values: Values) -> Values:
+            return visit(cursor, above | below, values)
+
+        return walk(rest, cursor, needed, values, visit_below, facts)
+
+    loop = _Loop(run, parent, needed, descend if rest else visit, facts)
+    if isinstance(run[0], DenseLevel) and count == 1:
+        return loop.over_coordinates(run[0], carried)
+    if rest or run[-1].traits.unique:
+        return loop.over_positions(carried)
+    return loop.over_segments(carried)
+
+
+def segment_end(levels: Sequence[StoredLevel], batch: Batch, start: Index, stop: Index) -> Value:
+    """The end of the run of positions that have the coordinates of `start` at all `levels`."""
+    return _end_of_run(levels, batch, start, ix.add(start, 1), stop)
+
+
+def _end_of_run(
+    levels: Sequence[StoredLevel], batch: Batch, model: Index, start: Index, stop: Index
+) -> Value:
+    wanted = [(level, level.coordinate(batch, model)) for level in levels]
+    return scan_while(
+        start,
+        stop,
+        lambda at: all_of([ix.equal(level.coordinate(batch, at), own) for level, own in wanted]),
+    )
+
+
+def _levels_in_one_loop(levels: Sequence[StoredLevel], needed: Collection[int]) -> int:
+    """How many leading levels one loop over the positions of the last of them can cover."""
+    if levels[0].traits.format is Format.BATCH:
+        return 1
+    # Segments must not run on from one parent into the next, so they need a loop of their own.
+    last = levels[-1]
+    segmented = None if last.traits.unique else last.storage.encoding.region_start(last.number)
+    for count, level in enumerate(levels[1:], start=1):
+        if level.traits.format is Format.SINGLETON:
+            continue  # It shares the positions, so coordinates above it can still be read.
+        above_is_needed = any(above.number in needed for above in levels[:count])
+        if above_is_needed or not level.consecutive or level.number == segmented:
+            return count
+    return len(levels)
+
+
+@dataclass(frozen=True)
+class _Loop:
+    run: Sequence[StoredLevel]
+    parent: Cursor
+    needed: Collection[int]
+    visit: Visit
+    facts: Facts
+
+    def over_coordinates(self, level: DenseLevel, carried: Values) -> Values:
+        def body(coordinate: Value, values: Values) -> Values:
+            cursor = level.locate(self.parent, coordinate)
+            return self.visit(cursor, {level.number: coordinate}, values)
+
+        return for_loop(0, level.size, carried, body, attributes=self.facts)
+
+    def over_positions(self, carried: Values) -> Values:
+        facts = dict(self.facts)
+        if all(level.consecutive for level in self.run):
+            facts[CONSECUTIVE] = ir.UnitAttr.get()
+        start, stop = self._positions()
+        return for_loop(
+            start, stop, carried, lambda at, values: self._visit(at, None, values), attributes=facts
+        )
+
+    def over_segments(self, carried: Values) -> Values:
+        start, stop = self._positions()
+        if PARALLEL not in self.facts or carried:
+            return self._segments_starting_in(start, stop, stop, carried)
+
+        # A counted loop, which threads can share: each piece takes the segments that start in it.
+        def piece(begin: Value, _: Values) -> Values:
+            end = ix.minimum(ix.add(begin, _PIECE), stop)
+            (first,) = branch(
+                negate(ix.equal(begin, start)),
+                [begin.type],
+                lambda: [_end_of_run(self.run, self.parent.batch, ix.sub(begin, 1), begin, end)],
+                lambda: [begin],
+            )
+            return self._segments_starting_in(first, end, stop, [])
+
+        return for_loop(start, stop, [], piece, step=_PIECE, attributes=self.facts)
+
+    def _segments_starting_in(
+        self, begin: Index, end: Index, stop: Index, carried: Values
+    ) -> Values:
+        def body(state: Values) -> Values:
+            position, *values = state
+            after = segment_end(self.run, self.parent.batch, position, stop)
+            return [after, *self._visit(position, after, values)]
+
+        state = [ix.value(begin), *carried]
+        facts = order_free(self.facts)
+        return while_loop(state, lambda state: ix.less(state[0], end), body, attributes=facts)[1:]
+
+    def _positions(self) -> tuple[Index, Index]:
+        cursor = self.parent
+        for level in self.run:
+            start, stop = level.children(cursor)
+            cursor = Cursor(cursor.batch, start, stop)
+        return start, stop
+
+    def _visit(self, position: Value, end: Value | None, carried: Values) -> Values:
+        batch = self.parent.batch
+        coordinates = {
+            level.number: level.coordinate(batch, position)
+            for level in self.run
+            if level.number in self.needed
+        }
+        return self.visit(Cursor(batch, position, end), coordinates, carried)

@@ -1,0 +1,72 @@
+"""Reads the buffers of one sparse tensor."""
+
+from mlir import ir
+
+from passloom_plugin.core import indices as ix
+from passloom_plugin.core.building import Value, emit, index_attr
+from passloom_plugin.core.diagnostics import PassError
+from passloom_plugin.core.indices import Index
+from passloom_plugin.core.traversal import after_definition
+from passloom_plugin.sparse.layout import Field, Kind, layout_of
+from passloom_plugin.sparse.types import encoding_of
+
+Batch = tuple[Index, ...]
+
+
+class Storage:
+    """Buffers and sizes are taken once, next to the tensor's definition and so outside loops."""
+
+    def __init__(self, tensor: Value) -> None:
+        encoding = encoding_of(tensor.type)
+        assert encoding is not None, "the verifier admits only sparse tensors here"
+        self.tensor = tensor
+        self.encoding = encoding
+        self.layout = layout_of(encoding)
+        self._buffers: dict[tuple[Kind, int], Value] = {}
+        self._sizes: dict[int, Value] = {}
+
+    def level_size(self, level: int) -> Index:
+        shaped = ir.ShapedType(self.tensor.type)
+        axis = self.encoding.levels[level].axis
+        if axis and (axis.within_block or not shaped.is_dynamic_dim(axis.dimension)):
+            return axis.size(shaped.shape)
+        if level not in self._sizes:
+            with after_definition(self.tensor):
+                self._sizes[level] = emit("sparse_tensor.lvl", self.tensor, ix.value(level))
+        return self._sizes[level]
+
+    def position(self, level: int, batch: Batch, at: Index) -> Value:
+        buffer = self._buffer(Kind.POSITIONS, level, "sparse_tensor.positions")
+        return ix.load(buffer, [*batch, at])
+
+    def coordinate(self, level: int, batch: Batch, at: Index) -> Value:
+        field = self.layout.coordinates(level)
+        self._check_reachable(field)
+        if len(field.levels) == 1:
+            buffer = self._buffer(Kind.COORDINATES, level, "sparse_tensor.coordinates")
+        else:
+            buffer = self._buffer(Kind.COORDINATES, -1, "sparse_tensor.coordinates_buffer")
+            at = ix.add(ix.mul(at, len(field.levels)), level - field.levels.start)
+        return ix.load(buffer, [*batch, at])
+
+    def value(self, batch: Batch, at: Index) -> Value:
+        buffer = self._buffer(Kind.VALUES, -1, "sparse_tensor.values")
+        return emit("memref.load", buffer, *ix.values([*batch, at]))
+
+    def _buffer(self, kind: Kind, level: int, getter: str) -> Value:
+        if (kind, level) not in self._buffers:
+            which = {} if level < 0 else {"level": index_attr(level)}
+            with after_definition(self.tensor):
+                self._buffers[kind, level] = emit(getter, self.tensor, to=None, **which)
+        return self._buffers[kind, level]
+
+    def _check_reachable(self, field: Field) -> None:
+        """Upstream's codegen takes every level below interleaved coordinates for one of them."""
+        if any(
+            len(f.levels) > 1 and f.levels.stop <= field.levels.start for f in self.layout.fields
+        ):
+            raise PassError(
+                None,
+                "cannot read coordinates below an array-of-structs COO region: "
+                "mark its singleton levels 'soa'",
+            )
