@@ -1,0 +1,90 @@
+"""The whole path from linalg on sparse tensors to the LLVM dialect."""
+
+from passloom_plugin.core.options import option
+from passloom_plugin.core.passes import Pass, PassGroup
+from passloom_plugin.lowering.bools import WidenBools
+from passloom_plugin.lowering.deallocation import FreeBuffers
+from passloom_plugin.lowering.tasks import LINK_HELP, LaunchTasks
+from passloom_plugin.lowering.views import MarkViews
+from passloom_plugin.sparse.iteration.collapse import SpaceCollapse
+from passloom_plugin.sparse.iteration.to_scf import IterationToSCF
+from passloom_plugin.sparse.schedule.interleave import Interleave
+from passloom_plugin.sparse.schedule.parallelize import THREADS_HELP, Parallelize
+from passloom_plugin.sparse.schedule.prefetch import Prefetch
+from passloom_plugin.sparse.schedule.vectorize import Vectorize
+from passloom_plugin.sparse.sparsify.sparsify import FALLBACK_HELP, REASSOCIATE_HELP, Sparsify
+from passloom_plugin.sparse.specifier import SpecifierToLLVM
+
+# The members of upstream's `sparsification-and-bufferization`, less its loop-invariant code
+# motion, which hoists buffers that the loop writes. No CSE may run before bufferization either:
+# merging two `to_buffer` ops hides the later read from the analysis.
+_SPARSE_CODEGEN = [
+    "func.func(linalg-generalize-named-ops)",
+    "pre-sparsification-rewrite",
+    "sparse-reinterpret-map",
+    "sparsification{enable-runtime-library=false}",
+    # Twice, because lowering a reshape leaves a conversion that needs staging in its turn.
+    *["func.func(stage-sparse-ops),lower-sparse-ops-to-foreach{enable-runtime-library=false}"] * 2,
+    "sparse-reinterpret-map{scope=except-generic}",
+    "func.func(lower-sparse-foreach-to-scf)",
+    "sparse-tensor-codegen",
+    "sparse-buffer-rewrite",
+]
+
+_BUFFERIZATION = [
+    "convert-elementwise-to-linalg",
+    "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops"
+    " function-boundary-type-conversion=identity-layout-map"
+    " unknown-type-conversion=identity-layout-map}",
+    "expand-realloc",
+    "canonicalize",
+    "convert-linalg-to-loops",
+    "lower-affine",
+]
+
+_TO_LLVM = [
+    "func.func(lower-vector-multi-reduction,convert-vector-to-scf{full-unroll})",
+    "expand-strided-metadata",
+    "lower-affine",
+    "convert-scf-to-cf",
+    "convert-complex-to-standard",
+    "arith-expand",
+    "convert-math-to-llvm",
+    "convert-math-to-libm",
+    "convert-complex-to-libm",
+    "convert-vector-to-llvm{force-32bit-vector-indices=false}",
+    "convert-to-llvm",
+    "reconcile-unrealized-casts",
+]
+
+
+class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
+    """Run the whole pipeline, down to LLVM-dialect IR that `mlir-runner` executes."""
+
+    threads: int = option(1, THREADS_HELP, minimum=1)
+    collapse: bool = option(True, "Run loom-space-collapse")
+    fallback: bool = option(True, FALLBACK_HELP)
+    reassociate: bool = option(True, REASSOCIATE_HELP)
+    link_pool: bool = option(True, LINK_HELP)
+
+    def members(self) -> list[str | Pass]:
+        return [
+            Sparsify(fallback=self.fallback, reassociate=self.reassociate),
+            *([SpaceCollapse()] if self.collapse else []),
+            IterationToSCF(),
+            *_SPARSE_CODEGEN,
+            SpecifierToLLVM(),
+            MarkViews(),
+            *_BUFFERIZATION,
+            FreeBuffers(),
+            "convert-bufferization-to-memref",
+            "cse",
+            Parallelize(threads=self.threads),
+            WidenBools(),
+            Vectorize(),
+            Interleave(),
+            Prefetch(),
+            "cse",
+            *_TO_LLVM,
+            LaunchTasks(link_pool=self.link_pool),
+        ]

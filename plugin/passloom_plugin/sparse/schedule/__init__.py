@@ -1,0 +1,1 @@
+"""Makes scf loop nests fast, from the facts on their loops and not from what they compute."""

@@ -1,0 +1,55 @@
+"""Gives long scalar reductions several accumulators, so that they do not wait on one another."""
+
+from mlir import ir
+
+from passloom_plugin.core import indices as ix
+from passloom_plugin.core.building import Value, Values
+from passloom_plugin.core.control import branch, for_loop
+from passloom_plugin.core.indices import Index
+from passloom_plugin.core.options import option
+from passloom_plugin.core.passes import Pass
+from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
+from passloom_plugin.core.traversal import clone_block
+from passloom_plugin.sparse import combiners, facts
+from passloom_plugin.sparse.schedule.loops import For, keep_as_scheduled
+
+
+class Interleave(Pass, name="loom-interleave"):
+    """Unroll innermost reductions over stored entries onto several accumulators.
+
+    Short runs keep the plain loop, which has less to set up.
+    """
+
+    accumulators: int = option(4, "Partial results kept at once", minimum=1)
+    shortest: int = option(8, "The fewest entries for which the loop is unrolled", minimum=1)
+
+    def run(self, root: ir.Operation) -> None:
+        apply_once(root, [interleave_loop.given(self)])
+
+
+@pattern("scf.for")
+def interleave_loop(op: ir.OpView, options: Interleave) -> Rewrite:
+    loop, combiner, ways = For(op), facts.combiner_of(op), options.accumulators
+    if combiner is None or facts.CONSECUTIVE not in op.attributes or loop.step != 1:
+        return None
+    (initial,) = loop.initial
+    if isinstance(initial.type, ir.VectorType) or not loop.is_innermost:
+        return None
+    attributes = {facts.CONSECUTIVE: ir.UnitAttr.get()} | keep_as_scheduled()
+
+    def steps(first: Value, partials: Values) -> Values:
+        return [
+            clone_block(loop.body, [ix.value(ix.add(first, lane)), partial])[0]
+            for lane, partial in enumerate(partials)
+        ]
+
+    def unrolled() -> Values:
+        stop: Index = ix.add(loop.start, ix.round_down(ix.sub(loop.stop, loop.start), ways))
+        partials = [initial] + [combiners.partial_start(combiner, initial)] * (ways - 1)
+        partials = for_loop(loop.start, stop, partials, steps, step=ways, attributes=attributes)
+        return [ix.value(stop), combiners.combine(combiner, partials)]
+
+    is_long = ix.less(ix.add(loop.start, options.shortest - 1), loop.stop)
+    skipped = [loop.start, initial]
+    rest, total = branch(is_long, [value.type for value in skipped], unrolled, lambda: skipped)
+    return for_loop(rest, loop.stop, [total], steps, attributes=attributes)

@@ -1,0 +1,114 @@
+"""Whether several iterations of a parallel loop can run in lockstep, and how."""
+
+from dataclasses import dataclass
+
+from mlir import ir
+
+from passloom_plugin.core.building import Value, Values
+from passloom_plugin.core.traversal import blocks_of, body_of, ops_in
+from passloom_plugin.sparse import facts
+from passloom_plugin.sparse.schedule.loops import For
+
+# 32 doubles fill eight of the sixteen AVX2 registers, which hides the latency of a fused
+# multiply-add. Values that have no vector form take a register, or two, for each lane.
+_VECTOR_LANES = 32
+_SCALAR_LANES = 4
+
+
+@dataclass(frozen=True)
+class Lanes:
+    varying: set[Value]
+    """The values that differ between iterations."""
+    counting: set[Value]
+    """Those of them that go up by one from each iteration to the next."""
+    as_vectors: bool
+    """Whether the lanes of a value fit one vector; otherwise each op is repeated for each lane."""
+
+    @property
+    def width(self) -> int:
+        return _VECTOR_LANES if self.as_vectors else _SCALAR_LANES
+
+    @staticmethod
+    def of(loop: For) -> "Lanes | None":
+        """None unless all iterations take the same path, and lockstep would gain something."""
+        if not facts.is_parallel(loop.op) or loop.step != 1:
+            return None
+        varying = _varying_values(loop)
+        if varying is None or not loop.has_only_effects("memref.load", "memref.store"):
+            return None
+        if any(isinstance(value.type, ir.ShapedType) for value in varying):
+            return None
+        ops = [op for op in ops_in(loop.op)[1:] if any(each in varying for each in op.operands)]
+        counting = {loop.counter}
+        for op in ops:
+            moving = [operand for operand in op.operands if operand in varying]
+            if op.name == "arith.addi" and len(moving) == 1 and moving[0] in counting:
+                counting.add(op.result)
+        if all(_only_moves_data(op, counting) for op in ops):
+            return None  # LLVM turns fills and copies into memset and memcpy.
+        as_vectors = all(_has_vector_form(op, varying, counting) for op in ops)
+        return Lanes(varying, counting, as_vectors) if as_vectors or not loop.is_innermost else None
+
+
+def receivers(op: ir.Operation, number: int) -> Values | None:
+    """The values that an operand of an scf op becomes; None if it steers the control flow."""
+    owner = op if len(op.regions) else op.parent
+    assert owner is not None
+    results: Values = list(owner.results)
+    match op.name, owner.name:
+        case "scf.for", _:
+            return None if number < 3 else [body_of(op).arguments[number - 2], results[number - 3]]
+        case "scf.yield", "scf.for":
+            return [body_of(owner).arguments[number + 1], results[number]]
+        case _, "scf.while" if op.name != "scf.condition":
+            return [body_of(owner).arguments[number]]
+        case "scf.condition", _ if number > 0:
+            return [list(blocks_of(owner))[1].arguments[number - 1], results[number - 1]]
+        case "scf.yield", "scf.if":
+            return [results[number]]
+    return None
+
+
+def is_control(op: ir.Operation) -> bool:
+    return op.name.startswith("scf.")
+
+
+def _varying_values(loop: For) -> set[Value] | None:
+    varying, pending = {loop.counter}, [loop.counter]
+    while pending:
+        for use in pending.pop().uses:
+            op = use.owner.operation
+            if len(op.regions) and not is_control(op):
+                return None
+            reached = receivers(op, use.operand_number) if is_control(op) else list(op.results)
+            if reached is None:
+                return None
+            pending += (value for value in reached if value not in varying)
+            varying.update(reached)
+    return varying
+
+
+def _only_moves_data(op: ir.Operation, counting: set[Value]) -> bool:
+    return op.name.startswith("memref.") or (op.name == "arith.addi" and op.result in counting)
+
+
+def _has_vector_form(op: ir.Operation, varying: set[Value], counting: set[Value]) -> bool:
+    if op.name in ("memref.load", "memref.store"):
+        buffer, *indices = list(op.operands)[op.name == "memref.store" :]
+        memory = ir.MemRefType(buffer.type)
+        return (
+            [index for index in indices if index in varying] == indices[-1:] != []
+            and indices[-1] in counting
+            and memory == ir.MemRefType.get(memory.shape, memory.element_type)
+            and _packs_like_an_array(memory.element_type)
+        )
+    values = [value for value in (*op.operands, *op.results) if value in varying]
+    is_real = all(isinstance(v.type, ir.IntegerType | ir.IndexType | ir.FloatType) for v in values)
+    return is_real and op.name.startswith(("arith.", "math.", "scf."))
+
+
+def _packs_like_an_array(element: ir.Type) -> bool:
+    """A vector of `i1` or `i24` is denser in memory than a buffer of them."""
+    if isinstance(element, ir.IntegerType | ir.FloatType):
+        return element.width in (8, 16, 32, 64)
+    return isinstance(element, ir.IndexType)

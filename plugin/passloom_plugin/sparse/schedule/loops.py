@@ -1,0 +1,122 @@
+"""What the schedule's passes ask of an `scf.for`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from mlir import ir
+
+from passloom_plugin.core import indices as ix
+from passloom_plugin.core.building import Value, Values, emit
+from passloom_plugin.core.effects import is_pure
+from passloom_plugin.core.traversal import (
+    AnyOp,
+    body_of,
+    clone,
+    defining_op,
+    is_defined_in,
+    ops_in,
+)
+
+LOOPS = ("scf.for", "scf.while")
+LOADS = ("memref.load", "vector.load")
+STORES = ("memref.store", "vector.store")
+_CONTROL = (*LOOPS, "scf.if", "scf.yield", "scf.condition")
+
+
+@dataclass(frozen=True)
+class For:
+    op: AnyOp
+
+    @property
+    def start(self) -> Value:
+        return self.op.operands[0]
+
+    @property
+    def stop(self) -> Value:
+        return self.op.operands[1]
+
+    @property
+    def step(self) -> int | None:
+        """None unless the loop counts in `index` by a constant."""
+        step = self.op.operands[2]
+        return ix.known(step) if isinstance(step.type, ir.IndexType) else None
+
+    @property
+    def initial(self) -> Values:
+        return list(self.op.operands)[3:]
+
+    @property
+    def body(self) -> ir.Block:
+        return body_of(self.op)
+
+    @property
+    def counter(self) -> Value:
+        return self.body.arguments[0]
+
+    @property
+    def trip_count(self) -> int | None:
+        """The number of iterations of a loop that steps by one, if it is a constant."""
+        start, stop = ix.known(self.start), ix.known(self.stop)
+        return None if start is None or stop is None else max(stop - start, 0)
+
+    @property
+    def is_innermost(self) -> bool:
+        return len(ops_in(self.op, *LOOPS)) == 1
+
+    def has_only_effects(self, *allowed: str) -> bool:
+        return all(op.name in _CONTROL + allowed or is_pure(op) for op in ops_in(self.op))
+
+    def end(self) -> Value:
+        """`stop`, but never before `start`, so that their difference is a count."""
+        return emit("arith.maxsi", self.start, self.stop)
+
+
+def recipe(value: Value, scope: AnyOp, inputs: Values) -> list[ir.Operation] | None:
+    """The ops of `scope` that compute `value` from `inputs`, in order.
+
+    None if that takes more than index arithmetic and loads from one-dimensional buffers.
+    """
+    ops: dict[Value, ir.Operation] = {}
+
+    def add(value: Value) -> bool:
+        if value in ops or value in inputs or not is_defined_in(value, scope):
+            return True
+        op = defining_op(value, *_ADDRESS_ARITHMETIC, "memref.load")
+        if op is None or (op.name == "memref.load" and len(op.operands) != 2):
+            return False
+        if not all(map(add, op.operands)):
+            return False
+        ops[value] = op
+        return True
+
+    return list(ops.values()) if add(value) else None
+
+
+# None of these can trap, whatever their operands.
+_ADDRESS_ARITHMETIC = tuple(
+    f"arith.{name}"
+    for name in ("addi", "subi", "muli", "constant", "extui", "index_cast", "index_castui", "minui")
+)
+
+
+def replay(
+    ops: list[ir.Operation], mapping: dict[Value, Value], load: Callable[[Value, Value], Value]
+) -> None:
+    """Repeats a recipe for other inputs. `load` reads a buffer at an index that may be past it."""
+    for op in ops:
+        if op.name == "memref.load":
+            mapping[op.result] = load(*(mapping.get(each, each) for each in op.operands))
+        else:
+            clone(op, mapping)
+
+
+def load_clamped(buffer: Value, index: Value) -> Value:
+    """The element at `index`, or the last one. The buffer must not be empty."""
+    last = ix.sub(emit("memref.dim", buffer, ix.value(0)), 1)
+    return emit("memref.load", buffer, ix.value(ix.minimum(index, last)))
+
+
+def keep_as_scheduled() -> dict[str, ir.Attribute]:
+    """Stops LLVM from unrolling a loop again, or vectorizing it with gathers, which are slower."""
+    annotation = "#llvm.loop_annotation<vectorize = <disable = true>, unroll = <disable = true>>"
+    return {"loop_annotation": ir.Attribute.parse(annotation)}

@@ -1,0 +1,159 @@
+"""Moves the outermost loop of a nest into a task, whose chunks threads can share."""
+
+import itertools
+from collections.abc import Iterator
+
+from mlir import ir
+
+from passloom_plugin.core import indices as ix
+from passloom_plugin.core.building import Value, Values, allocate, create, emit, integer_attr
+from passloom_plugin.core.control import for_loop, while_loop
+from passloom_plugin.core.indices import Index
+from passloom_plugin.core.options import option
+from passloom_plugin.core.passes import Pass
+from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
+from passloom_plugin.core.traversal import (
+    ancestors,
+    captured_values,
+    clone,
+    defining_op,
+    ops_in,
+    symbol_name,
+)
+from passloom_plugin.sparse import combiners, facts
+from passloom_plugin.sparse.schedule.lanes import Lanes
+from passloom_plugin.sparse.schedule.loops import LOADS, STORES, For
+from passloom_plugin.sparse.schedule.work import work_before
+
+THREADS = "loom.threads"
+"""On a task: `task(first, end, count, ...)` runs chunks `first` to `end` of `count`, and this many
+threads may run different chunks at once."""
+
+THREADS_HELP = "The most threads that a loop may use"
+
+# Several chunks for each thread even out what the estimate of the work gets wrong.
+_MOST_CHUNKS_PER_THREAD = 8
+
+
+class Parallelize(Pass, name="loom-parallelize", anchor="builtin.module"):
+    """Split the outermost loop of each nest into chunks of equal work.
+
+    The loop moves into a task function, which runs the chunks in turn until `loom-launch-tasks`
+    hands them to threads. Chunks hold equal numbers of stored entries, not of rows.
+    """
+
+    threads: int = option(2, THREADS_HELP, minimum=1)
+    grain: int = option(10_000, "The least work, in iterations, worth a thread", minimum=1)
+
+    def run(self, root: ir.Operation) -> None:
+        if self.threads > 1:
+            taken = {symbol_name(op) for op in ops_in(root) if "sym_name" in op.attributes}
+            candidates = (f"loom_task_{number}" for number in itertools.count())
+            names = (name for name in candidates if name not in taken)
+            apply_once(root, [share_loop.given(self, names)])
+
+
+@pattern("scf.for")
+def share_loop(op: ir.OpView, options: Parallelize, names: Iterator[str]) -> Rewrite:
+    loop, combiner, parents = For(op), facts.combiner_of(op), list(ancestors(op))
+    function = next((parent for parent in parents if parent.name == "func.func"), None)
+    if function is None or THREADS in function.attributes or any(map(facts.facts_of, parents)):
+        return None
+    if loop.step is None or not (combiner or facts.is_parallel(op)):
+        return None
+    if not loop.has_only_effects(*LOADS, *(() if combiner else STORES)):
+        return None
+
+    chunks = _chunk_count(loop, options)
+    if combiner is None:
+        _call_task(loop, function, next(names), options.threads, chunks, None)
+        return []
+    (initial,) = loop.initial
+    with ir.InsertionPoint.at_block_begin(function.regions[0].blocks[0]):
+        partials = allocate([options.threads * _MOST_CHUNKS_PER_THREAD], initial.type, stack=True)
+
+    def clear(chunk: Value, _: Values) -> Values:
+        create("memref.store", [combiners.partial_start(combiner, initial), partials, chunk])
+        return []
+
+    def gather(chunk: Value, total: Values) -> Values:
+        return [emit(combiner, total[0], emit("memref.load", partials, chunk))]
+
+    for_loop(0, chunks, [], clear)
+    _call_task(loop, function, next(names), options.threads, chunks, partials)
+    return for_loop(0, chunks, [initial], gather)
+
+
+def _chunk_count(loop: For, options: Parallelize) -> Value:
+    _, work = _work(loop)
+    worthwhile = ix.maximum(ix.div(work, options.grain), 1)
+    rounds = ix.minimum(ix.div(worthwhile, 16 * options.threads), _MOST_CHUNKS_PER_THREAD)
+    return ix.value(ix.minimum(worthwhile, ix.mul(ix.maximum(rounds, 1), options.threads)))
+
+
+def _work(loop: For) -> tuple[Index, Index]:
+    """The estimate's value at the first iteration, and the whole loop's work."""
+    first, last = work_before(loop, loop.start), work_before(loop, loop.end())
+    return first, ix.sub(ix.maximum(first, last), first)
+
+
+def _call_task(
+    loop: For, caller: ir.Operation, name: str, threads: int, chunks: Value, partials: Value | None
+) -> None:
+    used = [*captured_values(loop.op), *([partials] if partials else [])]
+    constants = {value: op for value in used if (op := defining_op(value, "arith.constant"))}
+    passed = [value for value in used if value not in constants]
+    arguments = [ix.value(0), chunks, chunks, *passed]
+    types = [argument.type for argument in arguments]
+    with ir.InsertionPoint(caller):
+        task = create(
+            "func.func",
+            regions=1,
+            sym_name=ir.StringAttr.get(name),
+            sym_visibility=ir.StringAttr.get("private"),
+            function_type=ir.TypeAttr.get(ir.FunctionType.get(types, [])),
+        )
+    task.attributes[THREADS] = integer_attr(threads)
+    block = task.regions[0].blocks.append(*types)
+    first, end, count, *parameters = block.arguments
+    with ir.InsertionPoint(block):
+        mapping: dict[Value, Value] = dict(zip(passed, parameters, strict=True))
+        for op in constants.values():
+            clone(op, mapping)
+        share = For(clone(loop.op, mapping))
+        with ir.InsertionPoint(share.op):
+            bounds = [_chunk_start(share, chunk, count) for chunk in (first, end)]
+            share.op.operands[0], share.op.operands[1] = bounds
+            if partials:
+                share.op.operands[3] = emit("memref.load", mapping[partials], first)
+        if partials:
+            create("memref.store", [share.op.results[0], mapping[partials], first])
+        create("func.return")
+    create("func.call", arguments, callee=ir.FlatSymbolRefAttr.get(name))
+
+
+def _chunk_start(loop: For, chunk: Value, chunks: Value) -> Value:
+    """Bisects for the iteration at which `chunk` begins.
+
+    The result grows with `chunk` whatever the estimate says, so chunks never overlap.
+    """
+    stride = loop.step or 1
+    if (lanes := Lanes.of(loop)) is not None:
+        stride *= lanes.width  # A chunk must not cut a register tile in two.
+    end = loop.end()
+    first, work = _work(loop)
+    target = ix.add(first, ix.div(ix.mul(work, chunk), chunks))
+    steps = ix.value(ix.div(ix.add(ix.sub(end, loop.start), stride - 1), stride))
+
+    def iteration(step: Index) -> Value:
+        return emit("arith.minsi", ix.value(ix.add(loop.start, ix.mul(step, stride))), end)
+
+    def halve(bounds: Values) -> Values:
+        low, high = bounds
+        middle = ix.div(ix.add(low, high), 2)
+        is_early = ix.less(work_before(loop, iteration(middle)), target)
+        return [ix.select(is_early, ix.add(middle, 1), low), ix.select(is_early, high, middle)]
+
+    low = ix.select(ix.equal(chunk, chunks), steps, 0)
+    high = ix.select(ix.equal(chunk, 0), 0, steps)
+    return iteration(while_loop([low, high], lambda bounds: ix.less(*bounds), halve)[0])

@@ -1,0 +1,1 @@
+"""From linalg ops on sparse tensors to loops over their stored entries."""

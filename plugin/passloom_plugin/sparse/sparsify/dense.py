@@ -1,0 +1,143 @@
+"""The dense tensors of a kernel: loop sizes, elements of inputs, and the result's buffer."""
+
+import functools
+from collections.abc import Mapping
+
+from mlir import ir
+
+from passloom_plugin.core import indices as ix
+from passloom_plugin.core.building import Value, Values, allocate, constant, create, emit
+from passloom_plugin.core.indices import Index
+from passloom_plugin.core.traversal import defining_op, users
+from passloom_plugin.sparse.encoding import Axis
+from passloom_plugin.sparse.sparsify.kernel import Kernel, Operand
+
+Coordinates = Mapping[Axis, Value]
+
+
+def loop_sizes(kernel: Kernel) -> list[Index]:
+    """Each loop's trip count, as a constant if any operand's type gives it."""
+    static: dict[int | None, int] = {}
+    dynamic: dict[int | None, tuple[Value, int]] = {}
+    for operand in (*kernel.inputs, kernel.output):
+        for dimension, loop in enumerate(operand.dimensions):
+            shaped = ir.ShapedType(operand.value.type)
+            if shaped.is_dynamic_dim(dimension):
+                dynamic.setdefault(loop, (operand.value, dimension))
+            else:
+                static[loop] = shaped.shape[dimension]
+    return [
+        static[loop] if loop in static else emit("tensor.dim", *ix.values(dynamic[loop]))
+        for loop in range(kernel.loop_count)
+    ]
+
+
+def loop_index(coordinates: Coordinates, loop: int) -> Value:
+    """A loop's index, from its block and its place in the block where a format splits it."""
+    parts = (
+        ix.mul(value, 1 if axis.within_block else axis.block)
+        for axis, value in coordinates.items()
+        if axis.dimension == loop
+    )
+    return ix.value(functools.reduce(ix.add, parts))
+
+
+class DenseInput:
+    def __init__(self, operand: Operand) -> None:
+        self._operand = operand
+        self._buffer = None
+        if isinstance(tensor := operand.value.type, ir.RankedTensorType):
+            self._buffer = emit(
+                "bufferization.to_buffer",
+                operand.value,
+                to=ir.MemRefType.get(tensor.shape, tensor.element_type),
+                read_only=ir.UnitAttr.get(),
+            )
+
+    def load(self, coordinates: Coordinates) -> Value:
+        if self._buffer is None:
+            return self._operand.value
+        return emit("memref.load", self._buffer, *_subscripts(self._operand, coordinates))
+
+
+class DenseOutput:
+    """The result gets a buffer of its own, so no other tensor can see it change.
+
+    The initial value is not copied first: the loops read it as they write each element.
+    """
+
+    def __init__(self, kernel: Kernel, sizes: list[Index], starts_as_zero: bool) -> None:
+        self._operand = operand = kernel.output
+        self._tensor = tensor = ir.RankedTensorType(operand.value.type)
+        fill = constant(tensor.element_type, 0) if starts_as_zero else _fill_value(operand.value)
+        self._initial = DenseInput(operand) if fill is None else fill
+        shape = [
+            ix.value(sizes[loop]) if tensor.is_dynamic_dim(at) else tensor.shape[at]
+            for at, loop in enumerate(operand.dimensions)
+            if loop is not None
+        ]
+        self._buffer = _destination(kernel) or allocate(shape, tensor.element_type)
+
+    def initial(self, coordinates: Coordinates) -> Value:
+        initial = self._initial
+        return initial.load(coordinates) if isinstance(initial, DenseInput) else initial
+
+    def load(self, coordinates: Coordinates) -> Value:
+        return emit("memref.load", self._buffer, *_subscripts(self._operand, coordinates))
+
+    def store(self, value: Value, coordinates: Coordinates) -> None:
+        create("memref.store", [value, self._buffer, *_subscripts(self._operand, coordinates)])
+
+    def as_tensor(self) -> Value:
+        # Not `writable`: folding can hide a later read of the buffer from the bufferizer.
+        restrict = ir.UnitAttr.get()
+        return emit("bufferization.to_tensor", self._buffer, to=self._tensor, restrict=restrict)
+
+
+def _subscripts(operand: Operand, coordinates: Coordinates) -> Values:
+    def evaluate(at: int) -> Value:
+        loops = range(operand.subscripts.n_dims)
+        expression = ir.AffineMapAttr.get(operand.subscripts.get_submap([at]))
+        return emit("affine.apply", *(loop_index(coordinates, n) for n in loops), map=expression)
+
+    return [
+        evaluate(at) if loop is None else loop_index(coordinates, loop)
+        for at, loop in enumerate(operand.dimensions)
+    ]
+
+
+def _fill_value(tensor: Value) -> Value | None:
+    """The value of every element of `tensor`, if they are known to be equal."""
+    op, element = defining_op(tensor), ir.ShapedType(tensor.type).element_type
+    if op is None:
+        return None
+    if op.name in ("linalg.fill", "tensor.splat") and op.operands[0].type == element:
+        return op.operands[0]
+    if op.name == "tensor.empty":
+        return constant(element, 0)
+    if op.name == "arith.constant" and not isinstance(element, ir.ComplexType):
+        elements = op.attributes["value"]
+        if isinstance(elements, ir.DenseElementsAttr) and elements.is_splat:
+            return emit("arith.constant", to=element, value=elements.get_splat_value())
+    return None
+
+
+def _destination(kernel: Kernel) -> Value | None:
+    """The memref into which the very next op copies the result, if the loops may write to it."""
+    copies = users(kernel.op.results[0])
+    if [copy.name for copy in copies] != ["bufferization.materialize_in_destination"]:
+        return None
+    (copy,), tensor = copies, ir.ShapedType(kernel.output.value.type)
+    buffer = copy.operands[1]
+    is_next = ir.InsertionPoint.after(kernel.op).ref_operation == copy
+    if not is_next or buffer.type != ir.MemRefType.get(tensor.shape, tensor.element_type):
+        return None
+    # `restrict` promises that no other tensor is a view of the buffer.
+    view = defining_op(kernel.output.value, "bufferization.to_tensor")
+    updates_in_place = (
+        view is not None
+        and view.operands[0] == buffer
+        and "restrict" in view.attributes
+        and len(users(view.result)) == 1
+    )
+    return buffer if updates_in_place or "restrict" in copy.attributes else None
