@@ -1,0 +1,99 @@
+"""Reads the command line of `passloom-opt`, which is that of `mlir-opt`."""
+
+import argparse
+from collections.abc import Sequence
+from typing import NoReturn
+
+from passloom_plugin.core.diagnostics import PassloomError
+
+DEFAULT_MARKER = "// -----"
+
+_SWITCHES = {
+    "--help": "list the flags and the passes",
+    "--list-passes": "list the passes",
+    "--allow-unregistered-dialect": "accept ops of unknown dialects",
+    "--dump-pass-pipeline": "print the pipeline that will run",
+    "--emit-bytecode": "write bytecode instead of text",
+    "--mlir-disable-threading": "has no effect: passes run on one thread",
+    "--mlir-pretty-debuginfo": "print locations in a readable form",
+    "--mlir-print-debuginfo": "print locations",
+    "--mlir-print-ir-after-all": "print the IR after each pass",
+    "--mlir-print-ir-after-change": "print it after a pass only if it changed",
+    "--mlir-print-ir-after-failure": "print the IR after a pass that fails",
+    "--mlir-print-ir-before-all": "print the IR before each pass",
+    "--mlir-print-ir-module-scope": "print the whole module around a nested pass",
+    "--mlir-print-local-scope": "print without aliases",
+    "--mlir-print-op-generic": "print ops in the generic form",
+    "--mlir-print-skip-regions": "print ops without their regions",
+    "--mlir-timing": "report the time of each pass",
+    "--mlir-use-nameloc-as-prefix": "name values after their locations",
+    "--verify-each": "verify the IR after each pass (on unless =false)",
+}
+# What a flag means when no `=value` follows it. The next word is never its value.
+_IMPLIED = {"--split-input-file": DEFAULT_MARKER, "--verify-diagnostics": "all"}
+_IMPLIED |= dict.fromkeys(_SWITCHES, "true")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise PassloomError(message)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="passloom-opt",
+        usage="%(prog)s [flags] [--PASS[=OPTIONS] ...] [FILE]",
+        description="mlir-opt with Python passes. Flags take one dash or two.",
+        add_help=False,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("file", nargs="?", default="-", metavar="FILE", help="text or bytecode; - is stdin")
+    add("-o", dest="output", default="-", metavar="FILE", help="where to write; - is stdout")
+    add("--pass-pipeline", "-p", metavar="TEXT", help="such as 'builtin.module(func.func(cse))'")
+    add("--load-pass-plugin", action="append", default=[], metavar="FILE.py", help="add its passes")
+    add("--split-input-file", metavar="[=MARKER]", help="treat each part of the input on its own")
+    add("--output-split-marker", default=DEFAULT_MARKER, metavar="MARKER", help="between the parts")
+    add(
+        "--verify-diagnostics",
+        choices=["all", "only-expected"],
+        metavar="[=only-expected]",
+        help="check diagnostics against expected-* comments",
+    )
+    for when in ("before", "after"):
+        add(
+            f"--mlir-print-ir-{when}",
+            action="extend",
+            type=lambda names: names.split(","),
+            default=[],
+            metavar="PASS,...",
+            help=f"print the IR {when} these passes",
+        )
+    add("--emit-bytecode-version", type=int, metavar="N", help="the bytecode version to write")
+    add("--mlir-elide-elementsattrs-if-larger", type=int, metavar="N", help="elide large constants")
+    for name, description in _SWITCHES.items():
+        add(name, type=boolean, default=name == "--verify-each", metavar="", help=description)
+    return parser
+
+
+def parse_flags(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[tuple[str, str]]]:
+    """The tool's own flags, and the name and options of each other flag, which must be a pass."""
+    parser = build_parser()
+    own, passes = [], []
+    for argument in arguments:
+        if argument == "-" or not argument.startswith("-"):
+            own.append(argument)
+            continue
+        name, equals, value = argument.lstrip("-").partition("=")
+        flag = "--help" if name == "h" else f"-{name}" if len(name) == 1 else f"--{name}"
+        if flag not in parser._option_string_actions:
+            passes.append((name, value))
+        elif equals or flag in _IMPLIED:
+            own.append(f"{flag}={value if equals else _IMPLIED[flag]}")
+        else:
+            own.append(flag)
+    return parser.parse_intermixed_args(own), passes
+
+
+def boolean(text: str) -> bool:
+    return ("false", "0", "true", "1").index(text.lower()) > 1

@@ -1,0 +1,91 @@
+"""`passloom-run`: compiles a function and calls it."""
+
+import argparse
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from passloom.cli.command import run_command
+from passloom.cli.run_arguments import read_arguments
+from passloom.pipeline.source import Source
+from passloom.runtime.compiler import Options, compile_source
+from passloom.runtime.files import check_writable, save, write_text
+from passloom_plugin.core.diagnostics import PassloomError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    flags = _parser().parse_intermixed_args(arguments)
+    return run_command("passloom-run", lambda: _run(flags))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="passloom-run",
+        description="Compile an MLIR function through passloom's passes and call it.",
+    )
+    # By itself argparse takes -1e-3 and -2j for flags.
+    parser._negative_number_matcher = re.compile(r"-(\.?\d|inf$)")
+    add = parser.add_argument
+    add("file", metavar="FILE", help="MLIR text or bytecode; - is stdin")
+    add(
+        "arguments",
+        nargs="*",
+        metavar="ARG",
+        help="a file (.mtx, .mtx.gz, .tns, .npy, .npz), a number, or ones, zeros or random, "
+        "which may have a shape: random:100x32",
+    )
+    add(
+        "-e", "--entry", metavar="NAME", help="the function to call (default: main or the only one)"
+    )
+    add(
+        "-o",
+        dest="outputs",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="FILE",
+        help="write a result to a .mtx, .tns, .npy or .npz file; repeat it for several results",
+    )
+    add("--threads", type=int, metavar="N", help="the most threads to use (default: all cores)")
+    add("--target", default="cpu", help="where to run (default: cpu)")
+    add("--no-fallback", action="store_true", help="never use upstream's sparsifier")
+    add("--no-reassociate", action="store_true", help="keep floating-point sums in order")
+    return parser
+
+
+def _run(flags: argparse.Namespace) -> bool:
+    options = Options.checked(
+        flags.entry, flags.target, flags.threads, not flags.no_fallback, not flags.no_reassociate
+    )
+    kernel = compile_source(Source.from_argument(flags.file), options)
+    signature = kernel._signature
+    # A function with no results has its effect on its memref arguments.
+    buffers = [each.number for each in signature.parameters if each.type.is_buffer]
+    count = len(signature.results) or len(buffers)
+    if flags.outputs and len(flags.outputs) != count:
+        raise PassloomError(f"@{signature.name} has {count} result(s): give one -o for each")
+    for path in flags.outputs:
+        check_writable(path)
+
+    arguments = read_arguments(signature, flags.arguments)
+    returned = kernel(*arguments)
+    results = [returned] if len(signature.results) == 1 else returned
+    results = [arguments[number] for number in buffers] if results is None else results
+    for number, result in enumerate(results):
+        if flags.outputs:
+            save(flags.outputs[number], result)
+        else:
+            _show(result)
+    return True
+
+
+def _show(result: Any) -> None:
+    """Everything for a pipe; for a person, NumPy's or SciPy's summary."""
+    if sys.stdout.isatty() or isinstance(result, np.generic):
+        print(result)
+    else:
+        write_text(sys.stdout, result)

@@ -1,0 +1,1 @@
+"""Pipelines that mix Python passes with native ones."""

@@ -1,0 +1,52 @@
+"""The pipelines of `passloom-opt`, from Python."""
+
+from pathlib import Path
+
+from mlir import ir
+
+from passloom.pipeline.runner import Runner
+from passloom.pipeline.source import Source, new_context
+from passloom.pipeline.steps import MODULE, Nest, Step, expand
+from passloom_plugin.core.passes import Pass, PassGroup
+
+
+class Pipeline:
+    """Passes to run on a module, given as pipeline text, as instances, or as a mix of both."""
+
+    def __init__(self, *passes: str | Pass | PassGroup) -> None:
+        self._steps = top_level(list(expand(passes)))
+
+    def __str__(self) -> str:
+        return str(Nest(MODULE, self._steps))
+
+    def __repr__(self) -> str:
+        return f"Pipeline({str(self)!r})"
+
+    def run(self, source: str | Path | ir.Module) -> ir.Module:
+        """Returns the transformed module. A `Module` is changed in place.
+
+        Raises `CompileError` if a pass fails. Remarks go to the `passloom` logger.
+        """
+        if not isinstance(source, ir.Module):
+            text, context = Source.of(source), new_context()
+            with text.raising(context):
+                module = text.parse(context)
+                Runner(context).prepare(self._steps)(module.operation)
+            return module
+        context = source.context
+        was_threaded = context.get_num_threads() > 1
+        context.enable_multithreading(False)
+        try:
+            with Source(b"", "<module>").raising(context):
+                Runner(context).prepare(self._steps)(source.operation)
+        finally:
+            context.enable_multithreading(was_threaded)
+        return source
+
+
+def top_level(steps: list[Step]) -> tuple[Step, ...]:
+    """`builtin.module(...)` around everything names the module itself, as it does for mlir-opt."""
+    match steps:
+        case [Nest("builtin.module" | "any", inner)]:
+            return inner
+    return tuple(steps)

@@ -1,0 +1,83 @@
+"""Runs the steps of a pipeline, each in a `PassManager` of its own."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+
+from mlir import ir
+from mlir.passmanager import PassManager
+
+from passloom.pipeline.instruments import Printing, Timing
+from passloom.pipeline.source import CompileError, MLIRError
+from passloom.pipeline.steps import MODULE, Native, Nest, Step
+from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.core.passes import Pass
+from passloom_plugin.core.traversal import blocks_of, ops_of
+
+Action = Callable[[ir.Operation], None]
+
+
+@dataclass(frozen=True)
+class Runner:
+    context: ir.Context
+    printing: Printing = field(default_factory=Printing)
+    timing: Timing | None = None
+    verify_each: bool = True
+
+    def prepare(self, steps: Sequence[Step], anchor: str = MODULE) -> Action:
+        """Checks every name and option, and returns what runs the steps on an op."""
+        actions = [self._prepare(step, anchor) for step in steps]
+
+        def run(op: ir.Operation) -> None:
+            for action in actions:
+                action(op)
+
+        return run
+
+    def _prepare(self, step: Step, anchor: str) -> Action:
+        if isinstance(step, Nest):
+            return self._on_children(step)
+        required = step.anchor if isinstance(step, Pass) else None
+        if isinstance(step, Native) and anchor == MODULE:
+            required = step.anchor(self.context)
+        if required not in (None, anchor) and anchor != "any":
+            if anchor != MODULE or required is None:
+                raise PassloomError(f"'{step.name}' runs on '{required}', not on '{anchor}'")
+            return self._on_children(Nest(required, (step,)))
+
+        manager = PassManager(anchor, self.context)
+        manager.enable_verifier(self.verify_each)
+        self.printing.enable(manager, step.name)
+        if isinstance(step, Pass):
+            manager.add(step, name=type(step).__name__, argument=step.name)
+        else:
+            step.add_to(manager)
+
+        def run(op: ir.Operation) -> None:
+            if required not in (None, op.name):
+                return
+            try:
+                with self.timing.measure(step.name) if self.timing else nullcontext():
+                    manager.run(op)
+            except MLIRError:
+                raise CompileError(f"the pass '{step.name}' failed") from None
+
+        return run
+
+    def _on_children(self, nest: Nest) -> Action:
+        # The bindings abort if a Python pass is nested in a manager, so the descent happens here.
+        if nest.anchor != "any" and not self.context.is_registered_operation(nest.anchor):
+            raise PassloomError(f"cannot nest passes under '{nest.anchor}': there is no such op")
+        action = self.prepare(nest.steps, nest.anchor)
+
+        def run(parent: ir.Operation) -> None:
+            for child in [op for block in blocks_of(parent) for op in ops_of(block)]:
+                if child.name == nest.anchor or (nest.anchor == "any" and _holds_passes(child)):
+                    action(child)
+
+        return run
+
+
+def _holds_passes(op: ir.Operation) -> bool:
+    """Stands in for the IsolatedFromAbove trait, which the bindings do not show."""
+    return op.name == MODULE or (len(op.regions) > 0 and "sym_name" in op.attributes)

@@ -1,0 +1,144 @@
+"""MLIR source text: parsing it, and showing diagnostics against it."""
+
+import functools
+import logging
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from io import BytesIO
+from pathlib import Path
+
+from mlir import ir
+
+from passloom_plugin.core.diagnostics import (
+    Diagnostic,
+    Handler,
+    PassloomError,
+    Position,
+    collect_diagnostics,
+)
+
+MLIRError: type[Exception] = ir.MLIRError  # type: ignore[attr-defined]
+
+_UNNAMED = "-"  # The file name of every location that `Module.parse` makes.
+_BYTECODE_MAGIC = b"ML\xefR"
+
+
+class CompileError(PassloomError):
+    """The source does not parse or verify, or a pass failed on it."""
+
+    def __init__(self, message: str, diagnostics: Sequence[Diagnostic] = ()) -> None:
+        super().__init__(message)
+        self.diagnostics = tuple(diagnostics)
+
+
+def new_context() -> ir.Context:
+    context = ir.Context()
+    # MLIR's threads would wait for the GIL to report a diagnostic, and would not survive a fork.
+    context.enable_multithreading(False)
+    return context
+
+
+@dataclass(frozen=True)
+class Source:
+    content: bytes
+    name: str = "<string>"
+    is_file: bool = False
+    """Whether `content` is all of the regular file `name`."""
+
+    @staticmethod
+    def of(source: "str | Path | ir.Module | Source") -> "Source":
+        if isinstance(source, Source):
+            return source
+        if isinstance(source, ir.Module):
+            bytecode = BytesIO()
+            source.operation.write_bytecode(bytecode)
+            return Source(bytecode.getvalue())
+        if isinstance(source, Path):
+            try:
+                return Source(source.read_bytes(), str(source), source.is_file())
+            except OSError as error:
+                raise PassloomError(f"cannot read '{source}': {error.strerror}") from None
+        if not isinstance(source, str):
+            kind = type(source).__name__
+            raise PassloomError(f"the source must be MLIR text, a Path or a Module, not {kind}")
+        if re.fullmatch(r"\S+\.mlir(bc)?", source):
+            raise PassloomError(f"a string is taken for MLIR text: pass Path({source!r})")
+        return Source(source.encode())
+
+    @staticmethod
+    def from_argument(argument: str) -> "Source":
+        """A file named on the command line, where `-` is standard input."""
+        if argument == "-":
+            return Source(sys.stdin.buffer.read(), "<stdin>")
+        return Source.of(Path(argument))
+
+    @functools.cached_property
+    def lines(self) -> list[str]:
+        if self.content.startswith(_BYTECODE_MAGIC):
+            return []
+        return self.content.decode(errors="replace").split("\n")
+
+    def split(self, marker: str) -> list["Source"]:
+        """The parts between markers, each after enough blank lines to keep its line numbers."""
+        parts, skipped = [], 0
+        for part in self.content.split(marker.encode()):
+            parts.append(Source(b"\n" * skipped + part, self.name))
+            skipped += part.count(b"\n")
+        return parts if len(parts) > 1 else [self]
+
+    def parse(self, context: ir.Context) -> ir.Module:
+        try:
+            if self.is_file:
+                return ir.Module.parseFile(self.name, context)
+            return ir.Module.parse(self.content, context)
+        except MLIRError:
+            raise CompileError(f"cannot parse {self.name}") from None
+
+    def text_at(self, position: Position | None) -> str | None:
+        """The line that `position` is in, if it lies in this source."""
+        if position is None or position.file not in (self.name, _UNNAMED):
+            return None
+        return self.lines[position.line - 1] if 0 < position.line <= len(self.lines) else None
+
+    def locate(self, diagnostic: Diagnostic) -> Diagnostic:
+        """Puts this source's name back into positions that lost it."""
+        position = diagnostic.position
+        if position is not None and position.file == _UNNAMED:
+            position = position._replace(file=self.name)
+        return replace(
+            diagnostic, position=position, notes=tuple(map(self.locate, diagnostic.notes))
+        )
+
+    def render(self, diagnostic: Diagnostic, *, quote: bool = True) -> str:
+        """As `mlir-opt` prints it: the headline, the source line, and a caret."""
+        lines, position = [diagnostic.headline], diagnostic.position
+        if quote and position and (text := self.text_at(position)) is not None:
+            lines += [text.rstrip(), re.sub(r"[^\t]", " ", text[: position.column - 1]) + "^"]
+        notes = (self.render(note, quote=note.position != position) for note in diagnostic.notes)
+        return "\n".join([*lines, *notes])
+
+    @contextmanager
+    def reporting(self, context: ir.Context, handler: Handler) -> Iterator[None]:
+        with collect_diagnostics(context, lambda diagnostic: handler(self.locate(diagnostic))):
+            yield
+
+    @contextmanager
+    def raising(self, context: ir.Context) -> Iterator[None]:
+        """Gathers errors into the `CompileError` that follows them, and logs other diagnostics."""
+        errors: list[Diagnostic] = []
+
+        def handle(diagnostic: Diagnostic) -> None:
+            if diagnostic.severity == "error":
+                errors.append(diagnostic)
+            else:
+                logging.getLogger("passloom").warning("%s", self.render(diagnostic))
+
+        try:
+            with self.reporting(context, handle):
+                yield
+        except CompileError as failure:
+            details = map(self.render, errors)
+            raise CompileError("\n".join([str(failure), *details]), errors) from None

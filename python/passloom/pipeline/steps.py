@@ -1,0 +1,97 @@
+"""Parses pipeline text. MLIR's own parser cannot, as it knows nothing of Python passes."""
+
+import difflib
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from mlir import ir
+from mlir.passmanager import PassManager
+
+from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.core.options import split_outside_brackets
+from passloom_plugin.core.passes import Pass, PassGroup
+from passloom_plugin.core.registry import registered_passes
+
+MODULE = "builtin.module"
+_ELEMENT = re.compile(r"([\w.-]+)\s*(?:\{(.*)\}|\((.*)\))?", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Native:
+    """One of MLIR's own passes or pipelines."""
+
+    name: str
+    options: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.name}{{{self.options}}}" if self.options else self.name
+
+    def add_to(self, manager: PassManager) -> None:
+        try:
+            manager.add(str(self))
+        except ValueError as error:
+            raise PassloomError(self._explain(str(error))) from None
+
+    def anchor(self, context: ir.Context) -> str | None:
+        """The op that the pass is restricted to, if not a module. Only an error tells."""
+        try:
+            PassManager(MODULE, context).add(str(self))
+        except ValueError as error:
+            if match := re.search(r"restricted to '([^']+)'", str(error)):
+                return match[1]
+        return None
+
+    def _explain(self, error: str) -> str:
+        if "does not refer to a registered pass" not in error:
+            return f"{self.name}: {' '.join(error.split())}"
+        close = difflib.get_close_matches(self.name, registered_passes(), n=1, cutoff=0.75)
+        hint = f"; did you mean '{close[0]}'?" if close else ""
+        return f"'{self.name}' does not refer to a registered pass or pass pipeline{hint}"
+
+
+@dataclass(frozen=True)
+class Nest:
+    """Steps that run on each directly nested op of one name."""
+
+    anchor: str
+    steps: tuple["Step", ...]
+
+    def __str__(self) -> str:
+        return f"{self.anchor}({','.join(map(str, self.steps))})"
+
+
+Step = Native | Pass | Nest
+
+
+def expand(items: Iterable[str | Step | PassGroup]) -> Iterator[Step]:
+    """Text is parsed, and groups give way to their members."""
+    for item in items:
+        if isinstance(item, str):
+            yield from _parse(item)
+        elif isinstance(item, PassGroup):
+            yield from expand(item.members())
+        elif isinstance(item, Step):
+            yield item
+        else:
+            raise PassloomError(f"a pipeline takes text or instances of passes, not {item!r}")
+
+
+def named_pass(name: str, options: str) -> Native | Pass | PassGroup:
+    cls = registered_passes().get(name)
+    return Native(name, options.strip()) if cls is None else cls.from_options(options)
+
+
+def _parse(text: str) -> Iterator[Step]:
+    for element in split_outside_brackets(text, ",") if text.strip() else ():
+        match = _ELEMENT.fullmatch(element.strip())
+        if match is None:
+            raise PassloomError(
+                f"cannot parse '{element.strip()}' in the pipeline: "
+                "expected 'pass', 'pass{options}' or 'op.name(passes)'"
+            )
+        name, options, nested = match.groups()
+        if nested is None:
+            yield from expand([named_pass(name, options or "")])
+        else:
+            yield Nest(name, tuple(_parse(nested)))

@@ -1,0 +1,129 @@
+"""Checks each argument and lays it out as the compiled code expects it."""
+
+import struct
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from passloom.runtime.arrays import Array, address_of, convert, numeric_array
+from passloom.runtime.conversion import as_tensor, stored_as
+from passloom.runtime.fast_check import is_canonical
+from passloom.runtime.signature import DataType
+from passloom.runtime.tensors import Tensor
+from passloom_plugin.core.diagnostics import PassloomError
+
+Bound = tuple[bytes, tuple[int, ...], tuple[Array, ...]]
+"""An argument's part of the call frame, its shape (a scalar's value), and the arrays behind it."""
+
+Binder = Callable[[Any], Bound]
+
+NOT_OWNED = 0xDEADBEEF
+"""As a memref's allocated pointer, marks memory that must not be freed. MLIR's globals have it."""
+
+
+def binder(declared: DataType) -> Binder:
+    if declared.shape is None:
+        return lambda argument: _bind_scalar(argument, declared)
+    if declared.is_buffer:
+        return _buffer_binder(declared)
+    return _dense_binder(declared) if declared.encoding is None else _sparse_binder(declared)
+
+
+def _descriptor(array: Array, offset: int = 0) -> bytes:
+    """A memref: allocated pointer, aligned pointer, offset, sizes and strides."""
+    size = array.itemsize
+    strides = [stride // size for stride in array.strides]
+    address = address_of(array) - offset * size
+    return struct.pack(f"{3 + 2 * array.ndim}q", NOT_OWNED, address, offset, *array.shape, *strides)
+
+
+def _bind_scalar(argument: Any, declared: DataType) -> Bound:
+    is_untyped = not isinstance(argument, np.ndarray | np.generic) or isinstance(argument, float)
+    value = convert(numeric_array(argument), declared.dtype, may_round=is_untyped)
+    declared.check_shape(value.shape)
+    return value.tobytes().ljust(8, b"\0"), (value.item(),), ()
+
+
+def _dense_binder(declared: DataType) -> Binder:
+    dtype, rank = declared.dtype, len(declared.shape or ())
+    is_dynamic = all(size is None for size in declared.shape or ())
+    pack, key = struct.Struct(f"{3 + 2 * rank}q").pack, repr(declared)
+
+    def bind(argument: Any) -> Bound:
+        if type(argument) is np.ndarray and argument.dtype == dtype and argument.flags.carray:
+            array = argument
+        elif isinstance(argument, Tensor):
+            if key not in argument._bound:
+                declared.check_shape(argument.shape)
+                argument._bound[key] = bind(argument._dense())
+            return argument._bound[key]
+        else:
+            array = _dense_array(argument, declared)
+        shape = array.shape
+        if len(shape) != rank or not (is_dynamic or shape == declared.shape):
+            declared.check_shape(shape)
+        if rank == 1:
+            return pack(NOT_OWNED, address_of(array), 0, shape[0], 1), shape, (array,)
+        return _descriptor(array), shape, (array,)
+
+    return bind
+
+
+def _dense_array(argument: Any, declared: DataType) -> Array:
+    if scipy.sparse.issparse(argument):
+        declared.check_shape(argument.shape)
+        argument = as_tensor(argument).toarray()
+    is_untyped = isinstance(argument, list | tuple | int | float | complex)
+    array = convert(numeric_array(argument), declared.dtype, may_round=is_untyped)
+    return np.require(array, requirements=["C", "A"])
+
+
+def _buffer_binder(declared: DataType) -> Binder:
+    def bind(array: Any) -> Bound:
+        if not isinstance(array, np.ndarray) or array.dtype != declared.dtype:
+            got = f"dtype {array.dtype}" if isinstance(array, np.ndarray) else type(array).__name__
+            raise PassloomError(
+                f"a memref is written in place, so it takes a {declared.dtype} array, not {got}"
+            )
+        declared.check_shape(array.shape)
+        if not array.flags.writeable:
+            raise PassloomError("a memref is written in place, but the array is read-only")
+        if not (array.flags.aligned and _has_strides(array, declared.strides)):
+            raise PassloomError(
+                f"a memref is written in place, but strides {array.strides} do not fit {declared}"
+            )
+        return _descriptor(array, declared.offset), array.shape, (array,)
+
+    return bind
+
+
+def _has_strides(array: Array, strides: tuple[int | None, ...] | None) -> bool:
+    if strides is None:
+        return bool(array.flags.c_contiguous)
+    return all(
+        size <= 1 or (actual % array.itemsize == 0 and wanted in (None, actual // array.itemsize))
+        for size, actual, wanted in zip(array.shape, array.strides, strides, strict=True)
+    )
+
+
+def _sparse_binder(declared: DataType) -> Binder:
+    encoding, key = declared.encoding, repr(declared)
+    assert encoding is not None and encoding.axes is not None
+    axes = encoding.axes
+
+    def bind(argument: Any) -> Bound:
+        if isinstance(argument, Tensor) and (bound := argument._bound.get(key)):
+            return bound
+        if isinstance(argument, list | tuple):
+            argument = _dense_array(argument, declared)
+        given = as_tensor(argument, is_canonical)
+        declared.check_shape(given.shape)
+        buffers = stored_as(given, encoding, declared.dtype)._buffers
+        sizes = [axis.size(given.shape) for axis in axes] + [each.shape[-1] for each in buffers]
+        frame = b"".join([*map(_descriptor, buffers), struct.pack(f"{len(sizes)}q", *sizes)])
+        given._bound[key] = frame, given.shape, buffers
+        return given._bound[key]
+
+    return bind

@@ -1,0 +1,97 @@
+"""`passloom.compile`: from source to a callable kernel."""
+
+import functools
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mlir import ir
+
+from passloom.pipeline.runner import Runner
+from passloom.pipeline.source import Source, new_context
+from passloom.pipeline.steps import expand
+from passloom.runtime.entry import find_entry, read_signature
+from passloom.runtime.guards import Guards
+from passloom.runtime.jit import Library
+from passloom.runtime.kernel import Kernel
+from passloom.runtime.shapes import require_equal_sizes
+from passloom.runtime.support import pool_addresses, support_addresses
+from passloom.runtime.wrapper import PACKED, add_caller, add_packed_caller
+from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.lowering.lower import Lower
+from passloom_plugin.lowering.tasks import LAUNCH
+
+_MOST_THREADS = 1024
+
+
+def compile(
+    source: str | Path | ir.Module,
+    entry: str | None = None,
+    *,
+    target: str = "cpu",
+    library: str | None = None,
+    threads: int | None = None,
+    fallback: bool = True,
+    reassociate: bool = True,
+) -> Kernel:
+    """Compiles one function of an MLIR module. The same request again returns the same kernel.
+
+    Args:
+        source: MLIR text, the path of a file, or a module, which is left unchanged.
+        entry: The function's name. By default `main`, or the only one that no other calls.
+        target: Where the kernel runs; "cpu" is the only target.
+        library: The sparse library to call; there is none yet, so it must be None.
+        threads: The most threads that a call may use. By default, the cores of this process.
+        fallback: Whether upstream's sparsifier may take the ops that ours cannot.
+        reassociate: Whether floating-point sums may be regrouped and fused with products.
+    """
+    if library is not None:
+        raise PassloomError(f"unknown library {library!r}: kernels are compiled with library=None")
+    options = Options.checked(entry, target, threads, fallback, reassociate)
+    return compile_source(Source.of(source), options)
+
+
+@dataclass(frozen=True)
+class Options:
+    entry: str | None
+    lowering: Lower
+
+    @staticmethod
+    def checked(
+        entry: str | None, target: str, threads: int | None, fallback: bool, reassociate: bool
+    ) -> "Options":
+        if target != "cpu":
+            raise PassloomError(f"unknown target {target!r}: the only target is 'cpu'")
+        threads = len(os.sched_getaffinity(0)) if threads is None else threads
+        if threads not in range(1, _MOST_THREADS + 1):
+            raise PassloomError(f"threads must be from 1 to {_MOST_THREADS}, not {threads!r}")
+        lowering = Lower(
+            threads=int(threads), fallback=fallback, reassociate=reassociate, link_pool=False
+        )
+        return Options(entry, lowering)
+
+
+@functools.lru_cache(maxsize=256)
+def compile_source(source: Source, options: Options) -> Kernel:
+    return build_kernel(source, options.entry, options.lowering)
+
+
+def build_kernel(source: Source, entry_name: str | None, lowering: str | Lower) -> Kernel:
+    """`lowering` is any pipeline that ends in the LLVM dialect."""
+    context = new_context()
+    with source.raising(context), context, ir.Location.unknown():
+        module = source.parse(context)
+        entry = find_entry(module, entry_name)
+        signature = read_signature(entry, source)
+        guards = Guards(module, source)
+        guards.replace_assertions()
+        equal_sizes = require_equal_sizes(module, entry, signature.parameters, guards)
+        add_caller(module, entry)
+
+        runner = Runner(context, verify_each=False)
+        runner.prepare(list(expand(["symbol-dce", lowering, "symbol-dce"])))(module.operation)
+        add_packed_caller(module)
+        module.operation.verify()
+        pool = pool_addresses() if LAUNCH in ir.SymbolTable(module.operation) else {}
+        library = Library(module, [PACKED], support_addresses() | pool)
+    return Kernel(replace(signature, equal_sizes=equal_sizes), library, guards.messages)

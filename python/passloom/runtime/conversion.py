@@ -1,0 +1,76 @@
+"""Brings an operand into the format that a signature declares, copying only what differs."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from passloom.runtime.arrays import Array, DType, convert, convert_indices, numeric_array
+from passloom.runtime.packing import pack
+from passloom.runtime.scipy_formats import block_shape, from_scipy, scipy_format, to_scipy
+from passloom.runtime.tensors import Tensor, dense_encoding
+from passloom.runtime.validation import QuickCheck
+from passloom_plugin.sparse.encoding import Encoding
+from passloom_plugin.sparse.layout import layout_of
+
+
+def as_tensor(data: Any, quick: QuickCheck | None = None) -> Tensor:
+    """A validated tensor, which may share memory with `data`."""
+    if isinstance(data, Tensor):
+        return data
+    if scipy.sparse.issparse(data):
+        return from_scipy(data, quick)
+    array = numeric_array(data)
+    return Tensor(array.shape, dense_encoding(array.ndim), [array.reshape(-1)])
+
+
+def stored_as(tensor: Tensor, encoding: Encoding, dtype: DType) -> Tensor:
+    if (converted := tensor._converted.get((encoding, dtype))) is None:
+        *indices, values = _restructured(tensor, encoding)
+        fields = layout_of(encoding).fields
+        buffers = [
+            convert_indices(buffer, field.width or 0, field.kind.value)
+            for buffer, field in zip(indices, fields, strict=False)
+        ]
+        buffers = list(map(_contiguous, [*buffers, convert(values, dtype)]))
+        converted = tensor._converted[encoding, dtype] = Tensor(tensor.shape, encoding, buffers)
+    return converted
+
+
+def _restructured(tensor: Tensor, encoding: Encoding) -> tuple[Array, ...]:
+    if _serves(tensor._encoding, encoding):
+        return tensor._buffers
+    encoding.check_blocks(tensor.shape)
+    name = scipy_format(encoding)
+    if (
+        tensor.ndim == 2
+        and name in ("csr", "csc", "bsr")
+        and (array := to_scipy(tensor)) is not None
+    ):
+        # SciPy converts in linear time, where packing has to sort.
+        array = array.copy()
+        array = (
+            array.tocsr().tobsr(block_shape(encoding)) if name == "bsr" else array.asformat(name)
+        )
+        return from_scipy(array)._buffers
+    coordinates, values = tensor._entries()
+    if tensor._encoding.levels[-1].is_full or tensor._encoding.levels[-1].stored_per_block:
+        is_entry = values != 0  # These formats pad with zeros that were never entries.
+        coordinates, values = [each[is_entry] for each in coordinates], values[is_entry]
+    return tuple(pack(tensor.shape, encoding, coordinates, values))
+
+
+def _serves(given: Encoding, wanted: Encoding) -> bool:
+    """Whether buffers in one encoding are valid in the other, but for their index widths."""
+    return given.levels == wanted.levels or (
+        len(given.levels) == len(wanted.levels)
+        and all(
+            other in (level, replace(level, ordered=False))
+            for level, other in zip(given.levels, wanted.levels, strict=True)
+        )
+    )
+
+
+def _contiguous(buffer: Array) -> Array:
+    return buffer if buffer.flags.carray else np.require(buffer, requirements=["C", "A"])

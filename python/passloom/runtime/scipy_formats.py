@@ -1,0 +1,101 @@
+"""Views SciPy's arrays as tensors, and tensors as SciPy's arrays, without copying."""
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from passloom.runtime.arrays import Array, numeric_array
+from passloom.runtime.packing import pack
+from passloom.runtime.tensors import Tensor
+from passloom.runtime.validation import QuickCheck, check_compressed, check_coordinates
+from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.sparse.encoding import Axis, Encoding, Format, Level
+
+_CSR = (Level(Format.DENSE, Axis(0)), Level(Format.COMPRESSED, Axis(1)))
+_CSC = (Level(Format.DENSE, Axis(1)), Level(Format.COMPRESSED, Axis(0)))
+
+
+def from_scipy(array: Any, quick: QuickCheck | None = None) -> Tensor:
+    """Validates `array`. Its own arrays are used if they are sorted and free of repeats."""
+    if array.format not in ("csr", "csc", "bsr", "coo") or (array.format, array.ndim) == ("csr", 1):
+        array = array.tocoo()
+    shape, values = tuple(map(int, array.shape)), numeric_array(array.data)
+    if values.ndim != (3 if array.format == "bsr" else 1):
+        raise PassloomError(f"its data has the shape {values.shape}")
+    if array.format == "coo":
+        encoding = Encoding(_coo(len(shape)))
+        if check_coordinates(array.coords, len(values), shape):
+            return Tensor(shape, encoding, [np.array([0, len(values)]), *array.coords, values])
+        return Tensor(shape, encoding, pack(shape, encoding, array.coords, values))
+
+    levels = (
+        _bsr(*values.shape[1:]) if values.ndim == 3 else _CSR if array.format == "csr" else _CSC
+    )
+    encoding = Encoding(levels)
+    encoding.check_blocks(shape)
+    rows, columns = (level.axis.size(shape) for level in levels[:2] if level.axis)
+    indptr, indices = array.indptr, array.indices
+    if not check_compressed(indptr, indices, len(values), (rows, columns), quick):
+        # A new object, because the caller's remembers whether it was sorted once.
+        copy = type(array)((values, indices, indptr), shape=shape, copy=True)
+        copy.sum_duplicates()
+        values, indices, indptr = copy.data, copy.indices, copy.indptr
+    count = indptr[-1]
+    return Tensor(shape, encoding, [indptr, indices[:count], values[:count].reshape(-1)])
+
+
+def scipy_format(encoding: Encoding) -> str | None:
+    """SciPy's name for a format, whatever its order and index widths."""
+    levels = tuple(replace(level, ordered=True) for level in encoding.levels)
+    if tuple(replace(level, soa=n > 0) for n, level in enumerate(levels)) == _coo(len(levels)):
+        return "coo"
+    if len(levels) == 4 and levels == _bsr(*block_shape(encoding)):
+        return "bsr"
+    return "csr" if levels == _CSR else "csc" if levels == _CSC else None
+
+
+def block_shape(encoding: Encoding) -> tuple[int, ...]:
+    return tuple(level.axis.block if level.axis else 1 for level in encoding.levels[:2])
+
+
+def to_scipy(tensor: Tensor) -> Any:
+    """None if SciPy lacks the format or the element type."""
+    name, shape = scipy_format(tensor._encoding), tensor.shape
+    if name is None or tensor.dtype == np.float16:
+        return None
+    *indices, values = tensor._buffers
+    largest = max(*shape, len(values))
+    if name == "coo":
+        coordinates = indices[1:]
+        if len(coordinates) < len(shape):
+            coordinates = list(coordinates[0].reshape(-1, len(shape)).T)
+        signed = tuple(_signed(each, largest) for each in coordinates)
+        return scipy.sparse.coo_array((values, signed), shape=shape)
+    if name == "bsr":
+        values = values.reshape(-1, *block_shape(tensor._encoding))
+    indptr, columns = (_signed(each, largest) for each in indices)
+    return getattr(scipy.sparse, f"{name}_array")((values, columns, indptr), shape=shape)
+
+
+def _signed(indices: Array, largest: int) -> Array:
+    dtype = np.dtype(np.int32 if largest < 2**31 and indices.itemsize <= 4 else np.int64)
+    indices = np.ascontiguousarray(indices)
+    is_same_size = indices.itemsize == dtype.itemsize and indices.dtype.isnative
+    return indices.view(dtype) if is_same_size else indices.astype(dtype)
+
+
+@functools.cache
+def _coo(rank: int) -> tuple[Level, ...]:
+    return tuple(
+        Level(Format.SINGLETON if n else Format.COMPRESSED, Axis(n), n == rank - 1, soa=n > 0)
+        for n in range(rank)
+    )
+
+
+def _bsr(*block: int) -> tuple[Level, ...]:
+    formats = (Format.DENSE, Format.COMPRESSED, Format.DENSE, Format.DENSE)
+    axes = [Axis(n, size, within) for within in (False, True) for n, size in enumerate(block)]
+    return tuple(map(Level, formats, axes))

@@ -1,0 +1,162 @@
+"""Finds the sizes that a function's ops require to be equal.
+
+An equality between arguments that every call relies on is checked in Python, before the call. Any
+other becomes a guard in the compiled code, just before the op that relies on it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from mlir import ir
+
+from passloom.runtime.guards import Guards
+from passloom.runtime.signature import Parameter, Size
+from passloom_plugin.core import indices as ix
+from passloom_plugin.core.building import Value, emit
+from passloom_plugin.core.control import all_of, any_of
+from passloom_plugin.core.traversal import body_of, defining_op, ops_in
+from passloom_plugin.sparse.sparsify.kernel import indexing_maps, loop_of
+
+Dimension = tuple[Value, int]
+
+_KEEP_SHAPE = (
+    "bufferization.to_buffer",
+    "bufferization.to_tensor",
+    "memref.cast",
+    "sparse_tensor.convert",
+    "sparse_tensor.load",
+    "tensor.cast",
+)
+_COPIES = ("bufferization.materialize_in_destination", "memref.copy")
+_ALLOCATIONS = ("bufferization.alloc_tensor", "memref.alloc", "memref.alloca", "tensor.empty")
+
+
+def require_equal_sizes(
+    module: ir.Module, entry: ir.Operation, parameters: tuple[Parameter, ...], guards: Guards
+) -> tuple[tuple[Size, Size | int], ...]:
+    """Adds the guards, and returns the equalities that are left to the caller."""
+    block = body_of(entry)
+    arguments = {value: number for number, value in enumerate(block.arguments)}
+    exact, likely = _Tracer(arguments, guess=False), _Tracer(arguments, guess=True)
+
+    def describe(dimension: Dimension) -> str:
+        origin = likely.dimension(*dimension)
+        return origin.describe(parameters) if isinstance(origin, Size) else "another dimension"
+
+    equalities: dict[tuple[Size, Size | int], None] = {}
+    for op in ops_in(module.operation)[1:]:
+        for pair in _equal_dimensions(op):
+            a, b = (exact.dimension(*dimension) for dimension in pair)
+            a, b = (b, a) if isinstance(a, int) else (a, b)
+            if a is not None and a == b:
+                continue
+            if isinstance(a, Size) and b is not None and op.block == block:
+                equalities[a, b] = None
+                continue
+            with ir.InsertionPoint(op), op.location:
+                sizes = [_size(*dimension) for dimension in pair]
+                message = f"'{op.name}' needs {describe(pair[0])} to equal {describe(pair[1])}"
+                guards.require(ix.equal(*sizes), op, message, sizes)
+        _guard_subscripts(op, guards)
+    return tuple(equalities)
+
+
+def _equal_dimensions(op: ir.Operation) -> Iterator[tuple[Dimension, Dimension]]:
+    if op.name in _COPIES or op.name in _KEEP_SHAPE:
+        first, second = op.operands if op.name in _COPIES else (op.operands[0], op.result)
+        if all(ir.ShapedType(value.type).has_rank for value in (first, second)):
+            yield from (((first, at), (second, at)) for at in range(ir.ShapedType(first.type).rank))
+    for first_use, *others in _dimensions_by_loop(op).values():
+        yield from ((first_use, other) for other in others)
+
+
+def _dimensions_by_loop(op: ir.Operation) -> dict[int, list[Dimension]]:
+    by_loop = defaultdict(list)
+    for operand, subscripts in zip(op.operands, indexing_maps(op) or (), strict=False):
+        for at, expression in enumerate(subscripts.results):
+            if (loop := loop_of(expression)) is not None:
+                by_loop[loop].append((operand, at))
+    return by_loop
+
+
+def _guard_subscripts(op: ir.Operation, guards: Guards) -> None:
+    """Checks a compound subscript, as in a convolution, at the first and the last iteration."""
+    for number, subscripts in enumerate(indexing_maps(op) or ()):
+        for at, expression in enumerate(subscripts.results):
+            if loop_of(expression) is not None:
+                continue
+            with ir.InsertionPoint(op), op.location:
+                counts = [_size(*uses[0]) for _, uses in sorted(_dimensions_by_loop(op).items())]
+                size = _size(op.operands[number], at)
+                subscript = ir.AffineMapAttr.get(subscripts.get_submap([at]))
+                first, last = (
+                    emit("affine.apply", *ix.values(corner), map=subscript)
+                    for corner in ([0] * len(counts), [ix.sub(count, 1) for count in counts])
+                )
+                fits = all_of([ix.less(first, size), ix.less(last, size)])
+                holds = any_of([fits, *(ix.equal(count, 0) for count in counts)])
+                message = f"'{op.name}' needs its last index into operand {number} below the size"
+                guards.require(holds, op, message, [last, size])
+
+
+def _size(value: Value, dimension: int) -> Value:
+    dialect = "memref" if isinstance(value.type, ir.MemRefType) else "tensor"
+    return emit(f"{dialect}.dim", value, ix.value(dimension))
+
+
+class _Tracer:
+    """Follows a size back to a constant or an argument."""
+
+    def __init__(self, arguments: dict[Value, int], guess: bool) -> None:
+        """With `guess`, a loop is assumed to keep the shapes it starts with: good for a message."""
+        self._arguments, self._guess = arguments, guess
+        self._known: dict[Dimension, Size | int | None] = {}
+
+    def dimension(self, value: Value, at: int) -> Size | int | None:
+        chain = [(value, at)]
+        while chain[-1] not in self._known:
+            step = self._step(*chain[-1])
+            if isinstance(step, Size | int | None):
+                self._known[chain[-1]] = step
+            else:
+                chain.append(step)
+        self._known.update(dict.fromkeys(chain, self._known[chain[-1]]))
+        return self._known[value, at]
+
+    def _step(self, value: Value, at: int) -> Dimension | Size | int | None:
+        shaped = ir.ShapedType(value.type)
+        if not shaped.has_rank:
+            return None
+        if not shaped.is_dynamic_dim(at):
+            return shaped.shape[at]
+        if value in self._arguments:
+            return Size(self._arguments[value], at)
+        op = defining_op(value)
+        if op is None:
+            return self._initial(value, at)
+        if op.name in _KEEP_SHAPE:
+            return op.operands[0], at
+        if op.name in _ALLOCATIONS:
+            number = sum(map(shaped.is_dynamic_dim, range(at)))
+            is_copy = len(op.operands) > 0 and op.operands[0].type == value.type
+            return (op.operands[0], at) if is_copy else self._index(op.operands[number])
+        if indexing_maps(op) is not None or (self._guess and op.name == "scf.for"):
+            return list(op.operands)[list(op.results).index(value) - len(op.results)], at
+        return None
+
+    def _initial(self, argument: Value, at: int) -> Dimension | None:
+        block = argument.owner
+        assert isinstance(block, ir.Block)
+        loop, from_end = block.owner.operation, list(block.arguments)[::-1].index(argument)
+        if self._guess and loop.name in ("scf.for", "scf.while") and from_end < len(loop.operands):
+            initial = list(loop.operands)[::-1][from_end]
+            return (initial, at) if initial.type == argument.type else None
+        return None
+
+    def _index(self, size: Value) -> Dimension | Size | int | None:
+        if size in self._arguments:
+            return Size(self._arguments[size], None)
+        op = defining_op(size, "tensor.dim", "memref.dim")
+        if op is not None and (at := ix.known(op.operands[1])) is not None:
+            return op.operands[0], at
+        return ix.known(size)

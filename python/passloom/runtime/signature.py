@@ -1,0 +1,89 @@
+"""What a compiled function takes and returns, as plain data."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from passloom.runtime.arrays import Array, DType, convert, numeric_array
+from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.sparse.encoding import Encoding
+
+
+@dataclass(frozen=True)
+class DataType:
+    spelling: str
+    dtype: DType
+    shape: tuple[int | None, ...] | None = None
+    """None for a scalar; a None inside stands for a dynamic size."""
+    encoding: Encoding | None = None
+    is_buffer: bool = False
+    """Whether it is a memref, which the function may write in place."""
+    strides: tuple[int | None, ...] | None = None
+    """In elements, for a memref with a strided layout."""
+    offset: int = 0
+
+    def __str__(self) -> str:
+        return self.spelling
+
+    def check_shape(self, shape: tuple[int, ...]) -> None:
+        declared = self.shape or ()
+        if len(shape) != len(declared) or any(
+            size not in (None, given) for size, given in zip(declared, shape, strict=True)
+        ):
+            raise PassloomError(f"expected {self}, got shape {shape}")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    number: int
+    name: str | None
+    type: DataType
+
+    def __str__(self) -> str:
+        return f"argument {self.number}" + (f" ({self.name})" if self.name else "")
+
+    def convert_number(self, number: object) -> Array:
+        try:
+            return convert(numeric_array(number), self.type.dtype, may_round=True)
+        except PassloomError as error:
+            raise PassloomError(f"{self}: {error}") from None
+
+
+class Size(NamedTuple):
+    """A dimension of a parameter; with no dimension, the value of a scalar parameter."""
+
+    parameter: int
+    dimension: int | None
+
+    def describe(self, parameters: tuple[Parameter, ...]) -> str:
+        whole = parameters[self.parameter]
+        return str(whole) if self.dimension is None else f"dimension {self.dimension} of {whole}"
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    parameters: tuple[Parameter, ...]
+    results: tuple[DataType, ...]
+    equal_sizes: tuple[tuple[Size, Size | int], ...] = ()
+
+    def __str__(self) -> str:
+        parameters = (
+            f"{each.name}: {each.type}" if each.name else str(each.type) for each in self.parameters
+        )
+        return f"@{self.name}({', '.join(parameters)}) -> ({', '.join(map(str, self.results))})"
+
+    def check_count(self, count: int) -> None:
+        if count != len(self.parameters):
+            raise PassloomError(f"{self} takes {len(self.parameters)} argument(s), got {count}")
+
+
+DTYPES: dict[str, DType] = {
+    "i1": np.dtype(np.bool_),
+    "index": np.dtype(np.int64),
+    **{f"{sign}i{bits}": np.dtype(f"int{bits}") for sign in ("", "s") for bits in (8, 16, 32, 64)},
+    **{f"ui{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
+    **{f"f{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
+    **{f"complex<f{bits}>": np.dtype(f"complex{2 * bits}") for bits in (32, 64)},
+}

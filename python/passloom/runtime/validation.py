@@ -1,0 +1,70 @@
+"""Checks the index arrays of SciPy's formats, which SciPy lets anyone edit."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from passloom.runtime.arrays import Array
+from passloom_plugin.core.diagnostics import PassloomError
+
+QuickCheck = Callable[[Array, Array, int], bool]
+"""Given `indptr`, `indices` and their bound, True only if they are valid, sorted and unique."""
+
+
+def check_compressed(
+    indptr: Array, indices: Array, stored: int, shape: tuple[int, int], quick: QuickCheck | None
+) -> bool:
+    """Raises unless the indices are valid; returns whether each row is sorted and unique."""
+    _check_integers(indptr, "indptr")
+    _check_integers(indices, "indices")
+    if len(indptr) != shape[0] + 1:
+        raise PassloomError(f"indptr has {len(indptr)} elements, expected {shape[0] + 1}")
+    if indptr[0] != 0:
+        raise PassloomError(f"indptr starts at {indptr[0]}, not at 0")
+    count = int(indptr[-1])
+    if count > min(len(indices), stored):
+        raise PassloomError(
+            f"indptr ends at {count}, but there are {len(indices)} indices and {stored} values"
+        )
+    if quick is not None and quick(indptr, indices, shape[1]):
+        return True
+    if np.any(falls := indptr[1:] < indptr[:-1]):
+        at = int(np.argmax(falls)) + 1
+        raise PassloomError(
+            f"indptr[{at}] is {indptr[at]}, less than the {indptr[at - 1]} before it"
+        )
+    indices = indices[:count]
+    _check_range(indices, shape[1], "indices")
+    rises = np.ones(count + 1, bool)
+    np.greater(indices[1:], indices[:-1], out=rises[1:count])
+    rises[indptr] = True
+    return bool(rises.all())
+
+
+def check_coordinates(coordinates: Sequence[Array], stored: int, shape: tuple[int, ...]) -> bool:
+    """Raises unless the coordinates are valid; returns whether they are sorted and unique."""
+    if len(coordinates) != len(shape):
+        raise PassloomError(f"it has {len(coordinates)} coordinate arrays for the shape {shape}")
+    for dimension, (each, size) in enumerate(zip(coordinates, shape, strict=True)):
+        name = f"coords[{dimension}]"
+        _check_integers(each, name)
+        if len(each) != stored:
+            raise PassloomError(f"{name} has {len(each)} elements, but there are {stored} values")
+        _check_range(each, size, name)
+    rises = np.zeros(max(stored - 1, 0), bool)
+    for each in reversed(coordinates):
+        rises = (each[1:] > each[:-1]) | ((each[1:] == each[:-1]) & rises)
+    return bool(rises.all())
+
+
+def _check_integers(indices: Array, name: str) -> None:
+    if indices.dtype.kind not in "iu" or indices.ndim != 1:
+        raise PassloomError(
+            f"{name} must be a vector of integers, not {indices.dtype} {indices.shape}"
+        )
+
+
+def _check_range(indices: Array, size: int, name: str) -> None:
+    if len(indices) and (indices.min() < 0 or int(indices.max()) >= size):
+        at = int(np.argmax((indices < 0) | (indices >= size)))
+        raise PassloomError(f"{name}[{at}] is {indices[at]}, out of range for a size of {size}")

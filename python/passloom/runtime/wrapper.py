@@ -1,0 +1,77 @@
+"""Wraps the entry function so that Python can call it with two pointers.
+
+The first points at the lowered arguments, each padded to a multiple of eight bytes. The second
+receives the results as a C struct.
+"""
+
+from mlir import ir
+
+from passloom.runtime.entry import defined_functions, function_type
+from passloom.runtime.support import ALLOCATE
+from passloom_plugin.core import llvm
+from passloom_plugin.core.building import create, emit, integer
+from passloom_plugin.core.traversal import body_of, ops_in, symbol_name
+
+_CALLER = "loom_caller"
+PACKED = "loom_packed"
+
+
+def add_caller(module: ir.Module, entry: ir.Operation) -> None:
+    """Makes one function public, whose tensors are read-only and whose results are its own."""
+    for function in defined_functions(module).values():
+        function.attributes["sym_visibility"] = ir.StringAttr.get("private")
+        if "llvm.emit_c_interface" in function.attributes:
+            del function.attributes["llvm.emit_c_interface"]
+    signature = function_type(entry)
+    read_only = ir.DictAttr.get({"bufferization.writable": ir.BoolAttr.get(False)})
+    attributes = [
+        read_only
+        if isinstance(of, ir.RankedTensorType) and not of.encoding
+        else ir.DictAttr.get({})
+        for of in signature.inputs
+    ]
+    with ir.InsertionPoint(module.body), entry.location:
+        caller = create(
+            "func.func",
+            regions=1,
+            sym_name=ir.StringAttr.get(_CALLER),
+            function_type=ir.TypeAttr.get(signature),
+            arg_attrs=ir.ArrayAttr.get(attributes),
+        )
+        block = caller.regions[0].blocks.append(*signature.inputs)
+        with ir.InsertionPoint(block):
+            callee = ir.FlatSymbolRefAttr.get(symbol_name(entry))
+            call = create("func.call", list(block.arguments), signature.results, callee=callee)
+            create("func.return", list(call.results))
+
+
+def add_packed_caller(module: ir.Module) -> None:
+    """The same step once the module is in the LLVM dialect."""
+    functions = {symbol_name(op): op for op in ops_in(module.operation, "llvm.func")}
+    caller = functions[_CALLER]
+    types = [argument.type for argument in body_of(caller).arguments]
+    padding = llvm.array_type(0, integer(64))
+    frame = ir.TypeAttr.get(llvm.struct_type([llvm.struct_type([of, padding]) for of in types]))
+    with ir.InsertionPoint(module.body):
+        block = llvm.define(PACKED, [llvm.pointer_type()] * 2)
+    arguments, results = block.arguments
+    with ir.InsertionPoint(block):
+        slots = (
+            emit(
+                "llvm.getelementptr",
+                arguments,
+                to=llvm.pointer_type(),
+                rawConstantIndices=ir.DenseI32ArrayAttr.get([0, number]),
+                elem_type=frame,
+            )
+            for number in range(len(types))
+        )
+        values = list(map(llvm.load, slots, types))
+        for result in llvm.call(_CALLER, values, llvm.result_types(caller)):
+            llvm.store(result, results)
+        create("llvm.return")
+    if allocator := functions.get("malloc"):
+        ir.SymbolTable.replace_all_symbol_uses("malloc", ALLOCATE, module.operation)
+        allocator.attributes["sym_name"] = ir.StringAttr.get(ALLOCATE)
+        fresh = ir.DictAttr.get({"llvm.noalias": ir.UnitAttr.get()})
+        allocator.attributes["res_attrs"] = ir.ArrayAttr.get([fresh])
