@@ -23,8 +23,8 @@ _SPARSE_CODEGEN = [
     "pre-sparsification-rewrite",
     "sparse-reinterpret-map",
     "sparsification{enable-runtime-library=false}",
-    # Twice, because lowering a reshape leaves a conversion that needs staging in its turn.
-    *["func.func(stage-sparse-ops),lower-sparse-ops-to-foreach{enable-runtime-library=false}"] * 2,
+    "func.func(stage-sparse-ops)",
+    "lower-sparse-ops-to-foreach{enable-runtime-library=false}",
     "sparse-reinterpret-map{scope=except-generic}",
     "func.func(lower-sparse-foreach-to-scf)",
     "sparse-tensor-codegen",

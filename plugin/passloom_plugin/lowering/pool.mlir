@@ -85,7 +85,7 @@ llvm.func internal @loom_pool_share(%offered: i64) {
   %is_done = llvm.icmp "eq" %returned, %taken : i64
   llvm.cond_br %is_done, ^done, ^wait
 ^wait:
-  %ignored = llvm.call @sched_yield() : () -> i32
+  llvm.call @loom_pool_await_change(%seats_returned, %returned) : (!llvm.ptr, i64) -> ()
   llvm.br ^check
 ^done:
   llvm.return
@@ -111,12 +111,32 @@ llvm.func internal @loom_pool_run_chunks() {
   llvm.return
 }
 
-// After a job a worker polls for about a tenth of a millisecond, then sleeps. It polls by yielding,
-// which gives the core away when another process wants it.
+// Spins for a few microseconds, then yields, which gives the core away if another process wants it.
+llvm.func internal @loom_pool_await_change(%address: !llvm.ptr, %old: i64) {
+  %zero = llvm.mlir.constant(0 : i64) : i64
+  %one = llvm.mlir.constant(1 : i64) : i64
+  %spins = llvm.mlir.constant(10000 : i64) : i64
+  llvm.br ^look(%spins : i64)
+^look(%left: i64):
+  %now = llvm.load %address atomic monotonic {alignment = 8} : !llvm.ptr -> i64
+  %is_same = llvm.icmp "eq" %now, %old : i64
+  llvm.cond_br %is_same, ^count, ^done
+^count:
+  %fewer = llvm.sub %left, %one : i64
+  %is_patient = llvm.icmp "sgt" %fewer, %zero : i64
+  llvm.cond_br %is_patient, ^look(%fewer : i64), ^yield
+^yield:
+  %0 = llvm.call @sched_yield() : () -> i32
+  llvm.br ^done
+^done:
+  llvm.return
+}
+
+// After a job a worker polls for about a tenth of a millisecond, then sleeps.
 llvm.func internal @loom_pool_worker(%unused: !llvm.ptr) -> !llvm.ptr {
   %zero = llvm.mlir.constant(0 : i64) : i64
   %one = llvm.mlir.constant(1 : i64) : i64
-  %polls = llvm.mlir.constant(300 : i64) : i64
+  %polls = llvm.mlir.constant(16 : i64) : i64
   %seats = llvm.mlir.addressof @loom_pool_seats : !llvm.ptr
   %seats_returned = llvm.mlir.addressof @loom_pool_seats_returned : !llvm.ptr
   %sleepers = llvm.mlir.addressof @loom_pool_sleepers : !llvm.ptr
@@ -140,7 +160,7 @@ llvm.func internal @loom_pool_worker(%unused: !llvm.ptr) -> !llvm.ptr {
   %is_patient = llvm.icmp "sgt" %patience, %zero : i64
   llvm.cond_br %is_patient, ^poll, ^lie_down
 ^poll:
-  %1 = llvm.call @sched_yield() : () -> i32
+  llvm.call @loom_pool_await_change(%seats, %zero) : (!llvm.ptr, i64) -> ()
   %less = llvm.sub %patience, %one : i64
   llvm.br ^look(%less : i64)
 ^lie_down:

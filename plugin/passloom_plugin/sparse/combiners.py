@@ -40,8 +40,7 @@ def partial_start(name: str, initial: Value) -> Value:
 
 
 def combine(name: str, partials: list[Value]) -> Value:
-    """Combines in pairs, which keeps the chain of dependent ops short."""
+    """Combines as a vector reduction does, so that LLVM can pack neighbours in one register."""
     if len(partials) == 1:
         return partials[0]
-    half = len(partials) // 2
-    return emit(name, combine(name, partials[:half]), combine(name, partials[half:]))
+    return emit(name, combine(name, partials[::2]), combine(name, partials[1::2]))

@@ -1,5 +1,7 @@
 """Checks each argument and lays it out as the compiled code expects it."""
 
+import functools
+import math
 import struct
 from collections.abc import Callable
 from typing import Any
@@ -7,9 +9,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from passloom.runtime.arrays import Array, address_of, convert, numeric_array
+from passloom.runtime.arrays import Array, address_of, convert, convert_indices, numeric_array
 from passloom.runtime.conversion import as_tensor, stored_as
-from passloom.runtime.fast_check import is_canonical
+from passloom.runtime.fast_check import canonical_buffers
+from passloom.runtime.scipy_formats import scipy_format
 from passloom.runtime.signature import DataType
 from passloom.runtime.tensors import Tensor
 from passloom_plugin.core.diagnostics import PassloomError
@@ -21,6 +24,13 @@ Binder = Callable[[Any], Bound]
 
 NOT_OWNED = 0xDEADBEEF
 """As a memref's allocated pointer, marks memory that must not be freed. MLIR's globals have it."""
+
+_COMPRESSED_TYPES: dict[str, tuple[type, ...]] = {
+    "csr": (scipy.sparse.csr_array, scipy.sparse.csr_matrix),
+    "csc": (scipy.sparse.csc_array, scipy.sparse.csc_matrix),
+}
+_pack_pointers = struct.Struct("2q").pack
+_pack_vector = struct.Struct("5q").pack
 
 
 def binder(declared: DataType) -> Binder:
@@ -34,6 +44,8 @@ def binder(declared: DataType) -> Binder:
 def _descriptor(array: Array, offset: int = 0) -> bytes:
     """A memref: allocated pointer, aligned pointer, offset, sizes and strides."""
     size = array.itemsize
+    if array.strides == (size,) and not offset:
+        return _pack_vector(NOT_OWNED, address_of(array), 0, len(array), 1)
     strides = [stride // size for stride in array.strides]
     address = address_of(array) - offset * size
     return struct.pack(f"{3 + 2 * array.ndim}q", NOT_OWNED, address, offset, *array.shape, *strides)
@@ -47,26 +59,24 @@ def _bind_scalar(argument: Any, declared: DataType) -> Bound:
 
 
 def _dense_binder(declared: DataType) -> Binder:
-    dtype, rank = declared.dtype, len(declared.shape or ())
-    is_dynamic = all(size is None for size in declared.shape or ())
-    pack, key = struct.Struct(f"{3 + 2 * rank}q").pack, repr(declared)
+    dtype, key = declared.dtype, repr(declared)
 
-    def bind(argument: Any) -> Bound:
-        if type(argument) is np.ndarray and argument.dtype == dtype and argument.flags.carray:
-            array = argument
-        elif isinstance(argument, Tensor):
-            if key not in argument._bound:
-                declared.check_shape(argument.shape)
-                argument._bound[key] = bind(argument._dense())
-            return argument._bound[key]
-        else:
-            array = _dense_array(argument, declared)
+    @functools.lru_cache(maxsize=64)
+    def after_address(shape: tuple[int, ...]) -> bytes:
+        declared.check_shape(shape)
+        strides = [math.prod(shape[at + 1 :]) for at in range(len(shape))]
+        return struct.pack(f"{1 + 2 * len(shape)}q", 0, *shape, *strides)
+
+    def bind(array: Any) -> Bound:
+        if type(array) is not np.ndarray or array.dtype != dtype or not array.flags.carray:
+            if isinstance(array, Tensor):
+                if key not in array._bound:
+                    declared.check_shape(array.shape)
+                    array._bound[key] = bind(array._dense())
+                return array._bound[key]
+            array = _dense_array(array, declared)
         shape = array.shape
-        if len(shape) != rank or not (is_dynamic or shape == declared.shape):
-            declared.check_shape(shape)
-        if rank == 1:
-            return pack(NOT_OWNED, address_of(array), 0, shape[0], 1), shape, (array,)
-        return _descriptor(array), shape, (array,)
+        return _pack_pointers(NOT_OWNED, address_of(array)) + after_address(shape), shape, (array,)
 
     return bind
 
@@ -111,19 +121,28 @@ def _has_strides(array: Array, strides: tuple[int | None, ...] | None) -> bool:
 def _sparse_binder(declared: DataType) -> Binder:
     encoding, key = declared.encoding, repr(declared)
     assert encoding is not None and encoding.axes is not None
-    axes = encoding.axes
+    axes, name = encoding.axes, scipy_format(encoding)
+    direct = _COMPRESSED_TYPES.get(name or "", ())
+
+    def bound(shape: tuple[int, ...], buffers: tuple[Array, ...]) -> Bound:
+        sizes = [axis.size(shape) for axis in axes] + [each.shape[-1] for each in buffers]
+        frame = b"".join([*map(_descriptor, buffers), struct.pack(f"{len(sizes)}q", *sizes)])
+        return frame, shape, buffers
 
     def bind(argument: Any) -> Bound:
-        if isinstance(argument, Tensor) and (bound := argument._bound.get(key)):
-            return bound
+        if type(argument) is Tensor and (known := argument._bound.get(key)):
+            return known
+        if type(argument) in direct and argument.data.dtype == declared.dtype:
+            declared.check_shape(argument.shape)
+            if buffers := canonical_buffers(argument):
+                indptr = convert_indices(buffers[0], encoding.position_width, "positions")
+                indices = convert_indices(buffers[1], encoding.coordinate_width, "coordinates")
+                return bound(argument.shape, (indptr, indices, buffers[2]))
         if isinstance(argument, list | tuple):
             argument = _dense_array(argument, declared)
-        given = as_tensor(argument, is_canonical)
+        given = as_tensor(argument)
         declared.check_shape(given.shape)
-        buffers = stored_as(given, encoding, declared.dtype)._buffers
-        sizes = [axis.size(given.shape) for axis in axes] + [each.shape[-1] for each in buffers]
-        frame = b"".join([*map(_descriptor, buffers), struct.pack(f"{len(sizes)}q", *sizes)])
-        given._bound[key] = frame, given.shape, buffers
+        given._bound[key] = bound(given.shape, stored_as(given, encoding, declared.dtype)._buffers)
         return given._bound[key]
 
     return bind

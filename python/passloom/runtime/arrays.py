@@ -10,11 +10,13 @@ from passloom_plugin.core.diagnostics import PassloomError
 Array = np.ndarray[Any, np.dtype[Any]]
 DType = np.dtype[Any]
 
+_first_byte = ctypes.c_char.from_buffer
+
 
 def address_of(array: Any) -> int:
     try:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # Far quicker than .ctypes.
-    except (TypeError, ValueError):
+        return ctypes.addressof(_first_byte(array))  # Far quicker than .ctypes.
+    except (TypeError, ValueError):  # It is read-only, empty or strided.
         return int(array.ctypes.data)
 
 

@@ -10,17 +10,16 @@ from passloom.runtime.arrays import Array, DType, convert, convert_indices, nume
 from passloom.runtime.packing import pack
 from passloom.runtime.scipy_formats import block_shape, from_scipy, scipy_format, to_scipy
 from passloom.runtime.tensors import Tensor, dense_encoding
-from passloom.runtime.validation import QuickCheck
 from passloom_plugin.sparse.encoding import Encoding
 from passloom_plugin.sparse.layout import layout_of
 
 
-def as_tensor(data: Any, quick: QuickCheck | None = None) -> Tensor:
+def as_tensor(data: Any) -> Tensor:
     """A validated tensor, which may share memory with `data`."""
     if isinstance(data, Tensor):
         return data
     if scipy.sparse.issparse(data):
-        return from_scipy(data, quick)
+        return from_scipy(data)
     array = numeric_array(data)
     return Tensor(array.shape, dense_encoding(array.ndim), [array.reshape(-1)])
 

@@ -4,6 +4,7 @@ import ctypes
 import functools
 from collections.abc import Callable
 from importlib.resources import files
+from typing import Any
 
 import numpy as np
 
@@ -13,14 +14,27 @@ from passloom.runtime.support import load_for_good
 _LIMITS = {np.dtype(np.int32): 2**31, np.dtype(np.int64): 2**63}
 
 
-def is_canonical(indptr: Array, indices: Array, bound: int) -> bool:
-    """A `QuickCheck`. False also means that it cannot tell."""
-    if indptr.dtype != indices.dtype or bound > _LIMITS.get(indices.dtype, -1):
-        return False
-    if not (indptr.flags.c_contiguous and indices.flags.c_contiguous):
-        return False
+def canonical_buffers(array: Any) -> tuple[Array, Array, Array] | None:
+    """The `indptr`, `indices` and `data` of a SciPy CSR or CSC matrix, if they are fit for use.
+
+    None says only that the thorough check must decide, and find the words for any fault.
+    """
+    indptr, indices, data = array.indptr, array.indices, array.data
+    rows, bound = array.shape if array.format == "csr" else array.shape[::-1]
+    if not (
+        indptr.shape == (rows + 1,)
+        and indices.shape == data.shape == (indptr[-1],)
+        and indptr[0] == 0
+        and indptr.dtype == indices.dtype
+        and bound <= _LIMITS.get(indices.dtype, -1)
+        and indptr.flags.c_contiguous
+        and indices.flags.c_contiguous
+        and data.flags.carray
+    ):
+        return None
     check = _native_check(8 * indices.itemsize)
-    return bool(check(address_of(indptr), address_of(indices), len(indptr) - 1, bound))
+    is_canonical = check(address_of(indptr), address_of(indices), rows, bound)
+    return (indptr, indices, data) if is_canonical else None
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """A compiled function, callable with NumPy and SciPy data."""
 
 import ctypes
+import operator
 import struct
 import sys
 from collections.abc import Sequence
@@ -12,9 +13,13 @@ from passloom.runtime.arguments import Bound, binder
 from passloom.runtime.jit import LIBC, Library
 from passloom.runtime.results import ResultReader
 from passloom.runtime.signature import Signature, Size
+from passloom.runtime.snapshot import tensor
 from passloom.runtime.support import CALL, OUT_OF_MEMORY, support_addresses
+from passloom.runtime.tensors import Tensor
 from passloom.runtime.wrapper import PACKED
 from passloom_plugin.core.diagnostics import PassloomError
+
+_frame_part = operator.itemgetter(0)
 
 
 class Kernel:
@@ -36,12 +41,13 @@ class Kernel:
         return f"<passloom.Kernel {self._signature}>"
 
     def __call__(self, *arguments: object) -> Any:
+        # This runs in a few microseconds, so it avoids comprehensions and needless calls.
         if len(arguments) != len(self._binders):
             self._signature.check_count(len(arguments))
         bound: list[Bound] = []
         try:
-            for bind, argument in zip(self._binders, arguments):  # noqa: B905 (checked above)
-                bound.append(bind(argument))
+            for bind in self._binders:
+                bound.append(bind(arguments[len(bound)]))
         except PassloomError as error:
             raise PassloomError(f"{self._signature.parameters[len(bound)]}: {error}") from None
         for size, other in self._signature.equal_sizes:
@@ -51,7 +57,7 @@ class Kernel:
         if self._buffers:
             self._separate_from_buffers(bound, arguments)
 
-        frame, results = b"".join([each[0] for each in bound]), self._reader.new_struct()
+        frame, results = b"".join(map(_frame_part, bound)), self._reader.new_struct()
         if self._library.prints:
             sys.stdout.flush()
         failure = self._call(self._entry, frame, results)
@@ -59,17 +65,16 @@ class Kernel:
             LIBC.fflush(None)
         if failure:
             self._raise(failure, *struct.unpack_from("2q", results))
-        return self._reader.read(results)
+        return self._reader.read(results, set())
 
     def _separate_from_buffers(self, bound: list[Bound], arguments: Sequence[Any]) -> None:
         """A tensor is a value: writing a memref that shares its memory must not change it."""
         for number, (_, _, arrays) in enumerate(bound):
-            if number not in self._buffers:
+            if number not in self._buffers and type(arguments[number]) is not Tensor:
                 for buffer in self._buffers:
                     for array in arrays:
                         if np.may_share_memory(array, arguments[buffer]):
-                            copy = getattr(arguments[number], "copy", array.copy)()
-                            bound[number] = self._binders[number](copy)
+                            bound[number] = self._binders[number](tensor(arguments[number]))
 
     def _reject_sizes(
         self, bound: list[Bound], size: Size, other: Size | int, expected: int

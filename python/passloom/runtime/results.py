@@ -1,9 +1,9 @@
 """Turns what a compiled function returns into NumPy and SciPy objects that own their memory."""
 
 import ctypes
-import itertools
+import math
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,97 +16,101 @@ from passloom.runtime.tensors import Tensor
 from passloom_plugin.core.diagnostics import PassloomError
 from passloom_plugin.sparse.layout import layout_of
 
-_Fields = Iterator[Any]
-_Read = Callable[[_Fields, set[int]], Any]
-"""Takes a result's fields; the set holds the allocations that earlier results took over."""
+_Read = Callable[[Any, set[int]], Any]
+"""Reads one result from the struct. The set holds the allocations that earlier results own."""
 
 
-class _Allocation:
-    """Memory from the kernel's `malloc`. NumPy keeps it as the array's base."""
+class _Allocation(ctypes.Array[ctypes.c_uint8]):
+    """Memory from the kernel's `malloc`, which is freed when the last array on it goes.
 
-    __slots__ = ("__array_interface__", "allocated")
+    One length serves all, as a ctypes type for each length would cost more than a small call.
+    """
+
+    _type_, _length_ = ctypes.c_uint8, 2**62
     _free = ctypes.PyDLL(None).free
-    _free.argtypes, _free.restype = [ctypes.c_void_p], None
-
-    def __init__(self, allocated: int | None, interface: dict[str, Any]) -> None:
-        self.allocated = allocated
-        self.__array_interface__ = interface
 
     def __del__(self) -> None:
-        self._free(self.allocated)
+        self._free(self)
+
+
+_Borrowed = ctypes.c_uint8 * 2**62
 
 
 class ResultReader:
+    """Follows the C layout of the struct of results, field by field."""
+
     def __init__(self, results: Sequence[DataType]) -> None:
-        readers = [_reader(declared) for declared in results]
-        self._readers = [read for _, read in readers]
-        self._struct = struct.Struct("".join(layout for layout, _ in readers))
+        self._layout = ""
+        readers = [self._reader(declared) for declared in results]
         # A failure reports two numbers in the same place.
-        self.new_struct = ctypes.c_int64 * (2 + self._struct.size // 8)
+        self.new_struct = ctypes.c_int64 * (2 + struct.calcsize(self._layout) // 8)
+        self.read: _Read = (
+            readers[0]
+            if len(readers) == 1
+            else lambda results, owned: tuple(read(results, owned) for read in readers) or None
+        )
 
-    def read(self, results: Any) -> Any:
-        fields = iter(self._struct.unpack_from(results))
-        if len(self._readers) == 1:
-            return self._readers[0](fields, set())
-        taken: set[int] = set()
-        return tuple(read(fields, taken) for read in self._readers) or None
+    def _next(self, fields: str) -> Callable[[Any], tuple[Any, ...]]:
+        """What unpacks the next `fields`, given as a `struct` format."""
+        self._layout += fields
+        offset = struct.calcsize(self._layout) - struct.calcsize(fields)
+        return struct.Struct(f"{offset}x{fields}").unpack_from
 
+    def _reader(self, declared: DataType) -> _Read:
+        dtype = declared.dtype
+        if declared.shape is None and dtype.kind == "c":
+            parts = self._next(2 * dtype.char.lower())
+            return lambda results, _: dtype.type(complex(*parts(results)))
+        if declared.shape is None:
+            number = self._next(dtype.char)
+            return lambda results, _: dtype.type(*number(results))
+        if declared.encoding is None:
+            return self._memref_reader(dtype, len(declared.shape), declared.strides is not None)
+        return self._sparse_reader(declared)
 
-def _reader(declared: DataType) -> tuple[str, _Read]:
-    """The result's layout, as a `struct` format, and the function that reads it."""
-    dtype = declared.dtype
-    if declared.shape is None:
-        if dtype.kind == "c":
-            return 2 * dtype.char.lower(), lambda f, _: dtype.type(complex(next(f), next(f)))
-        return dtype.char, lambda fields, _: dtype.type(next(fields))
-    if declared.encoding is None:
-        return _memref_reader(dtype, len(declared.shape), declared.strides is not None)
-    return _sparse_reader(declared)
+    def _memref_reader(self, dtype: DType, rank: int, is_strided: bool = False) -> _Read:
+        unpack, size, end = self._next(f"{3 + 2 * rank}q"), dtype.itemsize, 3 + rank
 
+        def read(results: Any, owned: set[int]) -> Array:
+            memref = unpack(results)
+            allocated, first, shape = memref[0], memref[1] + memref[2] * size, memref[3:end]
+            strides = [stride * size for stride in memref[end:]] if is_strided else None
+            try:
+                if allocated != NOT_OWNED and allocated not in owned:
+                    owned.add(allocated)
+                    memory = _Allocation.from_address(allocated)
+                    return np.ndarray(shape, dtype, memory, first - allocated, strides)
+                return np.ndarray(
+                    shape, dtype, _Borrowed.from_address(1), first - 1, strides
+                ).copy()
+            except ValueError:
+                raise PassloomError(f"the function returned an array of shape {shape}") from None
 
-def _memref_reader(dtype: DType, rank: int, is_strided: bool = False) -> tuple[str, _Read]:
-    count, size, spelling = 3 + 2 * rank, dtype.itemsize, dtype.str
+        return read
 
-    def read(fields: _Fields, taken: set[int]) -> Array:
-        memref = tuple(itertools.islice(fields, count))
-        allocated, shape = memref[0], memref[3 : 3 + rank]
-        is_ours = allocated != NOT_OWNED and allocated not in taken
-        taken.add(allocated)
-        interface = {
-            "data": (memref[1] + memref[2] * size, False),
-            "shape": shape,
-            "typestr": spelling,
-            "version": 3,
-        }
-        if is_strided:
-            interface["strides"] = tuple(stride * size for stride in memref[3 + rank :])
-        try:
-            array = np.asarray(_Allocation(allocated if is_ours else None, interface))
-        except ValueError:
-            raise PassloomError(f"the function returned an array of shape {shape}") from None
-        return array if is_ours else array.copy()
+    def _sparse_reader(self, declared: DataType) -> _Read:
+        encoding = declared.encoding
+        assert encoding is not None and encoding.axes is not None
+        axes, layout = encoding.axes, layout_of(encoding)
+        dtypes = [
+            declared.dtype if field.width is None else np.dtype(f"u{(field.width or 64) // 8}")
+            for field in layout.fields
+        ]
+        readers = [self._memref_reader(dtype, layout.batch_rank + 1) for dtype in dtypes]
+        level_sizes, buffer_sizes = (self._next(f"{n}q") for n in layout.specifier_arrays)
 
-    return f"{count}q", read
+        def read(results: Any, owned: set[int]) -> Any:
+            buffers = [
+                read_buffer(results, owned)[..., :size]
+                for read_buffer, size in zip(readers, buffer_sizes(results), strict=True)
+            ]
+            sizes = list(zip(axes, level_sizes(results), strict=True))
+            shape = tuple(
+                math.prod(size for axis, size in sizes if axis.dimension == dimension)
+                for dimension in range(len(declared.shape or ()))
+            )
+            result = Tensor(shape, encoding, buffers)
+            array = to_scipy(result)
+            return result._freeze() if array is None else array
 
-
-def _sparse_reader(declared: DataType) -> tuple[str, _Read]:
-    encoding = declared.encoding
-    assert encoding is not None and encoding.axes is not None
-    axes, layout = encoding.axes, layout_of(encoding)
-    dtypes = [
-        declared.dtype if field.width is None else np.dtype(f"u{(field.width or 64) // 8}")
-        for field in layout.fields
-    ]
-    readers = [_memref_reader(dtype, layout.batch_rank + 1) for dtype in dtypes]
-
-    def read(fields: _Fields, taken: set[int]) -> Any:
-        buffers = [read_buffer(fields, taken) for _, read_buffer in readers]
-        shape = [1] * len(declared.shape or ())
-        for axis in axes:
-            shape[axis.dimension] *= next(fields)
-        used = [buffer[..., : next(fields)] for buffer in buffers]
-        result = Tensor(tuple(shape), encoding, used)
-        array = to_scipy(result)
-        return result._freeze() if array is None else array
-
-    return "".join(each for each, _ in readers) + f"{sum(layout.specifier_arrays)}q", read
+        return read

@@ -10,7 +10,7 @@ import scipy.sparse
 from passloom.runtime.arrays import Array, numeric_array
 from passloom.runtime.packing import pack
 from passloom.runtime.tensors import Tensor
-from passloom.runtime.validation import QuickCheck, check_compressed, check_coordinates
+from passloom.runtime.validation import check_compressed, check_coordinates
 from passloom_plugin.core.diagnostics import PassloomError
 from passloom_plugin.sparse.encoding import Axis, Encoding, Format, Level
 
@@ -18,7 +18,7 @@ _CSR = (Level(Format.DENSE, Axis(0)), Level(Format.COMPRESSED, Axis(1)))
 _CSC = (Level(Format.DENSE, Axis(1)), Level(Format.COMPRESSED, Axis(0)))
 
 
-def from_scipy(array: Any, quick: QuickCheck | None = None) -> Tensor:
+def from_scipy(array: Any) -> Tensor:
     """Validates `array`. Its own arrays are used if they are sorted and free of repeats."""
     if array.format not in ("csr", "csc", "bsr", "coo") or (array.format, array.ndim) == ("csr", 1):
         array = array.tocoo()
@@ -38,7 +38,7 @@ def from_scipy(array: Any, quick: QuickCheck | None = None) -> Tensor:
     encoding.check_blocks(shape)
     rows, columns = (level.axis.size(shape) for level in levels[:2] if level.axis)
     indptr, indices = array.indptr, array.indices
-    if not check_compressed(indptr, indices, len(values), (rows, columns), quick):
+    if not check_compressed(indptr, indices, len(values), (rows, columns)):
         # A new object, because the caller's remembers whether it was sorted once.
         copy = type(array)((values, indices, indptr), shape=shape, copy=True)
         copy.sum_duplicates()

@@ -28,7 +28,14 @@ _KEEP_SHAPE = (
     "tensor.cast",
 )
 _COPIES = ("bufferization.materialize_in_destination", "memref.copy")
-_ALLOCATIONS = ("bufferization.alloc_tensor", "memref.alloc", "memref.alloca", "tensor.empty")
+_SIZED_BY_OPERANDS = (
+    "bufferization.alloc_tensor",
+    "memref.alloc",
+    "memref.alloca",
+    "tensor.empty",
+    "tensor.generate",
+    "tensor.splat",
+)
 
 
 def require_equal_sizes(
@@ -136,8 +143,8 @@ class _Tracer:
             return self._initial(value, at)
         if op.name in _KEEP_SHAPE:
             return op.operands[0], at
-        if op.name in _ALLOCATIONS:
-            number = sum(map(shaped.is_dynamic_dim, range(at)))
+        if op.name in _SIZED_BY_OPERANDS:
+            number = sum(map(shaped.is_dynamic_dim, range(at))) + (op.name == "tensor.splat")
             is_copy = len(op.operands) > 0 and op.operands[0].type == value.type
             return (op.operands[0], at) if is_copy else self._index(op.operands[number])
         if indexing_maps(op) is not None or (self._guess and op.name == "scf.for"):

@@ -28,6 +28,8 @@ class DataType:
 
     def check_shape(self, shape: tuple[int, ...]) -> None:
         declared = self.shape or ()
+        if len(shape) == len(declared) == declared.count(None):
+            return
         if len(shape) != len(declared) or any(
             size not in (None, given) for size, given in zip(declared, shape, strict=True)
         ):

@@ -1,19 +1,14 @@
 """Checks the index arrays of SciPy's formats, which SciPy lets anyone edit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from passloom.runtime.arrays import Array
 from passloom_plugin.core.diagnostics import PassloomError
 
-QuickCheck = Callable[[Array, Array, int], bool]
-"""Given `indptr`, `indices` and their bound, True only if they are valid, sorted and unique."""
 
-
-def check_compressed(
-    indptr: Array, indices: Array, stored: int, shape: tuple[int, int], quick: QuickCheck | None
-) -> bool:
+def check_compressed(indptr: Array, indices: Array, stored: int, shape: tuple[int, int]) -> bool:
     """Raises unless the indices are valid; returns whether each row is sorted and unique."""
     _check_integers(indptr, "indptr")
     _check_integers(indices, "indices")
@@ -26,8 +21,6 @@ def check_compressed(
         raise PassloomError(
             f"indptr ends at {count}, but there are {len(indices)} indices and {stored} values"
         )
-    if quick is not None and quick(indptr, indices, shape[1]):
-        return True
     if np.any(falls := indptr[1:] < indptr[:-1]):
         at = int(np.argmax(falls)) + 1
         raise PassloomError(

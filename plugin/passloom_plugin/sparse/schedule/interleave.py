@@ -21,7 +21,7 @@ class Interleave(Pass, name="loom-interleave"):
     """
 
     accumulators: int = option(4, "Partial results kept at once", minimum=1)
-    shortest: int = option(8, "The fewest entries for which the loop is unrolled", minimum=1)
+    shortest: int = option(4, "The fewest entries for which the loop is unrolled", minimum=1)
 
     def run(self, root: ir.Operation) -> None:
         apply_once(root, [interleave_loop.given(self)])

@@ -1,67 +1,141 @@
-"""Prefetches what a loop over stored entries will read a little later."""
+"""Prefetches what a loop over stored entries will read a little later.
+
+A prefetch of what is in the cache already costs up to a quarter of the loop's time. So the loop is
+kept in two versions, and a test at run time picks one.
+"""
+
+import functools
+from collections.abc import Callable
 
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value, Values, create, integer_attr
+from passloom_plugin.core.building import Value, Values, create, emit, integer_attr
+from passloom_plugin.core.control import branch
+from passloom_plugin.core.indices import Index
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
-from passloom_plugin.core.patterns import MODIFIED, Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import is_defined_in, ops_of
+from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
+from passloom_plugin.core.traversal import clone, is_defined_in, ops_of
 from passloom_plugin.sparse.facts import CONSECUTIVE
-from passloom_plugin.sparse.schedule.loops import For, load_clamped, recipe, replay
+from passloom_plugin.sparse.schedule.loops import LOADS, For, load_clamped, recipe, replay
 
-_LINE_BITS = 512
+_LINE_BYTES = 64
 
 
 class Prefetch(Pass, name="loom-prefetch"):
-    """Prefetch ahead of loops over stored entries.
+    """Prefetch ahead of loops over stored entries, where their data is too large for the cache.
 
     Unrolled loops prefetch their values and coordinates. Loops that load a vector at each
-    coordinate prefetch the vector of a later entry.
+    coordinate prefetch the vector of a later entry, if the coordinates lie far apart.
     """
 
-    entries: int = option(160, "How far ahead to fetch values and coordinates", minimum=0)
-    rows: int = option(8, "How many entries ahead to fetch dense rows", minimum=0)
+    entries: int = option(160, "How far ahead to fetch values and coordinates", minimum=1)
+    rows: int = option(8, "How many entries ahead to fetch dense rows", minimum=1)
+    cached_bytes: int = option(4 << 20, "Data that spans no more is not prefetched", minimum=0)
 
     def run(self, root: ir.Operation) -> None:
-        apply_once(root, [prefetch_in_loop.given(self)])
+        apply_once(root, [prefetch_rows.given(self), prefetch_streams.given(self)])
 
 
 @pattern("scf.for")
-def prefetch_in_loop(op: ir.OpView, options: Prefetch) -> Rewrite:
-    if CONSECUTIVE not in op.attributes:
-        return None
+def prefetch_streams(op: ir.OpView, options: Prefetch) -> Rewrite:
     loop = For(op)
-    for load in ops_of(loop.body):
-        with ir.InsertionPoint(load):
-            if load.name == "memref.load" and options.entries and (loop.step or 1) > 1:
-                _prefetch_stream(loop, load, options.entries)
-            elif load.name == "vector.load" and options.rows:
-                _prefetch_row(loop, load, options.rows)
-    return MODIFIED
+    if CONSECUTIVE not in op.attributes or (loop.step or 1) == 1 or not _streams(loop):
+        return None
+
+    def add_prefetches(loop: For) -> None:
+        for load in _streams(loop):
+            buffer, *indices = load.operands
+            with ir.InsertionPoint(load):
+                _prefetch(buffer, list(indices), options.entries)
+
+    sizes = (_bytes_of(load.operands[0]) for load in _streams(loop))
+    is_large = ix.less(options.cached_bytes, functools.reduce(ix.add, sizes))
+    return _in_two_versions(loop, is_large, add_prefetches)
 
 
-def _prefetch_stream(loop: For, load: ir.Operation, distance: int) -> None:
-    buffer, *indices = load.operands
-    if indices[-1:] == [loop.counter]:
-        _prefetch(buffer, list(indices), distance)
+@pattern("scf.for")
+def prefetch_rows(op: ir.OpView, options: Prefetch) -> Rewrite:
+    loop = For(op)
+    if CONSECUTIVE not in op.attributes or not _indirect_vectors(loop):
+        return None
+
+    def add_prefetches(loop: For) -> None:
+        for load in _indirect_vectors(loop):
+            buffer = load.operands[0]
+            with ir.InsertionPoint(load):
+                indices = _indices_at(load, loop, ix.add(loop.counter, options.rows))
+                step = _LINE_BYTES // _element_bytes(buffer)
+                for offset in range(0, ir.VectorType(load.result.type).shape[0], step):
+                    _prefetch(buffer, indices, offset)
+
+    def is_scattered() -> Values:
+        load = _indirect_vectors(loop)[0]
+        # The entry after the loop's last shows the scatter when the loop has only one.
+        probes = (loop.start, ix.sub(loop.stop, 1), loop.stop)
+        offsets = [_byte_offset(load.operands[0], _indices_at(load, loop, at)) for at in probes]
+        span = ix.sub(functools.reduce(ix.maximum, offsets), functools.reduce(ix.minimum, offsets))
+        return [ix.less(options.cached_bytes, span)]
+
+    runs = ix.less(loop.start, loop.stop)
+    (is_worthwhile,) = branch(runs, [runs.type], is_scattered, lambda: [runs])
+    return _in_two_versions(loop, is_worthwhile, add_prefetches)
 
 
-def _prefetch_row(loop: For, load: ir.Operation, distance: int) -> None:
-    buffer, *indices = load.operands
-    recipes = [recipe(index, loop.op, [loop.counter]) for index in indices]
-    ops = [op for each in recipes for op in each or ()]
-    is_indirect = any(op.name == "memref.load" for op in ops)
-    if None in recipes or not is_indirect or is_defined_in(buffer, loop.op):
-        return
-    mapping = {loop.counter: ix.value(ix.add(loop.counter, distance))}
-    replay(ops, mapping, load_clamped)
-    vector = ir.VectorType(load.result.type)
-    element = vector.element_type
-    bits = element.width if isinstance(element, ir.IntegerType | ir.FloatType) else 64
-    for offset in range(0, vector.shape[0], _LINE_BITS // bits):
-        _prefetch(buffer, [mapping.get(index, index) for index in indices], offset)
+def _in_two_versions(loop: For, condition: Value, add_prefetches: Callable[[For], None]) -> Values:
+    def prefetching() -> Values:
+        copy = clone(loop.op, {})
+        add_prefetches(For(copy))
+        return list(copy.results)
+
+    types = [result.type for result in loop.op.results]
+    return branch(condition, types, prefetching, lambda: list(clone(loop.op, {}).results))
+
+
+def _loads(loop: For) -> list[ir.Operation]:
+    loads = (op for op in ops_of(loop.body) if op.name in LOADS)
+    return [load for load in loads if not is_defined_in(load.operands[0], loop.op)]
+
+
+def _streams(loop: For) -> list[ir.Operation]:
+    return [load for load in _loads(loop) if list(load.operands)[-1] == loop.counter]
+
+
+def _indirect_vectors(loop: For) -> list[ir.Operation]:
+    """The vector loads whose address comes from a stored coordinate."""
+
+    def is_indirect(load: ir.Operation) -> bool:
+        recipes = [recipe(index, loop.op, [loop.counter]) for index in list(load.operands)[1:]]
+        reads = any(op.name == "memref.load" for each in recipes for op in each or ())
+        return reads and None not in recipes
+
+    return [load for load in _loads(loop) if load.name == "vector.load" and is_indirect(load)]
+
+
+def _indices_at(load: ir.Operation, loop: For, iteration: Index) -> Values:
+    """The indices that `load` has in another iteration, which may be past the end."""
+    indices, mapping = list(load.operands)[1:], {loop.counter: ix.value(iteration)}
+    for index in indices:
+        replay(recipe(index, loop.op, [loop.counter]) or [], mapping, load_clamped)
+    return [mapping.get(index, index) for index in indices]
+
+
+def _byte_offset(buffer: Value, indices: Values) -> Index:
+    offset: Index = 0
+    for dimension, index in enumerate(indices):
+        offset = ix.add(ix.mul(offset, emit("memref.dim", buffer, ix.value(dimension))), index)
+    return ix.mul(offset, _element_bytes(buffer))
+
+
+def _bytes_of(buffer: Value) -> Index:
+    last = ix.value(ir.ShapedType(buffer.type).rank - 1)
+    return ix.mul(emit("memref.dim", buffer, last), _element_bytes(buffer))
+
+
+def _element_bytes(buffer: Value) -> int:
+    element = ir.ShapedType(buffer.type).element_type
+    return max(element.width // 8, 1) if isinstance(element, ir.IntegerType | ir.FloatType) else 8
 
 
 def _prefetch(buffer: Value, indices: Values, offset: int) -> None:

@@ -1,0 +1,1 @@
+"""Speed and memory, as ratios to peers in one process. Run `scripts/bench`."""
