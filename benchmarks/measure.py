@@ -34,6 +34,7 @@ def race(
     for _ in range(rounds):
         for name, run in contenders.items():
             time.sleep(_REST_SECONDS)
+            run()  # Each contender is timed with its threads awake and its data where it left it.
             best[name] = min(best[name], _seconds(run, calls[name]))
     return best
 

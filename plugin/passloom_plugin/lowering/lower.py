@@ -79,6 +79,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
             FreeBuffers(),
             "convert-bufferization-to-memref",
             "cse",
+            "convert-complex-to-standard",
             Parallelize(threads=self.threads),
             WidenBools(),
             Vectorize(),

@@ -115,7 +115,7 @@ llvm.func internal @loom_pool_run_chunks() {
 llvm.func internal @loom_pool_await_change(%address: !llvm.ptr, %old: i64) {
   %zero = llvm.mlir.constant(0 : i64) : i64
   %one = llvm.mlir.constant(1 : i64) : i64
-  %spins = llvm.mlir.constant(10000 : i64) : i64
+  %spins = llvm.mlir.constant(20000 : i64) : i64
   llvm.br ^look(%spins : i64)
 ^look(%left: i64):
   %now = llvm.load %address atomic monotonic {alignment = 8} : !llvm.ptr -> i64
@@ -132,11 +132,11 @@ llvm.func internal @loom_pool_await_change(%address: !llvm.ptr, %old: i64) {
   llvm.return
 }
 
-// After a job a worker polls for about a tenth of a millisecond, then sleeps.
+// After a job a worker polls for about a fifth of a millisecond, then sleeps.
 llvm.func internal @loom_pool_worker(%unused: !llvm.ptr) -> !llvm.ptr {
   %zero = llvm.mlir.constant(0 : i64) : i64
   %one = llvm.mlir.constant(1 : i64) : i64
-  %polls = llvm.mlir.constant(16 : i64) : i64
+  %polls = llvm.mlir.constant(20 : i64) : i64
   %seats = llvm.mlir.addressof @loom_pool_seats : !llvm.ptr
   %seats_returned = llvm.mlir.addressof @loom_pool_seats_returned : !llvm.ptr
   %sleepers = llvm.mlir.addressof @loom_pool_sleepers : !llvm.ptr

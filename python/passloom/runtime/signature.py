@@ -80,6 +80,32 @@ class Signature:
         if count != len(self.parameters):
             raise PassloomError(f"{self} takes {len(self.parameters)} argument(s), got {count}")
 
+    @property
+    def required_sizes(self) -> tuple[int, ...]:
+        return tuple(other for _, other in self.equal_sizes if isinstance(other, int))
+
+    def flat_index(self, size: Size | int) -> int:
+        """Its place among a call's sizes: `required_sizes`, then each shape or scalar in turn."""
+        if isinstance(size, int):
+            return self.required_sizes.index(size)
+        shapes = (each.type.shape for each in self.parameters[: size.parameter])
+        before = sum(1 if shape is None else len(shape) for shape in shapes)
+        return len(self.required_sizes) + before + (size.dimension or 0)
+
+    def reject_sizes(self, sizes: tuple[int, ...]) -> None:
+        """Raises for the first equality that a call's sizes break."""
+        for size, other in self.equal_sizes:
+            actual, expected = sizes[self.flat_index(size)], sizes[self.flat_index(other)]
+            name = size.describe(self.parameters)
+            if actual == expected:
+                continue
+            if isinstance(other, int):
+                raise PassloomError(f"{name} is {actual}, but must be {expected}")
+            raise PassloomError(
+                f"{other.describe(self.parameters)} is {expected}, "
+                f"but must equal {name}, which is {actual}"
+            )
+
 
 DTYPES: dict[str, DType] = {
     "i1": np.dtype(np.bool_),

@@ -10,9 +10,11 @@ from passloom_plugin.sparse import facts
 from passloom_plugin.sparse.schedule.loops import For
 
 # 32 doubles fill eight of the sixteen AVX2 registers, which hides the latency of a fused
-# multiply-add. Values that have no vector form take a register, or two, for each lane.
+# multiply-add. Without vectors, each lane takes a register of its own.
 _VECTOR_LANES = 32
 _SCALAR_LANES = 4
+
+COMPLEX_PARTS = ("complex.re", "complex.im")
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,9 @@ class Lanes:
 
     @property
     def width(self) -> int:
-        return _VECTOR_LANES if self.as_vectors else _SCALAR_LANES
+        if not self.as_vectors:
+            return _SCALAR_LANES
+        return _VECTOR_LANES // (2 if any(map(is_complex, self.varying)) else 1)
 
     @staticmethod
     def of(loop: For) -> "Lanes | None":
@@ -69,6 +73,10 @@ def receivers(op: ir.Operation, number: int) -> Values | None:
     return None
 
 
+def is_complex(value: Value) -> bool:
+    return isinstance(value.type, ir.ComplexType)
+
+
 def is_control(op: ir.Operation) -> bool:
     return op.name.startswith("scf.")
 
@@ -103,12 +111,17 @@ def _has_vector_form(op: ir.Operation, varying: set[Value], counting: set[Value]
             and _packs_like_an_array(memory.element_type)
         )
     values = [value for value in (*op.operands, *op.results) if value in varying]
-    is_real = all(isinstance(v.type, ir.IntegerType | ir.IndexType | ir.FloatType) for v in values)
-    return is_real and op.name.startswith(("arith.", "math.", "scf."))
+    if op.name in COMPLEX_PARTS or op.name == "complex.create":
+        return True
+    kinds = ir.IntegerType | ir.IndexType | ir.FloatType
+    is_scalar = all(isinstance(v.type, kinds) or (is_control(op) and is_complex(v)) for v in values)
+    return is_scalar and op.name.startswith(("arith.", "math.", "scf."))
 
 
 def _packs_like_an_array(element: ir.Type) -> bool:
     """A vector of `i1` or `i24` is denser in memory than a buffer of them."""
+    if isinstance(element, ir.ComplexType):
+        return _packs_like_an_array(element.element_type)
     if isinstance(element, ir.IntegerType | ir.FloatType):
         return element.width in (8, 16, 32, 64)
     return isinstance(element, ir.IndexType)

@@ -87,7 +87,7 @@ def share_loop(op: ir.OpView, options: Parallelize, names: Iterator[str]) -> Rew
 def _chunk_count(loop: For, options: Parallelize) -> Value:
     _, work = _work(loop)
     worthwhile = ix.maximum(ix.div(work, options.grain), 1)
-    rounds = ix.minimum(ix.div(worthwhile, 16 * options.threads), _MOST_CHUNKS_PER_THREAD)
+    rounds = ix.minimum(ix.div(worthwhile, 4 * options.threads), _MOST_CHUNKS_PER_THREAD)
     return ix.value(ix.minimum(worthwhile, ix.mul(ix.maximum(rounds, 1), options.threads)))
 
 

@@ -5,11 +5,18 @@ from mlir import ir
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, create, emit
 from passloom_plugin.core.control import branch, for_loop
+from passloom_plugin.core.conversion import cast
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import attributes_of, clone, ops_of
-from passloom_plugin.sparse.schedule.lanes import Lanes, is_control, receivers
+from passloom_plugin.core.traversal import after_definition, attributes_of, clone, ops_of
+from passloom_plugin.sparse.schedule.lanes import (
+    COMPLEX_PARTS,
+    Lanes,
+    is_complex,
+    is_control,
+    receivers,
+)
 from passloom_plugin.sparse.schedule.loops import For, keep_as_scheduled
 
 
@@ -18,6 +25,7 @@ class Vectorize(Pass, name="loom-vectorize"):
 
     A sparse loop inside such a loop then runs once for a whole tile and carries the tile in
     registers. What is left over takes tiles of half the width, and of half that, down to one.
+    Complex arithmetic becomes vectors if `convert-complex-to-standard` has run before.
     """
 
     def run(self, root: ir.Operation) -> None:
@@ -54,15 +62,15 @@ def tile_loop(op: ir.OpView) -> Rewrite:
 class _Tile:
     """One copy of a loop's body that does the work of `width` iterations.
 
-    A varying value becomes one vector, or else a list with a value for each lane. In vector form a
-    counting value stays a scalar, its first lane, until something other than an address needs it.
+    A varying value becomes one vector (two, for the parts of a complex value), or else one scalar
+    for each lane. In vector form a counting value stays a scalar, its first lane, until something
+    other than an address needs it.
     """
 
     def __init__(self, lanes: Lanes, width: int) -> None:
         self._lanes = lanes
         self._width = width
         self._as_vectors = lanes.as_vectors and width > 1
-        self._copies = 1 if self._as_vectors else width
         self._shared: dict[Value, Value] = {}
         self._per_lane: dict[Value, Values] = {}
 
@@ -84,6 +92,11 @@ class _Tile:
             self._copy_access(op)
         elif self._as_vectors and op.results[0] in self._lanes.counting:
             clone(op, self._shared)
+        elif self._as_vectors and op.name in COMPLEX_PARTS:
+            part = COMPLEX_PARTS.index(op.name)
+            self._per_lane[op.result] = [self._spread(op.operands[0])[part]]
+        elif self._as_vectors and op.name == "complex.create":
+            self._per_lane[op.result] = [self._spread(part)[0] for part in op.operands]
         else:
             types = [self._types(result)[0] for result in op.results]
             copies = [
@@ -94,12 +107,24 @@ class _Tile:
                 self._per_lane[result] = [copy.results[number] for copy in copies]
 
     def _copy_access(self, op: ir.Operation) -> None:
-        operands = [self._shared.get(operand, operand) for operand in op.operands]
-        if op.name == "memref.load":
-            (vector,) = self._types(op.result)
-            self._per_lane[op.result] = [emit("vector.load", *operands, to=vector)]
-        else:
-            create("vector.store", [*self._spread(op.operands[0]), *operands[1:]])
+        is_load = op.name == "memref.load"
+        element, *address = [op.result, *op.operands] if is_load else op.operands
+        buffer, *indices = (self._shared.get(operand, operand) for operand in address)
+        vector, *imaginary = self._types(element)
+        if imaginary:
+            buffer, indices = _as_real_parts(buffer, indices)
+            vector = ir.VectorType.get([2 * self._width], ir.VectorType(vector).element_type)
+        if not is_load:
+            parts = self._spread(element)
+            stored = emit("vector.interleave", *parts, to=vector) if imaginary else parts[0]
+            create("vector.store", [stored, buffer, *indices])
+            return
+        loaded = emit("vector.load", buffer, *indices, to=vector)
+        self._per_lane[element] = (
+            list(create("vector.deinterleave", [loaded], imaginary * 2).results)
+            if imaginary
+            else [loaded]
+        )
 
     def _copy_control(self, op: ir.Operation) -> None:
         operands: Values = []
@@ -127,17 +152,18 @@ class _Tile:
         remaining = iter(new)
         for value in old:
             if value in self._lanes.varying:
-                self._per_lane[value] = [next(remaining) for _ in range(self._copies)]
+                self._per_lane[value] = [next(remaining) for _ in self._types(value)]
             else:
                 self._shared[value] = next(remaining)
 
     def _types(self, value: Value) -> list[ir.Type]:
         if value not in self._lanes.varying:
             return [value.type]
-        return [self._vector(value)] if self._as_vectors else [value.type] * self._copies
-
-    def _vector(self, value: Value) -> ir.Type:
-        return ir.VectorType.get([self._width], value.type)
+        if not self._as_vectors:
+            return [value.type] * self._width
+        if isinstance(value.type, ir.ComplexType):
+            return [ir.VectorType.get([self._width], value.type.element_type)] * 2
+        return [ir.VectorType.get([self._width], value.type)]
 
     def _spread(self, value: Value) -> Values:
         """`value` in the form of a varying one."""
@@ -145,8 +171,22 @@ class _Tile:
             return self._per_lane[value]
         scalar = self._shared.get(value, value)
         if not self._as_vectors:
-            return [scalar] * self._copies
-        vector = emit("vector.broadcast", scalar, to=self._vector(value))
+            return [scalar] * self._width
+        parts = [emit(name, scalar) for name in COMPLEX_PARTS] if is_complex(scalar) else [scalar]
+        vector = ir.VectorType.get([self._width], parts[0].type)
+        vectors = [emit("vector.broadcast", part, to=vector) for part in parts]
         if value in self._lanes.counting:
-            vector = emit("arith.addi", vector, emit("vector.step", to=vector.type))
-        return [vector]
+            return [emit("arith.addi", vectors[0], emit("vector.step", to=vector))]
+        return vectors
+
+
+def _as_real_parts(buffer: Value, indices: Values) -> tuple[Value, Values]:
+    """The same address in a buffer of floats, as MLIR has no vectors of complex numbers.
+
+    The cast disappears in LLVM, where both buffers have the same descriptor.
+    """
+    memory = ir.MemRefType(buffer.type)
+    parts = ir.MemRefType.get(memory.shape, ir.ComplexType(memory.element_type).element_type)
+    with after_definition(buffer):
+        (floats,) = cast([buffer], [parts])
+    return floats, ix.values([ix.mul(index, 2) for index in indices])
