@@ -5,7 +5,7 @@ import functools
 import os
 import weakref
 from importlib import metadata
-from typing import Any
+from typing import Any, cast
 
 _NO_TRANSPOSE, _GENERAL, _ROW_MAJOR, _ZERO_BASED, _EXPECTED_CALLS = 10, 20, 101, 0, 10_000
 
@@ -39,7 +39,7 @@ class Product:
     """`out = matrix @ operand` on a handle that is optimised for it."""
 
     def __init__(self, matrix: Any, operand: Any, out: Any, threads: int) -> None:
-        self._mkl: Any = library()
+        self._mkl = cast(Any, library())
         self._arrays, self._out, self._threads = (matrix, operand), out, threads
         self._mkl.MKL_Set_Num_Threads(threads)
         handle, general = ctypes.c_void_p(), _Description(_GENERAL)

@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any, ClassVar, Self, dataclass_transform
 
 from mlir import ir
@@ -13,6 +14,15 @@ from passloom_plugin.core import registry
 from passloom_plugin.core.diagnostics import PassError, PassloomError, blame, report
 from passloom_plugin.core.erasure import checked_erasure
 from passloom_plugin.core.options import options_of, parse_options, spell
+
+_interruption: ContextVar[BaseException | None] = ContextVar("passloom_interruption", default=None)
+
+
+def resume_interruption() -> None:
+    """Raises the KeyboardInterrupt or SystemExit, if any, that made the last pass fail."""
+    if error := _interruption.get():
+        _interruption.set(None)
+        raise error
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -68,6 +78,7 @@ class Pass(Registered, ABC):
             except Exception as error:
                 report(blame(root.location, f"pass '{self.name}'", error).diagnostic)
             except BaseException as error:
+                _interruption.set(error)
                 report(PassError(root, f"pass '{self.name}' stopped: {error!r}").diagnostic)
             else:
                 return

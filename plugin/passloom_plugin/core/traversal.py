@@ -111,7 +111,8 @@ def move_here(op: AnyOp) -> None:
 def inline_block(block: ir.Block, arguments: Iterable[Value]) -> list[Value]:
     """Moves the ops of `block` to the insertion point and returns what the block yielded."""
     for parameter, argument in zip(block.arguments, arguments, strict=True):
-        parameter.replace_all_uses_with(argument)
+        if parameter != argument:
+            parameter.replace_all_uses_with(argument)
     *ops, terminator = ops_of(block)
     for op in ops:
         move_here(op)

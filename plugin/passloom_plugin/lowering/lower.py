@@ -15,14 +15,17 @@ from passloom_plugin.sparse.schedule.vectorize import Vectorize
 from passloom_plugin.sparse.sparsify.sparsify import FALLBACK_HELP, REASSOCIATE_HELP, Sparsify
 from passloom_plugin.sparse.specifier import SpecifierToLLVM
 
-# The members of upstream's `sparsification-and-bufferization`, less its loop-invariant code
-# motion, which hoists buffers that the loop writes. No CSE may run before bufferization either:
-# merging two `to_buffer` ops hides the later read from the analysis.
-_SPARSE_CODEGEN = [
+# These two lists are the members of upstream's `sparsification-and-bufferization`, less its
+# loop-invariant code motion, which hoists buffers that the loop writes. No CSE may run before
+# bufferization either: merging two `to_buffer` ops hides the later read from the analysis.
+_FALLBACK = [
     "func.func(linalg-generalize-named-ops)",
     "pre-sparsification-rewrite",
     "sparse-reinterpret-map",
     "sparsification{enable-runtime-library=false}",
+]
+
+_SPARSE_CODEGEN = [
     "func.func(stage-sparse-ops)",
     "lower-sparse-ops-to-foreach{enable-runtime-library=false}",
     "sparse-reinterpret-map{scope=except-generic}",
@@ -71,6 +74,11 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
         return [
             Sparsify(fallback=self.fallback, reassociate=self.reassociate),
             *([SpaceCollapse()] if self.collapse else []),
+            IterationToSCF(),
+            *_FALLBACK,
+            # Upstream leaves what it cannot sparsify in silence. It may have reordered the
+            # operands so that we now can; if not, this gives the error.
+            Sparsify(fallback=False, reassociate=self.reassociate),
             IterationToSCF(),
             *_SPARSE_CODEGEN,
             SpecifierToLLVM(),

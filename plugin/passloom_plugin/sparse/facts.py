@@ -1,11 +1,13 @@
 """What is known about a loop, kept as attributes so that the schedule need not prove it again.
 
 `loom-sparsify` states the facts, `loom-iteration-to-scf` hands them on, the schedule uses them.
+An `scf.for` carries its own. Those of `iterate` and `coiterate` stand on the op that extracts the
+(first) space, because MLIR's printer drops the attributes of these loops.
 """
 
 from mlir import ir
 
-from passloom_plugin.core.traversal import AnyOp
+from passloom_plugin.core.traversal import AnyOp, defining_op
 
 PARALLEL = "loom.parallel"
 """No iteration touches memory that another one writes."""
@@ -24,7 +26,8 @@ Facts = dict[str, ir.Attribute]
 
 def facts_of(loop: AnyOp) -> Facts:
     names = (PARALLEL, REDUCE, WALKS, CONSECUTIVE)
-    return {name: loop.attributes[name] for name in names if name in loop.attributes}
+    attributes = _bearer(loop).attributes
+    return {name: attributes[name] for name in names if name in attributes}
 
 
 def order_free(facts: Facts) -> Facts:
@@ -34,14 +37,20 @@ def order_free(facts: Facts) -> Facts:
 
 def state(loop: AnyOp, facts: Facts) -> None:
     for name, attribute in facts.items():
-        loop.attributes[name] = attribute
+        _bearer(loop).attributes[name] = attribute
 
 
 def is_parallel(loop: AnyOp) -> bool:
-    return PARALLEL in loop.attributes and not len(loop.results)
+    return PARALLEL in _bearer(loop).attributes and not len(loop.results)
 
 
 def combiner_of(loop: AnyOp) -> str | None:
     if REDUCE in loop.attributes and len(loop.results) == 1:
         return ir.StringAttr(loop.attributes[REDUCE]).value
     return None
+
+
+def _bearer(loop: AnyOp) -> AnyOp:
+    if loop.operation.name in ("sparse_tensor.iterate", "sparse_tensor.coiterate"):
+        return defining_op(loop.operands[0]) or loop
+    return loop

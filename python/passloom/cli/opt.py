@@ -17,7 +17,7 @@ from passloom.pipeline.pipeline import top_level
 from passloom.pipeline.runner import Runner
 from passloom.pipeline.source import CompileError, Source, new_context
 from passloom.pipeline.steps import MODULE, Nest, Step, expand, named_pass
-from passloom.runtime.files import replacing
+from passloom.replacing import replacing
 from passloom_plugin.core.diagnostics import Diagnostic, PassloomError
 from passloom_plugin.core.registry import load_plugin
 

@@ -11,7 +11,7 @@ from passloom.pipeline.instruments import Printing, Timing
 from passloom.pipeline.source import CompileError, MLIRError
 from passloom.pipeline.steps import MODULE, Native, Nest, Step
 from passloom_plugin.core.diagnostics import PassloomError
-from passloom_plugin.core.passes import Pass
+from passloom_plugin.core.passes import Pass, resume_interruption
 from passloom_plugin.core.traversal import blocks_of, ops_of
 
 Action = Callable[[ir.Operation], None]
@@ -60,6 +60,7 @@ class Runner:
                 with self.timing.measure(step.name) if self.timing else nullcontext():
                     manager.run(op)
             except MLIRError:
+                resume_interruption()
                 raise CompileError(f"the pass '{step.name}' failed") from None
 
         return run

@@ -12,6 +12,7 @@ from passloom.pipeline.source import Source, new_context
 from passloom.pipeline.steps import expand
 from passloom.runtime.entry import find_entry, read_signature
 from passloom.runtime.guards import Guards
+from passloom.runtime.insertions import check_no_insertions
 from passloom.runtime.jit import Library
 from passloom.runtime.kernel import Kernel
 from passloom.runtime.shapes import require_equal_sizes
@@ -83,6 +84,7 @@ def build_kernel(source: Source, entry_name: str | None, lowering: str | Lower) 
         module = source.parse(context)
         entry = find_entry(module, entry_name)
         signature = read_signature(entry, source)
+        check_no_insertions(module, entry, signature.parameters)
         guards = Guards(module, source)
         guards.replace_assertions()
         equal_sizes = require_equal_sizes(module, entry, signature.parameters, guards)

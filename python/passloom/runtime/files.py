@@ -6,7 +6,6 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,6 +13,7 @@ import numpy as np
 import scipy.io
 import scipy.sparse
 
+from passloom.replacing import replacing
 from passloom.runtime.conversion import as_tensor
 from passloom.runtime.tensors import Tensor
 from passloom_plugin.core.diagnostics import PassloomError
@@ -48,24 +48,6 @@ def save(path: Path, result: Any) -> None:
             write(file, _as_coo(result) if isinstance(result, Tensor) else result)
         except ValueError as error:
             raise PassloomError(f"cannot write '{path}': {error}") from None
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is complete."""
-    is_special = path.exists() and not path.is_file()  # Such as /dev/null, which must stay.
-    target = path if is_special else path.resolve()
-    draft = target if is_special else target.with_name(f".{target.name}.{os.getpid()}.tmp")
-    try:
-        with draft.open("wb") as file:
-            yield file
-        if not is_special:
-            draft.replace(target)
-    except OSError as error:
-        raise PassloomError(f"cannot write '{path}': {error.strerror}") from None
-    finally:
-        if not is_special and draft.exists():
-            draft.unlink()
 
 
 def write_text(file: IO[str], result: Any) -> None:

@@ -33,7 +33,8 @@ class _Allocation(ctypes.Array[ctypes.c_uint8]):
         self._free(self)
 
 
-_Borrowed = ctypes.c_uint8 * 2**62
+# All of memory, for a view of what the caller does not own. NumPy takes address 0 for no buffer.
+_FROM_ADDRESS_ONE: Any = (ctypes.c_uint8 * 2**62).from_address(1)
 
 
 class ResultReader:
@@ -78,11 +79,9 @@ class ResultReader:
             try:
                 if allocated != NOT_OWNED and allocated not in owned:
                     owned.add(allocated)
-                    memory = _Allocation.from_address(allocated)
+                    memory: Any = _Allocation.from_address(allocated)
                     return np.ndarray(shape, dtype, memory, first - allocated, strides)
-                return np.ndarray(
-                    shape, dtype, _Borrowed.from_address(1), first - 1, strides
-                ).copy()
+                return np.ndarray(shape, dtype, _FROM_ADDRESS_ONE, first - 1, strides).copy()
             except ValueError:
                 raise PassloomError(f"the function returned an array of shape {shape}") from None
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import (
     Value,
     Values,
@@ -15,6 +16,7 @@ from passloom_plugin.core.building import (
     read_integer,
     segments,
 )
+from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import AnyOp, body_of, defining_op
 from passloom_plugin.sparse.types import iterator_type
 
@@ -41,6 +43,12 @@ class Space:
             return None
         tensor, *parent = op.operands
         return Space(tensor, range(read_integer(op, "loLvl"), read_integer(op, "hiLvl")), *parent)
+
+    @staticmethod
+    def of_all_coordinates(size: Index) -> "Space":
+        """The one level of an empty dense vector. Lowering reads only its size, and drops it."""
+        vector = "tensor<?xi8, #sparse_tensor.encoding<{map = (i) -> (i : dense)}>>"
+        return Space(emit("tensor.empty", ix.value(size), to=ir.Type.parse(vector)), range(1))
 
     def extract(self) -> Value:
         parent = [] if self.parent is None else [self.parent]

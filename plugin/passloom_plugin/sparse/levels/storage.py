@@ -6,7 +6,8 @@ from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, emit, index_attr
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.indices import Index
-from passloom_plugin.core.traversal import after_definition
+from passloom_plugin.core.traversal import after_definition, defining_op
+from passloom_plugin.sparse.encoding import Axis
 from passloom_plugin.sparse.layout import Field, Kind, layout_of
 from passloom_plugin.sparse.types import encoding_of
 
@@ -30,6 +31,12 @@ class Storage:
         axis = self.encoding.levels[level].axis
         if axis and (axis.within_block or not shaped.is_dynamic_dim(axis.dimension)):
             return axis.size(shaped.shape)
+        if (
+            shaped.rank == 1
+            and axis == Axis(0)
+            and (empty := defining_op(self.tensor, "tensor.empty"))
+        ):
+            return empty.operands[0]
         if level not in self._sizes:
             with after_definition(self.tensor):
                 self._sizes[level] = emit("sparse_tensor.lvl", self.tensor, ix.value(level))

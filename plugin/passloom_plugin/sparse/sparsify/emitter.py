@@ -127,6 +127,10 @@ class Emitter:
                 frozenset(n for n, walker in enumerate(walkers) if walker.operand in present)
                 for present in points
             ]
+            if frozenset() in cases:
+                # MLIR prints a case without iterators in a form that it cannot parse.
+                cases = [case | {len(spaces)} for case in cases]
+                spaces.append(Space.of_all_coordinates(self._size(variable)))
             loop = coiterate(spaces, cases, carried, enter)
         facts.state(loop, known)
         return list(loop.results)

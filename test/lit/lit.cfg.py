@@ -1,0 +1,28 @@
+# ruff: noqa: F821 (lit defines `config`)
+import os
+import sys
+from pathlib import Path
+
+import lit.formats
+
+from passloom.pipeline.toolchain import PROGRAM_DIRECTORIES, runner_libraries
+
+here = Path(__file__).parent
+
+config.name = "passloom"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mlir"]
+config.excludes = ["Inputs"]
+config.test_source_root = str(here)
+config.test_exec_root = lit_config.params.get("scratch", str(here.parent.parent / "build" / "lit"))
+config.environment["PATH"] = os.pathsep.join(
+    map(str, [Path(sys.executable).parent, *PROGRAM_DIRECTORIES, os.environ["PATH"]])
+)
+
+libraries = ",".join(map(str, runner_libraries()))
+config.substitutions += [
+    ("%execute", f"mlir-runner -e main --entry-point-result=void --shared-libs='{libraries}'"),
+    # The CHECK lines must be the whole output.
+    ("%check-output", "FileCheck %s --match-full-lines --implicit-check-not='{{.}}'"),
+    ("%examples", str(here.parent.parent / "examples")),
+]

@@ -1,0 +1,66 @@
+// RUN: passloom-opt %s --loom-lower=collapse=false | %execute | %check-output
+// RUN: passloom-opt %s --loom-lower | %execute | %check-output
+// RUN: passloom-opt %s --loom-space-collapse | FileCheck %s --check-prefix=COLLAPSED
+
+// Two dense levels. Prints every stored entry (level coordinates, value), then the sum.
+
+// COLLAPSED-COUNT-1: sparse_tensor.iterate
+// COLLAPSED-NOT: sparse_tensor.iterate
+
+// CHECK: 0
+// CHECK: 0
+// CHECK: 1
+// CHECK: 0
+// CHECK: 1
+// CHECK: 0
+// CHECK: 0
+// CHECK: 2
+// CHECK: 2
+// CHECK: 1
+// CHECK: 0
+// CHECK: 0
+// CHECK: 1
+// CHECK: 1
+// CHECK: 0
+// CHECK: 1
+// CHECK: 2
+// CHECK: 0
+// CHECK: 2
+// CHECK: 0
+// CHECK: 0
+// CHECK: 2
+// CHECK: 1
+// CHECK: 3
+// CHECK: 2
+// CHECK: 2
+// CHECK: 0
+// CHECK: 6
+
+#DD = #sparse_tensor.encoding<{ map = (i, j) -> (i : dense, j : dense) }>
+
+func.func @kernel(%A: tensor<3x3xi64, #DD>) {
+  %c0 = arith.constant 0 : i64
+  %sA0 = sparse_tensor.extract_iteration_space %A lvls = 0 : tensor<3x3xi64, #DD> -> !sparse_tensor.iter_space<#DD, lvls = 0>
+  %r0 = sparse_tensor.iterate %itA0 in %sA0 at(%i) iter_args(%a0 = %c0) : !sparse_tensor.iter_space<#DD, lvls = 0> -> i64 {
+    %sA1 = sparse_tensor.extract_iteration_space %A at %itA0 lvls = 1 : tensor<3x3xi64, #DD>, !sparse_tensor.iterator<#DD, lvls = 0> -> !sparse_tensor.iter_space<#DD, lvls = 1>
+    %r1 = sparse_tensor.iterate %itA1 in %sA1 at(%j) iter_args(%a1 = %a0) : !sparse_tensor.iter_space<#DD, lvls = 1> -> i64 {
+      %v = sparse_tensor.extract_value %A at %itA1 : tensor<3x3xi64, #DD>, !sparse_tensor.iterator<#DD, lvls = 1>
+      vector.print %i : index
+      vector.print %j : index
+      vector.print %v : i64
+      %n = arith.addi %a1, %v : i64
+      sparse_tensor.yield %n : i64
+    }
+    sparse_tensor.yield %r1 : i64
+  }
+  vector.print %r0 : i64
+  return
+}
+
+func.func @main() {
+  %dA = arith.constant dense<[[1, 0, 2], [0, 0, 0], [0, 3, 0]]> : tensor<3x3xi64>
+  %A = sparse_tensor.convert %dA : tensor<3x3xi64> to tensor<3x3xi64, #DD>
+  call @kernel(%A) : (tensor<3x3xi64, #DD>) -> ()
+  bufferization.dealloc_tensor %A : tensor<3x3xi64, #DD>
+  return
+}

@@ -1,0 +1,41 @@
+// RUN: passloom-opt %s --loom-lower=collapse=false | %execute | %check-output
+// RUN: passloom-opt %s --loom-lower | %execute | %check-output
+// RUN: passloom-opt %s --loom-space-collapse | FileCheck %s --check-prefix=COLLAPSED
+
+// A print before the inner loop runs once per row, so the nest must stay.
+
+// COLLAPSED-COUNT-2: sparse_tensor.iterate
+// COLLAPSED-NOT: sparse_tensor.iterate
+
+// CHECK: 99
+// CHECK: 99
+// CHECK: 99
+// CHECK: 28
+
+#COO = #sparse_tensor.encoding<{ map = (i, j) -> (i : compressed(nonunique), j : singleton(soa)) }>
+
+func.func @kernel(%A: tensor<4x6xi64, #COO>) {
+  %c0 = arith.constant 0 : i64
+  %c99 = arith.constant 99 : i64
+  %sA0 = sparse_tensor.extract_iteration_space %A lvls = 0 : tensor<4x6xi64, #COO> -> !sparse_tensor.iter_space<#COO, lvls = 0>
+  %r0 = sparse_tensor.iterate %itA0 in %sA0 iter_args(%a0 = %c0) : !sparse_tensor.iter_space<#COO, lvls = 0> -> i64 {
+    vector.print %c99 : i64
+    %sA1 = sparse_tensor.extract_iteration_space %A at %itA0 lvls = 1 : tensor<4x6xi64, #COO>, !sparse_tensor.iterator<#COO, lvls = 0> -> !sparse_tensor.iter_space<#COO, lvls = 1>
+    %r1 = sparse_tensor.iterate %itA1 in %sA1 iter_args(%a1 = %a0) : !sparse_tensor.iter_space<#COO, lvls = 1> -> i64 {
+      %v = sparse_tensor.extract_value %A at %itA1 : tensor<4x6xi64, #COO>, !sparse_tensor.iterator<#COO, lvls = 1>
+      %n = arith.addi %a1, %v : i64
+      sparse_tensor.yield %n : i64
+    }
+    sparse_tensor.yield %r1 : i64
+  }
+  vector.print %r0 : i64
+  return
+}
+
+func.func @main() {
+  %dA = arith.constant dense<[[1, 0, 2, 0, 0, 0], [0, 0, 0, 0, 0, 0], [0, 3, 0, 0, 0, 4], [5, 0, 0, 6, 0, 7]]> : tensor<4x6xi64>
+  %A = sparse_tensor.convert %dA : tensor<4x6xi64> to tensor<4x6xi64, #COO>
+  call @kernel(%A) : (tensor<4x6xi64, #COO>) -> ()
+  bufferization.dealloc_tensor %A : tensor<4x6xi64, #COO>
+  return
+}

@@ -1,0 +1,56 @@
+// RUN: passloom-opt %s --loom-lower=collapse=false | %execute | %check-output
+// RUN: passloom-opt %s --loom-lower | %execute | %check-output
+// RUN: passloom-opt %s --loom-space-collapse | FileCheck %s --check-prefix=COLLAPSED
+
+// A hand-written two-level COO space, as a collapse would produce. Prints every stored entry (level coordinates, value), then the sum.
+
+// COLLAPSED-COUNT-1: sparse_tensor.iterate
+// COLLAPSED-NOT: sparse_tensor.iterate
+
+// CHECK: 0
+// CHECK: 0
+// CHECK: 1
+// CHECK: 0
+// CHECK: 2
+// CHECK: 2
+// CHECK: 2
+// CHECK: 1
+// CHECK: 3
+// CHECK: 2
+// CHECK: 5
+// CHECK: 4
+// CHECK: 3
+// CHECK: 0
+// CHECK: 5
+// CHECK: 3
+// CHECK: 3
+// CHECK: 6
+// CHECK: 3
+// CHECK: 5
+// CHECK: 7
+// CHECK: 28
+
+#COO = #sparse_tensor.encoding<{ map = (i, j) -> (i : compressed(nonunique), j : singleton(soa)) }>
+
+func.func @kernel(%A: tensor<4x6xi64, #COO>) {
+  %c0 = arith.constant 0 : i64
+  %s = sparse_tensor.extract_iteration_space %A lvls = 0 to 2 : tensor<4x6xi64, #COO> -> !sparse_tensor.iter_space<#COO, lvls = 0 to 2>
+  %r = sparse_tensor.iterate %it in %s at(%i, %j) iter_args(%a = %c0) : !sparse_tensor.iter_space<#COO, lvls = 0 to 2> -> i64 {
+    %v = sparse_tensor.extract_value %A at %it : tensor<4x6xi64, #COO>, !sparse_tensor.iterator<#COO, lvls = 0 to 2>
+    vector.print %i : index
+    vector.print %j : index
+    vector.print %v : i64
+    %n = arith.addi %a, %v : i64
+    sparse_tensor.yield %n : i64
+  }
+  vector.print %r : i64
+  return
+}
+
+func.func @main() {
+  %dA = arith.constant dense<[[1, 0, 2, 0, 0, 0], [0, 0, 0, 0, 0, 0], [0, 3, 0, 0, 0, 4], [5, 0, 0, 6, 0, 7]]> : tensor<4x6xi64>
+  %A = sparse_tensor.convert %dA : tensor<4x6xi64> to tensor<4x6xi64, #COO>
+  call @kernel(%A) : (tensor<4x6xi64, #COO>) -> ()
+  bufferization.dealloc_tensor %A : tensor<4x6xi64, #COO>
+  return
+}

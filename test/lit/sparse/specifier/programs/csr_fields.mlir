@@ -1,0 +1,47 @@
+// RUN: passloom-opt %s --loom-lower=collapse=false | %execute | %check-output
+// RUN: passloom-opt %s --loom-lower | %execute | %check-output
+// Alone, so that no earlier pass has folded the specifier ops.
+// RUN: passloom-opt %s --loom-specifier-to-llvm --convert-scf-to-cf --convert-vector-to-llvm \
+// RUN:   --convert-to-llvm --reconcile-unrealized-casts | %execute | %check-output
+
+// Every CSR field is set to its own value and read back.
+
+// CHECK: 10
+// CHECK: 11
+// CHECK: 12
+// CHECK: 13
+// CHECK: 14
+
+#E = #sparse_tensor.encoding<{ map = (i, j) -> (i : dense, j : compressed) }>
+!S = !sparse_tensor.storage_specifier<#E>
+
+// The call keeps get-of-set from folding before the pass under test runs.
+func.func @opaque(%s: !S) -> !S {
+  return %s : !S
+}
+
+func.func @main() {
+  %s0 = sparse_tensor.storage_specifier.init : !S
+  %v0 = arith.constant 10 : index
+  %s1 = sparse_tensor.storage_specifier.set %s0 lvl_sz at 0 with %v0 : !S
+  %v1 = arith.constant 11 : index
+  %s2 = sparse_tensor.storage_specifier.set %s1 lvl_sz at 1 with %v1 : !S
+  %v2 = arith.constant 12 : index
+  %s3 = sparse_tensor.storage_specifier.set %s2 pos_mem_sz at 1 with %v2 : !S
+  %v3 = arith.constant 13 : index
+  %s4 = sparse_tensor.storage_specifier.set %s3 crd_mem_sz at 1 with %v3 : !S
+  %v4 = arith.constant 14 : index
+  %s5 = sparse_tensor.storage_specifier.set %s4 val_mem_sz with %v4 : !S
+  %p = call @opaque(%s5) : (!S) -> !S
+  %g0 = sparse_tensor.storage_specifier.get %p lvl_sz at 0 : !S
+  vector.print %g0 : index
+  %g1 = sparse_tensor.storage_specifier.get %p lvl_sz at 1 : !S
+  vector.print %g1 : index
+  %g2 = sparse_tensor.storage_specifier.get %p pos_mem_sz at 1 : !S
+  vector.print %g2 : index
+  %g3 = sparse_tensor.storage_specifier.get %p crd_mem_sz at 1 : !S
+  vector.print %g3 : index
+  %g4 = sparse_tensor.storage_specifier.get %p val_mem_sz : !S
+  vector.print %g4 : index
+  return
+}

@@ -1,0 +1,53 @@
+"""Builds and compiles linalg kernels from einsum subscripts."""
+
+from passloom.pipeline.source import Source
+from passloom.runtime.compiler import build_kernel
+from passloom_plugin.lowering.lower import Lower
+from passloom_plugin.sparse.schedule.parallelize import Parallelize
+from passloom_plugin.sparse.schedule.prefetch import Prefetch
+
+
+def generic(subscripts, types, element, body):
+    """A function of the inputs and the initial result.
+
+    `body` computes %r from the elements %a, %b, ... and the result's element so far, %acc.
+    """
+    inputs, output = subscripts.split("->")
+    terms = [*inputs.split(","), output]
+    loops = list(dict.fromkeys("".join(terms)))
+    maps = ", ".join(f"affine_map<({', '.join(loops)}) -> ({', '.join(term)})>" for term in terms)
+    kinds = ", ".join('"parallel"' if loop in output else '"reduction"' for loop in loops)
+    names = [f"%{letter}" for letter in "ABCDEF"[: len(terms) - 1]]
+    parameters = ", ".join(f"{n}: {of}" for n, of in zip([*names, "%init"], types, strict=True))
+    elements = ", ".join(f"{name.lower()}: {element}" for name in [*names, "%acc"])
+    return f"""
+    func.func @kernel({parameters}) -> {types[-1]} {{
+      %result = linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}
+          ins({", ".join(names)} : {", ".join(types[:-1])}) outs(%init : {types[-1]}) {{
+      ^bb0({elements}):
+        {body.replace("TYPE", element)}
+        linalg.yield %r : {element}
+      }} -> {types[-1]}
+      return %result : {types[-1]}
+    }}"""
+
+
+def sum_of_products(count, element):
+    add, multiply = {
+        "f": ("arith.addf", "arith.mulf"),
+        "i": ("arith.ori", "arith.andi") if element == "i1" else ("arith.addi", "arith.muli"),
+        "c": ("complex.add", "complex.mul"),
+    }[element[0]]
+    lines, product = [], "%a"
+    for factor in "bcdef"[: count - 1]:
+        lines.append(f"%p{factor} = {multiply} {product}, %{factor} : TYPE")
+        product = f"%p{factor}"
+    return "\n".join([*lines, f"%r = {add} %acc, {product} : TYPE"])
+
+
+def compile_eagerly(source, threads=3, collapse=True):
+    """With no fallback, and with threads and prefetches however small the data."""
+    eager = {Parallelize: Parallelize(threads=threads, grain=1), Prefetch: Prefetch(cached_bytes=0)}
+    members = Lower(fallback=False, collapse=collapse, link_pool=False).members()
+    pipeline = ",".join(str(eager.get(type(member), member)) for member in members)
+    return build_kernel(Source.of(source), None, pipeline)

@@ -1,0 +1,115 @@
+"""The thread pool: under concurrent callers, after a fork, and at rest."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import passloom
+from support.formats import tensor_type
+from support.kernels import generic, sum_of_products
+
+SPMV = Path(__file__).parents[2] / "examples" / "spmv.mlir"
+
+
+@pytest.fixture(scope="module")
+def problem():
+    matrix = scipy.sparse.random_array((5000, 5000), density=0.01, format="csr", rng=0)
+    matrix.data = np.ceil(9 * matrix.data)
+    x = np.arange(5000.0)
+    return passloom.tensor(matrix), x, matrix @ x
+
+
+def test_concurrent_callers(problem):
+    matrix, x, expected = problem
+    kernels = [passloom.compile(SPMV, threads=count) for count in (2, 3, 5)]
+
+    def call_often(scale):
+        return all(
+            (kernels[n % 3](matrix, scale * x) == scale * expected).all() for n in range(100)
+        )
+
+    with ThreadPoolExecutor(8) as callers:
+        assert all(callers.map(call_often, range(8)))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_the_child_of_a_fork_gets_workers_of_its_own(problem):
+    matrix, x, expected = problem
+    kernel = passloom.compile(SPMV, threads=3)
+    kernel(matrix, x)
+    if (child := os.fork()) == 0:
+        try:
+            is_right = (kernel(matrix, x) == expected).all()
+            os._exit(0 if is_right and len(list(Path("/proc/self/task").iterdir())) == 3 else 1)
+        finally:
+            os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_idle_workers_go_to_sleep(problem):
+    passloom.compile(SPMV, threads=4)(*problem[:2])
+
+    def running():
+        others = [
+            task
+            for task in Path("/proc/self/task").iterdir()
+            if int(task.name) != threading.get_native_id()
+        ]
+        return [
+            task
+            for task in others
+            if (task / "stat").read_text().rpartition(")")[2].split()[0] == "R"
+        ]
+
+    deadline = time.monotonic() + 30
+    while running() and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert not running()
+
+
+def test_python_runs_while_a_kernel_does():
+    # The kernel raises one flag and waits for another, which only Python can raise.
+    program = '''
+import threading, numpy, passloom
+kernel = passloom.compile("""
+  func.func @f(%flags: memref<2xi64>) {
+    %c0 = arith.constant 0 : index
+    %c1 = arith.constant 1 : index
+    %zero = arith.constant 0 : i64
+    %one = arith.constant 1 : i64
+    memref.store %one, %flags[%c0] : memref<2xi64>
+    scf.while : () -> () {
+      %seen = memref.atomic_rmw maxs %zero, %flags[%c1] : (i64, memref<2xi64>) -> i64
+      %waits = arith.cmpi eq, %seen, %zero : i64
+      scf.condition(%waits)
+    } do {
+      scf.yield
+    }
+    return
+  }""")
+flags = numpy.zeros(2, numpy.int64)
+threading.Thread(target=kernel, args=[flags]).start()
+while not flags[0]:
+    pass
+flags[1] = 1
+'''
+    assert subprocess.run([sys.executable, "-c", program], timeout=120).returncode == 0
+
+
+def test_a_coo_row_may_span_the_pieces_that_threads_share():
+    dense = np.zeros((6, 9000))
+    dense[0, :2048], dense[1, :3], dense[3], dense[5, ::2] = 1, 2, 3, 4
+    types = [tensor_type([None] * 2, "f64", "coo"), "tensor<?xf64>", "tensor<?xf64>"]
+    kernel = passloom.compile(
+        generic("ij,j->i", types, "f64", sum_of_products(2, "f64")), threads=3
+    )
+    x = np.arange(9000.0)
+    assert kernel(dense, x, np.ones(6)).tolist() == (1 + dense @ x).tolist()
