@@ -14,19 +14,20 @@ llvm.func @sem_wait(!llvm.ptr) -> i32
 
 !job = !llvm.struct<(ptr, ptr, i64)>  // function, context, number of chunks
 
-llvm.mlir.global internal @loom_pool_busy(0 : i64) {alignment = 64} : i64
-llvm.mlir.global internal @loom_pool_stopping(0 : i64) : i64
+// Each word that threads race on has cache lines to itself.
+llvm.mlir.global internal @loom_pool_busy(0 : i64) {alignment = 128} : i64
+llvm.mlir.global internal @loom_pool_stopping(0 : i64) {alignment = 128} : i64
 llvm.mlir.global internal @loom_pool_workers(0 : i64) : i64
 llvm.mlir.global internal @loom_pool_threads(dense<0> : tensor<1024xi64>) : !llvm.array<1024 x i64>
 llvm.mlir.global internal @loom_pool_alarm(dense<0> : tensor<8xi64>) : !llvm.array<8 x i64>  // sem_t
-llvm.mlir.global internal @loom_pool_job() {alignment = 64} : !job {
+llvm.mlir.global internal @loom_pool_job() {alignment = 128} : !job {
   %none = llvm.mlir.zero : !job
   llvm.return %none : !job
 }
-llvm.mlir.global internal @loom_pool_seats(0 : i64) : i64
-llvm.mlir.global internal @loom_pool_next_chunk(0 : i64) : i64
-llvm.mlir.global internal @loom_pool_seats_returned(0 : i64) : i64
-llvm.mlir.global internal @loom_pool_sleepers(0 : i64) : i64
+llvm.mlir.global internal @loom_pool_seats(0 : i64) {alignment = 128} : i64
+llvm.mlir.global internal @loom_pool_next_chunk(0 : i64) {alignment = 128} : i64
+llvm.mlir.global internal @loom_pool_seats_returned(0 : i64) {alignment = 128} : i64
+llvm.mlir.global internal @loom_pool_sleepers(0 : i64) {alignment = 128} : i64
 
 // Calls function(context, chunk) for each chunk, on at most `threads` threads.
 llvm.func @loom_parallel(%function: !llvm.ptr, %context: !llvm.ptr, %chunks: i64, %threads: i64) {
