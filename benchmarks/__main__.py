@@ -21,7 +21,7 @@ def main() -> None:
     )
     add("--mkl", action="store_true", help="install MKL first, as a peer (about 1 GB)")
     add("--threads", type=int, default=min(2, len(os.sched_getaffinity(0))), help="besides one")
-    add("--rounds", type=int, default=9, help="turns for each contender; its best counts")
+    add("--rounds", type=int, default=15, help="turns for each contender; its best counts")
     flags = parser.parse_args()
     suites = flags.suites or SUITES
     if unknown := set(suites) - set(SUITES):
@@ -33,13 +33,16 @@ def main() -> None:
     workloads = matrices.workloads(flags.matrices) if needs_matrices else {}
     for suite in suites:
         if suite == "formats":
-            formats.run(workloads, flags.threads, max(flags.rounds // 3, 1))
+            formats.run(workloads, flags.threads, max(flags.rounds // 5, 1))
         elif suite == "costs":
             costs.run(flags.threads, flags.rounds)
         elif suite == "scaling":
             scaling.run()
         else:
-            products.run(suite, workloads, flags.threads, flags.rounds)
+            # SpMV's turns are short, so it can afford more of them.
+            products.run(
+                suite, workloads, flags.threads, flags.rounds * (2 if suite == "spmv" else 1)
+            )
 
 
 main()

@@ -1,6 +1,7 @@
 """Times contenders against each other, and prints tables."""
 
 import math
+import random
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -31,8 +32,9 @@ def race(
                 raise AssertionError(f"{name} gives a wrong result")
         calls[name] = math.ceil(_BATCH_SECONDS / _seconds(run, 1))
     best = dict.fromkeys(contenders, math.inf)
+    order = random.Random(0)  # A fixed order would favour whoever follows a threaded contender.
     for _ in range(rounds):
-        for name, run in contenders.items():
+        for name, run in order.sample(list(contenders.items()), len(contenders)):
             time.sleep(_REST_SECONDS)
             run()  # Each contender is timed with its threads awake and its data where it left it.
             best[name] = min(best[name], _seconds(run, calls[name]))

@@ -18,14 +18,18 @@ def snippets(language, containing=""):
     return [
         pytest.param(code, id=f"{page.name}-{number}")
         for page in PAGES
-        for number, code in enumerate(re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S))
+        for number, code in enumerate(
+            re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+        )
         if code.startswith(containing)
     ]
 
 
 def run(*command):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    done = subprocess.run(command, cwd=ROOT, env=os.environ | {"PATH": path}, capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=ROOT, env=os.environ | {"PATH": path}, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -58,5 +62,7 @@ def test_the_example_pass(tmp_path):
 
 @pytest.mark.parametrize("dtype", [int, complex])
 def test_the_demo_on_a_file(tmp_path, dtype):
-    scipy.io.mmwrite(tmp_path / "A.mtx", scipy.sparse.random_array((30, 20), density=0.2, dtype=dtype, rng=0))
+    scipy.io.mmwrite(
+        tmp_path / "A.mtx", scipy.sparse.random_array((30, 20), density=0.2, dtype=dtype, rng=0)
+    )
     assert "matches SciPy" in run(sys.executable, "examples/demo.py", tmp_path / "A.mtx")

@@ -25,7 +25,7 @@ llvm.mlir.global internal @loom_pool_job() {alignment = 128} : !job {
   llvm.return %none : !job
 }
 llvm.mlir.global internal @loom_pool_seats(0 : i64) {alignment = 128} : i64
-llvm.mlir.global internal @loom_pool_next_chunk(0 : i64) {alignment = 128} : i64
+llvm.mlir.global internal @loom_pool_claims(0 : i64) {alignment = 128} : i64
 llvm.mlir.global internal @loom_pool_seats_returned(0 : i64) {alignment = 128} : i64
 llvm.mlir.global internal @loom_pool_sleepers(0 : i64) {alignment = 128} : i64
 
@@ -34,7 +34,7 @@ llvm.func @loom_parallel(%function: !llvm.ptr, %context: !llvm.ptr, %chunks: i64
   %zero = llvm.mlir.constant(0 : i64) : i64
   %one = llvm.mlir.constant(1 : i64) : i64
   %busy = llvm.mlir.addressof @loom_pool_busy : !llvm.ptr
-  %is_small = llvm.icmp "sle" %chunks, %one : i64
+  %is_small = llvm.icmp "sle" %threads, %one : i64
   llvm.cond_br %is_small, ^alone(%zero : i64), ^claim
 ^claim:
   %was_busy = llvm.atomicrmw xchg %busy, %one acquire : !llvm.ptr, i64
@@ -47,8 +47,7 @@ llvm.func @loom_parallel(%function: !llvm.ptr, %context: !llvm.ptr, %chunks: i64
   %job = llvm.insertvalue %chunks, %with_context[2] : !job
   %board = llvm.mlir.addressof @loom_pool_job : !llvm.ptr
   llvm.store %job, %board : !job, !llvm.ptr
-  %useful = llvm.intr.smin(%chunks, %threads) : (i64, i64) -> i64
-  %helpers = llvm.sub %useful, %one : i64
+  %helpers = llvm.sub %threads, %one : i64
   llvm.call @loom_pool_hire(%helpers) : (i64) -> ()
   llvm.call @loom_pool_share(%helpers) : (i64) -> ()
   llvm.store %zero, %busy atomic release {alignment = 8} : i64, !llvm.ptr
@@ -68,16 +67,17 @@ llvm.func @loom_parallel(%function: !llvm.ptr, %context: !llvm.ptr, %chunks: i64
 llvm.func internal @loom_pool_share(%offered: i64) {
   %zero = llvm.mlir.constant(0 : i64) : i64
   %seats = llvm.mlir.addressof @loom_pool_seats : !llvm.ptr
-  %next_chunk = llvm.mlir.addressof @loom_pool_next_chunk : !llvm.ptr
+  %claims = llvm.mlir.addressof @loom_pool_claims : !llvm.ptr
   %seats_returned = llvm.mlir.addressof @loom_pool_seats_returned : !llvm.ptr
   %sleepers = llvm.mlir.addressof @loom_pool_sleepers : !llvm.ptr
-  llvm.store %zero, %next_chunk atomic monotonic {alignment = 8} : i64, !llvm.ptr
+  llvm.store %zero, %claims atomic monotonic {alignment = 8} : i64, !llvm.ptr
   llvm.store %zero, %seats_returned atomic monotonic {alignment = 8} : i64, !llvm.ptr
   llvm.store %offered, %seats atomic seq_cst {alignment = 8} : i64, !llvm.ptr
   %asleep = llvm.load %sleepers atomic seq_cst {alignment = 8} : !llvm.ptr -> i64
   %to_wake = llvm.intr.smin(%asleep, %offered) : (i64, i64) -> i64
   llvm.call @loom_pool_wake(%to_wake) : (i64) -> ()
-  llvm.call @loom_pool_run_chunks() : () -> ()
+  %from_back = llvm.mlir.constant(false) : i1
+  llvm.call @loom_pool_run_chunks(%from_back) : (i1) -> ()
   %untaken = llvm.atomicrmw xchg %seats, %zero seq_cst : !llvm.ptr, i64
   %taken = llvm.sub %offered, %untaken : i64
   llvm.br ^check
@@ -92,20 +92,33 @@ llvm.func internal @loom_pool_share(%offered: i64) {
   llvm.return
 }
 
-llvm.func internal @loom_pool_run_chunks() {
+// The caller takes chunks from the front, workers with odd seats from the back. Two
+// threads then meet wherever their speeds put them, and each finds its part still in its cache
+// at the next call. One word counts both ends: the front in its low half, the back in its high one.
+llvm.func internal @loom_pool_run_chunks(%from_back: i1) {
   %one = llvm.mlir.constant(1 : i64) : i64
-  %next_chunk = llvm.mlir.addressof @loom_pool_next_chunk : !llvm.ptr
+  %half = llvm.mlir.constant(32 : i64) : i64
+  %high_one = llvm.mlir.constant(0x100000000 : i64) : i64
+  %low_half = llvm.mlir.constant(0xFFFFFFFF : i64) : i64
+  %claims = llvm.mlir.addressof @loom_pool_claims : !llvm.ptr
   %board = llvm.mlir.addressof @loom_pool_job : !llvm.ptr
   %job = llvm.load %board : !llvm.ptr -> !job
   %function = llvm.extractvalue %job[0] : !job
   %context = llvm.extractvalue %job[1] : !job
   %chunks = llvm.extractvalue %job[2] : !job
+  %last = llvm.sub %chunks, %one : i64
+  %claim = llvm.select %from_back, %high_one, %one : i1, i64
   llvm.br ^claim
 ^claim:
-  %chunk = llvm.atomicrmw add %next_chunk, %one monotonic : !llvm.ptr, i64
-  %exists = llvm.icmp "slt" %chunk, %chunks : i64
+  %both = llvm.atomicrmw add %claims, %claim monotonic : !llvm.ptr, i64
+  %front = llvm.and %both, %low_half : i64
+  %back = llvm.lshr %both, %half : i64
+  %claimed = llvm.add %front, %back : i64
+  %exists = llvm.icmp "slt" %claimed, %chunks : i64
   llvm.cond_br %exists, ^run, ^done
 ^run:
+  %rearmost = llvm.sub %last, %back : i64
+  %chunk = llvm.select %from_back, %rearmost, %front : i1, i64
   llvm.call %function(%context, %chunk) : !llvm.ptr, (!llvm.ptr, i64) -> ()
   llvm.br ^claim
 ^done:
@@ -154,7 +167,8 @@ llvm.func internal @loom_pool_worker(%unused: !llvm.ptr) -> !llvm.ptr {
   %is_seated = llvm.extractvalue %attempt[1] : !llvm.struct<(i64, i1)>
   llvm.cond_br %is_seated, ^work, ^look(%patience : i64)
 ^work:
-  llvm.call @loom_pool_run_chunks() : () -> ()
+  %is_odd = llvm.trunc %free : i64 to i1
+  llvm.call @loom_pool_run_chunks(%is_odd) : (i1) -> ()
   %0 = llvm.atomicrmw add %seats_returned, %one release : !llvm.ptr, i64
   llvm.br ^look(%polls : i64)
 ^idle:

@@ -10,7 +10,7 @@ from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import ancestors, body_of, ops_in, ops_of, symbol_name
-from passloom_plugin.sparse.schedule.parallelize import THREADS
+from passloom_plugin.sparse.schedule.parallelize import FEWEST_CHUNKS_PER_THREAD, THREADS
 
 LAUNCH = "loom_parallel"
 LINK_HELP = "Put the thread pool into the module; if false, whoever runs it supplies the pool"
@@ -56,7 +56,8 @@ def launch_task(op: ir.OpView, tasks: dict[str, ir.Operation]) -> Rewrite:
         element = ir.TypeAttr.get(packed.type)
         context = emit("llvm.alloca", llvm.word(1), to=llvm.pointer_type(), elem_type=element)
     llvm.store(packed, context)
-    threads = llvm.word(read_integer(task, THREADS))
+    busy = emit("llvm.udiv", chunks, llvm.word(FEWEST_CHUNKS_PER_THREAD))
+    threads = emit("llvm.intr.umin", busy, llvm.word(read_integer(task, THREADS)))
     llvm.call(LAUNCH, [llvm.address_of(_runner_name(task)), context, chunks, threads])
     return ERASE
 

@@ -1,5 +1,8 @@
 """`passloom.tensor`."""
 
+import numpy as np
+
+from passloom.runtime.arrays import Array, address_of
 from passloom.runtime.conversion import as_tensor
 from passloom.runtime.tensors import Tensor
 
@@ -12,5 +15,14 @@ def tensor(data: object) -> Tensor:
     view = as_tensor(data)
     if view is data:
         return view
-    buffers = [each.astype(each.dtype.newbyteorder("="), order="C") for each in view._buffers]
+    buffers = list(map(_aligned_copy, view._buffers))
     return Tensor(view.shape, view._encoding, buffers)._freeze()
+
+
+def _aligned_copy(buffer: Array) -> Array:
+    """Starts on a cache line, as NumPy's own arrays do not: vector loads then straddle none."""
+    memory = np.empty(buffer.nbytes + 64, np.uint8)
+    dtype = buffer.dtype.newbyteorder("=")
+    copy: Array = np.ndarray(buffer.shape, dtype, memory, -address_of(memory) % 64)
+    copy[...] = buffer
+    return copy

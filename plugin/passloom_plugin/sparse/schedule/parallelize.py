@@ -31,8 +31,9 @@ threads may run different chunks at once."""
 
 THREADS_HELP = "The most threads that a loop may use"
 
-# Several chunks for each thread even out what the estimate of the work gets wrong.
-_MOST_CHUNKS_PER_THREAD = 8
+# Several chunks for each thread even out uneven cores, and what the estimate of the work gets wrong.
+FEWEST_CHUNKS_PER_THREAD = 2
+_MOST_CHUNKS_PER_THREAD = 32
 
 
 class Parallelize(Pass, name="loom-parallelize", anchor="builtin.module"):
@@ -43,7 +44,7 @@ class Parallelize(Pass, name="loom-parallelize", anchor="builtin.module"):
     """
 
     threads: int = option(2, THREADS_HELP, minimum=1)
-    grain: int = option(10_000, "The least work, in iterations, worth a thread", minimum=1)
+    grain: int = option(8000, "The least work in a chunk, in innermost iterations", minimum=1)
 
     def run(self, root: ir.Operation) -> None:
         if self.threads > 1:
@@ -86,9 +87,8 @@ def share_loop(op: ir.OpView, options: Parallelize, names: Iterator[str]) -> Rew
 
 def _chunk_count(loop: For, options: Parallelize) -> Value:
     _, work = _work(loop)
-    worthwhile = ix.maximum(ix.div(work, options.grain), 1)
-    rounds = ix.minimum(ix.div(worthwhile, 4 * options.threads), _MOST_CHUNKS_PER_THREAD)
-    return ix.value(ix.minimum(worthwhile, ix.mul(ix.maximum(rounds, 1), options.threads)))
+    count = ix.minimum(ix.div(work, options.grain), _MOST_CHUNKS_PER_THREAD * options.threads)
+    return ix.select(ix.less(count, 2 * FEWEST_CHUNKS_PER_THREAD), 1, count)
 
 
 def _work(loop: For) -> tuple[Index, Index]:

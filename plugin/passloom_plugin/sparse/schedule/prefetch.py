@@ -11,7 +11,7 @@ from mlir import ir
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, create, emit, integer_attr
-from passloom_plugin.core.control import branch
+from passloom_plugin.core.control import all_of, as_value, branch
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
@@ -78,8 +78,9 @@ def prefetch_rows(op: ir.OpView, options: Prefetch) -> Rewrite:
         span = ix.sub(functools.reduce(ix.maximum, offsets), functools.reduce(ix.minimum, offsets))
         return [ix.less(options.cached_bytes, span)]
 
-    runs = ix.less(loop.start, loop.stop)
-    (is_worthwhile,) = branch(runs, [runs.type], is_scattered, lambda: [runs])
+    is_large = ix.less(options.cached_bytes, _bytes_of(_indirect_vectors(loop)[0].operands[0]))
+    may_be = as_value(all_of([is_large, ix.less(loop.start, loop.stop)]))
+    (is_worthwhile,) = branch(may_be, [may_be.type], is_scattered, lambda: [may_be])
     return _in_two_versions(loop, is_worthwhile, add_prefetches)
 
 
@@ -129,8 +130,10 @@ def _byte_offset(buffer: Value, indices: Values) -> Index:
 
 
 def _bytes_of(buffer: Value) -> Index:
-    last = ix.value(ir.ShapedType(buffer.type).rank - 1)
-    return ix.mul(emit("memref.dim", buffer, last), _element_bytes(buffer))
+    sizes = (
+        emit("memref.dim", buffer, ix.value(n)) for n in range(ir.ShapedType(buffer.type).rank)
+    )
+    return functools.reduce(ix.mul, list[Index](sizes), _element_bytes(buffer))
 
 
 def _element_bytes(buffer: Value) -> int:
