@@ -25,11 +25,9 @@ def race(
     """Each contender's least time for a call, taking turns so that all see the same machine."""
     calls = {}
     for name, run in contenders.items():
-        result = run()
+        run()
         if expected is not None:
-            tolerance = 1e4 * float(np.finfo(expected.dtype).eps) * np.abs(expected).max()
-            if result.shape != expected.shape or not np.abs(result - expected).max() <= tolerance:
-                raise AssertionError(f"{name} gives a wrong result")
+            check(run, expected)
         calls[name] = math.ceil(_BATCH_SECONDS / _seconds(run, 1))
     best = dict.fromkeys(contenders, math.inf)
     order = random.Random(0)  # A fixed order would favour whoever follows a threaded contender.
@@ -39,6 +37,13 @@ def race(
             run()  # Each contender is timed with its threads awake and its data where it left it.
             best[name] = min(best[name], _seconds(run, calls[name]))
     return best
+
+
+def check(run: Contender, expected: Any) -> None:
+    result = run()
+    tolerance = 1e4 * float(np.finfo(expected.dtype).eps) * np.abs(expected).max()
+    if result.shape != expected.shape or not np.abs(result - expected).max() <= tolerance:
+        raise AssertionError(f"{run} gives a wrong result")
 
 
 def _seconds(run: Contender, calls: int) -> float:

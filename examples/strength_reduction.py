@@ -23,5 +23,5 @@ def multiply_to_shift(op: arith.MulIOp, smallest: int) -> Rewrite:
     factor = constant.value.value
     if factor < smallest or factor.bit_count() != 1:
         return None
-    shift = ir.IntegerAttr.get(op.result.type, factor.bit_length() - 1)
-    return arith.ShLIOp(op.lhs, arith.ConstantOp(shift).result)
+    shift = arith.constant(op.result.type, factor.bit_length() - 1)  # type: ignore[call-arg]
+    return arith.ShLIOp(op.lhs, shift)

@@ -15,11 +15,11 @@ def tensor(data: object) -> Tensor:
     view = as_tensor(data)
     if view is data:
         return view
-    buffers = list(map(_aligned_copy, view._buffers))
+    buffers = list(map(aligned_copy, view._buffers))
     return Tensor(view.shape, view._encoding, buffers)._freeze()
 
 
-def _aligned_copy(buffer: Array) -> Array:
+def aligned_copy(buffer: Array) -> Array:
     """Starts on a cache line, as NumPy's own arrays do not: vector loads then straddle none."""
     memory = np.empty(buffer.nbytes + 64, np.uint8)
     dtype = buffer.dtype.newbyteorder("=")

@@ -31,7 +31,7 @@ threads may run different chunks at once."""
 
 THREADS_HELP = "The most threads that a loop may use"
 
-# Several chunks for each thread even out uneven cores, and what the estimate of the work gets wrong.
+# Several chunks for each thread make up for uneven cores and for errors in the estimate.
 FEWEST_CHUNKS_PER_THREAD = 2
 _MOST_CHUNKS_PER_THREAD = 32
 

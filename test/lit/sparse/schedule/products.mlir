@@ -14,7 +14,7 @@
 // TILES: vector.store {{.*}} vector<2xf64>
 // TILES: memref.store
 
-// SUMS: iter_args({{.*}}) -> (f64, f64, f64, f64)
+// SUMS: iter_args({{.*}}) -> (vector<4xf64>)
 // SUMS-COUNT-2: memref.prefetch
 // SUMS: iter_args({{.*}}) -> (f64)
 // SUMS-NOT: memref.prefetch
