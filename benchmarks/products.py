@@ -70,8 +70,8 @@ def _beside_scipy(
     seconds = race(contenders, rounds)
     baseline = seconds.pop("scipy")
     ratios: dict[str, float] = {}
-    for contender, took in seconds.items():
-        column = contender.partition("/")[0]
+    for label, took in seconds.items():
+        column = label.partition("/")[0]
         ratios[column] = max(ratios.get(column, 0), baseline / took)
     return ratios
 
