@@ -6,6 +6,7 @@ from pathlib import Path
 import lit.formats
 
 from passloom.pipeline.toolchain import PROGRAM_DIRECTORIES, runner_libraries
+from passloom_plugin.loom import IRDL_FILE
 
 here = Path(__file__).parent
 
@@ -24,5 +25,6 @@ config.substitutions += [
     ("%execute", f"mlir-runner -e main --entry-point-result=void --shared-libs='{libraries}'"),
     # The CHECK lines must be the whole output.
     ("%check-output", "FileCheck %s --match-full-lines --implicit-check-not='{{.}}'"),
+    ("%irdl", str(IRDL_FILE)),
     ("%examples", str(here.parent.parent / "examples")),
 ]

@@ -57,6 +57,19 @@ def allocate(shape: Sequence[Value | int], element: ir.Type, *, stack: bool = Fa
     )
 
 
+def declare_function(
+    name: str, inputs: Sequence[ir.Type], results: Sequence[ir.Type]
+) -> ir.Operation:
+    """A private `func.func` that has no body yet."""
+    return create(
+        "func.func",
+        regions=1,
+        sym_name=ir.StringAttr.get(name),
+        sym_visibility=ir.StringAttr.get("private"),
+        function_type=ir.TypeAttr.get(ir.FunctionType.get(list(inputs), list(results))),
+    )
+
+
 def integer(width: int) -> ir.Type:
     return ir.IntegerType.get_signless(width)
 

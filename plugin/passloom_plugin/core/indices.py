@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from passloom_plugin.core.building import Value, constant, emit, integer_attr, read_integer
+from passloom_plugin.core.building import Value, constant, emit, integer_attr
 from passloom_plugin.core.traversal import defining_op
 
 Index = Value | int
@@ -27,7 +27,8 @@ def known(index: Index) -> int | None:
     if isinstance(index, int):
         return index
     op = defining_op(index, "arith.constant")
-    return None if op is None else read_integer(op, "value")
+    literal = None if op is None else op.attributes["value"]
+    return int(literal.value) if isinstance(literal, ir.IntegerAttr | ir.BoolAttr) else None
 
 
 def add(a: Index, b: Index) -> Index:
@@ -94,6 +95,11 @@ def load(buffer: Value, at: Sequence[Index]) -> Value:
     if isinstance(element.type, ir.IndexType):
         return element
     return emit("arith.index_castui", element, to=ir.IndexType.get())
+
+
+def size_of(shaped: Value, dimension: int) -> Value:
+    dialect = "memref" if isinstance(shaped.type, ir.MemRefType) else "tensor"
+    return emit(f"{dialect}.dim", shaped, value(dimension))
 
 
 def _is(index: Index, number: int) -> bool:

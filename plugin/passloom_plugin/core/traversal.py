@@ -50,6 +50,10 @@ def symbol_name(op: AnyOp, attribute: str = "sym_name") -> str:
     return name.value if isinstance(name, ir.StringAttr) else ir.FlatSymbolRefAttr(name).value
 
 
+def function_type(function: ir.Operation) -> ir.FunctionType:
+    return ir.FunctionType(ir.TypeAttr(function.attributes["function_type"]).value)
+
+
 def defining_op(value: Value, *names: str) -> ir.Operation | None:
     """The op whose result `value` is, provided that it has one of `names`, if given."""
     owner = value.owner

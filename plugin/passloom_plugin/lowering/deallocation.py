@@ -6,7 +6,7 @@ from mlir.passmanager import PassManager
 from passloom_plugin.core.diagnostics import PassError, remark
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import blocks_of, ops_in, symbol_name
+from passloom_plugin.core.traversal import blocks_of, function_type, ops_in, symbol_name
 
 # With dynamic ownership a private function can return its argument without copying it.
 _PIPELINE = "builtin.module(buffer-deallocation-pipeline{private-function-dynamic-ownership})"
@@ -44,7 +44,7 @@ def erase_deallocation(op: ir.OpView) -> Rewrite:
 
 
 def _returns_buffer(function: ir.Operation) -> bool:
-    signature = ir.FunctionType(ir.TypeAttr(function.attributes["function_type"]).value)
+    signature = function_type(function)
     is_called_from_c = "llvm.emit_c_interface" in function.attributes
     return not is_called_from_c and any(isinstance(of, ir.MemRefType) for of in signature.results)
 

@@ -2,6 +2,10 @@
 
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass, PassGroup
+from passloom_plugin.handles.offload import SparseToHandles
+from passloom_plugin.handles.refine import RefineHandles
+from passloom_plugin.handles.to_llvm import HandlesToLLVM
+from passloom_plugin.handles.verify import VerifyHandles
 from passloom_plugin.lowering.bools import WidenBools
 from passloom_plugin.lowering.deallocation import FreeBuffers
 from passloom_plugin.lowering.tasks import LINK_HELP, LaunchTasks
@@ -68,10 +72,20 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
     collapse: bool = option(True, "Run loom-space-collapse")
     fallback: bool = option(True, FALLBACK_HELP)
     reassociate: bool = option(True, REASSOCIATE_HELP)
+    library: bool = option(False, "Run products, and any library handles, on a sparse library")
     link_pool: bool = option(True, LINK_HELP)
 
     def members(self) -> list[str | Pass]:
+        # Inlining lets an upload leave a loop whose product is in another function.
+        handles: list[str | Pass] = [
+            "inline",
+            RefineHandles(),
+            SparseToHandles(),
+            VerifyHandles(),
+            HandlesToLLVM(),
+        ]
         return [
+            *(handles if self.library else []),
             Sparsify(fallback=self.fallback, reassociate=self.reassociate),
             *([SpaceCollapse()] if self.collapse else []),
             IterationToSCF(),

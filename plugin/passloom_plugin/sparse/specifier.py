@@ -11,16 +11,13 @@ from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.llvm import array_type, extract, insert, struct_type
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import pattern
-from passloom_plugin.sparse.layout import Kind, Layout, SpecifierArray, layout_of
+from passloom_plugin.sparse.assembly import SIZE_KEYWORDS
+from passloom_plugin.sparse.layout import Layout, SpecifierArray, layout_of
 from passloom_plugin.sparse.types import specifier_encoding, specifier_kind
 
 Layouts = Callable[[ir.Type], Layout]
 
-_BUFFER_SIZES = {
-    "pos_mem_sz": Kind.POSITIONS,
-    "crd_mem_sz": Kind.COORDINATES,
-    "val_mem_sz": Kind.VALUES,
-}
+_BUFFER_SIZES = {keyword: kind for kind, keyword in SIZE_KEYWORDS.items()}
 _SLICING = {"dim_offset": SpecifierArray.SLICE_OFFSETS, "dim_stride": SpecifierArray.SLICE_STRIDES}
 
 

@@ -35,6 +35,14 @@ def iterator_type(space: ir.Type) -> ir.Type:
     return ir.Type.parse(str(space).replace(".iter_space<", ".iterator<", 1), space.context)
 
 
+def specifier_type(tensor: ir.Type) -> ir.Type:
+    return ir.Type.parse(f"{_SPECIFIER}{ir.RankedTensorType(tensor).encoding}>")
+
+
+def specifier_kind_attribute(keyword: str) -> ir.Attribute:
+    return ir.Attribute.parse(f"#sparse_tensor<kind {keyword}>")
+
+
 def specifier_kind(attribute: ir.Attribute) -> str:
     """The keyword of a `#sparse_tensor<kind ...>` attribute, such as `lvl_sz`."""
     return str(attribute).removesuffix(">").split()[-1]

@@ -52,6 +52,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--threads", type=int, metavar="N", help="the most threads to use (default: all cores)")
     add("--target", default="cpu", help="where to run (default: cpu)")
+    add("--library", metavar="host|cusparse", help="run products on this sparse library")
     add("--no-fallback", action="store_true", help="never use upstream's sparsifier")
     add("--no-reassociate", action="store_true", help="keep floating-point sums in order")
     return parser
@@ -59,7 +60,12 @@ def _parser() -> argparse.ArgumentParser:
 
 def _run(flags: argparse.Namespace) -> bool:
     options = Options.checked(
-        flags.entry, flags.target, flags.threads, not flags.no_fallback, not flags.no_reassociate
+        flags.entry,
+        flags.target,
+        flags.library,
+        flags.threads,
+        not flags.no_fallback,
+        not flags.no_reassociate,
     )
     kernel = compile_source(Source.from_argument(flags.file), options)
     signature = kernel._signature

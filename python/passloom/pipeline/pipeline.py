@@ -8,6 +8,7 @@ from passloom.pipeline.runner import Runner
 from passloom.pipeline.source import Source, new_context
 from passloom.pipeline.steps import MODULE, Nest, Step, expand
 from passloom_plugin.core.passes import Pass, PassGroup
+from passloom_plugin.handles.dialect import load_dialect
 
 
 class Pipeline:
@@ -34,6 +35,7 @@ class Pipeline:
                 Runner(context).prepare(self._steps)(module.operation)
             return module
         context = source.context
+        load_dialect(context)
         was_threaded = context.get_num_threads() > 1
         context.enable_multithreading(False)
         try:

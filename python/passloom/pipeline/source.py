@@ -19,6 +19,7 @@ from passloom_plugin.core.diagnostics import (
     Position,
     collect_diagnostics,
 )
+from passloom_plugin.handles.dialect import load_dialect
 
 MLIRError: type[Exception] = ir.MLIRError  # type: ignore[attr-defined]
 
@@ -38,6 +39,7 @@ def new_context() -> ir.Context:
     context = ir.Context()
     # MLIR's threads would wait for the GIL to report a diagnostic, and would not survive a fork.
     context.enable_multithreading(False)
+    load_dialect(context)
     return context
 
 

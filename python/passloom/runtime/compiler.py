@@ -13,12 +13,14 @@ from passloom.pipeline.steps import expand
 from passloom.runtime.entry import find_entry, read_signature
 from passloom.runtime.guards import Guards
 from passloom.runtime.insertions import check_no_insertions
-from passloom.runtime.jit import Library
+from passloom.runtime.jit import NativeCode
 from passloom.runtime.kernel import Kernel
+from passloom.runtime.library.library import LibraryKernel, SparseLibrary, sparse_library
 from passloom.runtime.shapes import require_equal_sizes
 from passloom.runtime.support import pool_addresses, support_addresses
 from passloom.runtime.wrapper import PACKED, add_caller, add_packed_caller
 from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.core.traversal import ops_in
 from passloom_plugin.lowering.lower import Lower
 from passloom_plugin.lowering.tasks import LAUNCH
 
@@ -41,14 +43,12 @@ def compile(
         source: MLIR text, the path of a file, or a module, which is left unchanged.
         entry: The function's name. By default `main`, or the only one that no other calls.
         target: Where the kernel runs; "cpu" is the only target.
-        library: The sparse library to call; there is none yet, so it must be None.
+        library: "host" or "cusparse", to run products and `loom` ops on that sparse library.
         threads: The most threads that a call may use. By default, the cores of this process.
         fallback: Whether upstream's sparsifier may take the ops that ours cannot.
         reassociate: Whether floating-point sums may be regrouped and fused with products.
     """
-    if library is not None:
-        raise PassloomError(f"unknown library {library!r}: kernels are compiled with library=None")
-    options = Options.checked(entry, target, threads, fallback, reassociate)
+    options = Options.checked(entry, target, library, threads, fallback, reassociate)
     return compile_source(Source.of(source), options)
 
 
@@ -56,10 +56,16 @@ def compile(
 class Options:
     entry: str | None
     lowering: Lower
+    library: SparseLibrary | None
 
     @staticmethod
     def checked(
-        entry: str | None, target: str, threads: int | None, fallback: bool, reassociate: bool
+        entry: str | None,
+        target: str,
+        library: str | None,
+        threads: int | None,
+        fallback: bool,
+        reassociate: bool,
     ) -> "Options":
         if target != "cpu":
             raise PassloomError(f"unknown target {target!r}: the only target is 'cpu'")
@@ -67,17 +73,26 @@ class Options:
         if threads not in range(1, _MOST_THREADS + 1):
             raise PassloomError(f"threads must be from 1 to {_MOST_THREADS}, not {threads!r}")
         lowering = Lower(
-            threads=int(threads), fallback=fallback, reassociate=reassociate, link_pool=False
+            threads=int(threads),
+            fallback=fallback,
+            reassociate=reassociate,
+            library=library is not None,
+            link_pool=False,
         )
-        return Options(entry, lowering)
+        return Options(entry, lowering, None if library is None else sparse_library(library))
 
 
 @functools.lru_cache(maxsize=256)
 def compile_source(source: Source, options: Options) -> Kernel:
-    return build_kernel(source, options.entry, options.lowering)
+    return build_kernel(source, options.entry, options.lowering, options.library)
 
 
-def build_kernel(source: Source, entry_name: str | None, lowering: str | Lower) -> Kernel:
+def build_kernel(
+    source: Source,
+    entry_name: str | None,
+    lowering: str | Lower,
+    library: SparseLibrary | None = None,
+) -> Kernel:
     """`lowering` is any pipeline that ends in the LLVM dialect."""
     context = new_context()
     with source.raising(context), context, ir.Location.unknown():
@@ -85,6 +100,10 @@ def build_kernel(source: Source, entry_name: str | None, lowering: str | Lower) 
         entry = find_entry(module, entry_name)
         signature = read_signature(entry, source)
         check_no_insertions(module, entry, signature.parameters)
+        if library is None and any(
+            op.name.startswith(("loom.", "gpu.")) for op in ops_in(module.operation)
+        ):
+            raise PassloomError("the module uses the gpu or loom dialect: name a library to run it")
         guards = Guards(module, source)
         guards.replace_assertions()
         equal_sizes = require_equal_sizes(module, entry, signature.parameters, guards)
@@ -95,5 +114,12 @@ def build_kernel(source: Source, entry_name: str | None, lowering: str | Lower) 
         add_packed_caller(module)
         module.operation.verify()
         pool = pool_addresses() if LAUNCH in ir.SymbolTable(module.operation) else {}
-        library = Library(module, [PACKED], support_addresses() | pool)
-    return Kernel(replace(signature, equal_sizes=equal_sizes), library, guards.messages)
+        code = NativeCode(
+            module, [PACKED], support_addresses() | pool | (library.addresses if library else {})
+        )
+    signature = replace(signature, equal_sizes=equal_sizes)
+    if library is None:
+        return Kernel(signature, code, guards.messages)
+    kernel = LibraryKernel(signature, code, guards.messages)
+    kernel.library = library
+    return kernel

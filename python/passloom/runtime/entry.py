@@ -8,7 +8,7 @@ from passloom.pipeline.source import Source
 from passloom.runtime.signature import DTYPES, DataType, Parameter, Signature
 from passloom_plugin.core.building import Value
 from passloom_plugin.core.diagnostics import PassloomError, position_of
-from passloom_plugin.core.traversal import body_of, ops_in, ops_of, symbol_name
+from passloom_plugin.core.traversal import body_of, function_type, ops_in, ops_of, symbol_name
 from passloom_plugin.sparse.types import encoding_of
 
 
@@ -32,10 +32,6 @@ def find_entry(module: ir.Module, name: str | None) -> ir.Operation:
         if len(candidates) == 1:
             return functions[next(iter(candidates))]
     raise PassloomError(f"name the function to compile; the module defines: {listed}")
-
-
-def function_type(function: ir.Operation) -> ir.FunctionType:
-    return ir.FunctionType(ir.TypeAttr(function.attributes["function_type"]).value)
 
 
 def read_signature(function: ir.Operation, source: Source) -> Signature:

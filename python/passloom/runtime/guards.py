@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from mlir import ir
 
 from passloom.pipeline.source import Source
-from passloom.runtime.support import FAIL
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value, Values, create
+from passloom_plugin.core.building import Value, Values, create, declare_function
 from passloom_plugin.core.control import Condition, branch, negate
 from passloom_plugin.core.diagnostics import Diagnostic, position_of
 from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import AnyOp
+from passloom_plugin.handles.interface import FAIL
 
 
 class Guards:
@@ -42,13 +42,7 @@ class Guards:
 
     def _declare_fail(self) -> None:
         with ir.InsertionPoint.at_block_begin(self._module.body):
-            create(
-                "func.func",
-                regions=1,
-                sym_name=ir.StringAttr.get(FAIL),
-                sym_visibility=ir.StringAttr.get("private"),
-                function_type=ir.TypeAttr.get(ir.FunctionType.get([ir.IndexType.get()] * 3, [])),
-            )
+            declare_function(FAIL, [ir.IndexType.get()] * 3, [])
 
 
 @pattern("cf.assert")

@@ -19,7 +19,7 @@ _ADDRESSES = "loom_addresses"
 LIBC = ctypes.CDLL(None)
 
 
-class Library:
+class NativeCode:
     """The code lives as long as this object does."""
 
     def __init__(
@@ -54,7 +54,7 @@ class Library:
         self.addresses: dict[str, int] = dict(zip(exported, table, strict=True))
 
     @staticmethod
-    def from_text(text: str, exported: Sequence[str]) -> "Library":
+    def from_text(text: str, exported: Sequence[str]) -> "NativeCode":
         """For passloom's own support code, which is written in scf, arith and llvm."""
         with new_context():
             module = ir.Module.parse(text)
@@ -62,7 +62,7 @@ class Library:
                 "builtin.module(convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts)"
             )
             PassManager.parse(lowering).run(module.operation)
-        return Library(module, exported)
+        return NativeCode(module, exported)
 
 
 def _define_address_table(module: ir.Module, names: Sequence[str]) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from passloom.runtime.arguments import Bound, binder
-from passloom.runtime.jit import LIBC, Library
+from passloom.runtime.jit import LIBC, NativeCode
 from passloom.runtime.results import ResultReader
 from passloom.runtime.signature import Signature
 from passloom.runtime.snapshot import tensor
@@ -17,6 +17,11 @@ from passloom.runtime.support import CALL, OUT_OF_MEMORY, support_addresses
 from passloom.runtime.tensors import Tensor
 from passloom.runtime.wrapper import PACKED
 from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.handles.interface import LIBRARY_FAILURE
+
+
+class LibraryFailureError(PassloomError):
+    """A call on the sparse library failed. The library knows why."""
 
 
 class Kernel:
@@ -25,8 +30,8 @@ class Kernel:
     A call returns None, the one result, or a tuple of the results.
     """
 
-    def __init__(self, signature: Signature, library: Library, failures: Sequence[str]) -> None:
-        self._signature, self._library, self._failures = signature, library, failures
+    def __init__(self, signature: Signature, code: NativeCode, failures: Sequence[str]) -> None:
+        self._signature, self._code, self._failures = signature, code, failures
         self._binders = [binder(parameter.type) for parameter in signature.parameters]
         self._buffers = [each.number for each in signature.parameters if each.type.is_buffer]
         self._equalities = [
@@ -36,10 +41,10 @@ class Kernel:
         self._required_sizes = signature.required_sizes
         reader = ResultReader(signature.results)
         self._new_results, self._read = reader.new_struct, reader.read
-        self._entry = ctypes.c_void_p(library.addresses[PACKED])
+        self._entry = ctypes.c_void_p(code.addresses[PACKED])
         # With no argument types to convert, ctypes is quickest. It releases the GIL for the call.
         call = ctypes.CFUNCTYPE(ctypes.c_int)(support_addresses()[CALL])
-        self._call = _flushing(call) if library.prints else call
+        self._call = _flushing(call) if code.prints else call
 
     def __repr__(self) -> str:
         return f"<passloom.Kernel {self._signature}>"
@@ -81,6 +86,8 @@ class Kernel:
     def _raise(self, failure: int, first: int, second: int) -> NoReturn:
         if failure == OUT_OF_MEMORY:
             raise MemoryError(f"@{self._signature.name} cannot allocate {first % 2**64} bytes")
+        if failure == LIBRARY_FAILURE:
+            raise LibraryFailureError
         raise PassloomError(self._failures[failure - 1].format(first, second))
 
 

@@ -62,7 +62,7 @@ def require_equal_sizes(
                 equalities[a, b] = None
                 continue
             with ir.InsertionPoint(op), op.location:
-                sizes = [_size(*dimension) for dimension in pair]
+                sizes = [ix.size_of(*dimension) for dimension in pair]
                 message = f"'{op.name}' needs {describe(pair[0])} to equal {describe(pair[1])}"
                 guards.require(ix.equal(*sizes), op, message, sizes)
         _guard_subscripts(op, guards)
@@ -108,8 +108,10 @@ def _guard_subscripts(op: ir.Operation, guards: Guards) -> None:
             if loop_of(expression) is not None:
                 continue
             with ir.InsertionPoint(op), op.location:
-                counts = [_size(*uses[0]) for _, uses in sorted(_dimensions_by_loop(op).items())]
-                size = _size(op.operands[number], at)
+                counts = [
+                    ix.size_of(*uses[0]) for _, uses in sorted(_dimensions_by_loop(op).items())
+                ]
+                size = ix.size_of(op.operands[number], at)
                 subscript = ir.AffineMapAttr.get(subscripts.get_submap([at]))
                 first, last = (
                     emit("affine.apply", *ix.values(corner), map=subscript)
@@ -119,11 +121,6 @@ def _guard_subscripts(op: ir.Operation, guards: Guards) -> None:
                 holds = any_of([fits, *(ix.equal(count, 0) for count in counts)])
                 message = f"'{op.name}' needs its last index into operand {number} below the size"
                 guards.require(holds, op, message, [last, size])
-
-
-def _size(value: Value, dimension: int) -> Value:
-    dialect = "memref" if isinstance(value.type, ir.MemRefType) else "tensor"
-    return emit(f"{dialect}.dim", value, ix.value(dimension))
 
 
 class _Tracer:

@@ -5,10 +5,11 @@ import functools
 import os
 from importlib.resources import files
 
-from passloom.runtime.jit import Library
+from passloom.runtime.jit import NativeCode
+from passloom_plugin.handles.interface import FAIL
 from passloom_plugin.lowering.tasks import LAUNCH, pool_source
 
-CALL, FAIL, ALLOCATE = "loom_call", "loom_fail", "loom_allocate"
+CALL, ALLOCATE = "loom_call", "loom_allocate"
 OUT_OF_MEMORY = -1
 
 
@@ -29,6 +30,6 @@ def pool_addresses() -> dict[str, int]:
 
 def load_for_good(text: str, exported: list[str]) -> dict[str, int]:
     """Never unloaded, not even at exit, when other threads may still be running the code."""
-    library = Library.from_text(text, exported)
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
-    return library.addresses
+    code = NativeCode.from_text(text, exported)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(code))
+    return code.addresses

@@ -6,11 +6,11 @@ receives the results as a C struct.
 
 from mlir import ir
 
-from passloom.runtime.entry import defined_functions, function_type
+from passloom.runtime.entry import defined_functions
 from passloom.runtime.support import ALLOCATE
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import create, emit, integer
-from passloom_plugin.core.traversal import body_of, ops_in, symbol_name
+from passloom_plugin.core.traversal import body_of, function_type, ops_in, symbol_name
 
 _CALLER = "loom_caller"
 PACKED = "loom_packed"

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from passloom_plugin.core.building import Value, Values
-from passloom_plugin.core.traversal import blocks_of, body_of, ops_in
+from passloom_plugin.core.building import Value
+from passloom_plugin.core.control_flow import receivers
+from passloom_plugin.core.traversal import ops_in
 from passloom_plugin.sparse import facts
 from passloom_plugin.sparse.schedule.loops import For
 
@@ -52,25 +53,6 @@ class Lanes:
             return None  # LLVM turns fills and copies into memset and memcpy.
         as_vectors = all(_has_vector_form(op, varying, counting) for op in ops)
         return Lanes(varying, counting, as_vectors) if as_vectors or not loop.is_innermost else None
-
-
-def receivers(op: ir.Operation, number: int) -> Values | None:
-    """The values that an operand of an scf op becomes; None if it steers the control flow."""
-    owner = op if len(op.regions) else op.parent
-    assert owner is not None
-    results: Values = list(owner.results)
-    match op.name, owner.name:
-        case "scf.for", _:
-            return None if number < 3 else [body_of(op).arguments[number - 2], results[number - 3]]
-        case "scf.yield", "scf.for":
-            return [body_of(owner).arguments[number + 1], results[number]]
-        case _, "scf.while" if op.name != "scf.condition":
-            return [body_of(owner).arguments[number]]
-        case "scf.condition", _ if number > 0:
-            return [list(blocks_of(owner))[1].arguments[number - 1], results[number - 1]]
-        case "scf.yield", "scf.if":
-            return [results[number]]
-    return None
 
 
 def is_complex(value: Value) -> bool:

@@ -6,7 +6,15 @@ from collections.abc import Iterator
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value, Values, allocate, create, emit, integer_attr
+from passloom_plugin.core.building import (
+    Value,
+    Values,
+    allocate,
+    create,
+    declare_function,
+    emit,
+    integer_attr,
+)
 from passloom_plugin.core.control import for_loop, while_loop
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.options import option
@@ -106,13 +114,7 @@ def _call_task(
     arguments = [ix.value(0), chunks, chunks, *passed]
     types = [argument.type for argument in arguments]
     with ir.InsertionPoint(caller):
-        task = create(
-            "func.func",
-            regions=1,
-            sym_name=ir.StringAttr.get(name),
-            sym_visibility=ir.StringAttr.get("private"),
-            function_type=ir.TypeAttr.get(ir.FunctionType.get(types, [])),
-        )
+        task = declare_function(name, types, [])
     task.attributes[THREADS] = integer_attr(threads)
     block = task.regions[0].blocks.append(*types)
     first, end, count, *parameters = block.arguments

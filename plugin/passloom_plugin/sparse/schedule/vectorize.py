@@ -5,6 +5,7 @@ from mlir import ir
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, create, emit
 from passloom_plugin.core.control import branch, for_loop
+from passloom_plugin.core.control_flow import receivers
 from passloom_plugin.core.conversion import cast
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.passes import Pass
@@ -15,7 +16,6 @@ from passloom_plugin.sparse.schedule.lanes import (
     Lanes,
     is_complex,
     is_control,
-    receivers,
 )
 from passloom_plugin.sparse.schedule.loops import For, keep_as_scheduled
 

@@ -45,14 +45,8 @@ def loop_index(coordinates: Coordinates, loop: int) -> Value:
 class DenseInput:
     def __init__(self, operand: Operand) -> None:
         self._operand = operand
-        self._buffer = None
-        if isinstance(tensor := operand.value.type, ir.RankedTensorType):
-            self._buffer = emit(
-                "bufferization.to_buffer",
-                operand.value,
-                to=ir.MemRefType.get(tensor.shape, tensor.element_type),
-                read_only=ir.UnitAttr.get(),
-            )
+        is_tensor = isinstance(operand.value.type, ir.RankedTensorType)
+        self._buffer = read_only_buffer(operand.value) if is_tensor else None
 
     def load(self, coordinates: Coordinates) -> Value:
         if self._buffer is None:
@@ -69,7 +63,7 @@ class DenseOutput:
     def __init__(self, kernel: Kernel, sizes: list[Index], starts_as_zero: bool) -> None:
         self._operand = operand = kernel.output
         self._tensor = tensor = ir.RankedTensorType(operand.value.type)
-        fill = constant(tensor.element_type, 0) if starts_as_zero else _fill_value(operand.value)
+        fill = constant(tensor.element_type, 0) if starts_as_zero else fill_value(operand.value)
         self._initial = DenseInput(operand) if fill is None else fill
         shape = [
             ix.value(sizes[loop]) if tensor.is_dynamic_dim(at) else tensor.shape[at]
@@ -89,9 +83,18 @@ class DenseOutput:
         create("memref.store", [value, self._buffer, *_subscripts(self._operand, coordinates)])
 
     def as_tensor(self) -> Value:
-        # Not `writable`: folding can hide a later read of the buffer from the bufferizer.
-        restrict = ir.UnitAttr.get()
-        return emit("bufferization.to_tensor", self._buffer, to=self._tensor, restrict=restrict)
+        return tensor_view(self._buffer, self._tensor)
+
+
+def read_only_buffer(tensor: Value) -> Value:
+    shaped = ir.ShapedType(tensor.type)
+    buffer = ir.MemRefType.get(shaped.shape, shaped.element_type)
+    return emit("bufferization.to_buffer", tensor, to=buffer, read_only=ir.UnitAttr.get())
+
+
+def tensor_view(buffer: Value, tensor: ir.Type) -> Value:
+    # Not `writable`: folding can hide a later read of the buffer from the bufferizer.
+    return emit("bufferization.to_tensor", buffer, to=tensor, restrict=ir.UnitAttr.get())
 
 
 def _subscripts(operand: Operand, coordinates: Coordinates) -> Values:
@@ -106,7 +109,7 @@ def _subscripts(operand: Operand, coordinates: Coordinates) -> Values:
     ]
 
 
-def _fill_value(tensor: Value) -> Value | None:
+def fill_value(tensor: Value) -> Value | None:
     """The value of every element of `tensor`, if they are known to be equal."""
     op, element = defining_op(tensor), ir.ShapedType(tensor.type).element_type
     if op is None:

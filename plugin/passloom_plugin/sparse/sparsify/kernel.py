@@ -41,7 +41,8 @@ class Kernel:
         if len(op.results) != 1:
             raise UnsupportedError(f"it has {len(op.results)} results")
         *inputs, output = (
-            _operand(value, subscripts) for value, subscripts in zip(op.operands, maps, strict=True)
+            operand_of(value, subscripts)
+            for value, subscripts in zip(op.operands, maps, strict=True)
         )
         if output.encoding is not None:
             raise UnsupportedError("its result is sparse")
@@ -69,7 +70,7 @@ def indexing_maps(op: AnyOp) -> list[ir.AffineMap] | None:
     return None if maps is None else [ir.AffineMapAttr(each).value for each in maps]
 
 
-def _operand(value: Value, subscripts: ir.AffineMap) -> Operand:
+def operand_of(value: Value, subscripts: ir.AffineMap) -> Operand:
     dimensions = tuple(loop_of(expression) for expression in subscripts.results)
     encoding = encoding_of(value.type)
     if encoding is None:

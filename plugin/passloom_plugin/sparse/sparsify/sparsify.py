@@ -2,12 +2,13 @@
 
 from mlir import ir
 
-from passloom_plugin.core.building import Value, emit, segments
+from passloom_plugin.core.building import Value, emit
 from passloom_plugin.core.diagnostics import PassError, remark
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import MODIFIED, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import defining_op, ops_in
+from passloom_plugin.sparse.assembly import copy_of
 from passloom_plugin.sparse.sparsify.emitter import Emitter
 from passloom_plugin.sparse.sparsify.kernel import Kernel, UnsupportedError
 from passloom_plugin.sparse.sparsify.plan import Plan
@@ -51,8 +52,6 @@ def _private_copy(output: Value) -> Value:
     """Upstream's loops write to an output in place, whoever else can see it."""
     if defining_op(output, "tensor.empty", "bufferization.alloc_tensor") and is_sparse(output.type):
         return output
-    copy = emit(
-        "bufferization.alloc_tensor", output, to=output.type, operandSegmentSizes=segments(0, 1, 0)
-    )
+    copy = copy_of(output)
     # Upstream takes a sparse `alloc_tensor` for an empty tensor, even if it is a copy.
     return emit("sparse_tensor.load", copy) if is_sparse(output.type) else copy

@@ -1,0 +1,1 @@
+"""Typed handles for a sparse library: the `loom` dialect, and the checks on its use."""

@@ -1,0 +1,224 @@
+"""What one path through a program knows about its handles, buffers and tokens."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+
+from mlir import ir
+
+from passloom_plugin.core.building import Value, Values
+from passloom_plugin.core.traversal import defining_op
+from passloom_plugin.handles.dialect import AsyncOp, named_operands
+from passloom_plugin.handles.findings import Findings
+from passloom_plugin.handles.operands import check_shapes
+from passloom_plugin.handles.types import HandleType, is_token
+
+_PRODUCTS = ("loom.spmv", "loom.spmm", "loom.sddmm", "loom.spgemm")
+_RELEASES = ("gpu.dealloc", "memref.dealloc")
+_VIEWS = tuple(
+    f"memref.{name}"
+    for name in ("cast", "subview", "view", "reinterpret_cast", "collapse_shape", "expand_shape")
+)
+
+Events = int
+"""A set of asynchronous ops, with one bit for each."""
+
+
+@dataclass(frozen=True)
+class Resource:
+    """A handle or a buffer. An op that runs again makes one of another generation."""
+
+    origin: Value
+    generation: int = 0
+
+
+@dataclass(frozen=True)
+class Status:
+    creator: ir.Operation | None = None
+    """For a handle that this program made, and so must destroy or hand on."""
+    ended_by: ir.Operation | None = None
+    uses: Events = 0
+    buffers: tuple[Resource, ...] = ()
+
+
+Meaning = Resource | Events | bool
+"""What a value is known to be: a resource, the events that a token follows, or a condition."""
+
+
+@dataclass
+class State:
+    meanings: dict[Value, Meaning] = field(default_factory=dict)
+    statuses: dict[Resource, Status] = field(default_factory=dict)
+    finished: Events = 0
+    """The events that the host has waited for."""
+
+    def copy(self) -> "State":
+        return State(dict(self.meanings), dict(self.statuses), self.finished)
+
+    def key(self) -> Hashable:
+        return frozenset(self.meanings.items()), frozenset(self.statuses.items()), self.finished
+
+    def bind(self, targets: Values, sources: Values) -> None:
+        """All at once, as a loop may swap its values."""
+        meanings = [self._meaning(source) for source in sources]
+        for target, meaning in zip(targets, meanings, strict=True):
+            self.meanings.pop(target, None)
+            if meaning is not None:
+                self.meanings[target] = meaning
+
+    def resource(self, value: Value) -> Resource:
+        """One that comes from outside is borrowed, and is alive when first seen."""
+        while view := defining_op(value, *_VIEWS):
+            value = view.operands[0]
+        known = self.meanings.get(value)
+        return known if isinstance(known, Resource) else Resource(value)
+
+    def status(self, resource: Resource) -> Status:
+        return self.statuses.get(resource, Status())
+
+    def events(self, tokens: Values) -> Events:
+        events = self.finished
+        for token in tokens:
+            known = self.meanings.get(token, 0)
+            events |= known if isinstance(known, int) else 0
+        return events
+
+    def _meaning(self, value: Value) -> Meaning | None:
+        return self.resource(value) if is_resource(value) else self.meanings.get(value)
+
+
+def is_resource(value: Value) -> bool:
+    return isinstance(value.type, ir.MemRefType) or HandleType.of(value.type) is not None
+
+
+class Lifetimes:
+    """The effect of each op without regions on a state."""
+
+    def __init__(self, findings: Findings) -> None:
+        self._findings = findings
+        self._bits: dict[ir.Operation, Events] = {}
+
+    def apply(self, op: ir.Operation, state: State) -> None:
+        view = AsyncOp(op)
+        before = state.events(view.dependencies)
+        event = self._start_event(op, state) if view.token is not None else 0
+        before &= ~event
+        if op.name.startswith("loom.destroy_") or op.name in _RELEASES:
+            self._end(op, view.operands[0], before, state)
+        elif op.name.startswith("loom."):
+            self._use_operands(op, event, state)
+        elif op.name.startswith(("gpu.", "func.")):
+            for number, value in enumerate(view.operands):
+                if is_resource(value):
+                    self._use(op, str(number), state.resource(value), event, state)
+        else:
+            self.hand_on(view.operands, state)
+        if op.name not in _VIEWS:
+            for result in filter(is_resource, view.results):
+                self._begin(op, result, event, state)
+        if view.token is not None:
+            state.meanings[view.token] = before | event
+        else:
+            state.finished = before
+
+    def hand_on(self, values: Values, state: State) -> None:
+        """Code that cannot be seen may destroy these, so they are no longer ours to leak."""
+        for resource in (state.resource(value) for value in values if HandleType.of(value.type)):
+            state.statuses[resource] = replace(state.status(resource), creator=None)
+
+    def check_leaks(self, end: ir.Operation, state: State) -> None:
+        self.hand_on(list(end.operands), state)
+        for status in state.statuses.values():
+            self._check_leak(status, end, "still alive here")
+
+    def forget_unreachable(self, at: ir.Operation, state: State) -> None:
+        """Drops what no value can reach any more, so that paths that differ only in it merge."""
+        reachable = {each for each in state.meanings.values() if isinstance(each, Resource)}
+        reachable |= {buffer for each in reachable for buffer in state.status(each).buffers}
+        for resource in [each for each in state.statuses if each not in reachable]:
+            if resource.generation:
+                self._check_leak(state.statuses.pop(resource), at, "still alive after this")
+
+    def _check_leak(self, status: Status, at: ir.Operation, note: str) -> None:
+        if status.creator is not None and status.ended_by is None:
+            message = f"the handle that '{status.creator.name}' creates leaks: it is not destroyed"
+            self._findings.add(status.creator, message, (at, note))
+
+    def _start_event(self, op: ir.Operation, state: State) -> Events:
+        """Whatever followed this op's last run does not follow this one."""
+        is_new = op not in self._bits
+        bit = self._bits.setdefault(op, 1 << len(self._bits))
+        if not is_new:
+            state.finished &= ~bit
+            for value, meaning in state.meanings.items():
+                if type(meaning) is int:
+                    state.meanings[value] = meaning & ~bit
+        return bit
+
+    def _begin(self, op: ir.Operation, result: Value, event: Events, state: State) -> None:
+        if state.meanings.pop(result, None) is not None:
+            self.forget_unreachable(op, state)
+        generation = 1
+        while Resource(result, generation) in state.statuses:
+            generation += 1
+        resource = state.meanings[result] = Resource(result, generation)
+        state.statuses[resource] = Status()
+        if op.name.startswith("loom."):
+            state.statuses[resource] = Status(op, None, event, _buffers(op, state))
+
+    def _use_operands(self, op: ir.Operation, event: Events, state: State) -> None:
+        named = named_operands(op)
+        resources = {name: state.resource(v) for name, v in named.items() if is_resource(v)}
+        if op.name == "loom.set_csr_buffers":
+            matrix = resources["matrix"]
+            state.statuses[matrix] = replace(state.status(matrix), buffers=_buffers(op, state))
+        for name, resource in resources.items():
+            self._use(op, f"'{name}'", resource, event, state)
+        if op.name.startswith(_PRODUCTS) and "a" in resources:
+            creators = {name: defining_op(each.origin) for name, each in resources.items()}
+            known = {n: c for n, c in creators.items() if c and c.name.startswith("loom.create_")}
+            check_shapes(op, known, self._findings)
+
+    def _use(
+        self, op: ir.Operation, name: str, used: Resource, event: Events, state: State
+    ) -> None:
+        subject = f"operand {name} of '{op.name}'"
+        for resource in (used, *state.status(used).buffers):
+            status = state.status(resource)
+            if status.ended_by is not None:
+                verb = _verb(status.ended_by)
+                what = "it is" if resource is used else "its buffer is"
+                notes = (status.ended_by, f"{verb} here"), (status.creator, "created here")
+                self._findings.add(op, f"{subject} is used after {what} {verb}", *notes)
+                return
+            state.statuses[resource] = replace(status, uses=status.uses | event)
+
+    def _end(self, op: ir.Operation, value: Value, before: Events, state: State) -> None:
+        resource, verb = state.resource(value), _verb(op)
+        status = state.status(resource)
+        name = next(iter(named_operands(op))) if op.name.startswith("loom.") else "memref"
+        subject = f"operand '{name}' of '{op.name}'"
+        if status.ended_by is not None:
+            self._findings.add(
+                op, f"{subject} is {verb} twice", (status.ended_by, f"first {verb} here")
+            )
+        elif unordered := status.uses & ~before:
+            use = next(each for each, bit in reversed(self._bits.items()) if bit & unordered)
+            message = (
+                f"{subject} may be {verb} while in use: no token orders this after '{use.name}'"
+            )
+            self._findings.add(op, message, (use, "used here"), (status.creator, "created here"))
+        state.statuses[resource] = replace(status, ended_by=op, uses=0)
+
+
+def is_relevant(op: ir.Operation) -> bool:
+    values = (*op.operands, *op.results)
+    has_handle = any(is_token(value.type) or HandleType.of(value.type) for value in values)
+    return has_handle or op.name in _RELEASES
+
+
+def _buffers(op: ir.Operation, state: State) -> tuple[Resource, ...]:
+    return tuple(state.resource(v) for v in op.operands if isinstance(v.type, ir.MemRefType))
+
+
+def _verb(op: ir.Operation) -> str:
+    return "released" if op.name in _RELEASES else "destroyed"

@@ -1,0 +1,159 @@
+"""Recognises the linalg ops that a sparse library can compute."""
+
+from dataclasses import dataclass
+
+from mlir import ir
+
+from passloom_plugin.core.traversal import AnyOp, body_of, defining_op, ops_in
+from passloom_plugin.handles.interface import ELEMENTS
+from passloom_plugin.sparse.encoding import Encoding, Format
+from passloom_plugin.sparse.sparsify.body import read_body
+from passloom_plugin.sparse.sparsify.expression import Accumulator, Apply, Element, Expression
+from passloom_plugin.sparse.sparsify.kernel import (
+    Kernel,
+    Operand,
+    UnsupportedError,
+    indexing_maps,
+    operand_of,
+)
+
+Loops = tuple[int | None, ...]
+
+
+@dataclass(frozen=True)
+class Factor:
+    operand: Operand
+    is_transposed: bool = False
+
+
+@dataclass(frozen=True)
+class Match:
+    """`output += op(a) op(b)`. In an SDDMM and an SpGEMM, a CSC matrix counts as its transpose."""
+
+    name: str
+    a: Factor
+    b: Factor
+    output: Operand
+    scale: Operand | None = None
+    """In an SDDMM into an empty result: the matrix that samples and scales the product."""
+
+
+def library_format(encoding: Encoding | None) -> str | None:
+    if encoding is None or len(encoding.levels) != 2 or encoding.axes is None:
+        return None
+    (outer, inner), is_row_major = encoding.levels, encoding.axes[0].dimension == 0
+    widths = {encoding.position_width or 64, encoding.coordinate_width or 64}
+    if widths not in ({32}, {64}) or not (outer.ordered and inner.ordered and inner.unique):
+        return None
+    if (outer.format, inner.format) == (Format.DENSE, Format.COMPRESSED):
+        return "csr" if is_row_major else "csc"
+    return "coo" if outer.format is Format.COMPRESSED and inner.soa and is_row_major else None
+
+
+def match(op: AnyOp) -> Match | None:
+    maps = indexing_maps(op)
+    if maps is None or len(op.results) != 1:
+        return None
+    try:
+        *inputs, output = map(operand_of, op.operands, maps)
+        kernel = Kernel(op, tuple(inputs), output)
+        factors = _summed_factors(read_body(kernel, frozenset(kernel.sparse_inputs)))
+    except UnsupportedError:
+        return None
+    if sorted(factors) != list(range(len(inputs))) or not all(map(_suits, (*inputs, output))):
+        return None
+    sparse, dense = (
+        [each for each in inputs if bool(each.encoding) is flag] for flag in (True, False)
+    )
+    is_sampled = _is_sampled_by_output(op)
+    if is_sampled is None or (is_sampled and (sparse or not output.encoding)):
+        return None
+    if output.encoding is None:
+        is_pair = len(sparse) == len(dense) == 1
+        return _with_dense_result(sparse[0], dense[0], output) if is_pair else None
+    if library_format(output.encoding) == "coo":
+        return None
+    if is_sampled:
+        return _oriented("sddmm", dense, output)
+    if not defining_op(output.value, "tensor.empty"):
+        return None
+    if len(sparse) == 1 and (sparse[0].value.type, sparse[0].dimensions) == (
+        output.value.type,
+        output.dimensions,
+    ):
+        return _oriented("sddmm", dense, output, sparse[0])
+    if dense or any(each.encoding != output.encoding for each in sparse):
+        return None
+    found = _oriented("spgemm", sparse, output)
+    return None if found is None or found.a.is_transposed or found.b.is_transposed else found
+
+
+def _suits(operand: Operand) -> bool:
+    tensor = operand.value.type
+    return (
+        isinstance(tensor, ir.RankedTensorType)
+        and str(tensor.element_type) in ELEMENTS
+        and None not in operand.dimensions
+        and (operand.encoding is None or library_format(operand.encoding) is not None)
+    )
+
+
+def _summed_factors(body: Expression) -> list[int]:
+    """The operands whose product the body adds to the result; none if it does anything else."""
+
+    def factors(node: Expression) -> list[int]:
+        if isinstance(node, Apply) and node.name in ("arith.mulf", "complex.mul"):
+            return [number for operand in node.operands for number in factors(operand)]
+        return [node.operand if isinstance(node, Element) else -1]
+
+    if not isinstance(body, Apply) or body.name not in ("arith.addf", "complex.add"):
+        return []
+    terms = [each for each in body.operands if not isinstance(each, Accumulator)]
+    return factors(terms[0]) if len(terms) == 1 else []
+
+
+def _is_sampled_by_output(op: AnyOp) -> bool | None:
+    """Whether the body acts only where the result has an entry; None for any other semiring."""
+    result = list(body_of(op).arguments)[-1]
+    semiring = ops_in(op, "sparse_tensor.unary", "sparse_tensor.binary", "sparse_tensor.select")
+    for each in semiring:
+        if (
+            each.name != "sparse_tensor.unary"
+            or each.operands[0] != result
+            or len(each.regions[1].blocks)
+        ):
+            return None
+    return bool(semiring)
+
+
+def _with_dense_result(matrix: Operand, dense: Operand, output: Operand) -> Match | None:
+    kept = output.dimensions[0] if output.dimensions else None
+    summed = next((loop for loop in matrix.dimensions if loop != kept), None)
+    a = _factor(matrix, matrix.dimensions, (kept, summed))
+    b = _factor(dense, dense.dimensions, (summed, *output.dimensions[1:]))
+    loops = {summed, *output.dimensions}
+    if a is None or b is None or len(loops) != len(output.dimensions) + 1 or len(loops) > 3:
+        return None
+    return Match("spmv" if len(loops) == 2 else "spmm", a, b, output)
+
+
+def _oriented(
+    name: str, pair: list[Operand], output: Operand, scale: Operand | None = None
+) -> Match | None:
+    """Orders and transposes two matrices so that their product has the output's storage order."""
+    row, column = _stored(output)
+    if len(pair) != 2 or any(len(each.dimensions) != 2 for each in pair):
+        return None
+    first, second = pair if row in pair[0].dimensions else pair[::-1]
+    summed = next((loop for loop in first.dimensions if loop not in (row, column)), None)
+    a = _factor(first, _stored(first), (row, summed))
+    b = _factor(second, _stored(second), (summed, column))
+    return None if a is None or b is None else Match(name, a, b, output, scale)
+
+
+def _stored(operand: Operand) -> Loops:
+    return tuple(each.dimension for each in operand.variables) or operand.dimensions
+
+
+def _factor(operand: Operand, loops: Loops, wanted: Loops) -> Factor | None:
+    return Factor(operand, loops != wanted) if loops in (wanted, wanted[::-1]) else None

@@ -1,0 +1,205 @@
+"""Lowers `loom` ops, and the gpu dialect's memory ops, to calls on the library interface."""
+
+import functools
+
+from mlir import ir
+
+from passloom_plugin.core import indices as ix
+from passloom_plugin.core import llvm
+from passloom_plugin.core.building import (
+    Value,
+    Values,
+    constant,
+    create,
+    declare_function,
+    emit,
+    integer,
+)
+from passloom_plugin.core.control import branch
+from passloom_plugin.core.conversion import cast, convert_types
+from passloom_plugin.core.diagnostics import PassError
+from passloom_plugin.core.indices import Index
+from passloom_plugin.core.passes import Pass
+from passloom_plugin.core.patterns import pattern
+from passloom_plugin.core.traversal import AnyOp, body_of, ops_in, symbol_name
+from passloom_plugin.handles import interface
+from passloom_plugin.handles.dialect import AsyncOp, check_version
+from passloom_plugin.handles.operands import is_contiguous
+from passloom_plugin.handles.types import HandleType, is_token
+
+MIRROR = "loom.mirror"
+"""On a `gpu.memcpy` that alone writes a new device buffer: a copy made earlier will do."""
+
+_LIBRARY_OPS = [f"loom.{name}" for name in list(interface.PARAMETERS)[5:]]
+
+
+class HandlesToLLVM(Pass, name="loom-handles-to-llvm", anchor="builtin.module"):
+    """Turn handles into opaque pointers, and their ops into calls on the library interface.
+
+    `gpu.alloc`, `memcpy`, `dealloc` and `wait` become calls too. The library runs everything in
+    program order, which satisfies every token.
+    """
+
+    def run(self, root: ir.Operation) -> None:
+        check_version(root)
+        rules = [lower_library_op, lower_alloc, lower_memcpy, lower_dealloc, lower_wait]
+        convert_types(root, _converted, rules)
+        defined = {symbol_name(op) for op in ops_in(root, "func.func")}
+        calls = {symbol_name(op, "callee"): op for op in ops_in(root, "func.call")}
+        with ir.InsertionPoint.at_block_begin(body_of(root)):
+            for name, call in calls.items():
+                if name not in defined:
+                    types = (
+                        [each.type for each in group] for group in (call.operands, call.results)
+                    )
+                    declare_function(name, *types)
+
+
+def _converted(old: ir.Type) -> ir.Type | None:
+    return llvm.pointer_type() if is_token(old) or HandleType.of(old) else None
+
+
+@pattern(*_LIBRARY_OPS)
+def lower_library_op(op: ir.OpView, operands: Values) -> Values:
+    name, view = op.operation.name.removeprefix("loom."), AsyncOp(op)
+    operands = operands[len(view.dependencies) :]
+    words = [word for operand in operands for word in _words(operand)]
+    if name == "spmat_size":
+        return [_call(name, *words, which) for which in range(3)] + _token(op)
+    if name.startswith("create_") and operands:
+        *indices, values = (each for each in operands if isinstance(each.type, ir.MemRefType))
+        words += [interface.ELEMENTS.index(str(_element(values))), *map(_element_bytes, indices)]
+    elif "transpose_a" in op.attributes:
+        # The modes follow the eight words of the operands, and precede any workspace.
+        words[8:8] = (_mode(op, f"transpose_{operand}") for operand in "ab")
+    result = _call(name, *words)
+    if name.startswith("create_"):
+        address = emit("arith.index_cast", result, to=integer(64))
+        result = emit("llvm.inttoptr", address, to=llvm.pointer_type())
+    return [result] * len(view.results) + _token(op)
+
+
+@pattern("gpu.alloc")
+def lower_alloc(op: ir.OpView, _: Values) -> Values:
+    buffer, sizes = ir.MemRefType(op.results[0].type), iter(AsyncOp(op).operands)
+    if "hostShared" in op.attributes or buffer != ir.MemRefType.get(
+        buffer.shape, buffer.element_type
+    ):
+        raise PassError(op, "the library allocates only plain device buffers, with no layout")
+    shape = [
+        next(sizes) if buffer.is_dynamic_dim(n) else size for n, size in enumerate(buffer.shape)
+    ]
+    size = functools.reduce(ix.mul, list[Index](shape), _element_bytes(op.results[0]))
+    mirrors = [use.owner for use in op.results[0].uses if MIRROR in use.owner.attributes]
+    if mirrors:
+        address = _call("upload", _address(AsyncOp(mirrors[0]).operands[1]), size)
+    else:
+        address = _call("allocate", size)
+    return [_buffer_at(address, shape, buffer), *_token(op)]
+
+
+@pattern("gpu.memcpy")
+def lower_memcpy(op: ir.OpView, _: Values) -> Values:
+    target, source = AsyncOp(op).operands
+    if MIRROR not in op.attributes:
+        rank = ir.ShapedType(source.type).rank
+        sizes = [emit("memref.dim", source, ix.value(n)) for n in range(rank)]
+        size = functools.reduce(ix.mul, list[Index](sizes), _element_bytes(source))
+        _call("copy", _address(target), _address(source), size)
+    return _token(op)
+
+
+@pattern("gpu.dealloc")
+def lower_dealloc(op: ir.OpView, _: Values) -> Values:
+    _call("release", _address(AsyncOp(op).operands[0]))
+    return _token(op)
+
+
+@pattern("gpu.wait")
+def lower_wait(op: ir.OpView, _: Values) -> Values:
+    if AsyncOp(op).token is None:
+        _call("synchronize")
+    return _token(op)
+
+
+def _call(name: str, *words: Index) -> Value:
+    callee = ir.FlatSymbolRefAttr.get(interface.PREFIX + name)
+    result = emit("func.call", *ix.values(words), to=ir.IndexType.get(), callee=callee)
+
+    def fail() -> Values:
+        arguments = ix.values([interface.LIBRARY_FAILURE, 0, 0])
+        create("func.call", arguments, callee=ir.FlatSymbolRefAttr.get(interface.FAIL))
+        return []
+
+    branch(ix.equal(result, interface.FAILED), [], fail)
+    return result
+
+
+def _token(op: AnyOp) -> Values:
+    return [] if AsyncOp(op).token is None else [emit("llvm.mlir.zero", to=llvm.pointer_type())]
+
+
+def _mode(op: AnyOp, name: str) -> int:
+    is_given = name in op.attributes
+    return interface.MODES.index(ir.StringAttr(op.attributes[name]).value) if is_given else 0
+
+
+def _words(value: Value) -> list[Index]:
+    if isinstance(value.type, ir.IndexType):
+        return [value]
+    if isinstance(value.type, ir.MemRefType):
+        return [_address(value)]
+    if value.type == llvm.pointer_type():
+        bits = [emit("llvm.ptrtoint", value, to=integer(64))]
+    else:
+        parts = [value, constant(value.type, 0)]
+        if isinstance(value.type, ir.ComplexType):
+            parts = [emit("complex.re", value), emit("complex.im", value)]
+        double = ir.F64Type.get()
+        parts = [
+            each if each.type == double else emit("arith.extf", each, to=double) for each in parts
+        ]
+        bits = [emit("arith.bitcast", each, to=integer(64)) for each in parts]
+    return [emit("arith.index_cast", each, to=ir.IndexType.get()) for each in bits]
+
+
+def _address(buffer: Value) -> Index:
+    """Of the first element: unlike upstream's lowering, this honours the offset."""
+    memory = ir.MemRefType(buffer.type)
+    if not is_contiguous(memory):
+        raise PassError(None, f"the library cannot use a strided buffer, {memory}")
+    base = emit("memref.extract_aligned_pointer_as_index", buffer)
+    if not isinstance(memory.layout, ir.StridedLayoutAttr):
+        return base
+    fields = ir.Operation.create("memref.extract_strided_metadata", None, [buffer], infer_type=True)
+    return ix.add(base, ix.mul(fields.results[1], _element_bytes(buffer)))
+
+
+def _buffer_at(address: Value, shape: list[Index], buffer: ir.MemRefType) -> Value:
+    def word(index: Index) -> Value:
+        return emit("arith.index_cast", ix.value(index), to=integer(64))
+
+    arrays = [llvm.array_type(len(shape), integer(64))] * 2 if shape else []
+    members = [llvm.pointer_type(), llvm.pointer_type(), integer(64), *arrays]
+    descriptor = emit("llvm.mlir.poison", to=llvm.struct_type(members))
+    pointer = emit("llvm.inttoptr", word(address), to=llvm.pointer_type())
+    for number, member in enumerate([pointer, pointer, word(0)]):
+        descriptor = llvm.insert(descriptor, [number], member)
+    for number, size in enumerate(shape):
+        stride = functools.reduce(ix.mul, shape[number + 1 :], 1)
+        descriptor = llvm.insert(descriptor, [3, number], word(size))
+        descriptor = llvm.insert(descriptor, [4, number], word(stride))
+    return cast([descriptor], [buffer])[0]
+
+
+def _element(buffer: Value) -> ir.Type:
+    return ir.ShapedType(buffer.type).element_type
+
+
+def _element_bytes(buffer: Value) -> int:
+    element, parts = _element(buffer), 1
+    if isinstance(element, ir.ComplexType):
+        element, parts = element.element_type, 2
+    return parts * (
+        max(element.width // 8, 1) if isinstance(element, ir.IntegerType | ir.FloatType) else 8
+    )

@@ -1,0 +1,1 @@
+"""The sparse libraries behind the `loom` dialect."""

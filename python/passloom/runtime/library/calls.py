@@ -1,0 +1,169 @@
+"""The library interface, on top of any backend: it checks each call and keeps the books."""
+
+import itertools
+import struct
+import weakref
+from collections import Counter
+from collections.abc import Sequence
+from functools import partialmethod
+
+import numpy as np
+
+from passloom.runtime.arrays import address_of
+from passloom.runtime.library.backend import Backend, Handle, Product
+from passloom.runtime.signature import DTYPES
+from passloom.runtime.tensors import Tensor
+from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.handles.interface import ELEMENTS, MODES
+
+_KINDS = {
+    "spmv": ("spmat", "dnvec", "dnvec"),
+    "spmm": ("spmat", "dnmat", "dnmat"),
+    "sddmm": ("dnmat", "dnmat", "spmat"),
+    "spgemm": ("spmat", "spmat", "spmat"),
+}
+
+
+class Calls:
+    """One public method for each function of `handles/interface.py`."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.counts: Counter[str] = Counter()
+        self.handles: dict[int, Handle] = {}
+        self.buffers: set[int] = set()
+        self.snapshots: Sequence[Tensor] = ()
+        """The arguments of the running call whose device copies may stay."""
+        self.orphans: list[tuple[int, int]] = []
+        """Resident copies whose snapshot is gone. A finalizer may run at any time, so they wait."""
+        self._resident: dict[tuple[int, int], int] = {}
+        self._numbers = itertools.count(1)
+
+    def allocate(self, size: int) -> int:
+        if size < 0:
+            raise PassloomError(f"cannot allocate {size} bytes")
+        self.buffers.add(buffer := self.backend.allocate(size))
+        self.counts["allocations"] += 1
+        return buffer
+
+    def upload(self, source: int, size: int) -> int:
+        if (source, size) in self._resident:
+            return self._resident[source, size]
+        self.copy(buffer := self.allocate(size), source, size)
+        for snapshot in self.snapshots:
+            arrays = (array for bound in snapshot._bound.values() for array in bound[2])
+            if any((address_of(array), array.nbytes) == (source, size) for array in arrays):
+                self.buffers.remove(buffer)
+                self._resident[source, size] = buffer
+                weakref.finalize(snapshot, self.orphans.append, (source, size))
+                break
+        return buffer
+
+    def release(self, buffer: int) -> None:
+        if buffer in self.buffers:
+            self.buffers.remove(buffer)
+            self.backend.release(buffer)
+        elif buffer not in self._resident.values():
+            raise PassloomError("the buffer is released twice, or is not device memory")
+
+    def release_orphans(self) -> None:
+        while self.orphans:
+            self.backend.release(self._resident.pop(self.orphans.pop()))
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        self.counts["copies"] += 1
+        self.backend.copy(target, source, size)
+
+    def synchronize(self) -> None:
+        self.backend.synchronize()
+
+    def create_env(self) -> int:
+        return self._create(Handle("env"))
+
+    def create_dnvec(self, values: int, size: int, element: int) -> int:
+        return self._create(Handle("dnvec", (size,), DTYPES[ELEMENTS[element]], values))
+
+    def create_dnmat(self, values: int, rows: int, columns: int, element: int) -> int:
+        return self._create(Handle("dnmat", (rows, columns), DTYPES[ELEMENTS[element]], values))
+
+    def _create_sparse(self, format: str, *words: int) -> int:
+        rows, columns, entries, major, minor, values, element, *widths = words
+        dtype, types = DTYPES[ELEMENTS[element]], tuple(np.dtype(f"i{each}") for each in widths)
+        handle = Handle(
+            "spmat", (rows, columns), dtype, values, format, entries, (major, minor), types
+        )
+        return self._create(handle)
+
+    def destroy(self, kind: str, number: int) -> None:
+        handle = self._live(number, kind)
+        del self.handles[number]
+        self.backend.destroy(handle)
+
+    def spmat_size(self, matrix: int, which: int) -> int:
+        handle = self._live(matrix, "spmat")
+        return (*handle.shape, handle.entries if handle.pending is None else handle.coming)[which]
+
+    def set_csr_buffers(self, matrix: int, major: int, minor: int, values: int) -> None:
+        handle = self._live(matrix, "spmat")
+        handle.indices, handle.values = (major, minor), values
+        handle.entries = self.spmat_size(matrix, 2)
+        self.backend.rebind(handle)
+
+    def _buffer_size(self, name: str, *words: int) -> int:
+        return self.backend.workspace_size(self._product(name, *words))
+
+    def _multiply(self, name: str, *words: int) -> None:
+        self.backend.multiply(self._product(name, *words[:-1]), words[-1])
+
+    def spgemm(self, *words: int) -> None:
+        product = self._product("spgemm", *words)
+        product.c.coming = self.backend.spgemm(product)
+
+    def spgemm_copy(self, env: int, c: int) -> None:
+        self._live(env, "env")
+        matrix = self._live(c, "spmat")
+        if matrix.pending is None or matrix.entries != matrix.coming:
+            raise PassloomError("it must follow an spgemm and a set_csr_buffers on the matrix")
+        self.backend.spgemm_copy(matrix)
+
+    create_csr = partialmethod(_create_sparse, "csr")
+    create_csc = partialmethod(_create_sparse, "csc")
+    create_coo = partialmethod(_create_sparse, "coo")
+    destroy_env = partialmethod(destroy, "env")
+    destroy_dnvec = partialmethod(destroy, "dnvec")
+    destroy_dnmat = partialmethod(destroy, "dnmat")
+    destroy_spmat = partialmethod(destroy, "spmat")
+    spmv_buffer_size = partialmethod(_buffer_size, "spmv")
+    spmm_buffer_size = partialmethod(_buffer_size, "spmm")
+    sddmm_buffer_size = partialmethod(_buffer_size, "sddmm")
+    spmv = partialmethod(_multiply, "spmv")
+    spmm = partialmethod(_multiply, "spmm")
+    sddmm = partialmethod(_multiply, "sddmm")
+
+    def _create(self, handle: Handle) -> int:
+        self.backend.create(handle)
+        self.counts[handle.kind] += 1
+        self.handles[number := next(self._numbers)] = handle
+        return number
+
+    def _live(self, number: int, kind: str) -> Handle:
+        handle = self.handles.get(number)
+        if handle is None or handle.kind != kind:
+            given = "one that is destroyed" if handle is None else f"a {handle.kind}"
+            raise PassloomError(f"expected a {kind} handle, got {given}")
+        return handle
+
+    def _product(self, name: str, env: int, *words: int) -> Product:
+        alpha, beta = (
+            complex(*struct.unpack("2d", struct.pack("2q", *words[n : n + 2]))) for n in (0, 4)
+        )
+        a, b, c = map(self._live, (words[2], words[3], words[6]), _KINDS[name])
+        modes = MODES[words[7]], MODES[words[8]]
+        left, right = (
+            h.shape if m == "none" else h.shape[::-1] for h, m in zip((a, b), modes, strict=True)
+        )
+        if left[1] != right[0] or c.shape != (left[0], *right[1:]):
+            raise PassloomError(f"cannot multiply {left} by {right} into {c.shape}")
+        if not a.dtype == b.dtype == c.dtype:
+            raise PassloomError(f"the element types differ: {a.dtype}, {b.dtype} and {c.dtype}")
+        return Product(name, self._live(env, "env"), alpha, a, b, beta, c, modes)

@@ -1,0 +1,160 @@
+"""cuSPARSE's generic API through ctypes, on the default stream."""
+
+import ctypes
+from ctypes import byref, c_int64, c_size_t, c_void_p
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+
+from passloom.runtime.library.backend import Handle, Product
+from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.handles.interface import MODES
+
+# The enumerations of cusparse.h, library_types.h and driver_types.h. MODES is in their order too.
+_DATA_TYPES = {"float32": 0, "float64": 1, "complex64": 4, "complex128": 5}
+_INDEX_TYPES = {4: 2, 8: 3}
+_BASE_ZERO, _ORDER_ROW, _DEFAULT_ALGORITHM, _MEMCPY_DEFAULT = 0, 2, 0, 4
+
+_NAMES = {"spmv": "SpMV", "spmm": "SpMM", "sddmm": "SDDMM"}
+_DESTROYERS = {"dnvec": "DestroyDnVec", "dnmat": "DestroyDnMat", "spmat": "DestroySpMat"}
+
+
+def load_libraries() -> tuple[ctypes.CDLL, ctypes.CDLL]:
+    """The CUDA runtime and cuSPARSE, from NVIDIA's wheels."""
+    wanted = {
+        "cuda-runtime": "libcudart.so",
+        "nvjitlink": "libnvJitLink.so",
+        "cusparse": "libcusparse.so",
+    }
+    libraries = []
+    for wheel, prefix in wanted.items():
+        try:
+            files = metadata.files(f"nvidia-{wheel}-cu12") or []
+        except metadata.PackageNotFoundError:
+            raise PassloomError("cuSPARSE is not installed: pip install 'passloom[cuda]'") from None
+        path = next(file.locate() for file in files if file.name.startswith(prefix))
+        libraries.append(ctypes.CDLL(str(path), ctypes.RTLD_GLOBAL))
+    runtime, _, sparse = libraries
+    runtime.cudaGetErrorString.restype = sparse.cusparseGetErrorString.restype = ctypes.c_char_p
+    return runtime, sparse
+
+
+class CuSparse:
+    def __init__(self, runtime: Any, sparse: Any) -> None:
+        self._runtime, self._sparse = runtime, sparse
+        try:
+            self._cuda("GetDeviceCount", byref(ctypes.c_int()))
+        except PassloomError as error:
+            raise PassloomError(f"cuSPARSE needs an NVIDIA GPU and its driver: {error}") from None
+        # Creating a context is slow, so all environments share one.
+        self._context = c_void_p()
+        self._call("Create", byref(self._context))
+
+    def allocate(self, size: int) -> int:
+        buffer = c_void_p()
+        self._cuda("Malloc", byref(buffer), c_size_t(max(size, 1)))
+        return buffer.value or 0
+
+    def release(self, buffer: int) -> None:
+        self._cuda("Free", c_void_p(buffer))
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        self._cuda("Memcpy", c_void_p(target), c_void_p(source), c_size_t(size), _MEMCPY_DEFAULT)
+
+    def synchronize(self) -> None:
+        self._cuda("StreamSynchronize", None)
+
+    def create(self, handle: Handle) -> None:
+        if handle.kind == "env":
+            return
+        native, sizes = c_void_p(), list(map(c_int64, handle.shape))
+        values, element = c_void_p(handle.values), _DATA_TYPES[handle.dtype.name]
+        if handle.kind == "dnvec":
+            self._call("CreateDnVec", byref(native), *sizes, values, element)
+        elif handle.kind == "dnmat":
+            stride = c_int64(max(handle.shape[1], 1))
+            self._call("CreateDnMat", byref(native), *sizes, stride, values, element, _ORDER_ROW)
+        else:
+            types = [_INDEX_TYPES[each.itemsize] for each in handle.index_types]
+            if handle.format == "coo" and types.pop() != types[0]:
+                raise PassloomError("cuSPARSE needs one index type for a COO matrix")
+            buffers = [*map(c_void_p, handle.indices), values]
+            name, entries = f"Create{str(handle.format).title()}", c_int64(handle.entries)
+            self._call(name, byref(native), *sizes, entries, *buffers, *types, _BASE_ZERO, element)
+        handle.native = native
+
+    def destroy(self, handle: Handle) -> None:
+        self._drop_pending(handle)
+        if handle.native is not None:
+            self._call(_DESTROYERS[handle.kind], handle.native)
+
+    def rebind(self, matrix: Handle) -> None:
+        self._call(
+            "CsrSetPointers", matrix.native, *map(c_void_p, (*matrix.indices, matrix.values))
+        )
+
+    def workspace_size(self, product: Product) -> int:
+        size = c_size_t()
+        self._call(f"{_NAMES[product.name]}_bufferSize", *self._arguments(product), byref(size))
+        return size.value
+
+    def multiply(self, product: Product, workspace: int) -> None:
+        self._call(_NAMES[product.name], *self._arguments(product), c_void_p(workspace))
+
+    def spgemm(self, product: Product) -> int:
+        """Each phase is called twice: for the size of its workspace, then with the workspace."""
+        self._drop_pending(product.c)
+        descriptor, workspaces = c_void_p(), list[int]()
+        self._call("SpGEMM_createDescr", byref(descriptor))
+        arguments = [*self._arguments(product), descriptor]
+        product.c.pending = arguments, workspaces
+        for phase in ("SpGEMM_workEstimation", "SpGEMM_compute"):
+            size = c_size_t()
+            self._call(phase, *arguments, byref(size), None)
+            workspaces.append(self.allocate(size.value))
+            self._call(phase, *arguments, byref(size), c_void_p(workspaces[-1]))
+        sizes = [c_int64() for _ in range(3)]
+        self._call("SpMatGetSize", product.c.native, *map(byref, sizes))
+        return sizes[2].value
+
+    def spgemm_copy(self, matrix: Handle) -> None:
+        self._call("SpGEMM_copy", *matrix.pending[0])
+
+    def _drop_pending(self, matrix: Handle) -> None:
+        if matrix.pending is not None:
+            (arguments, workspaces), matrix.pending = matrix.pending, None
+            for workspace in workspaces:
+                self.release(workspace)
+            self._call("SpGEMM_destroyDescr", arguments[-1])
+
+    def _arguments(self, product: Product) -> list[Any]:
+        """What all products' functions begin with."""
+        dtype = product.c.dtype
+        scalars = [
+            np.array(s if dtype.kind == "c" else s.real, dtype)
+            for s in (product.alpha, product.beta)
+        ]
+        alpha, beta = (ctypes.create_string_buffer(each.tobytes(), 16) for each in scalars)
+        modes = [MODES.index(mode) for mode in product.modes[: 1 if product.name == "spmv" else 2]]
+        a, b, c = (each.native for each in (product.a, product.b, product.c))
+        return [
+            self._context,
+            *modes,
+            alpha,
+            a,
+            b,
+            beta,
+            c,
+            _DATA_TYPES[dtype.name],
+            _DEFAULT_ALGORITHM,
+        ]
+
+    def _cuda(self, name: str, *arguments: object) -> None:
+        if status := getattr(self._runtime, f"cuda{name}")(*arguments):
+            raise PassloomError(f"cuda{name}: {self._runtime.cudaGetErrorString(status).decode()}")
+
+    def _call(self, name: str, *arguments: object) -> None:
+        if status := getattr(self._sparse, f"cusparse{name}")(*arguments):
+            reason = self._sparse.cusparseGetErrorString(status).decode()
+            raise PassloomError(f"cusparse{name}: {reason}")

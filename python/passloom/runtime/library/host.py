@@ -1,0 +1,128 @@
+"""A library that needs no GPU. SciPy computes; "device" memory is separate, and starts as NaN."""
+
+import bisect
+import ctypes
+import math
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from passloom.runtime.arrays import Array, DType, address_of
+from passloom.runtime.conversion import as_tensor
+from passloom.runtime.library.backend import Handle, Product
+from passloom_plugin.core.diagnostics import PassloomError
+
+_WORKSPACE = 64  # Not zero, so that a program that ignores the size query fails here too.
+
+
+class Host:
+    def __init__(self) -> None:
+        self._memory: dict[int, Array] = {}
+        self._starts: list[int] = []
+
+    def allocate(self, size: int) -> int:
+        memory = np.full(size + 1, 0xFF, np.uint8)  # One more, for an address of its own.
+        self._memory[address := address_of(memory)] = memory
+        bisect.insort(self._starts, address)
+        return address
+
+    def release(self, buffer: int) -> None:
+        self._starts.remove(buffer)
+        del self._memory[buffer]
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        for address in filter(self._holder, (target, source)):
+            self._view(address, size, np.dtype(np.uint8))
+        ctypes.memmove(target, source, size)
+
+    def synchronize(self) -> None:
+        """Every op is done when it returns."""
+
+    def create(self, handle: Handle) -> None:
+        if handle.kind != "env":
+            self._buffers(handle)
+
+    rebind = create
+
+    def destroy(self, handle: Handle) -> None:
+        handle.pending = None
+
+    def workspace_size(self, product: Product) -> int:
+        return _WORKSPACE
+
+    def multiply(self, product: Product, workspace: int) -> None:
+        self._view(workspace, _WORKSPACE, np.dtype(np.uint8))
+        a, b = self._factors(product)
+        if product.name == "sddmm":
+            pattern = self._matrix(product.c).tocoo(copy=False)
+            result = np.einsum("ek,ke->e", a[pattern.row], b[:, pattern.col])
+        else:
+            result = (a @ b).reshape(-1)
+        values = self._buffers(product.c)[-1]
+        alpha, beta = _scalars(product)
+        values[:] = alpha * result + (beta * values if beta else 0)
+
+    def spgemm(self, product: Product) -> int:
+        a, b = self._factors(product)
+        alpha, beta = _scalars(product)
+        result = alpha * (a @ b) + beta * self._matrix(product.c) if beta else alpha * (a @ b)
+        product.c.pending = result.tocsr().sorted_indices()
+        return int(result.nnz)
+
+    def spgemm_copy(self, matrix: Handle) -> None:
+        result = matrix.pending
+        for buffer, source in zip(
+            self._buffers(matrix), (result.indptr, result.indices, result.data), strict=True
+        ):
+            buffer[:] = source
+
+    def _factors(self, product: Product) -> list[Any]:
+        matrices = map(self._matrix, (product.a, product.b))
+        return [
+            matrix if mode == "none" else matrix.T if mode == "transpose" else matrix.T.conj()
+            for matrix, mode in zip(matrices, product.modes, strict=True)
+        ]
+
+    def _matrix(self, handle: Handle) -> Any:
+        *indices, values = self._buffers(handle)
+        if handle.format is None:
+            return values.reshape(handle.shape)
+        parts = (values, tuple(indices)) if handle.format == "coo" else (values, *indices[::-1])
+        try:
+            matrix = getattr(scipy.sparse, f"{handle.format}_array")(parts, shape=handle.shape)
+            as_tensor(matrix)
+        except (ValueError, PassloomError) as error:
+            raise PassloomError(f"the device buffers are no valid sparse matrix: {error}") from None
+        return matrix
+
+    def _buffers(self, handle: Handle) -> list[Array]:
+        if handle.format is None:
+            return [self._view(handle.values, math.prod(handle.shape), handle.dtype)]
+        major = (
+            handle.entries if handle.format == "coo" else handle.shape[handle.format == "csc"] + 1
+        )
+        addresses, types = (*handle.indices, handle.values), (*handle.index_types, handle.dtype)
+        return list(map(self._view, addresses, (major, handle.entries, handle.entries), types))
+
+    def _holder(self, address: int) -> int | None:
+        at = bisect.bisect_right(self._starts, address)
+        start = self._starts[at - 1] if at else None
+        return start if start and address < start + len(self._memory[start]) else None
+
+    def _view(self, address: int, count: int, dtype: DType) -> Array:
+        start = self._holder(address)
+        if start is None:
+            raise PassloomError("a buffer is not device memory: use gpu.alloc and gpu.memcpy")
+        rest, size = self._memory[start][address - start : -1], count * dtype.itemsize
+        if not 0 <= size <= len(rest):
+            raise PassloomError(f"a device buffer has {len(rest)} bytes, but {size} are needed")
+        return rest[:size].view(dtype)
+
+
+def _scalars(product: Product) -> list[Any]:
+    dtype = product.c.dtype
+    return [
+        dtype.type(each if dtype.kind == "c" else each.real)
+        for each in (product.alpha, product.beta)
+    ]

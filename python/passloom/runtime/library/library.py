@@ -1,0 +1,103 @@
+"""Connects compiled code to a sparse library, and cleans up after a call that fails."""
+
+import contextlib
+import ctypes
+import functools
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from passloom.runtime.kernel import Kernel, LibraryFailureError
+from passloom.runtime.library.backend import Backend
+from passloom.runtime.library.calls import Calls
+from passloom.runtime.library.cusparse import CuSparse, load_libraries
+from passloom.runtime.library.host import Host
+from passloom.runtime.tensors import Tensor
+from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.handles.interface import FAILED, PARAMETERS, PREFIX
+
+_BACKENDS: dict[str, Callable[[], Backend]] = {
+    "host": Host,
+    "cusparse": lambda: CuSparse(*load_libraries()),
+}
+
+
+class SparseLibrary:
+    """It serves one kernel call at a time."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._calls = Calls(backend)
+        self._lock = threading.RLock()
+        self._error: BaseException | None = None
+        self._callbacks = {PREFIX + name: self._callback(name) for name in PARAMETERS}
+
+    @property
+    def counts(self) -> Mapping[str, int]:
+        """Totals of allocations, copies, and handles by kind, and what is still alive."""
+        calls = self._calls
+        alive = {"live handles": len(calls.handles), "live buffers": len(calls.buffers)}
+        totals = ("allocations", "copies", "env", "dnvec", "dnmat", "spmat")
+        return {name: calls.counts[name] for name in totals} | alive
+
+    @property
+    def addresses(self) -> dict[str, int]:
+        return {
+            name: ctypes.cast(callback, ctypes.c_void_p).value or 0
+            for name, callback in self._callbacks.items()
+        }
+
+    def run(self, call: Callable[..., Any], arguments: Sequence[object]) -> Any:
+        calls = self._calls
+        with self._lock:
+            calls.release_orphans()
+            handles, buffers = set(calls.handles), set(calls.buffers)
+            calls.snapshots = [each for each in arguments if isinstance(each, Tensor)]
+            try:
+                return call(*arguments)
+            except BaseException as failure:
+                self._release(calls.handles.keys() - handles, calls.buffers - buffers)
+                error, self._error = self._error, None
+                if isinstance(failure, LibraryFailureError) and error is not None:
+                    raise error from None
+                raise
+            finally:
+                calls.snapshots = ()
+
+    def _release(self, handles: set[int], buffers: set[int]) -> None:
+        # After a failure, releasing may fail as well. The first error is the one to report.
+        for number in sorted(handles, reverse=True):
+            with contextlib.suppress(PassloomError):
+                self._calls.destroy(self._calls.handles[number].kind, number)
+        for buffer in buffers:
+            with contextlib.suppress(PassloomError):
+                self._calls.release(buffer)
+
+    def _callback(self, name: str) -> Any:
+        function = getattr(self._calls, name)
+
+        def serve(*words: int) -> int:
+            try:
+                return int(function(*words) or 0)
+            except PassloomError as error:
+                self._error = PassloomError(f"the library's {name} failed: {error}")
+            except BaseException as error:  # Nothing may unwind into compiled code.
+                self._error = error
+            return FAILED
+
+        return ctypes.CFUNCTYPE(*[ctypes.c_int64] * (1 + len(PARAMETERS[name])))(serve)
+
+
+class LibraryKernel(Kernel):
+    """A kernel whose products run on `library`."""
+
+    library: SparseLibrary
+
+    def __call__(self, *arguments: object) -> Any:
+        return self.library.run(super().__call__, arguments)
+
+
+@functools.cache
+def sparse_library(name: str) -> SparseLibrary:
+    if name not in _BACKENDS:
+        raise PassloomError(f"unknown library {name!r}: the libraries are {', '.join(_BACKENDS)}")
+    return SparseLibrary(_BACKENDS[name]())

@@ -1,0 +1,220 @@
+"""Products through the `host` library, against NumPy, and the books that the library keeps."""
+
+import gc
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse
+from mlir import ir
+
+import passloom
+from passloom.pipeline.source import new_context
+from passloom_plugin import loom
+from passloom_plugin.core.building import constant
+from passloom_plugin.core.traversal import body_of, ops_of
+from support.formats import random_array, tensor_type
+from support.kernels import generic, sum_of_products
+
+ROOT = Path(__file__).parents[2]
+KERNELS = (ROOT / "test/lit/handles/cases/sparse_codegen_kernels.mlir").read_text()
+SIZES = {"i": 7, "j": 5, "k": 3}
+ELEMENTS = ["f32", "f64", "complex<f32>", "complex<f64>"]
+
+
+def counted(kernel, *arguments):
+    """The result, and what the call added to the library's counts. It must leave nothing alive."""
+    before = kernel.library.counts
+    result = kernel(*arguments)
+    added = {name: count - before[name] for name, count in kernel.library.counts.items()}
+    assert added["live handles"] == added["live buffers"] == 0
+    return result, added
+
+
+def problem(subscripts, formats, element, seed=0):
+    random, terms = np.random.default_rng(seed), subscripts.replace("->", ",").split(",")
+    types = [
+        tensor_type([None] * len(t), element, f, 32) for t, f in zip(terms, formats, strict=True)
+    ]
+    arrays = [
+        random_array(random, [SIZES[n] for n in t], element, f, 0.5)
+        for t, f in zip(terms, formats, strict=True)
+    ]
+    return (
+        generic(subscripts, types, element, sum_of_products(len(terms) - 1, element)),
+        types,
+        arrays,
+    )
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc", "coo"])
+@pytest.mark.parametrize(
+    ("subscripts", "element"),
+    list(zip(["ij,j->i", "ij,i->j", "ij,jk->ik", "ij,ki->jk"], ELEMENTS, strict=True)),
+)
+def test_products_with_a_dense_result(layout, subscripts, element):
+    source, _, (A, B, C) = problem(subscripts, [layout, None, None], element)
+    result, added = counted(passloom.compile(source, library="host"), A, B, C)
+    np.testing.assert_array_equal(result, C + np.einsum(subscripts, A, B), strict=True)
+    assert added["spmat"] == 1
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+@pytest.mark.parametrize("element", ["f64", "complex<f32>"])
+@pytest.mark.parametrize("subscripts", ["ij,ik,kj->ij", "ij,jk,ik->ij", "ik,kj->ij"])
+def test_products_with_a_sparse_result(layout, element, subscripts):
+    formats = [layout, None, None, layout] if subscripts.count(",") == 2 else [layout] * 3
+    source, types, (*inputs, _) = problem(subscripts, formats, element)
+    empty = f"""%c7 = arith.constant 7 : index
+        %c5 = arith.constant 5 : index
+        %empty = tensor.empty(%c7, %c5) : {types[-1]}
+        %result = linalg"""
+    source = source.replace("outs(%init", "outs(%empty").replace("%result = linalg", empty)
+    kernel = passloom.compile(source, library="host", fallback=False)
+    for scale in (1, 0):
+        result, _ = counted(
+            kernel, scale * inputs[0], *inputs[1:], np.zeros((7, 5), inputs[0].dtype)
+        )
+        assert result.format == layout
+        np.testing.assert_array_equal(result.toarray(), scale * np.einsum(subscripts, *inputs))
+
+
+@pytest.mark.parametrize("by_upstream", [False, True])
+def test_upstreams_four_kernels(by_upstream):
+    """By upstream: its own library calls, which passloom then refines, checks and runs."""
+    source = KERNELS
+    if by_upstream:
+        passes = "linalg-generalize-named-ops,sparse-gpu-codegen{num-threads=0 enable-runtime-library=false}"
+        source = str(passloom.Pipeline(passes).run(KERNELS))
+        assert "gpu.spgemm_copy" in source and "linalg.generic" not in source
+    random = np.random.default_rng(0)
+    S, T = (random_array(random, (8, 8), "f64", "csr") for _ in range(2))
+    A, B = (random_array(random, (8, 8)) for _ in range(2))
+
+    def run(entry, *arguments):
+        return passloom.tensor(
+            counted(passloom.compile(source, entry, library="host"), *arguments)[0]
+        ).toarray()
+
+    np.testing.assert_array_equal(run("spmv", S, A[0], B[0].copy()), B[0] + S @ A[0])
+    np.testing.assert_array_equal(run("spmm", S, A, B.copy()), B + S @ A)
+    np.testing.assert_array_equal(run("spgemm", S, T), S @ T)
+    np.testing.assert_array_equal(run("sddmm", S, A, B), S + (S != 0) * (A @ B))
+
+
+@pytest.mark.parametrize(
+    ("subscripts", "formats", "element"),
+    [
+        ("ij,j->i", ["dcsr", None, None], "f64"),
+        ("ij,j->i", ["csr", None, None], "i32"),
+        ("ij,ij->i", ["csr", None, None], "f64"),
+        ("ij,jk->i", ["csr", None, None], "f64"),
+        ("ij,jk->ik", [None, None, "csr"], "f64"),
+    ],
+)
+def test_anything_else_is_left_alone(subscripts, formats, element):
+    source = problem(subscripts, formats, element)[0]
+    assert str(passloom.Pipeline("loom-sparse-to-handles").run(source)) == str(
+        passloom.Pipeline().run(source)
+    )
+
+
+def test_conjugate_gradient_uploads_its_matrix_once_and_a_snapshot_stays():
+    A = scipy.sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(400, 400)).tocsr()
+    b, example = np.ones(400), ROOT / "examples/conjugate_gradient.mlir"
+    kernel = passloom.compile(example, library="host")
+    x, added = counted(kernel, A, b, 200)
+    np.testing.assert_allclose(A @ x, b, atol=1e-6)
+    np.testing.assert_allclose(passloom.compile(example)(A, b, 200), x)
+    # Each step uploads p and downloads A p.
+    assert (added["spmat"], added["env"], added["copies"]) == (1, 1, 3 + 2 * 200)
+
+    snapshot, device = passloom.tensor(A), kernel.library._calls.backend._memory
+    before = len(device)
+    assert [counted(kernel, snapshot, b, 5)[1]["copies"] for _ in range(2)] == [13, 10]
+    del snapshot
+    gc.collect()
+    kernel(A, b, 0)
+    assert len(device) == before
+
+
+def built(copies_in):
+    """y = 2 conj(A)^T x + 3 y from the builders, on a view with an offset."""
+    text = """
+        !v = memref<?xcomplex<f32>>
+        !i = memref<?xi64>
+        func.func @f(%hp: !i, %hc: !i, %ha: !v, %hx: !v, %hy: !v, %n: index, %z: index) {
+          %c1 = arith.constant 1 : index
+          %more = arith.addi %n, %c1 : index
+          %p = gpu.alloc (%more) : !i
+          %c = gpu.alloc (%z) : !i
+          %a = gpu.alloc (%z) : !v
+          %padded = gpu.alloc (%more) : !v
+          %y = gpu.alloc (%n) : !v
+          %w = gpu.alloc () : memref<64xi8>
+          %x = memref.subview %padded[1] [%n] [1] : !v to memref<?xcomplex<f32>, strided<[1], offset: 1>>
+          gpu.memcpy %p, %hp : !i, !i
+          gpu.memcpy %c, %hc : !i, !i
+          gpu.memcpy %a, %ha : !v, !v
+          gpu.memcpy %y, %hy : !v, !v
+          COPY
+          gpu.memcpy %hy, %y : !v, !v
+          gpu.dealloc %p : !i
+          gpu.dealloc %c : !i
+          gpu.dealloc %a : !v
+          gpu.dealloc %padded : !v
+          gpu.dealloc %y : !v
+          gpu.dealloc %w : memref<64xi8>
+          return
+        }"""
+    with new_context(), ir.Location.unknown():
+        module = ir.Module.parse(
+            text.replace("COPY", "gpu.memcpy %padded, %hx : !v, !v" * copies_in)
+        )
+        block = body_of(module.body.operations[0])
+        ops, (n, entries) = ops_of(block), list(block.arguments)[-2:]
+        positions, coordinates, values, _, y, workspace, x = (op.result for op in ops[2:9])
+        with ir.InsertionPoint(ops[-8]):
+            env = loom.create_env().result
+            A = loom.create_spmat("csr", (n, n, entries), (positions, coordinates), values).result
+            vectors = [loom.create_dnvec(each, n).result for each in (x, y)]
+            alpha, beta = (constant(y.type.element_type, number) for number in (2, 3))
+            product = loom.Product(
+                env, alpha, A, vectors[0], beta, vectors[1], transpose_a="conjugate"
+            )
+            done = product.spmv(workspace, after=[]).result
+            for handle in (A, *vectors, env):
+                done = loom.destroy(handle, after=[done]).result
+            ir.Operation.create("gpu.wait", [], [done])
+    return passloom.compile(module, library="host")
+
+
+def test_the_builders_and_a_missing_copy():
+    A = scipy.sparse.csr_array(np.array([[1, 2j], [0, 3]], np.complex64))
+    x, y = np.array([9, 1, 1j], np.complex64), np.ones(2, np.complex64)
+    arguments = [A.indptr.astype(int), A.indices.astype(int), A.data, x, y, 2, 3]
+    counted(built(copies_in=True), *arguments)
+    np.testing.assert_array_equal(y, 2 * A.conj().T @ x[1:] + 3)
+    built(copies_in=False)(*arguments)
+    assert np.isnan(y).all()
+
+
+def test_a_library_error_releases_everything():
+    kernel, one = built(copies_in=True), np.ones(1, np.complex64)
+    before = kernel.library.counts
+    with pytest.raises(passloom.PassloomError, match=r"spmv failed: .*indices\[0\] is 5"):
+        kernel(np.array([0, 1]), np.array([5]), one, one, one, 1, 1)
+    after = kernel.library.counts
+    assert [
+        after[name] - before[name] for name in ("live handles", "live buffers", "allocations")
+    ] == [0, 0, 6]
+
+
+def test_host_memory_is_not_device_memory():
+    source = (ROOT / "test/lit/handles/cases/sync_not_lowered.mlir").read_text()
+    with pytest.raises(passloom.PassloomError, match="is not device memory"):
+        passloom.compile(source, library="host")(np.ones(3), 3)
+    with pytest.raises(passloom.PassloomError, match="name a library"):
+        passloom.compile(source)
+    with pytest.raises(passloom.PassloomError, match="unknown library 'blas'"):
+        passloom.compile(source, library="blas")
