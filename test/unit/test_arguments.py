@@ -232,3 +232,8 @@ def test_a_strided_memref():
     array = np.zeros(5)
     kernel(7, array[::-2])
     assert array.tolist() == [7, 0, 7, 0, 7]
+
+
+def test_repeats_add_up_in_the_parameters_type(spmv):
+    A = scipy.sparse.coo_array((np.array([100, 100], np.int8), ([0, 0], [0, 0])), shape=(1, 1))
+    assert spmv(A, [1]).tolist() == [200]

@@ -57,6 +57,14 @@ def itself(op):
     return op.result
 
 
+def wrapped(op):
+    return arith.addi(op.result, op.result)
+
+
+def detach(op):
+    op.detach_from_parent()
+
+
 def not_a_value(op):
     return True
 
@@ -80,6 +88,8 @@ def divide(op):
         (two_values, "replaces the 1 result(s) of 'arith.addi' with 2 value(s)"),
         (wrong_type, "replaces a result of type i32 with a value of type f32"),
         (itself, "replaces an op with one of its own values"),
+        (wrapped, "replaces an op with one of its own values"),
+        (detach, "detaches an op"),
         (not_a_value, "returned True"),
         (erase_used, "erases 'arith.addi', which still has uses"),
         (erase_by_hand, "calls erase()"),
@@ -113,6 +123,16 @@ def test_a_pattern_that_never_settles_is_an_error():
 
     with pytest.raises(passloom.CompileError, match="pattern 'restless' does not converge"):
         run_as_pass(lambda root: apply_greedily(root, [restless]))
+
+
+def test_a_malformed_op_and_a_misspelt_root():
+    def malformed(op):
+        return ir.Operation.create("arith.subi", [op.result.type], [op.lhs])
+
+    with pytest.raises(passloom.CompileError, match="pattern 'malformed' builds an invalid"):
+        run_as_pass(lambda root: apply_greedily(root, [pattern("arith.addi")(malformed)]))
+    with pytest.raises(passloom.CompileError, match=r"matches 'arith\.add', which is no op"):
+        run_as_pass(lambda root: apply_once(root, [pattern("arith.add")(malformed)]))
 
 
 def test_the_greedy_driver_revisits_new_ops():

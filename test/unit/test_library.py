@@ -84,7 +84,9 @@ def test_upstreams_four_kernels(by_upstream):
     """By upstream: its own library calls, which passloom then refines, checks and runs."""
     source = KERNELS
     if by_upstream:
-        passes = "linalg-generalize-named-ops,sparse-gpu-codegen{num-threads=0 enable-runtime-library=false}"
+        passes = (
+            "linalg-generalize-named-ops,sparse-gpu-codegen{num-threads=0 enable-runtime-library=0}"
+        )
         source = str(passloom.Pipeline(passes).run(KERNELS))
         assert "gpu.spgemm_copy" in source and "linalg.generic" not in source
     random = np.random.default_rng(0)
@@ -152,7 +154,8 @@ def built(copies_in):
           %padded = gpu.alloc (%more) : !v
           %y = gpu.alloc (%n) : !v
           %w = gpu.alloc () : memref<64xi8>
-          %x = memref.subview %padded[1] [%n] [1] : !v to memref<?xcomplex<f32>, strided<[1], offset: 1>>
+          %x = memref.subview %padded[1] [%n] [1]
+              : !v to memref<?xcomplex<f32>, strided<[1], offset: 1>>
           gpu.memcpy %p, %hp : !i, !i
           gpu.memcpy %c, %hc : !i, !i
           gpu.memcpy %a, %ha : !v, !v

@@ -141,7 +141,7 @@ def test_a_convolution_cannot_read_past_its_input():
         fallback=False,
     )
     assert kernel([1, 2, 3, 4], [1, 0, 10], [0, 0]).tolist() == [31, 42]
-    with pytest.raises(PassloomError, match="last index into operand 0"):
+    with pytest.raises(PassloomError, match="last index below dimension 0 of argument 0"):
         kernel([1, 2, 3], [1, 0, 10], [0, 0])
 
 
@@ -240,3 +240,60 @@ def test_a_module_is_compiled_but_not_changed():
 def test_what_cannot_be_compiled(source, options, complaint):
     with pytest.raises(PassloomError, match=complaint):
         passloom.compile(source, **options)
+
+
+def test_a_dense_argument_after_a_sparse_one_is_never_written():
+    body = "%y = linalg.add ins(%x, %x : !v, !v) outs(%x : !v) -> !v return %y : !v"
+    x = X.copy()
+    result = passloom.compile(ALIASES + f"func.func @f(%A: !A, %x: !v) -> !v {{ {body} }}")(A, x)
+    assert (result.tolist(), x.tolist()) == ((2 * X).tolist(), X.tolist())
+
+
+@pytest.mark.parametrize(
+    ("body", "good", "expected"),
+    [
+        ("%r = arith.subf %x, %y : !v", 3, X - 1),
+        ("%r = func.call @erf(%x, %y) : (!v, !v) -> !v", 3, X + 1),
+        ("%r = tensor.extract_slice %x[1] [%n] [1] : !v to !v", 2, X[1:]),
+        ("%r = tensor.insert_slice %y into %x[1] [%n] [1] : !v into !v", 2, [1, 1, 1]),
+        (
+            "%m = tensor.expand_shape %x [[0, 1]] output_shape [%n, 3] : !v into tensor<?x3xf64>"
+            " %r = tensor.collapse_shape %m [[0, 1]] : tensor<?x3xf64> into !v",
+            1,
+            X,
+        ),
+    ],
+)
+def test_other_ops_check_their_sizes(body, good, expected):
+    kernel = passloom.compile(
+        ALIASES
+        + f"""
+        func.func private @erf(%a: !v, %b: !v) -> !v {{
+          %sum = arith.addf %a, %b : !v
+          return %sum : !v
+        }}
+        func.func @f(%x: !v, %y: !v) -> !v {{
+          %c0 = arith.constant 0 : index
+          %n = tensor.dim %y, %c0 : !v
+          {body}
+          return %r : !v
+        }}"""
+    )
+    np.testing.assert_array_equal(kernel(X, np.ones(good)), expected)
+    with pytest.raises(PassloomError, match=r"argument 0 \(%x\)"):
+        kernel(X, np.ones(good + 1))
+
+
+def test_a_program_cannot_free_its_argument():
+    source = "func.func @free(%m: memref<?xf64>) { memref.dealloc %m : memref<?xf64> return }"
+    x = X.copy()
+    passloom.compile(source)(x)
+    assert x.tolist() == X.tolist()
+
+
+def test_integer_powers():
+    body = "%p = math.fpowi %x, %n : f64, i64 %q = math.ipowi %n, %n : i64 return %p, %q : f64, i64"
+    assert passloom.compile(f"func.func @f(%x: f64, %n: i64) -> (f64, i64) {{ {body} }}")(2, 3) == (
+        8,
+        27,
+    )

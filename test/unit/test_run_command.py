@@ -96,6 +96,9 @@ def test_a_failed_run_keeps_the_old_output():
     [
         ("bad.mtx", MATRIX_MARKET[:-6]),
         ("bad.mtx", "1 2 3\n"),
+        ("bad.mtx", MATRIX_MARKET.replace("1.5", "1,5")),
+        ("bad.mtx", MATRIX_MARKET.replace("1.5", "1.5D+02")),
+        ("bad.mtx", MATRIX_MARKET.replace("real", "real\0")),
         ("bad.mtx.gz", "not gzip"),
         ("bad.tns", "0 1 5\n"),
         ("bad.tns", "1 1 5\n1 5\n"),
@@ -108,6 +111,14 @@ def test_a_damaged_file_is_named(name, content):
     Path(name).write_text(content)
     with pytest.raises(passloom.PassloomError, match=f"cannot read '{name}'"):
         passloom.load(name)
+
+
+@pytest.mark.parametrize(
+    "text", [MATRIX_MARKET.replace("\n", "\r"), "\ufeff" + MATRIX_MARKET[:-1] + " "]
+)
+def test_line_endings_change_nothing(text):
+    Path("B.MTX").write_bytes(text.encode())
+    assert passloom.load("B.MTX").toarray().tolist() == DENSE.tolist()
 
 
 def test_nothing_is_unpickled():

@@ -113,3 +113,14 @@ def test_a_coo_row_may_span_the_pieces_that_threads_share():
     )
     x = np.arange(9000.0)
     assert kernel(dense, x, np.ones(6)).tolist() == (1 + dense @ x).tolist()
+
+
+def test_racing_first_compiles_share_their_support_code():
+    program = """
+from concurrent.futures import ThreadPoolExecutor
+import passloom, pytest
+text = 'func.func @f{}(%ok: i1) {{ cf.assert %ok, "no" return }}'
+for kernel in list(ThreadPoolExecutor(4).map(passloom.compile, map(text.format, range(4)))):
+    pytest.raises(passloom.PassloomError, kernel, False)
+"""
+    assert subprocess.run([sys.executable, "-c", program], timeout=120).returncode == 0

@@ -45,6 +45,17 @@ def constant(of: ir.Type, number: float) -> Value:
     return emit("arith.constant", to=of, value=ir.IntegerAttr.get(of, int(number)))
 
 
+def is_zero(scalar: Value) -> bool:
+    op = scalar.owner
+    if isinstance(op, ir.Block) or not op.operation.name.endswith(".constant"):
+        return False
+    literal = op.attributes["value"]
+    parts = list(literal) if isinstance(literal, ir.ArrayAttr) else [literal]
+    return all(
+        isinstance(each, ir.FloatAttr | ir.IntegerAttr) and each.value == 0 for each in parts
+    )
+
+
 def allocate(shape: Sequence[Value | int], element: ir.Type, *, stack: bool = False) -> Value:
     dynamic = [size for size in shape if not isinstance(size, int)]
     sizes = [size if isinstance(size, int) else ir.ShapedType.get_dynamic_size() for size in shape]

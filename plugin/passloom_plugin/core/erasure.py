@@ -38,9 +38,9 @@ def checked_erasure() -> Iterator[None]:
 
 @functools.cache
 def _wrap_erase() -> None:
-    """Wraps the bindings' method. Outside `checked_erasure` it behaves as before."""
+    """Wraps the bindings' methods. Outside `checked_erasure` they behave as before."""
     base: Any = ir.Operation.__base__
-    native_erase = base.erase
+    native_erase, native_detach = base.erase, base.detach_from_parent
 
     def erase(op: AnyOp) -> None:
         if name := running_pattern.get():
@@ -50,4 +50,9 @@ def _wrap_erase() -> None:
             check_unused(op, "the pass")
         native_erase(op)
 
-    base.erase = erase
+    def detach_from_parent(op: AnyOp) -> Any:
+        if name := running_pattern.get():
+            raise PassError(op, f"pattern '{name}' detaches an op: use move_before or ERASE")
+        return native_detach(op)
+
+    base.erase, base.detach_from_parent = erase, detach_from_parent

@@ -14,7 +14,7 @@ from mlir import ir, rewrite
 from passloom_plugin.core.building import Value
 from passloom_plugin.core.diagnostics import PassError, blame
 from passloom_plugin.core.erasure import check_unused, running_pattern
-from passloom_plugin.core.traversal import AnyOp, is_defined_in, ops_in
+from passloom_plugin.core.traversal import AnyOp, defining_op, is_defined_in, ops_in
 
 
 class Outcome(enum.Enum):
@@ -58,7 +58,8 @@ def apply_once(root: AnyOp, patterns: Iterable[Pattern]) -> None:
 
 def apply_greedily(root: AnyOp, patterns: Iterable[Pattern], *, fold: bool = True) -> None:
     """Applies the patterns until nothing changes. Dead pure ops are deleted on the way."""
-    driver = _Driver(patterns)
+    # This driver folds new ops, and MLIR aborts if it folds a malformed one.
+    driver = _Driver(patterns, verify=True)
     config = rewrite.GreedyRewriteConfig()
     config.enable_folding = fold
     # Without a bound, a rule that undoes itself would keep the driver's worklist full for ever.
@@ -68,7 +69,12 @@ def apply_greedily(root: AnyOp, patterns: Iterable[Pattern], *, fold: bool = Tru
         rewrite.apply_patterns_and_fold_greedily(root, driver.freeze(root.context), config)
     except RuntimeError:
         driver.raise_failure()
-        raise PassError(root, f"pattern '{driver.last_applied}' does not converge") from None
+        culprit = (
+            f"pattern '{driver.last_applied}'"
+            if driver.last_applied
+            else "a pattern that builds ops and returns None"
+        )
+        raise PassError(root, f"{culprit} does not converge") from None
     driver.raise_failure()
 
 
@@ -94,8 +100,8 @@ def replacement_values(answer: Any, op: AnyOp, name: str) -> list[Value]:
 class _Driver:
     """Runs rules for a native driver, and keeps the first failure until that driver returns."""
 
-    def __init__(self, patterns: Iterable[Pattern]) -> None:
-        self._patterns = list(patterns)
+    def __init__(self, patterns: Iterable[Pattern], *, verify: bool = False) -> None:
+        self._patterns, self._verify = list(patterns), verify
         self._failure: BaseException | None = None
         self.last_applied = ""
 
@@ -103,6 +109,10 @@ class _Driver:
         native = rewrite.RewritePatternSet(context)
         for each in self._patterns:
             for root in each.roots:
+                if not (
+                    context.allow_unregistered_dialects or context.is_registered_operation(root)
+                ):
+                    raise PassError(None, f"pattern '{each.name}' matches '{root}', which is no op")
                 native.add(root, self._callback(each), each.benefit)
         return native.freeze()
 
@@ -122,6 +132,8 @@ class _Driver:
                     if answer is None:
                         return True
                     self.last_applied = pattern.name
+                    if self._verify and not isinstance(answer, Outcome):
+                        _verify(replacement_values(answer, op, pattern.name), op, pattern.name)
                     _carry_out(answer, op, pattern.name, rewriter)
                     return False
             except PassError as error:
@@ -137,6 +149,14 @@ class _Driver:
         return declines
 
 
+def _verify(values: list[Value], op: AnyOp, name: str) -> None:
+    for built in filter(None, map(defining_op, values)):
+        try:
+            built.verify()
+        except ir.MLIRError:  # type: ignore[attr-defined]
+            raise PassError(op, f"pattern '{name}' builds an invalid '{built.name}'") from None
+
+
 def _carry_out(answer: Rewrite, op: AnyOp, name: str, rewriter: rewrite.PatternRewriter) -> None:
     if answer is MODIFIED:
         return
@@ -149,7 +169,8 @@ def _carry_out(answer: Rewrite, op: AnyOp, name: str, rewriter: rewrite.PatternR
         if value.type != result.type:
             message = f"replaces a result of type {result.type} with a value of type {value.type}"
             raise PassError(op, f"pattern '{name}' {message}")
-        if is_defined_in(value, op):
+        source = defining_op(value)
+        if is_defined_in(value, op) or (source is not None and result in list(source.operands)):
             raise PassError(op, f"pattern '{name}' replaces an op with one of its own values")
     if len(op.regions):
         check_unused(op, f"pattern '{name}'", results_replaced=True)

@@ -50,7 +50,7 @@ def symbol_name(op: AnyOp, attribute: str = "sym_name") -> str:
     return name.value if isinstance(name, ir.StringAttr) else ir.FlatSymbolRefAttr(name).value
 
 
-def function_type(function: ir.Operation) -> ir.FunctionType:
+def function_type(function: AnyOp) -> ir.FunctionType:
     return ir.FunctionType(ir.TypeAttr(function.attributes["function_type"]).value)
 
 

@@ -3,11 +3,20 @@
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value, Values, allocate, constant, create, emit, integer
+from passloom_plugin.core.building import (
+    Value,
+    Values,
+    allocate,
+    constant,
+    create,
+    emit,
+    integer,
+    is_zero,
+)
 from passloom_plugin.core.control import for_loop
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import AnyOp, ancestors, defining_op, is_defined_in, ops_in
+from passloom_plugin.core.traversal import AnyOp, ancestors, is_defined_in, ops_in
 from passloom_plugin.handles import builders
 from passloom_plugin.handles.builders import Product, Transpose
 from passloom_plugin.handles.device import Chain, index_buffers
@@ -62,7 +71,7 @@ class _Offload:
             adds = found.scale is None
         else:
             fill = fill_value(self._output)
-            adds = fill is None or not _is_zero(fill)
+            adds = fill is None or not is_zero(fill)
             shaped = ir.ShapedType(self._output.type)
             shape = [
                 ix.size_of(self._output, n) if shaped.is_dynamic_dim(n) else size
@@ -159,13 +168,6 @@ def _level_sizes(matrix: Value) -> Values:
 
 def _vector_of(element: ir.Type) -> ir.Type:
     return ir.MemRefType.get([ir.ShapedType.get_dynamic_size()], element)
-
-
-def _is_zero(scalar: Value) -> bool:
-    op = defining_op(scalar, "arith.constant", "complex.constant")
-    value = None if op is None else op.attributes["value"]
-    parts = list(value) if isinstance(value, ir.ArrayAttr) else [value]
-    return all(isinstance(part, ir.FloatAttr) and part.value == 0 for part in parts)
 
 
 def _multiply(target: Value, factors: Value) -> None:

@@ -15,8 +15,8 @@ _PIPELINE = "builtin.module(buffer-deallocation-pipeline{private-function-dynami
 class FreeBuffers(Pass, name="loom-free-buffers", anchor="builtin.module"):
     """Free every buffer after its last use, in place of the program's own deallocations.
 
-    This sets up upstream's ownership-based deallocation, which accepts neither `memref.dealloc`
-    nor loops made of branches. A module with such a loop keeps its own deallocations.
+    This sets up upstream's ownership-based deallocation, which accepts no `memref.dealloc`,
+    `cf.switch` or loop made of branches. A module with the last two keeps its own deallocations.
     """
 
     def run(self, root: ir.Operation) -> None:
@@ -24,8 +24,8 @@ class FreeBuffers(Pass, name="loom-free-buffers", anchor="builtin.module"):
         if not allocations:
             return
         functions = ops_in(root, "func.func")
-        if looping := next(filter(_has_branch_loop, functions), None):
-            remark(looping, "temporary buffers are not freed: write this function's loops in scf")
+        for unstructured in (*filter(_has_branch_loop, functions), *ops_in(root, "cf.switch")):
+            remark(unstructured, "temporary buffers are not freed: write this control flow in scf")
             return
         called = {symbol_name(call, "callee") for call in ops_in(root, "func.call")}
         for function in functions:

@@ -7,6 +7,7 @@ from passloom_plugin.handles.refine import RefineHandles
 from passloom_plugin.handles.to_llvm import HandlesToLLVM
 from passloom_plugin.handles.verify import VerifyHandles
 from passloom_plugin.lowering.bools import WidenBools
+from passloom_plugin.lowering.checks import CheckCodegen, CheckLowered
 from passloom_plugin.lowering.deallocation import FreeBuffers
 from passloom_plugin.lowering.tasks import LINK_HELP, LaunchTasks
 from passloom_plugin.lowering.views import MarkViews
@@ -39,7 +40,6 @@ _SPARSE_CODEGEN = [
 ]
 
 _BUFFERIZATION = [
-    "convert-elementwise-to-linalg",
     "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops"
     " function-boundary-type-conversion=identity-layout-map"
     " unknown-type-conversion=identity-layout-map}",
@@ -51,6 +51,8 @@ _BUFFERIZATION = [
 
 _TO_LLVM = [
     "func.func(lower-vector-multi-reduction,convert-vector-to-scf{full-unroll})",
+    "memref-expand",
+    "convert-math-to-funcs{min-width-of-fpowi-exponent=33}",
     "expand-strided-metadata",
     "lower-affine",
     "convert-scf-to-cf",
@@ -85,10 +87,13 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
             HandlesToLLVM(),
         ]
         return [
+            "convert-elementwise-to-linalg",
+            "lower-affine",
             *(handles if self.library else []),
             Sparsify(fallback=self.fallback, reassociate=self.reassociate),
             *([SpaceCollapse()] if self.collapse else []),
             IterationToSCF(),
+            CheckCodegen(),
             *_FALLBACK,
             # Upstream leaves what it cannot sparsify in silence. It may have reordered the
             # operands so that we now can; if not, this gives the error.
@@ -109,5 +114,6 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
             Prefetch(),
             "cse",
             *_TO_LLVM,
+            CheckLowered(),
             LaunchTasks(link_pool=self.link_pool),
         ]

@@ -1,10 +1,12 @@
 """Prepares the tensor-buffer boundaries that upstream's sparse passes leave for bufferization."""
 
+import itertools
+
 from mlir import ir
 
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import MODIFIED, Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import users
+from passloom_plugin.core.traversal import function_type, symbol_name, users
 
 _READERS = ("memref.load", "memref.dim", "vector.load", "vector.maskedload", "vector.gather")
 
@@ -13,11 +15,11 @@ class MarkViews(Pass, name="loom-mark-views"):
     """Mark `to_tensor` as `restrict`, and `to_buffer` as `read_only` where it is only read.
 
     Upstream's sparse passes emit both ops bare. One-shot bufferization rejects the first, and
-    would copy the tensor for the second.
+    would copy the tensor for the second. A public function's tensor arguments become read-only too.
     """
 
     def run(self, root: ir.Operation) -> None:
-        apply_once(root, [mark_restrict, mark_read_only])
+        apply_once(root, [mark_restrict, mark_read_only, protect_arguments])
 
 
 @pattern("bufferization.to_tensor")
@@ -32,3 +34,29 @@ def mark_read_only(op: ir.OpView) -> Rewrite:
         return None
     op.attributes["read_only"] = ir.UnitAttr.get()
     return MODIFIED
+
+
+@pattern("func.func")
+def protect_arguments(op: ir.OpView) -> Rewrite:
+    """This cannot be done earlier: sparse codegen adds arguments, but moves no attributes."""
+    if "sym_visibility" in op.attributes and symbol_name(op, "sym_visibility") != "public":
+        return None
+    is_tensor = [
+        isinstance(of, ir.RankedTensorType | ir.UnrankedTensorType)
+        for of in function_type(op).inputs
+    ]
+    if not any(is_tensor):
+        return None
+    existing = (
+        list(ir.ArrayAttr(op.attributes["arg_attrs"])) if "arg_attrs" in op.attributes else []
+    )
+    attributes = [_entries(ir.DictAttr(entry)) for entry in existing]
+    attributes += [{} for _ in is_tensor[len(attributes) :]]
+    for entry in itertools.compress(attributes, is_tensor):
+        entry["bufferization.writable"] = ir.BoolAttr.get(False)
+    op.attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(each) for each in attributes])
+    return MODIFIED
+
+
+def _entries(attributes: ir.DictAttr) -> dict[str, ir.Attribute]:
+    return {attributes[at].name: attributes[at].attr for at in range(len(attributes))}

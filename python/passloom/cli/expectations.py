@@ -12,7 +12,7 @@ _EXPECTATION = re.compile(
     r"(?:@(?P<where>[+-]\d+|above|below|unknown))? *\{\{(?P<text>.*)\}\}\s*$"
 )
 # MLIR adds this note to errors; mlir-opt turns it off when it verifies them.
-_AUTOMATIC_NOTE = "see current operation"
+AUTOMATIC_NOTE = "see current operation"
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def mismatches(
         # Two equal expectations need two diagnostics.
         met.update([each for each in exact if each not in met][:1])
         is_automatic = diagnostic.severity == "note" and (
-            diagnostic.message.startswith(_AUTOMATIC_NOTE) or _is_in_python(diagnostic)
+            diagnostic.message.startswith(AUTOMATIC_NOTE) or _is_in_python(diagnostic)
         )
         if exact or only_expected or is_automatic:
             continue

@@ -3,13 +3,15 @@
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import replace
+from importlib.metadata import version
 from io import BytesIO
 from pathlib import Path
 
 from mlir import ir
 
 from passloom.cli.command import run_command
-from passloom.cli.expectations import mismatches
+from passloom.cli.expectations import AUTOMATIC_NOTE, mismatches
 from passloom.cli.opt_flags import build_parser, parse_flags
 from passloom.cli.pass_list import pass_list
 from passloom.pipeline.instruments import ALL, Printing, Timing
@@ -32,6 +34,9 @@ def _opt(arguments: Sequence[str]) -> bool:
     flags, passes = parse_flags(arguments)
     for plugin in flags.load_pass_plugin:
         load_plugin(plugin)
+    if flags.version:
+        print(f"passloom {version('passloom')}, on MLIR {version('xtc-mlir-python-bindings')}")
+        return True
     if flags.help or flags.list_passes:
         print(*([build_parser().format_help()] if flags.help else []), pass_list(), sep="\n")
         return True
@@ -60,7 +65,10 @@ def _steps(pipeline: str | None, passes: list[tuple[str, str]]) -> tuple[Step, .
         return tuple(expand(named_pass(name, options) for name, options in passes))
     if passes:
         raise PassloomError(f"'--pass-pipeline' cannot be used with the flag '--{passes[0][0]}'")
-    return top_level(list(expand([pipeline])))
+    steps = list(expand([pipeline]))
+    if top_level(steps) == tuple(steps) and steps:
+        raise PassloomError(f"wrap the pipeline in the op it runs on: '{MODULE}({pipeline})'")
+    return top_level(steps)
 
 
 class _Job:
@@ -86,6 +94,9 @@ class _Job:
         diagnostics: list[Diagnostic] = []
 
         def show(diagnostic: Diagnostic) -> None:
+            if not self._flags.mlir_print_op_on_diagnostic:
+                notes = (n for n in diagnostic.notes if not n.message.startswith(AUTOMATIC_NOTE))
+                diagnostic = replace(diagnostic, notes=tuple(notes))
             print(source.render(diagnostic), file=sys.stderr)
 
         output, succeeded = b"", False

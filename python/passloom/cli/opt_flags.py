@@ -10,6 +10,8 @@ DEFAULT_MARKER = "// -----"
 
 _SWITCHES = {
     "--help": "list the flags and the passes",
+    "--version": "print the versions of passloom and MLIR",
+    "--mlir-print-op-on-diagnostic": "show the op in a note (on unless =false)",
     "--list-passes": "list the passes",
     "--allow-unregistered-dialect": "accept ops of unknown dialects",
     "--dump-pass-pipeline": "print the pipeline that will run",
@@ -72,7 +74,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--emit-bytecode-version", type=int, metavar="N", help="the bytecode version to write")
     add("--mlir-elide-elementsattrs-if-larger", type=int, metavar="N", help="elide large constants")
     for name, description in _SWITCHES.items():
-        add(name, type=boolean, default=name == "--verify-each", metavar="", help=description)
+        add(name, type=boolean, default="on unless" in description, metavar="", help=description)
     return parser
 
 

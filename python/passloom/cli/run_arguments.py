@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from passloom.runtime.arrays import Array
+from passloom.runtime.arrays import Array, DType
 from passloom.runtime.files import load
 from passloom.runtime.signature import Parameter, Signature, Size
 from passloom_plugin.core.diagnostics import PassloomError
@@ -46,7 +46,10 @@ def read_arguments(signature: Signature, words: Sequence[str]) -> list[Any]:
         if number not in values:
             rank = len(parameter.type.shape or ())
             known = tuple(_size(Size(number, at), signature, sizes) for at in range(rank))
-            values[number] = _generate(parameter, word.partition(":")[0], known, random)
+            try:
+                values[number] = _generate(parameter, word.partition(":")[0], known, random)
+            except (ValueError, OverflowError) as error:
+                raise PassloomError(f"{parameter}: cannot generate '{word}': {error}") from None
     return [values[number] for number in range(len(words))]
 
 
@@ -74,10 +77,17 @@ def _from_file(parameter: Parameter, path: str) -> Any:
         entries = data.data if scipy.sparse.issparse(data) else data
         is_whole = entries.dtype.kind == "f" and np.all((entries % 1 == 0) & (abs(entries) < 2**63))
         if wanted.dtype.kind in "fc" and np.can_cast(data.dtype, wanted.dtype, "same_kind"):
-            data = data.astype(wanted.dtype)
+            data = _with_dtype(data, wanted.dtype)
         elif is_whole:
             data = data.astype(np.int64)
+    if wanted.is_buffer:
+        data = parameter.convert_number(data.toarray() if scipy.sparse.issparse(data) else data)
     return np.ascontiguousarray(data) if isinstance(data, np.ndarray) and data.ndim else data
+
+
+def _with_dtype(data: Any, dtype: DType) -> Any:
+    is_beyond_scipy = dtype == np.float16 and scipy.sparse.issparse(data)
+    return (data.toarray() if is_beyond_scipy else data).astype(dtype)
 
 
 def _size(size: Size, signature: Signature, known: dict[Size, int]) -> int:
@@ -104,7 +114,7 @@ def _generate(
     dtype = parameter.type.dtype
 
     def draw(size: tuple[int, ...]) -> Array:
-        if dtype.kind in "bi":
+        if dtype.kind in "biu":
             return np.asarray(random.integers(0, 2 if dtype.kind == "b" else 10, size), dtype)
         imaginary = 1j * random.random(size) if dtype.kind == "c" else 0
         return np.asarray(random.random(size) + imaginary, dtype)
@@ -112,7 +122,8 @@ def _generate(
     if parameter.type.encoding is not None and word in ("zeros", "random"):
         count = 0 if word == "zeros" or 0 in shape else _RANDOM_ENTRIES_PER_ROW * shape[0]
         coordinates = tuple(random.integers(0, max(size, 1), count) for size in shape)
-        return scipy.sparse.coo_array((draw((count,)), coordinates), shape=shape)
+        entries = draw((count,)).astype(np.float32 if dtype == np.float16 else dtype)
+        return _with_dtype(scipy.sparse.coo_array((entries, coordinates), shape=shape), dtype)
     if word == "random":
         return draw(shape)
     fill = {"ones": 1, "zeros": 0}.get(word, _number(word))

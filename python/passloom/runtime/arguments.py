@@ -84,7 +84,7 @@ def _dense_binder(declared: DataType) -> Binder:
 def _dense_array(argument: Any, declared: DataType) -> Array:
     if scipy.sparse.issparse(argument):
         declared.check_shape(argument.shape)
-        argument = as_tensor(argument).toarray()
+        argument = as_tensor(argument, declared.dtype).toarray()
     is_untyped = isinstance(argument, list | tuple | int | float | complex)
     array = convert(numeric_array(argument), declared.dtype, may_round=is_untyped)
     return np.require(array, requirements=["C", "A"])
@@ -132,7 +132,7 @@ def _sparse_binder(declared: DataType) -> Binder:
     def bind(argument: Any) -> Bound:
         if type(argument) is Tensor and (known := argument._bound.get(key)):
             return known
-        if type(argument) in direct and argument.data.dtype == declared.dtype:
+        if type(argument) in direct and getattr(argument.data, "dtype", "V") == declared.dtype:
             declared.check_shape(argument.shape)
             if buffers := canonical_buffers(argument):
                 indptr = convert_indices(buffers[0], encoding.position_width, "positions")
@@ -140,7 +140,7 @@ def _sparse_binder(declared: DataType) -> Binder:
                 return bound(argument.shape, (indptr, indices, buffers[2]))
         if isinstance(argument, list | tuple):
             argument = _dense_array(argument, declared)
-        given = as_tensor(argument)
+        given = as_tensor(argument, declared.dtype)
         declared.check_shape(given.shape)
         given._bound[key] = bound(given.shape, stored_as(given, encoding, declared.dtype)._buffers)
         return given._bound[key]

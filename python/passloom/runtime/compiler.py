@@ -18,7 +18,7 @@ from passloom.runtime.kernel import Kernel
 from passloom.runtime.library.library import LibraryKernel, SparseLibrary, sparse_library
 from passloom.runtime.shapes import require_equal_sizes
 from passloom.runtime.support import pool_addresses, support_addresses
-from passloom.runtime.wrapper import PACKED, add_caller, add_packed_caller
+from passloom.runtime.wrapper import PACKED, add_caller, add_packed_caller, hide_functions
 from passloom_plugin.core.diagnostics import PassloomError
 from passloom_plugin.core.traversal import ops_in
 from passloom_plugin.lowering.lower import Lower
@@ -67,6 +67,8 @@ class Options:
         fallback: bool,
         reassociate: bool,
     ) -> "Options":
+        if not isinstance(entry, str | None):
+            raise PassloomError(f"entry must be a function's name, not {entry!r}")
         if target != "cpu":
             raise PassloomError(f"unknown target {target!r}: the only target is 'cpu'")
         threads = len(os.sched_getaffinity(0)) if threads is None else threads
@@ -104,15 +106,16 @@ def build_kernel(
             op.name.startswith(("loom.", "gpu.")) for op in ops_in(module.operation)
         ):
             raise PassloomError("the module uses the gpu or loom dialect: name a library to run it")
+        hide_functions(module, entry)
+        # Both steps lay bare what the sizes of the arguments must satisfy.
+        _run(module, "inline{default-pipeline=}", "convert-elementwise-to-linalg")
         guards = Guards(module, source)
         guards.replace_assertions()
         equal_sizes = require_equal_sizes(module, entry, signature.parameters, guards)
         add_caller(module, entry)
-
-        runner = Runner(context, verify_each=False)
-        runner.prepare(list(expand(["symbol-dce", lowering, "symbol-dce"])))(module.operation)
+        _run(module, "symbol-dce", lowering)
         add_packed_caller(module)
-        module.operation.verify()
+        _run(module, "symbol-dce", verify=True)
         pool = pool_addresses() if LAUNCH in ir.SymbolTable(module.operation) else {}
         code = NativeCode(
             module, [PACKED], support_addresses() | pool | (library.addresses if library else {})
@@ -123,3 +126,7 @@ def build_kernel(
     kernel = LibraryKernel(signature, code, guards.messages)
     kernel.library = library
     return kernel
+
+
+def _run(module: ir.Module, *passes: str | Lower, verify: bool = False) -> None:
+    Runner(module.context, verify_each=verify).prepare(list(expand(passes)))(module.operation)

@@ -14,12 +14,12 @@ from passloom_plugin.sparse.encoding import Encoding
 from passloom_plugin.sparse.layout import layout_of
 
 
-def as_tensor(data: Any) -> Tensor:
-    """A validated tensor, which may share memory with `data`."""
+def as_tensor(data: Any, dtype: DType | None = None) -> Tensor:
+    """A validated tensor, which may share memory with `data`. Repeats add up in `dtype`."""
     if isinstance(data, Tensor):
         return data
     if scipy.sparse.issparse(data):
-        return from_scipy(data)
+        return from_scipy(data, dtype)
     array = numeric_array(data)
     return Tensor(array.shape, dense_encoding(array.ndim), [array.reshape(-1)])
 

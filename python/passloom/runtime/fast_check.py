@@ -19,7 +19,7 @@ def canonical_buffers(array: Any) -> tuple[Array, Array, Array] | None:
 
     None says only that the thorough check must decide, and find the words for any fault.
     """
-    indptr, indices, data = array.indptr, array.indices, array.data
+    indptr, indices, data = np.asarray(array.indptr), np.asarray(array.indices), array.data
     rows, bound = array.shape if array.format == "csr" else array.shape[::-1]
     if not (
         indptr.shape == (rows + 1,)

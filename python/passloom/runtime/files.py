@@ -1,6 +1,9 @@
 """Reads and writes matrices and tensors."""
 
+import bz2
+import codecs
 import gzip
+import io
 import os
 import warnings
 import zipfile
@@ -18,6 +21,11 @@ from passloom.runtime.conversion import as_tensor
 from passloom.runtime.tensors import Tensor
 from passloom_plugin.core.diagnostics import PassloomError
 
+_NUMBER_BYTES = b"0123456789+-.eE \t\nnaNAifIFtyTY"
+_DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
+    ".gz": gzip.decompress,
+    ".bz2": bz2.decompress,
+}
 _READ_ERRORS = (ValueError, EOFError, KeyError, OverflowError, zipfile.BadZipFile, zlib.error)
 
 
@@ -33,7 +41,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         return read(path)
     except OSError as error:
         raise PassloomError(f"cannot read '{path}': {error.strerror or error}") from None
-    except _READ_ERRORS as error:
+    except (PassloomError, *_READ_ERRORS) as error:
         raise PassloomError(f"cannot read '{path}': {error}") from None
 
 
@@ -65,13 +73,24 @@ def write_text(file: IO[str], result: Any) -> None:
 
 def _by_suffix(path: Path, table: dict[str, Callable[..., Any]], verb: str) -> Callable[..., Any]:
     for suffix, function in table.items():
-        if path.name.endswith(suffix):
+        if path.name.lower().endswith(suffix):
             return function
     raise PassloomError(f"cannot {verb} '{path}': its name must end in one of {', '.join(table)}")
 
 
 def _read_matrix_market(path: Path) -> Any:
-    matrix = scipy.io.mmread(path, spmatrix=False)
+    # SciPy's reader crashes on a NUL or an unfinished last line, and reads 1,5 or 1.5D3 in part.
+    text = _DECOMPRESSORS.get(path.suffix.lower(), bytes)(path.read_bytes()).removeprefix(
+        codecs.BOM_UTF8
+    )
+    text = (text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text) + b"\n"
+    body = text.find(b"\n", max(text.rfind(b"%"), 0))
+    if stray := (text[:body].count(0) * b"\0" + text[body:].translate(None, _NUMBER_BYTES))[:1]:
+        line = text.count(b"\n", 0, text.index(stray, 0 if stray == b"\0" else body)) + 1
+        raise ValueError(
+            f"line {line} has {stray.decode('latin-1')!r}, which is no part of a number"
+        )
+    matrix = scipy.io.mmread(io.BytesIO(text), spmatrix=False)
     return matrix.tocsr() if scipy.sparse.issparse(matrix) else matrix
 
 
@@ -92,7 +111,8 @@ def _read_frostt(path: Path) -> Any:
 def _read_npz(path: Path) -> Any:
     with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
         if "format" in archive:
-            return scipy.sparse.load_npz(path)
+            as_tensor(matrix := scipy.sparse.load_npz(path))
+            return matrix
         if len(archive.files) != 1:
             raise ValueError(f"expected a sparse matrix or one array, found {archive.files}")
         return archive[archive.files[0]]

@@ -47,7 +47,7 @@ def _sorted_and_summed(
         order = np.lexsort(coordinates[::-1])
     coordinates = [each[order] for each in coordinates]
     starts = np.flatnonzero(_changes(coordinates))
-    sums = np.add.reduceat(values[order], starts, dtype=values.dtype)
+    sums = np.add.reduceat(values[order], starts, dtype=values.dtype.type)
     return [each[starts] for each in coordinates], sums
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from passloom.runtime.arrays import Array, numeric_array
+from passloom.runtime.arrays import Array, DType, convert, numeric_array
 from passloom.runtime.packing import pack
 from passloom.runtime.tensors import Tensor
 from passloom.runtime.validation import check_compressed, check_coordinates
@@ -18,11 +18,15 @@ _CSR = (Level(Format.DENSE, Axis(0)), Level(Format.COMPRESSED, Axis(1)))
 _CSC = (Level(Format.DENSE, Axis(1)), Level(Format.COMPRESSED, Axis(0)))
 
 
-def from_scipy(array: Any) -> Tensor:
+def from_scipy(array: Any, dtype: DType | None = None) -> Tensor:
     """Validates `array`. Its own arrays are used if they are sorted and free of repeats."""
     if array.format not in ("csr", "csc", "bsr", "coo") or (array.format, array.ndim) == ("csr", 1):
-        array = array.tocoo()
+        try:
+            array = array.tocoo()
+        except (ValueError, TypeError) as error:
+            raise PassloomError(f"it is not a valid {array.format} array: {error}") from None
     shape, values = tuple(map(int, array.shape)), numeric_array(array.data)
+    values = values if dtype is None else convert(values, dtype)
     if values.ndim != (3 if array.format == "bsr" else 1):
         raise PassloomError(f"its data has the shape {values.shape}")
     if array.format == "coo":
@@ -37,12 +41,17 @@ def from_scipy(array: Any) -> Tensor:
     encoding = Encoding(levels)
     encoding.check_blocks(shape)
     rows, columns = (level.axis.size(shape) for level in levels[:2] if level.axis)
-    indptr, indices = array.indptr, array.indices
+    indptr, indices = np.asarray(array.indptr), np.asarray(array.indices)
     if not check_compressed(indptr, indices, len(values), (rows, columns)):
         # A new object, because the caller's remembers whether it was sorted once.
-        copy = type(array)((values, indices, indptr), shape=shape, copy=True)
+        wide = values.astype(np.float32 if values.dtype == np.float16 else values.dtype.type)
+        copy = type(array)((wide, indices.astype(int), indptr.astype(int)), shape=shape)
         copy.sum_duplicates()
-        values, indices, indptr = copy.data, copy.indices, copy.indptr
+        values, indices, indptr = (
+            copy.data.astype(values.dtype, copy=False),
+            copy.indices,
+            copy.indptr,
+        )
     count = indptr[-1]
     return Tensor(shape, encoding, [indptr, indices[:count], values[:count].reshape(-1)])
 

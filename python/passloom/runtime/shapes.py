@@ -9,11 +9,11 @@ from collections.abc import Iterator
 
 from mlir import ir
 
+from passloom.runtime.bounds import guard_bounds
 from passloom.runtime.guards import Guards
 from passloom.runtime.signature import Parameter, Size
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value, emit
-from passloom_plugin.core.control import all_of, any_of
+from passloom_plugin.core.building import Value, read_integer
 from passloom_plugin.core.traversal import body_of, defining_op, ops_in
 from passloom_plugin.sparse.sparsify.kernel import indexing_maps, loop_of
 
@@ -47,25 +47,29 @@ def require_equal_sizes(
     arguments = {value: number for number, value in enumerate(block.arguments)}
     exact, likely = _Tracer(arguments, guess=False), _Tracer(arguments, guess=True)
 
-    def describe(dimension: Dimension) -> str:
-        origin = likely.dimension(*dimension)
-        return origin.describe(parameters) if isinstance(origin, Size) else "another dimension"
+    def describe(value: Value, at: int) -> str:
+        origin = likely.dimension(value, at)
+        return (
+            origin.describe(parameters)
+            if isinstance(origin, Size)
+            else f"dimension {at} of an operand"
+        )
 
     equalities: dict[tuple[Size, Size | int], None] = {}
     for op in ops_in(module.operation)[1:]:
         for pair in _equal_dimensions(op):
             a, b = (exact.dimension(*dimension) for dimension in pair)
             a, b = (b, a) if isinstance(a, int) else (a, b)
-            if a is not None and a == b:
+            if pair[0] == pair[1] or (a is not None and a == b):
                 continue
             if isinstance(a, Size) and b is not None and op.block == block:
                 equalities[a, b] = None
                 continue
             with ir.InsertionPoint(op), op.location:
                 sizes = [ix.size_of(*dimension) for dimension in pair]
-                message = f"'{op.name}' needs {describe(pair[0])} to equal {describe(pair[1])}"
+                message = f"'{op.name}' needs {describe(*pair[0])} to equal {describe(*pair[1])}"
                 guards.require(ix.equal(*sizes), op, message, sizes)
-        _guard_subscripts(op, guards)
+        guard_bounds(op, guards, describe)
         for size in _size_operands(op):
             if not defining_op(size, *_DIMS, "arith.constant"):
                 with ir.InsertionPoint(op), op.location:
@@ -88,6 +92,10 @@ def _equal_dimensions(op: ir.Operation) -> Iterator[tuple[Dimension, Dimension]]
         first, second = op.operands if op.name in _COPIES else (op.operands[0], op.result)
         if all(ir.ShapedType(value.type).has_rank for value in (first, second)):
             yield from (((first, at), (second, at)) for at in range(ir.ShapedType(first.type).rank))
+    if op.name in ("tensor.concat", "sparse_tensor.concatenate"):
+        joined = read_integer(op, "dim" if op.name == "tensor.concat" else "dimension")
+        kept = [at for at in range(ir.ShapedType(op.result.type).rank) if at != joined]
+        yield from (((op.operands[0], at), (other, at)) for other in op.operands for at in kept)
     for first_use, *others in _dimensions_by_loop(op).values():
         yield from ((first_use, other) for other in others)
 
@@ -99,28 +107,6 @@ def _dimensions_by_loop(op: ir.Operation) -> dict[int, list[Dimension]]:
             if (loop := loop_of(expression)) is not None:
                 by_loop[loop].append((operand, at))
     return by_loop
-
-
-def _guard_subscripts(op: ir.Operation, guards: Guards) -> None:
-    """Checks a compound subscript, as in a convolution, at the first and the last iteration."""
-    for number, subscripts in enumerate(indexing_maps(op) or ()):
-        for at, expression in enumerate(subscripts.results):
-            if loop_of(expression) is not None:
-                continue
-            with ir.InsertionPoint(op), op.location:
-                counts = [
-                    ix.size_of(*uses[0]) for _, uses in sorted(_dimensions_by_loop(op).items())
-                ]
-                size = ix.size_of(op.operands[number], at)
-                subscript = ir.AffineMapAttr.get(subscripts.get_submap([at]))
-                first, last = (
-                    emit("affine.apply", *ix.values(corner), map=subscript)
-                    for corner in ([0] * len(counts), [ix.sub(count, 1) for count in counts])
-                )
-                fits = all_of([ix.less(first, size), ix.less(last, size)])
-                holds = any_of([fits, *(ix.equal(count, 0) for count in counts)])
-                message = f"'{op.name}' needs its last index into operand {number} below the size"
-                guards.require(holds, op, message, [last, size])
 
 
 class _Tracer:

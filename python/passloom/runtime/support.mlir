@@ -2,6 +2,7 @@
 
 llvm.func @_setjmp(!llvm.ptr) -> i32 attributes {passthrough = ["returns_twice"]}
 llvm.func @_longjmp(!llvm.ptr, i32)
+llvm.func @free(!llvm.ptr)
 llvm.func @madvise(!llvm.ptr, i64, i32) -> i32
 llvm.func @malloc(i64) -> !llvm.ptr
 llvm.func @pthread_getspecific(i32) -> !llvm.ptr
@@ -79,4 +80,17 @@ llvm.func @loom_allocate(%size: i64) -> !llvm.ptr {
   llvm.br ^done
 ^done:
   llvm.return %memory : !llvm.ptr
+}
+
+// free that leaves alone what the program does not own: an argument's memory is the caller's.
+llvm.func @loom_release(%memory: !llvm.ptr) {
+  %not_owned = llvm.mlir.constant(0xDEADBEEF : i64) : i64
+  %address = llvm.ptrtoint %memory : !llvm.ptr to i64
+  %is_owned = llvm.icmp "ne" %address, %not_owned : i64
+  llvm.cond_br %is_owned, ^free, ^done
+^free:
+  llvm.call @free(%memory) : (!llvm.ptr) -> ()
+  llvm.br ^done
+^done:
+  llvm.return
 }

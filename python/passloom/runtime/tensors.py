@@ -53,6 +53,11 @@ class Tensor:
         np.add.at(dense, tuple(coordinates), values)
         return dense
 
+    def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> Array:
+        if copy is False or not self._is_dense():
+            raise TypeError("call toarray() to make a dense copy of a passloom.Tensor")
+        return self._dense().astype(dtype or self.dtype)
+
     def __repr__(self) -> str:
         formats = ", ".join(level.format.name.lower() for level in self._encoding.levels)
         return f"<passloom.Tensor {self._shape} of {self.dtype}, ({formats}), {self.nnz} stored>"

@@ -7,7 +7,8 @@ receives the results as a C struct.
 from mlir import ir
 
 from passloom.runtime.entry import defined_functions
-from passloom.runtime.support import ALLOCATE
+from passloom.runtime.jit import LIBC
+from passloom.runtime.support import ALLOCATE, RELEASE
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import create, emit, integer
 from passloom_plugin.core.traversal import body_of, function_type, ops_in, symbol_name
@@ -16,27 +17,27 @@ _CALLER = "loom_caller"
 PACKED = "loom_packed"
 
 
-def add_caller(module: ir.Module, entry: ir.Operation) -> None:
-    """Makes one function public, whose tensors are read-only and whose results are its own."""
-    for function in defined_functions(module).values():
-        function.attributes["sym_visibility"] = ir.StringAttr.get("private")
+def hide_functions(module: ir.Module, entry: ir.Operation) -> None:
+    """Makes all but `entry` private, and renames any that would shadow a function of libc."""
+    for name, function in defined_functions(module).items():
+        visibility = "public" if function == entry else "private"
+        function.attributes["sym_visibility"] = ir.StringAttr.get(visibility)
         if "llvm.emit_c_interface" in function.attributes:
             del function.attributes["llvm.emit_c_interface"]
+        if hasattr(LIBC, name) or name.startswith("loom_"):
+            _rename(module, function, f"{name}.own")
+
+
+def add_caller(module: ir.Module, entry: ir.Operation) -> None:
+    """The one public function. Its tensors stay as they are, and what it returns is its own."""
+    entry.attributes["sym_visibility"] = ir.StringAttr.get("private")
     signature = function_type(entry)
-    read_only = ir.DictAttr.get({"bufferization.writable": ir.BoolAttr.get(False)})
-    attributes = [
-        read_only
-        if isinstance(of, ir.RankedTensorType) and not of.encoding
-        else ir.DictAttr.get({})
-        for of in signature.inputs
-    ]
     with ir.InsertionPoint(module.body), entry.location:
         caller = create(
             "func.func",
             regions=1,
             sym_name=ir.StringAttr.get(_CALLER),
             function_type=ir.TypeAttr.get(signature),
-            arg_attrs=ir.ArrayAttr.get(attributes),
         )
         block = caller.regions[0].blocks.append(*signature.inputs)
         with ir.InsertionPoint(block):
@@ -71,7 +72,13 @@ def add_packed_caller(module: ir.Module) -> None:
             llvm.store(result, results)
         create("llvm.return")
     if allocator := functions.get("malloc"):
-        ir.SymbolTable.replace_all_symbol_uses("malloc", ALLOCATE, module.operation)
-        allocator.attributes["sym_name"] = ir.StringAttr.get(ALLOCATE)
+        _rename(module, allocator, ALLOCATE)
         fresh = ir.DictAttr.get({"llvm.noalias": ir.UnitAttr.get()})
         allocator.attributes["res_attrs"] = ir.ArrayAttr.get([fresh])
+    if deallocator := functions.get("free"):
+        _rename(module, deallocator, RELEASE)
+
+
+def _rename(module: ir.Module, function: ir.Operation, name: str) -> None:
+    ir.SymbolTable.replace_all_symbol_uses(symbol_name(function), name, module.operation)
+    function.attributes["sym_name"] = ir.StringAttr.get(name)

@@ -8,7 +8,7 @@ from mlir import ir
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, allocate, constant, create, emit
 from passloom_plugin.core.indices import Index
-from passloom_plugin.core.traversal import defining_op, users
+from passloom_plugin.core.traversal import body_of, clone, defining_op, is_defined_in, users
 from passloom_plugin.sparse.encoding import Axis
 from passloom_plugin.sparse.sparsify.kernel import Kernel, Operand
 
@@ -64,13 +64,16 @@ class DenseOutput:
         self._operand = operand = kernel.output
         self._tensor = tensor = ir.RankedTensorType(operand.value.type)
         fill = constant(tensor.element_type, 0) if starts_as_zero else fill_value(operand.value)
+        if not starts_as_zero and defining_op(operand.value, "tensor.empty"):
+            fill = _identity(kernel) or fill
+        destination = _destination(kernel)  # Before reading the initial value gives it another use.
         self._initial = DenseInput(operand) if fill is None else fill
         shape = [
             ix.value(sizes[loop]) if tensor.is_dynamic_dim(at) else tensor.shape[at]
             for at, loop in enumerate(operand.dimensions)
             if loop is not None
         ]
-        self._buffer = _destination(kernel) or allocate(shape, tensor.element_type)
+        self._buffer = destination or allocate(shape, tensor.element_type)
 
     def initial(self, coordinates: Coordinates) -> Value:
         initial = self._initial
@@ -86,7 +89,15 @@ class DenseOutput:
         return tensor_view(self._buffer, self._tensor)
 
 
+def keep_readable(tensor: Value) -> None:
+    """Folding `to_buffer` of `to_tensor` hides the read, so others may not write there in place."""
+    view = defining_op(tensor, "bufferization.to_tensor")
+    if view is not None and "writable" in view.attributes and len(users(tensor)) > 1:
+        del view.attributes["writable"]
+
+
 def read_only_buffer(tensor: Value) -> Value:
+    keep_readable(tensor)
     shaped = ir.ShapedType(tensor.type)
     buffer = ir.MemRefType.get(shaped.shape, shaped.element_type)
     return emit("bufferization.to_buffer", tensor, to=buffer, read_only=ir.UnitAttr.get())
@@ -122,6 +133,19 @@ def fill_value(tensor: Value) -> Value | None:
         elements = op.attributes["value"]
         if isinstance(elements, ir.DenseElementsAttr) and elements.is_splat:
             return emit("arith.constant", to=element, value=elements.get_splat_value())
+    return None
+
+
+def _identity(kernel: Kernel) -> Value | None:
+    """The starting value that a `sparse_tensor.reduce` into the result names."""
+    result = list(body_of(kernel.op).arguments)[-1]
+    for op in users(result):
+        if op.name == "sparse_tensor.reduce":
+            identity: Value = op.operands[2]
+            if not is_defined_in(identity, kernel.op):
+                return identity
+            literal = defining_op(identity, "arith.constant", "complex.constant")
+            return None if literal is None else clone(literal, {}).result
     return None
 
 

@@ -2,13 +2,14 @@
 
 from mlir import ir
 
-from passloom_plugin.core.building import Value, emit
+from passloom_plugin.core.building import Value, emit, is_zero
 from passloom_plugin.core.diagnostics import PassError, remark
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import MODIFIED, Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import defining_op, ops_in
+from passloom_plugin.core.traversal import clone, defining_op, ops_in
 from passloom_plugin.sparse.assembly import copy_of
+from passloom_plugin.sparse.sparsify.dense import keep_readable
 from passloom_plugin.sparse.sparsify.emitter import Emitter
 from passloom_plugin.sparse.sparsify.kernel import Kernel, UnsupportedError
 from passloom_plugin.sparse.sparsify.plan import Plan
@@ -39,9 +40,12 @@ def sparsify_op(op: ir.OpView, options: Sparsify) -> Rewrite:
     try:
         plan = Plan(Kernel.of(op), options.reassociate)
     except UnsupportedError as reason:
-        if not options.fallback:
+        # Upstream aborts on several results.
+        if not options.fallback or len(op.results) > 1:
             raise PassError(op, f"cannot sparsify '{op.operation.name}': {reason}") from None
         remark(op, f"'{op.operation.name}' goes to upstream's sparsifier: {reason}")
+        for operand in op.operands:
+            keep_readable(operand)
         for number in range(len(op.operands) - len(op.results), len(op.operands)):
             op.operands[number] = _private_copy(op.operands[number])
         return MODIFIED
@@ -50,8 +54,11 @@ def sparsify_op(op: ir.OpView, options: Sparsify) -> Rewrite:
 
 def _private_copy(output: Value) -> Value:
     """Upstream's loops write to an output in place, whoever else can see it."""
-    if defining_op(output, "tensor.empty", "bufferization.alloc_tensor") and is_sparse(output.type):
-        return output
+    if is_sparse(output.type):
+        zeros = defining_op(output, "linalg.fill")
+        blank = zeros.operands[1] if zeros is not None and is_zero(zeros.operands[0]) else output
+        if empty := defining_op(blank, "tensor.empty", "bufferization.alloc_tensor"):
+            return clone(empty, {}).result
     copy = copy_of(output)
     # Upstream takes a sparse `alloc_tensor` for an empty tensor, even if it is a copy.
     return emit("sparse_tensor.load", copy) if is_sparse(output.type) else copy

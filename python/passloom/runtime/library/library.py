@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import functools
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -12,6 +11,7 @@ from passloom.runtime.library.backend import Backend
 from passloom.runtime.library.calls import Calls
 from passloom.runtime.library.cusparse import CuSparse, load_libraries
 from passloom.runtime.library.host import Host
+from passloom.runtime.support import once
 from passloom.runtime.tensors import Tensor
 from passloom_plugin.core.diagnostics import PassloomError
 from passloom_plugin.handles.interface import FAILED, PARAMETERS, PREFIX
@@ -96,7 +96,7 @@ class LibraryKernel(Kernel):
         return self.library.run(super().__call__, arguments)
 
 
-@functools.cache
+@once
 def sparse_library(name: str) -> SparseLibrary:
     if name not in _BACKENDS:
         raise PassloomError(f"unknown library {name!r}: the libraries are {', '.join(_BACKENDS)}")

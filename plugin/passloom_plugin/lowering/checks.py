@@ -1,0 +1,38 @@
+"""Clear errors for what upstream's passes would abort on, or leave behind in silence."""
+
+from mlir import ir
+
+from passloom_plugin.core.diagnostics import PassError
+from passloom_plugin.core.passes import Pass
+from passloom_plugin.core.traversal import is_used, ops_in
+from passloom_plugin.sparse.types import encoding_of, is_sparse
+
+_ALLOCATING = ("sparse_tensor.convert", "sparse_tensor.new", "tensor.empty")
+_DENSE_ONLY = ("arith.select", "cf.br", "cf.cond_br", "cf.switch", "tensor.extract")
+
+
+class CheckCodegen(Pass, name="loom-check-codegen"):
+    """Fail on the uses of sparse tensors that upstream's sparse codegen cannot lower."""
+
+    def run(self, root: ir.Operation) -> None:
+        for op in ops_in(root, *_ALLOCATING):
+            encoding = encoding_of(op.result.type)
+            if encoding and encoding.batch_rank and is_used(op.result):
+                raise PassError(
+                    op, "cannot build a tensor with a batch level: use 'sparse_tensor.assemble'"
+                )
+        for op in ops_in(root, *_DENSE_ONLY):
+            if any(is_sparse(operand.type) for operand in op.operands):
+                instead = "convert it to a dense one" if op.name == "tensor.extract" else "use scf"
+                raise PassError(op, f"'{op.name}' cannot take a sparse tensor: {instead}")
+
+
+class CheckLowered(Pass, name="loom-check-lowered"):
+    """Fail if any op is not in the LLVM dialect."""
+
+    def run(self, root: ir.Operation) -> None:
+        left = [op for op in ops_in(root) if not op.name.startswith(("llvm.", "builtin.module"))]
+        if left:
+            # A cast is a symptom; the op that it feeds is the cause.
+            culprit = min(left, key=lambda op: op.name.startswith(("builtin.", "ub.")))
+            raise PassError(culprit, f"'{culprit.name}' has no lowering to LLVM")

@@ -1,0 +1,111 @@
+"""Guards the ops whose sizes must fit in some other way than by being equal."""
+
+import functools
+from collections.abc import Callable, Iterator
+
+from mlir import ir
+
+from passloom.runtime.guards import Guards
+from passloom_plugin.core import indices as ix
+from passloom_plugin.core.building import Value, Values, emit
+from passloom_plugin.core.control import Condition, all_of, any_of
+from passloom_plugin.core.indices import Index
+from passloom_plugin.sparse.sparsify.kernel import indexing_maps, loop_of
+from passloom_plugin.sparse.types import encoding_of
+
+Describe = Callable[[Value, int], str]
+Requirement = tuple[Condition, str, Values]
+"""What must hold, its wording, and the two numbers to show if it does not."""
+
+
+def guard_bounds(op: ir.Operation, guards: Guards, describe: Describe) -> None:
+    requirements = _subscripts if op.name.startswith("linalg.") else _REQUIREMENTS.get(op.name)
+    if requirements is not None:
+        with ir.InsertionPoint(op), op.location:
+            for holds, wording, numbers in requirements(op, describe):
+                guards.require(holds, op, f"'{op.name}' needs {wording}", numbers)
+
+
+def _subscripts(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
+    """A compound subscript, as in a convolution, at the first and the last iteration."""
+    uses = [
+        (loop_of(expression), operand, at, subscripts)
+        for operand, subscripts in zip(op.operands, indexing_maps(op) or (), strict=False)
+        for at, expression in enumerate(subscripts.results)
+    ]
+    extents = {loop: (operand, at) for loop, operand, at, _ in uses if loop is not None}
+    for _, operand, at, subscripts in (use for use in uses if use[0] is None):
+        counts = [ix.size_of(*extents[loop]) for loop in sorted(extents)]
+        size, subscript = ix.size_of(operand, at), ir.AffineMapAttr.get(subscripts.get_submap([at]))
+        first, last = (
+            emit("affine.apply", *ix.values(corner), map=subscript)
+            for corner in ([0] * len(counts), [ix.sub(count, 1) for count in counts])
+        )
+        fits = all_of([ix.less(first, size), ix.less(last, size)])
+        holds = any_of([fits, *(ix.equal(count, 0) for count in counts)])
+        yield holds, f"its last index below {describe(operand, at)}", [last, size]
+
+
+def _slice(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
+    whole, *dynamic = list(op.operands)[op.name == "tensor.insert_slice" :]
+    remaining = iter(dynamic)
+    offsets, sizes, strides = (
+        _mixed(op, f"static_{name}", remaining) for name in ("offsets", "sizes", "strides")
+    )
+    for at, (first, count, stride) in enumerate(zip(offsets, sizes, strides, strict=True)):
+        size, last = (
+            ix.size_of(whole, at),
+            ix.value(ix.add(first, ix.mul(ix.sub(count, 1), stride))),
+        )
+        fits = all_of([ix.less(first, size), ix.less(last, size), ix.less(ix.sub(count, 1), size)])
+        yield (
+            any_of([fits, ix.equal(count, 0)]),
+            f"its last index below {describe(whole, at)}",
+            [last, size],
+        )
+    part = op.operands[0]
+    if op.name == "tensor.insert_slice":
+        dynamic_dimensions = filter(
+            ir.ShapedType(part.type).is_dynamic_dim, range(ir.ShapedType(part.type).rank)
+        )
+        given = [size for size in sizes if not isinstance(size, int)]
+        for at, count in zip(dynamic_dimensions, given, strict=True):
+            size = ix.size_of(part, at)
+            yield ix.equal(count, size), f"its size to equal {describe(part, at)}", [count, size]
+
+
+def _expansion(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
+    source, *dynamic = op.operands
+    sizes = _mixed(op, "static_output_shape", iter(dynamic))
+    for at, group in enumerate(ir.ArrayAttr(op.attributes["reassociation"])):
+        factors = (sizes[ir.IntegerAttr(each).value] for each in ir.ArrayAttr(group))
+        product, size = ix.value(functools.reduce(ix.mul, factors)), ix.size_of(source, at)
+        yield (
+            ix.equal(product, size),
+            f"its sizes' product to equal {describe(source, at)}",
+            [product, size],
+        )
+
+
+def _blocking(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
+    encoding, source = encoding_of(op.result.type), op.operands[0]
+    for axis in encoding.axes or () if encoding else ():
+        if axis.within_block:
+            size = ix.size_of(source, axis.dimension)
+            wording = f"the block size to divide {describe(source, axis.dimension)}"
+            yield ix.equal(ix.rem(size, axis.block), 0), wording, [ix.value(axis.block), size]
+
+
+def _mixed(op: ir.Operation, attribute: str, dynamic: Iterator[Value]) -> list[Index]:
+    numbers = ir.DenseI64ArrayAttr(op.attributes[attribute])
+    return [next(dynamic) if n == ir.ShapedType.get_dynamic_size() else n for n in numbers]
+
+
+_REQUIREMENTS = {
+    "tensor.extract_slice": _slice,
+    "tensor.insert_slice": _slice,
+    "memref.subview": _slice,
+    "tensor.expand_shape": _expansion,
+    "memref.expand_shape": _expansion,
+    "sparse_tensor.convert": _blocking,
+}

@@ -1,0 +1,35 @@
+// RUN: passloom-opt %s --loom-lower --split-input-file --verify-diagnostics
+
+!B = tensor<2x2xf32, #sparse_tensor.encoding<{ map = (i, j) -> (i : batch, j : compressed) }>>
+func.func @to_batch(%d: tensor<2x2xf32>) -> !B {
+  // expected-error @+1 {{cannot build a tensor with a batch level}}
+  %b = sparse_tensor.convert %d : tensor<2x2xf32> to !B
+  return %b : !B
+}
+
+// -----
+
+!V = tensor<4xf32, #sparse_tensor.encoding<{ map = (i) -> (i : compressed) }>>
+func.func @choose(%c: i1, %a: !V, %b: !V) -> !V {
+  // expected-error @+1 {{'arith.select' cannot take a sparse tensor: use scf}}
+  %v = arith.select %c, %a, %b : !V
+  return %v : !V
+}
+
+// -----
+
+!V = tensor<4xf32, #sparse_tensor.encoding<{ map = (i) -> (i : compressed) }>>
+func.func @two_results(%v: !V, %s: tensor<f32>) -> (tensor<f32>, tensor<f32>) {
+  // expected-error @+1 {{cannot sparsify 'linalg.reduce': it has 2 results}}
+  %r:2 = linalg.reduce ins(%v, %v : !V, !V) outs(%s, %s : tensor<f32>, tensor<f32>) dimensions = [0]
+      (%a: f32, %b: f32, %c: f32, %d: f32) { linalg.yield %a, %b : f32, f32 }
+  return %r#0, %r#1 : tensor<f32>, tensor<f32>
+}
+
+// -----
+
+func.func @softmax(%m: memref<4xf32>) {
+  // expected-error @+1 {{'linalg.softmax' has no lowering to LLVM}}
+  linalg.softmax dimension(0) ins(%m : memref<4xf32>) outs(%m : memref<4xf32>)
+  return
+}
