@@ -1,18 +1,37 @@
 """Write, run and check MLIR passes in Python, and compile sparse kernels with them."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from passloom_plugin.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from passloom.pipeline.pipeline import Pipeline
     from passloom.pipeline.source import CompileError
+    from passloom.runtime.bundle import load_kernel
     from passloom.runtime.compiler import compile
     from passloom.runtime.files import load
     from passloom.runtime.kernel import Kernel
     from passloom.runtime.snapshot import tensor
     from passloom.runtime.tensors import Tensor
-    from passloom_plugin.core.diagnostics import PassloomError
+    from passloom_plugin.core.errors import PassloomError
     from passloom_plugin.core.registry import load_plugin
+else:
+    # So passloom-opt starts without SciPy, and an exported kernel loads without MLIR.
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "passloom.pipeline.pipeline": "Pipeline",
+            "passloom.pipeline.source": "CompileError",
+            "passloom.runtime.bundle": "load_kernel",
+            "passloom.runtime.compiler": "compile",
+            "passloom.runtime.files": "load",
+            "passloom.runtime.kernel": "Kernel",
+            "passloom.runtime.snapshot": "tensor",
+            "passloom.runtime.tensors": "Tensor",
+            "passloom_plugin.core.errors": "PassloomError",
+            "passloom_plugin.core.registry": "load_plugin",
+        },
+    )
 
 __all__ = [
     "CompileError",
@@ -22,31 +41,7 @@ __all__ = [
     "Tensor",
     "compile",
     "load",
+    "load_kernel",
     "load_plugin",
     "tensor",
 ]
-
-# Imported on first use, so that passloom-opt starts without SciPy.
-_HOMES = {
-    "CompileError": "passloom.pipeline.source",
-    "Kernel": "passloom.runtime.kernel",
-    "PassloomError": "passloom_plugin.core.diagnostics",
-    "Pipeline": "passloom.pipeline.pipeline",
-    "Tensor": "passloom.runtime.tensors",
-    "compile": "passloom.runtime.compiler",
-    "load": "passloom.runtime.files",
-    "load_plugin": "passloom_plugin.core.registry",
-    "tensor": "passloom.runtime.snapshot",
-}
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'passloom' has no attribute '{name}'")
-        globals()[name] = getattr(importlib.import_module(_HOMES[name]), name)
-        return globals()[name]
-
-
-def __dir__() -> list[str]:
-    return __all__

@@ -187,13 +187,13 @@ def test_the_fallback_multiplies_sparse_matrices():
 
 
 def test_the_fallback_leaves_its_output_operand_alone():
-    of = tensor_type([None, None], "f64", "csr", 32)
+    of = tensor_type([None, None], "f64", "csc", 32)
     negate = generic("i->ij", ["tensor<?xf64>", of], "f64", "%r = arith.negf %acc : TYPE")
-    matrix = A.copy()
+    matrix = A.tocsc()
     np.testing.assert_array_equal(passloom.compile(negate)(X, matrix).toarray(), -A.toarray())
-    np.testing.assert_array_equal(matrix.data, A.data)
+    np.testing.assert_array_equal(matrix.data, A.tocsc().data)
 
-    types = [of, tensor_type([None, None], "f64", "csc"), "tensor<?xf64>"]
+    types = [of, tensor_type([None, None], "f64", "csr"), "tensor<?xf64>"]
     y = X.copy()
     result = passloom.compile(generic("ij,ij->i", types, "f64", sum_of_products(2, "f64")))(A, A, y)
     assert (result.tolist(), y.tolist()) == ((X + (A * A).sum(axis=1)).tolist(), X.tolist())

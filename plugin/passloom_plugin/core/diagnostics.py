@@ -14,9 +14,7 @@ from typing import Any, NamedTuple
 
 from mlir import ir
 
-
-class PassloomError(Exception):
-    """Base of every error that passloom raises on purpose."""
+from passloom_plugin.core.errors import PassloomError
 
 
 class Position(NamedTuple):

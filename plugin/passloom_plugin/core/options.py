@@ -5,7 +5,7 @@ import typing
 from collections.abc import Iterator
 from typing import Any, Literal, TypeVar
 
-from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.core.errors import PassloomError
 
 T = TypeVar("T")
 

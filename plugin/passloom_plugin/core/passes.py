@@ -11,8 +11,9 @@ from mlir import ir
 from mlir.passmanager import ExternalPass
 
 from passloom_plugin.core import registry
-from passloom_plugin.core.diagnostics import PassError, PassloomError, blame, report
+from passloom_plugin.core.diagnostics import PassError, blame, report
 from passloom_plugin.core.erasure import checked_erasure
+from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.options import options_of, parse_options, spell
 
 _interruption: ContextVar[BaseException | None] = ContextVar("passloom_interruption", default=None)

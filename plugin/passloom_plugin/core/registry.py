@@ -12,7 +12,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
-from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.core.errors import PassloomError
 
 _passes: dict[str, type[Any]] = {}
 

@@ -6,12 +6,12 @@ from passloom_plugin.core.traversal import AnyOp
 
 class Findings:
     def __init__(self) -> None:
-        self._errors: dict[Diagnostic, PassError] = {}
+        self._errors: dict[str, PassError] = {}
 
     def add(self, op: AnyOp, message: str, *notes: tuple[AnyOp | None, str]) -> None:
         remarks = (Diagnostic("note", text, position_of(at.location)) for at, text in notes if at)
         error = PassError(op, message, *remarks)
-        self._errors.setdefault(error.diagnostic, error)
+        self._errors.setdefault(error.diagnostic.headline, error)
 
     def raise_any(self) -> None:
         if self._errors:

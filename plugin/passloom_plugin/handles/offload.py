@@ -22,7 +22,7 @@ from passloom_plugin.handles.builders import Product, Transpose
 from passloom_plugin.handles.device import Chain, index_buffers
 from passloom_plugin.handles.dialect import check_version, stamp_version
 from passloom_plugin.handles.products import Factor, Match, library_format, match
-from passloom_plugin.sparse.assembly import assemble, copy_of
+from passloom_plugin.sparse.assembly import assemble, copy_of, level_sizes
 from passloom_plugin.sparse.sparsify.dense import fill_value, read_only_buffer, tensor_view
 from passloom_plugin.sparse.sparsify.kernel import Operand
 
@@ -84,7 +84,7 @@ class _Offload:
             indices = [
                 chain.upload(each, read_only=True) for each in index_buffers(pattern.value, "csr")
             ]
-            c = chain.sparse("csr", _level_sizes(pattern.value), [*indices, values])
+            c = chain.sparse("csr", level_sizes(pattern.value), [*indices, values])
         else:
             c = chain.dense(values)
 
@@ -100,7 +100,7 @@ class _Offload:
 
     def spgemm(self) -> Value:
         chain, found = self._chain, self._found
-        shape = [_level_sizes(found.a.operand.value)[0], _level_sizes(found.b.operand.value)[1]]
+        shape = [level_sizes(found.a.operand.value)[0], level_sizes(found.b.operand.value)[1]]
         major, minor = (each.type for each in index_buffers(found.a.operand.value, "csr"))
         types = [minor, _vector_of(self._element)]
         positions = chain.allocate([ix.value(ix.add(shape[0], 1))], major)
@@ -158,12 +158,8 @@ class _Offload:
         buffers = [*index_buffers(tensor, format), emit("sparse_tensor.values", tensor)]
         device = [chain.upload(each, read_only=True) for each in buffers]
         if self._found.name == "spgemm":
-            return chain.sparse("csr", _level_sizes(tensor), device)
+            return chain.sparse("csr", level_sizes(tensor), device)
         return chain.sparse(format, [ix.size_of(tensor, 0), ix.size_of(tensor, 1)], device)
-
-
-def _level_sizes(matrix: Value) -> Values:
-    return [emit("sparse_tensor.lvl", matrix, ix.value(level)) for level in range(2)]
 
 
 def _vector_of(element: ir.Type) -> ir.Type:

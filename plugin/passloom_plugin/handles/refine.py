@@ -114,7 +114,7 @@ def refine_spgemm_step(op: ir.OpView, environments: Environments) -> Rewrite:
     """Upstream asks for workspaces in several steps. `loom.spgemm` finds its own."""
     _, a, b, c, size, _ = AsyncOp(op).operands
     if "COMPUTE" not in str(op.attributes["kind"]).split()[-1] or ix.known(size) == 0:
-        return [ix.value(0), *_only_wait(op)]
+        return [ix.value(1), *_only_wait(op)]  # Not zero, which marks a size query.
     element = ir.TypeAttr(op.attributes["computeType"]).value
     operands = [environments.at(op), constant(element, 1), a, b, constant(element, 0), c]
     return [size, *builders.build("spgemm", operands, [], _after(op), *_modes(op)).results]

@@ -8,7 +8,7 @@ from passloom_plugin.core.traversal import is_used, ops_in
 from passloom_plugin.sparse.types import encoding_of, is_sparse
 
 _ALLOCATING = ("sparse_tensor.convert", "sparse_tensor.new", "tensor.empty")
-_DENSE_ONLY = ("arith.select", "cf.br", "cf.cond_br", "cf.switch", "tensor.extract")
+_DENSE_ONLY = ("cf.br", "cf.cond_br", "cf.switch", "tensor.extract")
 
 
 class CheckCodegen(Pass, name="loom-check-codegen"):

@@ -33,7 +33,7 @@ class LaunchTasks(Pass, name="loom-launch-tasks", anchor="builtin.module"):
                 _define_chunk_runner(task)
                 del task.attributes[THREADS]
             if self.link_pool:
-                _link(root, ir.Module.parse(pool_source()))
+                link(root, ir.Module.parse(pool_source()))
             else:
                 llvm.declare(LAUNCH, [llvm.pointer_type()] * 2 + [integer(64)] * 2)
 
@@ -88,8 +88,12 @@ def _context_type(task: ir.Operation) -> ir.Type:
     return llvm.struct_type(_context_members(task))
 
 
-def _link(root: ir.Operation, library: ir.Module) -> None:
-    declared = {symbol_name(op) for op in ops_of(body_of(root)) if "sym_name" in op.attributes}
+def link(root: ir.Operation, library: ir.Module) -> None:
+    """Copies a library to the insertion point. Its definitions replace declarations in `root`."""
+    own = {symbol_name(op): op for op in ops_of(body_of(root)) if "sym_name" in op.attributes}
     for op in ops_of(library.body):
-        if "sym_name" not in op.attributes or symbol_name(op) not in declared:
+        declaration = own.get(symbol_name(op)) if "sym_name" in op.attributes else None
+        if declaration is None or len(op.regions[0].blocks):
             op.clone()
+            if declaration is not None:
+                declaration.erase()

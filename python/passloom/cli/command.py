@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.core.errors import PassloomError
 
 
 def run_command(name: str, command: Callable[[], bool]) -> int:

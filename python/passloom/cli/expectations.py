@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from passloom.pipeline.source import Source
-from passloom_plugin.core.diagnostics import Diagnostic, PassloomError, Position
+from passloom_plugin.core.diagnostics import Diagnostic, Position
+from passloom_plugin.core.errors import PassloomError
 
 _EXPECTATION = re.compile(
     r"expected-(?P<severity>error|warning|remark|note)(?P<regex>-re)? *"

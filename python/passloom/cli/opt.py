@@ -20,7 +20,8 @@ from passloom.pipeline.runner import Runner
 from passloom.pipeline.source import CompileError, Source, new_context
 from passloom.pipeline.steps import MODULE, Nest, Step, expand, named_pass
 from passloom.replacing import replacing
-from passloom_plugin.core.diagnostics import Diagnostic, PassloomError
+from passloom_plugin.core.diagnostics import Diagnostic
+from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.registry import load_plugin
 
 

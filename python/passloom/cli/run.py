@@ -14,7 +14,7 @@ from passloom.cli.run_arguments import read_arguments
 from passloom.pipeline.source import Source
 from passloom.runtime.compiler import Options, compile_source
 from passloom.runtime.files import check_writable, save, write_text
-from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.core.errors import PassloomError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -53,6 +53,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--threads", type=int, metavar="N", help="the most threads to use (default: all cores)")
     add("--target", default="cpu", help="where to run (default: cpu)")
     add("--library", metavar="host|cusparse", help="run products on this sparse library")
+    add("--export", type=Path, metavar="DIR", help="write a bundle there instead of running")
     add("--no-fallback", action="store_true", help="never use upstream's sparsifier")
     add("--no-reassociate", action="store_true", help="keep floating-point sums in order")
     return parser
@@ -68,6 +69,9 @@ def _run(flags: argparse.Namespace) -> bool:
         not flags.no_reassociate,
     )
     kernel = compile_source(Source.from_argument(flags.file), options)
+    if flags.export:
+        kernel.export(flags.export)
+        return True
     signature = kernel._signature
     # A function with no results has its effect on its memref arguments.
     buffers = [each.number for each in signature.parameters if each.type.is_buffer]

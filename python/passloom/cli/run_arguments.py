@@ -11,7 +11,7 @@ import scipy.sparse
 from passloom.runtime.arrays import Array, DType
 from passloom.runtime.files import load
 from passloom.runtime.signature import Parameter, Signature, Size
-from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.core.errors import PassloomError
 
 _GENERATOR = re.compile(r"(ones|zeros|random)(?::(\d+(?:x\d+)*))?")
 _FREE_SIZE = 8

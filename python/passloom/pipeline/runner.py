@@ -10,7 +10,7 @@ from mlir.passmanager import PassManager
 from passloom.pipeline.instruments import Printing, Timing
 from passloom.pipeline.source import CompileError, MLIRError
 from passloom.pipeline.steps import MODULE, Native, Nest, Step
-from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.passes import Pass, resume_interruption
 from passloom_plugin.core.traversal import blocks_of, ops_of
 

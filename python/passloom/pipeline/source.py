@@ -12,13 +12,8 @@ from pathlib import Path
 
 from mlir import ir
 
-from passloom_plugin.core.diagnostics import (
-    Diagnostic,
-    Handler,
-    PassloomError,
-    Position,
-    collect_diagnostics,
-)
+from passloom_plugin.core.diagnostics import Diagnostic, Handler, Position, collect_diagnostics
+from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.handles.dialect import load_dialect
 
 MLIRError: type[Exception] = ir.MLIRError  # type: ignore[attr-defined]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.passmanager import PassManager
 
-from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.options import split_outside_brackets
 from passloom_plugin.core.passes import Pass, PassGroup
 from passloom_plugin.core.registry import registered_passes

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mlir import ir
 
-from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.core.errors import PassloomError
 
 _MLIR = Path(ir.__file__).parent
 PROGRAM_DIRECTORIES = (_MLIR / "bin", _MLIR.parent / "llvm" / "bin")

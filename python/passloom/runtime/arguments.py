@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from passloom.runtime.abi import QuickCheck
 from passloom.runtime.arrays import Array, address_of, convert, convert_indices, numeric_array
 from passloom.runtime.conversion import as_tensor, stored_as
-from passloom.runtime.fast_check import canonical_buffers
 from passloom.runtime.scipy_formats import scipy_format
 from passloom.runtime.signature import DataType
 from passloom.runtime.tensors import Tensor
-from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.core.errors import PassloomError
 
 Bound = tuple[bytes, tuple[int, ...], tuple[Array, ...]]
 """An argument's part of the call frame, its shape (a scalar's value), and the arrays behind it."""
@@ -33,12 +33,16 @@ _pack_pointers = struct.Struct("2q").pack
 _pack_vector = struct.Struct("5q").pack
 
 
-def binder(declared: DataType) -> Binder:
+def binder(declared: DataType, quick_check: QuickCheck | None) -> Binder:
     if declared.shape is None:
         return lambda argument: _bind_scalar(argument, declared)
     if declared.is_buffer:
         return _buffer_binder(declared)
-    return _dense_binder(declared) if declared.encoding is None else _sparse_binder(declared)
+    return (
+        _dense_binder(declared)
+        if declared.encoding is None
+        else _sparse_binder(declared, quick_check)
+    )
 
 
 def _descriptor(array: Array, offset: int = 0) -> bytes:
@@ -118,7 +122,7 @@ def _has_strides(array: Array, strides: tuple[int | None, ...] | None) -> bool:
     )
 
 
-def _sparse_binder(declared: DataType) -> Binder:
+def _sparse_binder(declared: DataType, quick_check: QuickCheck | None) -> Binder:
     encoding, key = declared.encoding, repr(declared)
     assert encoding is not None and encoding.axes is not None
     axes, name = encoding.axes, scipy_format(encoding)
@@ -134,7 +138,7 @@ def _sparse_binder(declared: DataType) -> Binder:
             return known
         if type(argument) in direct and getattr(argument.data, "dtype", "V") == declared.dtype:
             declared.check_shape(argument.shape)
-            if buffers := canonical_buffers(argument):
+            if quick_check and (buffers := quick_check(argument)):
                 indptr = convert_indices(buffers[0], encoding.position_width, "positions")
                 indices = convert_indices(buffers[1], encoding.coordinate_width, "coordinates")
                 return bound(argument.shape, (indptr, indices, buffers[2]))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.core.errors import PassloomError
 
 Array = np.ndarray[Any, np.dtype[Any]]
 DType = np.dtype[Any]

@@ -10,16 +10,20 @@ from mlir import ir
 from passloom.pipeline.runner import Runner
 from passloom.pipeline.source import Source, new_context
 from passloom.pipeline.steps import expand
+from passloom.runtime.abi import CALL, PACKED, Machine
+from passloom.runtime.description import Description
 from passloom.runtime.entry import find_entry, read_signature
+from passloom.runtime.export import export_bundle
+from passloom.runtime.fast_check import canonical_buffers
 from passloom.runtime.guards import Guards
 from passloom.runtime.insertions import check_no_insertions
 from passloom.runtime.jit import NativeCode
 from passloom.runtime.kernel import Kernel
-from passloom.runtime.library.library import LibraryKernel, SparseLibrary, sparse_library
+from passloom.runtime.library.library import SparseLibrary, new_kernel, sparse_library
 from passloom.runtime.shapes import require_equal_sizes
 from passloom.runtime.support import pool_addresses, support_addresses
-from passloom.runtime.wrapper import PACKED, add_caller, add_packed_caller, hide_functions
-from passloom_plugin.core.diagnostics import PassloomError
+from passloom.runtime.wrapper import add_caller, add_packed_caller, hide_functions
+from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.traversal import ops_in
 from passloom_plugin.lowering.lower import Lower
 from passloom_plugin.lowering.tasks import LAUNCH
@@ -116,16 +120,18 @@ def build_kernel(
         _run(module, "symbol-dce", lowering)
         add_packed_caller(module)
         _run(module, "symbol-dce", verify=True)
+        lowered = Source.of(module)
         pool = pool_addresses() if LAUNCH in ir.SymbolTable(module.operation) else {}
         code = NativeCode(
             module, [PACKED], support_addresses() | pool | (library.addresses if library else {})
         )
     signature = replace(signature, equal_sizes=equal_sizes)
-    if library is None:
-        return Kernel(signature, code, guards.messages)
-    kernel = LibraryKernel(signature, code, guards.messages)
-    kernel.library = library
-    return kernel
+    machine = Machine(
+        code, code.addresses[PACKED], support_addresses()[CALL], code.prints, canonical_buffers
+    )
+    description = Description(signature, tuple(guards.messages), library.name if library else None)
+    exporter = functools.partial(export_bundle, lowered, description)
+    return new_kernel(signature, machine, guards.messages, library, exporter)
 
 
 def _run(module: ir.Module, *passes: str | Lower, verify: bool = False) -> None:

@@ -7,7 +7,8 @@ from mlir import ir
 from passloom.pipeline.source import Source
 from passloom.runtime.signature import DTYPES, DataType, Parameter, Signature
 from passloom_plugin.core.building import Value
-from passloom_plugin.core.diagnostics import PassloomError, position_of
+from passloom_plugin.core.diagnostics import position_of
+from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.traversal import body_of, function_type, ops_in, ops_of, symbol_name
 from passloom_plugin.sparse.types import encoding_of
 

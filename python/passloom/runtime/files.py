@@ -19,7 +19,7 @@ import scipy.sparse
 from passloom.replacing import replacing
 from passloom.runtime.conversion import as_tensor
 from passloom.runtime.tensors import Tensor
-from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.core.errors import PassloomError
 
 _NUMBER_BYTES = b"0123456789+-.eE \t\nnaNAifIFtyTY"
 _DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {

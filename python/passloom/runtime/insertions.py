@@ -8,7 +8,7 @@ from mlir import ir
 from passloom.runtime.entry import defined_functions
 from passloom.runtime.signature import Parameter
 from passloom_plugin.core.building import Value, Values
-from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.traversal import body_of, ops_in, symbol_name, values_defined_by
 from passloom_plugin.sparse.types import is_sparse
 

@@ -10,13 +10,12 @@ from mlir.passmanager import PassManager
 
 from passloom.pipeline.source import CompileError, new_context
 from passloom.pipeline.toolchain import runner_libraries
+from passloom.runtime.abi import LIBC
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import create
 from passloom_plugin.core.traversal import ops_of, symbol_name
 
 _ADDRESSES = "loom_addresses"
-
-LIBC = ctypes.CDLL(None)
 
 
 class NativeCode:

@@ -4,19 +4,18 @@ import ctypes
 import struct
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
 
+from passloom.runtime.abi import LIBC, OUT_OF_MEMORY, Machine
 from passloom.runtime.arguments import Bound, binder
-from passloom.runtime.jit import LIBC, NativeCode
 from passloom.runtime.results import ResultReader
 from passloom.runtime.signature import Signature
 from passloom.runtime.snapshot import tensor
-from passloom.runtime.support import CALL, OUT_OF_MEMORY, support_addresses
 from passloom.runtime.tensors import Tensor
-from passloom.runtime.wrapper import PACKED
-from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.handles.interface import LIBRARY_FAILURE
 
 
@@ -30,9 +29,18 @@ class Kernel:
     A call returns None, the one result, or a tuple of the results.
     """
 
-    def __init__(self, signature: Signature, code: NativeCode, failures: Sequence[str]) -> None:
-        self._signature, self._code, self._failures = signature, code, failures
-        self._binders = [binder(parameter.type) for parameter in signature.parameters]
+    def __init__(
+        self,
+        signature: Signature,
+        machine: Machine,
+        failures: Sequence[str],
+        exporter: Callable[[Path], None],
+    ) -> None:
+        self._signature, self._machine, self._failures = signature, machine, failures
+        self._exporter = exporter
+        self._binders = [
+            binder(parameter.type, machine.quick_check) for parameter in signature.parameters
+        ]
         self._buffers = [each.number for each in signature.parameters if each.type.is_buffer]
         self._equalities = [
             (signature.flat_index(size), signature.flat_index(other))
@@ -41,13 +49,17 @@ class Kernel:
         self._required_sizes = signature.required_sizes
         reader = ResultReader(signature.results)
         self._new_results, self._read = reader.new_struct, reader.read
-        self._entry = ctypes.c_void_p(code.addresses[PACKED])
+        self._entry = ctypes.c_void_p(machine.packed)
         # With no argument types to convert, ctypes is quickest. It releases the GIL for the call.
-        call = ctypes.CFUNCTYPE(ctypes.c_int)(support_addresses()[CALL])
-        self._call = _flushing(call) if code.prints else call
+        call = ctypes.CFUNCTYPE(ctypes.c_int)(machine.call)
+        self._call = _flushing(call) if machine.prints else call
 
     def __repr__(self) -> str:
         return f"<passloom.Kernel {self._signature}>"
+
+    def export(self, directory: str | Path) -> None:
+        """Writes a bundle that `passloom.load_kernel` runs where MLIR is not installed."""
+        self._exporter(Path(directory))
 
     def __call__(self, *arguments: object) -> Any:
         # A small call takes a few microseconds, so this avoids comprehensions and helpers.

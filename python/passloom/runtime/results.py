@@ -13,7 +13,7 @@ from passloom.runtime.arrays import Array, DType
 from passloom.runtime.scipy_formats import to_scipy
 from passloom.runtime.signature import DataType
 from passloom.runtime.tensors import Tensor
-from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.sparse.layout import layout_of
 
 _Read = Callable[[Any, set[int]], Any]

@@ -11,7 +11,7 @@ from passloom.runtime.arrays import Array, DType, convert, numeric_array
 from passloom.runtime.packing import pack
 from passloom.runtime.tensors import Tensor
 from passloom.runtime.validation import check_compressed, check_coordinates
-from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.sparse.encoding import Axis, Encoding, Format, Level
 
 _CSR = (Level(Format.DENSE, Axis(0)), Level(Format.COMPRESSED, Axis(1)))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from passloom.runtime.arrays import Array, DType, convert, numeric_array
-from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.sparse.encoding import Encoding
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from passloom.runtime.arrays import Array
-from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.core.errors import PassloomError
 
 
 def check_compressed(indptr: Array, indices: Array, stored: int, shape: tuple[int, int]) -> bool:

@@ -6,15 +6,13 @@ receives the results as a C struct.
 
 from mlir import ir
 
+from passloom.runtime.abi import ALLOCATE, LIBC, PACKED, RELEASE
 from passloom.runtime.entry import defined_functions
-from passloom.runtime.jit import LIBC
-from passloom.runtime.support import ALLOCATE, RELEASE
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import create, emit, integer
 from passloom_plugin.core.traversal import body_of, function_type, ops_in, symbol_name
 
 _CALLER = "loom_caller"
-PACKED = "loom_packed"
 
 
 def hide_functions(module: ir.Module, entry: ir.Operation) -> None:

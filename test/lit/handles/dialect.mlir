@@ -9,7 +9,7 @@
 
 // CHECK: @every_op(%{{.*}}: !loom.env, %{{.*}}: !loom.dnvec<f32>, %{{.*}}: !loom.dnmat<f32>, %{{.*}}: !loom.spmat<f32, "any">
 // NEWER: cannot read version 2
-// KIND: error: expected base type 'loom.dnvec' but got 'loom.dnmat'
+// KIND: error: expected base type 'loom.dnvec' but got '!loom.dnmat<f32>'
 
 !vector = !loom.dnvec<f32>
 !matrix = !loom.dnmat<f32>

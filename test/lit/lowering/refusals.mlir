@@ -11,8 +11,9 @@ func.func @to_batch(%d: tensor<2x2xf32>) -> !B {
 
 !V = tensor<4xf32, #sparse_tensor.encoding<{ map = (i) -> (i : compressed) }>>
 func.func @choose(%c: i1, %a: !V, %b: !V) -> !V {
-  // expected-error @+1 {{'arith.select' cannot take a sparse tensor: use scf}}
-  %v = arith.select %c, %a, %b : !V
+  // expected-error @+1 {{'cf.cond_br' cannot take a sparse tensor: use scf}}
+  cf.cond_br %c, ^done(%a : !V), ^done(%b : !V)
+^done(%v: !V):
   return %v : !V
 }
 

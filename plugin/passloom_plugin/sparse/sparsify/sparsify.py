@@ -2,7 +2,7 @@
 
 from mlir import ir
 
-from passloom_plugin.core.building import Value, emit, is_zero
+from passloom_plugin.core.building import Value, is_zero
 from passloom_plugin.core.diagnostics import PassError, remark
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
@@ -59,6 +59,4 @@ def _private_copy(output: Value) -> Value:
         blank = zeros.operands[1] if zeros is not None and is_zero(zeros.operands[0]) else output
         if empty := defining_op(blank, "tensor.empty", "bufferization.alloc_tensor"):
             return clone(empty, {}).result
-    copy = copy_of(output)
-    # Upstream takes a sparse `alloc_tensor` for an empty tensor, even if it is a copy.
-    return emit("sparse_tensor.load", copy) if is_sparse(output.type) else copy
+    return copy_of(output)

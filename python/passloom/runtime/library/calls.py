@@ -13,7 +13,7 @@ from passloom.runtime.arrays import address_of
 from passloom.runtime.library.backend import Backend, Handle, Product
 from passloom.runtime.signature import DTYPES
 from passloom.runtime.tensors import Tensor
-from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.handles.interface import ELEMENTS, MODES
 
 _KINDS = {

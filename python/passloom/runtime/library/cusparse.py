@@ -1,5 +1,6 @@
 """cuSPARSE's generic API through ctypes, on the default stream."""
 
+import contextlib
 import ctypes
 from ctypes import byref, c_int64, c_size_t, c_void_p
 from importlib import metadata
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from passloom.runtime.library.backend import Handle, Product
-from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.handles.interface import MODES
 
 # The enumerations of cusparse.h, library_types.h and driver_types.h. MODES is in their order too.
@@ -21,23 +22,30 @@ _DESTROYERS = {"dnvec": "DestroyDnVec", "dnmat": "DestroyDnMat", "spmat": "Destr
 
 
 def load_libraries() -> tuple[ctypes.CDLL, ctypes.CDLL]:
-    """The CUDA runtime and cuSPARSE, from NVIDIA's wheels."""
-    wanted = {
-        "cuda-runtime": "libcudart.so",
-        "nvjitlink": "libnvJitLink.so",
-        "cusparse": "libcusparse.so",
-    }
-    libraries = []
-    for wheel, prefix in wanted.items():
-        try:
-            files = metadata.files(f"nvidia-{wheel}-cu12") or []
-        except metadata.PackageNotFoundError:
-            raise PassloomError("cuSPARSE is not installed: pip install 'passloom[cuda]'") from None
-        path = next(file.locate() for file in files if file.name.startswith(prefix))
-        libraries.append(ctypes.CDLL(str(path), ctypes.RTLD_GLOBAL))
-    runtime, _, sparse = libraries
+    """The CUDA 12 runtime and cuSPARSE, from NVIDIA's wheels or else from the system."""
+    try:
+        runtime, _, sparse = (
+            _load(wheel, name)
+            for wheel, name in (
+                ("cuda-runtime", "cudart"),
+                ("nvjitlink", "nvJitLink"),
+                ("cusparse", "cusparse"),
+            )
+        )
+    except OSError as error:
+        raise PassloomError(
+            f"cannot load cuSPARSE ({error}): pip install 'passloom[cuda]'"
+        ) from None
     runtime.cudaGetErrorString.restype = sparse.cusparseGetErrorString.restype = ctypes.c_char_p
     return runtime, sparse
+
+
+def _load(wheel: str, name: str) -> ctypes.CDLL:
+    path = f"lib{name}.so.12"
+    with contextlib.suppress(metadata.PackageNotFoundError):
+        files = metadata.files(f"nvidia-{wheel}-cu12") or []
+        path = next((str(file.locate()) for file in files if file.name == path), path)
+    return ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
 
 
 class CuSparse:

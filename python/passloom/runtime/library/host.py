@@ -11,7 +11,7 @@ import scipy.sparse
 from passloom.runtime.arrays import Array, DType, address_of
 from passloom.runtime.conversion import as_tensor
 from passloom.runtime.library.backend import Handle, Product
-from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.core.errors import PassloomError
 
 _WORKSPACE = 64  # Not zero, so that a program that ignores the size query fails here too.
 

@@ -2,18 +2,22 @@
 
 import contextlib
 import ctypes
+import functools
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+from passloom.runtime.abi import Machine
 from passloom.runtime.kernel import Kernel, LibraryFailureError
 from passloom.runtime.library.backend import Backend
 from passloom.runtime.library.calls import Calls
 from passloom.runtime.library.cusparse import CuSparse, load_libraries
 from passloom.runtime.library.host import Host
-from passloom.runtime.support import once
+from passloom.runtime.once import once
+from passloom.runtime.signature import Signature
 from passloom.runtime.tensors import Tensor
-from passloom_plugin.core.diagnostics import PassloomError
+from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.handles.interface import FAILED, PARAMETERS, PREFIX
 
 _BACKENDS: dict[str, Callable[[], Backend]] = {
@@ -25,11 +29,17 @@ _BACKENDS: dict[str, Callable[[], Backend]] = {
 class SparseLibrary:
     """It serves one kernel call at a time."""
 
-    def __init__(self, backend: Backend) -> None:
-        self._calls = Calls(backend)
+    def __init__(self, name: str, backend: Callable[[], Backend]) -> None:
+        self.name = name
+        self._open = backend
         self._lock = threading.RLock()
         self._error: BaseException | None = None
         self._callbacks = {PREFIX + name: self._callback(name) for name in PARAMETERS}
+
+    @functools.cached_property
+    def _calls(self) -> Calls:
+        """Opened by the first call, so that a machine with no GPU can compile and export."""
+        return Calls(self._open())
 
     @property
     def counts(self) -> Mapping[str, int]:
@@ -47,8 +57,8 @@ class SparseLibrary:
         }
 
     def run(self, call: Callable[..., Any], arguments: Sequence[object]) -> Any:
-        calls = self._calls
         with self._lock:
+            calls = self._calls
             calls.release_orphans()
             handles, buffers = set(calls.handles), set(calls.buffers)
             calls.snapshots = [each for each in arguments if isinstance(each, Tensor)]
@@ -73,11 +83,9 @@ class SparseLibrary:
                 self._calls.release(buffer)
 
     def _callback(self, name: str) -> Any:
-        function = getattr(self._calls, name)
-
         def serve(*words: int) -> int:
             try:
-                return int(function(*words) or 0)
+                return int(getattr(self._calls, name)(*words) or 0)
             except PassloomError as error:
                 self._error = PassloomError(f"the library's {name} failed: {error}")
             except BaseException as error:  # Nothing may unwind into compiled code.
@@ -100,4 +108,18 @@ class LibraryKernel(Kernel):
 def sparse_library(name: str) -> SparseLibrary:
     if name not in _BACKENDS:
         raise PassloomError(f"unknown library {name!r}: the libraries are {', '.join(_BACKENDS)}")
-    return SparseLibrary(_BACKENDS[name]())
+    return SparseLibrary(name, _BACKENDS[name])
+
+
+def new_kernel(
+    signature: Signature,
+    machine: Machine,
+    failures: Sequence[str],
+    library: SparseLibrary | None,
+    exporter: Callable[[Path], None],
+) -> Kernel:
+    if library is None:
+        return Kernel(signature, machine, failures, exporter)
+    kernel = LibraryKernel(signature, machine, failures, exporter)
+    kernel.library = library
+    return kernel

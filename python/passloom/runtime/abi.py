@@ -1,0 +1,34 @@
+"""What Python and compiled code agree on. Exported bundles depend on all of it."""
+
+import ctypes
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from passloom.runtime.arrays import Array
+
+PACKED = "loom_packed"
+"""The kernel: `void (arguments, results)`."""
+
+# Defined in support.mlir and pool.mlir.
+CALL, SET_UP, POOL_RESET = "loom_call", "loom_set_up", "loom_pool_reset"
+ALLOCATE, RELEASE = "loom_allocate", "loom_release"
+
+OUT_OF_MEMORY = -1
+
+LIBC = ctypes.CDLL(None)
+
+QuickCheck = Callable[[Any], tuple[Array, Array, Array] | None]
+"""Gives the buffers of a SciPy CSR or CSC matrix if it finds them valid and sorted."""
+
+
+@dataclass(frozen=True)
+class Machine:
+    """A kernel's machine code, from the JIT or from a bundle."""
+
+    owner: object
+    """What keeps the code loaded."""
+    packed: int
+    call: int
+    prints: bool = False
+    quick_check: QuickCheck | None = None

@@ -1,0 +1,117 @@
+"""Bundles, and the cuSPARSE backend as far as it goes without a GPU."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import passloom
+from passloom.cli.run import main
+from passloom.pipeline.source import Source
+from passloom.runtime.compiler import build_kernel
+from passloom.runtime.library.cusparse import CuSparse
+from passloom.runtime.library.library import SparseLibrary
+from passloom_plugin.lowering.lower import Lower
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+STORED = Path(__file__).parent / "stored"
+
+needs_linker = pytest.mark.skipif(not shutil.which("ld"), reason="exporting needs binutils' ld")
+
+
+@needs_linker
+@pytest.mark.parametrize("flags", [["--threads", "3"], ["--library", "host"]])
+def test_a_bundle_runs_without_mlir(tmp_path, flags):
+    assert main([str(EXAMPLES / "spmv.mlir"), *flags, "--export", str(tmp_path / "first")]) == 0
+    program = """
+import sys
+sys.modules["mlir"] = None
+import numpy, passloom, pytest, scipy.sparse
+passloom.load_kernel("first").export("second")
+kernel = passloom.load_kernel("second")
+A, x = scipy.sparse.random_array((3000, 2000), density=0.02, format="csr"), numpy.ones(2000)
+assert numpy.allclose(kernel(A, x), A @ x) and numpy.allclose(kernel(passloom.tensor(A), x), A @ x)
+pytest.raises(passloom.PassloomError, kernel, A, x[1:]).match("%x")
+"""
+    assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == 0
+
+
+@needs_linker
+def test_a_description_of_version_1_opens(tmp_path):
+    passloom.compile(EXAMPLES / "spmv.mlir").export(tmp_path)
+    fresh, stored = (
+        json.loads(p.read_text()) for p in (tmp_path / "kernel.json", STORED / "spmv-1.json")
+    )
+    stored |= {name: fresh[name] for name in ("code", "machine", "cpu_features")}
+    (tmp_path / "kernel.json").write_text(json.dumps(stored))
+    assert passloom.load_kernel(tmp_path)([[1, 2]], [3, 4]).tolist() == [11]
+
+    for change, complaint in [
+        ({"version": 2}, "it has version 2"),
+        ({"cpu_features": ["abacus"]}, "needs a processor with"),
+        ({"code": "gone.so"}, "gone.so"),
+    ]:
+        (tmp_path / "kernel.json").write_text(json.dumps(stored | change))
+        with pytest.raises(passloom.PassloomError, match=complaint):
+            passloom.load_kernel(tmp_path)
+
+
+@needs_linker
+def test_a_kernel_that_prints_is_not_exported(tmp_path):
+    kernel = passloom.compile("func.func @f(%x: i32) { vector.print %x : i32 return }")
+    with pytest.raises(passloom.PassloomError, match="cannot export a kernel that calls @print"):
+        kernel.export(tmp_path)
+
+
+class FakeCuda:
+    """Stands for both libraries: it hands out addresses, notes each call, and can fail one."""
+
+    def __init__(self, failing):
+        self.failing, self.calls, self.alive = failing, [], set()
+
+    def __getattr__(self, name):
+        def function(*arguments):
+            if name.endswith("GetErrorString"):
+                return b"out of order"
+            self.calls.append((name, len(arguments)))
+            if name == self.failing:
+                return 1
+            if "Malloc" in name or "reate" in name.removesuffix("cusparseCreate"):
+                arguments[0]._obj.value = 4096 * len(self.calls)
+                self.alive.add(arguments[0]._obj.value)
+            elif "Free" in name or "estroy" in name:
+                self.alive.remove(arguments[0].value)
+            return 0
+
+        return function
+
+
+@pytest.mark.parametrize(
+    ("file", "entry", "failing", "parameters"),
+    [
+        ("spmv", "spmv", "cusparseSpMV", 10),
+        ("spmm", "spmm", "cusparseSpMM_bufferSize", 11),
+        ("sparse_results", "spgemm", "cusparseSpGEMM_compute", 13),
+        ("sparse_results", "spgemm", "cusparseSpGEMM_copy", 11),
+    ],
+)
+def test_a_cusparse_error_releases_everything(file, entry, failing, parameters):
+    fake = FakeCuda(failing)
+    library = SparseLibrary("cusparse", lambda: CuSparse(fake, fake))
+    kernel = build_kernel(Source.of(EXAMPLES / f"{file}.mlir"), entry, Lower(library=True), library)
+    A = scipy.sparse.eye_array(3, format="csr")
+    with pytest.raises(passloom.PassloomError, match=f"{failing}: out of order"):
+        kernel(A, np.ones(3) if entry == "spmv" else A)
+    assert (failing, parameters) in fake.calls  # As many as cusparse.h declares.
+    assert not fake.alive
+
+
+def test_no_gpu_is_said_plainly():
+    fake = FakeCuda("cudaGetDeviceCount")
+    with pytest.raises(passloom.PassloomError, match="needs an NVIDIA GPU and its driver"):
+        CuSparse(fake, fake)
