@@ -49,6 +49,10 @@ def test_generated_arguments_take_their_sizes_from_the_files(capfd):
     assert output_of(capfd, SPMV, "ones:2x3", "x.mtx") == [111, 111]
     assert len(output_of(capfd, SPMV, "random:50x70", "random")) == 50
     assert output_of(capfd, str(EXAMPLES / "spmv_into.mlir"), "A.mtx", "ones", "zeros") == [3.5, 7]
+    assert (
+        len(output_of(capfd, str(EXAMPLES / "conjugate_gradient.mlir"), "ones:5x5", "ones", "1"))
+        == 5
+    )
     first, second = (output_of(capfd, SPMV, "A.mtx", "random") for _ in range(2))
     assert first == second and 0 < first[0] < 3.5
 

@@ -96,7 +96,7 @@ def _size(size: Size, signature: Signature, known: dict[Size, int]) -> int:
     for member in equal:
         if isinstance(member, int) or member in known:
             return member if isinstance(member, int) else known[member]
-        for pair in signature.equal_sizes:
+        for pair in (*signature.equal_sizes, *signature.likely_equal_sizes):
             equal += [other for other in pair if member in pair and other not in equal]
     parameter = signature.parameters[size.parameter]
     print(

@@ -115,7 +115,7 @@ def build_kernel(
         _run(module, "inline{default-pipeline=}", "convert-elementwise-to-linalg")
         guards = Guards(module, source)
         guards.replace_assertions()
-        equal_sizes = require_equal_sizes(module, entry, signature.parameters, guards)
+        equal_sizes, likely = require_equal_sizes(module, entry, signature.parameters, guards)
         add_caller(module, entry)
         _run(module, "symbol-dce", lowering)
         add_packed_caller(module)
@@ -125,7 +125,7 @@ def build_kernel(
         code = NativeCode(
             module, [PACKED], support_addresses() | pool | (library.addresses if library else {})
         )
-    signature = replace(signature, equal_sizes=equal_sizes)
+    signature = replace(signature, equal_sizes=equal_sizes, likely_equal_sizes=likely)
     machine = Machine(
         code, code.addresses[PACKED], support_addresses()[CALL], code.prints, canonical_buffers
     )

@@ -27,7 +27,9 @@ class Description:
         def plain(value: object) -> str:
             return value.name.lower() if isinstance(value, Format) else str(value)
 
-        return json.dumps({"version": VERSION, **asdict(self)}, indent=1, default=plain) + "\n"
+        fields = asdict(self)
+        del fields["signature"]["likely_equal_sizes"]  # No call depends on them.
+        return json.dumps({"version": VERSION, **fields}, indent=1, default=plain) + "\n"
 
     @staticmethod
     def from_json(text: str) -> "Description":

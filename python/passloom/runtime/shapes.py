@@ -11,7 +11,7 @@ from mlir import ir
 
 from passloom.runtime.bounds import guard_bounds
 from passloom.runtime.guards import Guards
-from passloom.runtime.signature import Parameter, Size
+from passloom.runtime.signature import Equalities, Parameter, Size
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, read_integer
 from passloom_plugin.core.traversal import body_of, defining_op, ops_in
@@ -41,8 +41,8 @@ _SIZED_BY_OPERANDS = (
 
 def require_equal_sizes(
     module: ir.Module, entry: ir.Operation, parameters: tuple[Parameter, ...], guards: Guards
-) -> tuple[tuple[Size, Size | int], ...]:
-    """Adds the guards, and returns the equalities that are left to the caller."""
+) -> tuple[Equalities, Equalities]:
+    """Adds the guards. Returns the equalities left to the caller, and the guarded ones."""
     block = body_of(entry)
     arguments = {value: number for number, value in enumerate(block.arguments)}
     exact, likely = _Tracer(arguments, guess=False), _Tracer(arguments, guess=True)
@@ -56,15 +56,18 @@ def require_equal_sizes(
         )
 
     equalities: dict[tuple[Size, Size | int], None] = {}
+    guarded: dict[tuple[Size, Size | int], None] = {}
     for op in ops_in(module.operation)[1:]:
         for pair in _equal_dimensions(op):
-            a, b = (exact.dimension(*dimension) for dimension in pair)
-            a, b = (b, a) if isinstance(a, int) else (a, b)
+            a, b = exact.origins(pair)
             if pair[0] == pair[1] or (a is not None and a == b):
                 continue
             if isinstance(a, Size) and b is not None and op.block == block:
                 equalities[a, b] = None
                 continue
+            a, b = likely.origins(pair)
+            if isinstance(a, Size) and b is not None:
+                guarded[a, b] = None
             with ir.InsertionPoint(op), op.location:
                 sizes = [ix.size_of(*dimension) for dimension in pair]
                 message = f"'{op.name}' needs {describe(*pair[0])} to equal {describe(*pair[1])}"
@@ -76,7 +79,7 @@ def require_equal_sizes(
                     name = parameters[arguments[size]] if size in arguments else "a computed value"
                     message = f"'{op.name}' takes a size from {name}, which is negative"
                     guards.require(ix.less(size, 2**63 - 1), op, message)
-    return tuple(equalities)
+    return tuple(equalities), tuple(guarded)
 
 
 def _size_operands(op: ir.Operation) -> list[Value]:
@@ -116,6 +119,11 @@ class _Tracer:
         """With `guess`, a loop is assumed to keep the shapes it starts with: good for a message."""
         self._arguments, self._guess = arguments, guess
         self._known: dict[Dimension, Size | int | None] = {}
+
+    def origins(self, pair: tuple[Dimension, Dimension]) -> list[Size | int | None]:
+        """A constant comes last."""
+        found = (self.dimension(*dimension) for dimension in pair)
+        return sorted(found, key=lambda origin: isinstance(origin, int))
 
     def dimension(self, value: Value, at: int) -> Size | int | None:
         chain = [(value, at)]

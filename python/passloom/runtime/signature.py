@@ -63,12 +63,17 @@ class Size(NamedTuple):
         return str(whole) if self.dimension is None else f"dimension {self.dimension} of {whole}"
 
 
+Equalities = tuple[tuple[Size, Size | int], ...]
+
+
 @dataclass(frozen=True)
 class Signature:
     name: str
     parameters: tuple[Parameter, ...]
     results: tuple[DataType, ...]
-    equal_sizes: tuple[tuple[Size, Size | int], ...] = ()
+    equal_sizes: Equalities = ()
+    likely_equal_sizes: Equalities = ()
+    """Those that only a loop or a branch relies on. Guards check them; passloom-run uses them."""
 
     def __str__(self) -> str:
         parameters = (
