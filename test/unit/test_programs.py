@@ -255,6 +255,12 @@ def test_a_dense_argument_after_a_sparse_one_is_never_written():
         ("%r = arith.subf %x, %y : !v", 3, X - 1),
         ("%r = func.call @erf(%x, %y) : (!v, !v) -> !v", 3, X + 1),
         ("%r = tensor.extract_slice %x[1] [%n] [1] : !v to !v", 2, X[1:]),
+        (
+            "%s = tensor.from_elements %n : tensor<1xindex>"
+            " %r = tensor.reshape %x(%s) : (!v, tensor<1xindex>) -> !v",
+            3,
+            X,
+        ),
         ("%r = tensor.insert_slice %y into %x[1] [%n] [1] : !v into !v", 2, [1, 1, 1]),
         (
             "%m = tensor.expand_shape %x [[0, 1]] output_shape [%n, 3] : !v into tensor<?x3xf64>"

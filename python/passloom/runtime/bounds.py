@@ -1,7 +1,7 @@
 """Guards the ops whose sizes must fit in some other way than by being equal."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from mlir import ir
 
@@ -79,12 +79,36 @@ def _expansion(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
     sizes = _mixed(op, "static_output_shape", iter(dynamic))
     for at, group in enumerate(ir.ArrayAttr(op.attributes["reassociation"])):
         factors = (sizes[ir.IntegerAttr(each).value] for each in ir.ArrayAttr(group))
-        product, size = ix.value(functools.reduce(ix.mul, factors)), ix.size_of(source, at)
+        product, size = _product(factors), ix.size_of(source, at)
         yield (
             ix.equal(product, size),
             f"its sizes' product to equal {describe(source, at)}",
             [product, size],
         )
+
+
+def _reshape(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
+    source, shape = op.operands
+    before, after = ir.ShapedType(source.type), ir.ShapedType(op.result.type)
+    if before.has_rank and after.has_rank:
+        sizes = (emit("tensor.extract", shape, ix.value(at)) for at in range(after.rank))
+        wanted = _product(
+            each
+            if isinstance(each.type, ir.IndexType)
+            else emit("arith.index_cast", each, to=ir.IndexType.get())
+            for each in sizes
+        )
+        count = _product(ix.size_of(source, at) for at in range(before.rank))
+        wording = (
+            f"as many elements as the tensor with {describe(source, 0)} has"
+            if before.rank
+            else "one element"
+        )
+        yield ix.equal(wanted, count), wording, [wanted, count]
+
+
+def _product(factors: Iterable[Index]) -> Value:
+    return ix.value(functools.reduce(ix.mul, factors, 1))
 
 
 def _blocking(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
@@ -107,5 +131,6 @@ _REQUIREMENTS = {
     "memref.subview": _slice,
     "tensor.expand_shape": _expansion,
     "memref.expand_shape": _expansion,
+    "tensor.reshape": _reshape,
     "sparse_tensor.convert": _blocking,
 }
