@@ -11,7 +11,9 @@ from passloom_plugin.core.traversal import (
     attributes_of,
     body_of,
     function_type,
+    is_used,
     ops_in,
+    ops_of,
     symbol_name,
 )
 from passloom_plugin.handles import builders
@@ -84,5 +86,8 @@ def _create(function: ir.Operation) -> Value:
         env: Value = builders.create_env().result
     for end in ops_in(function, "func.return"):
         with ir.InsertionPoint(end), end.location:
+            results = (result for op in ops_of(end.block) for result in op.results)
+            if running := [each for each in results if is_token(each.type) and not is_used(each)]:
+                create("gpu.wait", running)
             builders.destroy(env)
     return env

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from mlir import ir
 
+from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values
 from passloom_plugin.core.traversal import defining_op
 from passloom_plugin.handles.dialect import AsyncOp, named_operands
@@ -16,7 +17,15 @@ _PRODUCTS = ("loom.spmv", "loom.spmm", "loom.sddmm", "loom.spgemm")
 _RELEASES = ("gpu.dealloc", "memref.dealloc")
 _VIEWS = tuple(
     f"memref.{name}"
-    for name in ("cast", "subview", "view", "reinterpret_cast", "collapse_shape", "expand_shape")
+    for name in (
+        "cast",
+        "subview",
+        "view",
+        "reinterpret_cast",
+        "collapse_shape",
+        "expand_shape",
+        "assume_alignment",
+    )
 )
 
 Events = int
@@ -65,6 +74,17 @@ class State:
             if meaning is not None:
                 self.meanings[target] = meaning
 
+    def forget_finished(self) -> None:
+        """Nothing needs ordering after these events, and paths that differ only in them merge."""
+        pending, self.finished = ~self.finished, 0
+        self.meanings = {v: m & pending if type(m) is int else m for v, m in self.meanings.items()}
+        statuses = {r: replace(s, uses=s.uses & pending) for r, s in self.statuses.items()}
+        self.statuses = {
+            r: s
+            for r, s in statuses.items()
+            if r.generation or s.ended_by is not None or s.uses or s.buffers
+        }
+
     def resource(self, value: Value) -> Resource:
         """One that comes from outside is borrowed, and is alive when first seen."""
         while view := defining_op(value, *_VIEWS):
@@ -83,6 +103,11 @@ class State:
         return events
 
     def _meaning(self, value: Value) -> Meaning | None:
+        if (
+            value.type == ir.IntegerType.get_signless(1)
+            and (literal := ix.known(value)) is not None
+        ):
+            return bool(literal)
         return self.resource(value) if is_resource(value) else self.meanings.get(value)
 
 
@@ -95,7 +120,9 @@ class Lifetimes:
 
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
-        self._bits: dict[ir.Operation, Events] = {}
+        self._bits: dict[tuple[ir.Operation, Hashable, bool], Events] = {}
+        self.calls: tuple[ir.Operation, ...] = ()
+        """The calls that lead to the op at hand."""
 
     def apply(self, op: ir.Operation, state: State) -> None:
         view = AsyncOp(op)
@@ -126,6 +153,9 @@ class Lifetimes:
             state.statuses[resource] = replace(state.status(resource), creator=None)
 
     def check_leaks(self, end: ir.Operation, state: State) -> None:
+        for number, value in enumerate(end.operands):
+            if HandleType.of(value.type):
+                self._use(end, str(number), state.resource(value), 0, state)
         self.hand_on(list(end.operands), state)
         for status in state.statuses.values():
             self._check_leak(status, end, "still alive here")
@@ -144,9 +174,12 @@ class Lifetimes:
             self._findings.add(status.creator, message, (at, note))
 
     def _start_event(self, op: ir.Operation, state: State) -> Events:
-        """Whatever followed this op's last run does not follow this one."""
-        is_new = op not in self._bits
-        bit = self._bits.setdefault(op, 1 << len(self._bits))
+        """An op's first run has one bit and its later runs share another, which each renews."""
+        key = (op, self.calls, False)
+        if any(status.uses & self._bits.get(key, 0) for status in state.statuses.values()):
+            key = (op, self.calls, True)
+        is_new = key not in self._bits
+        bit = self._bits.setdefault(key, 1 << len(self._bits))
         if not is_new:
             state.finished &= ~bit
             for value, meaning in state.meanings.items():
@@ -202,7 +235,7 @@ class Lifetimes:
                 op, f"{subject} is {verb} twice", (status.ended_by, f"first {verb} here")
             )
         elif unordered := status.uses & ~before:
-            use = next(each for each, bit in reversed(self._bits.items()) if bit & unordered)
+            use = next(key[0] for key, bit in reversed(self._bits.items()) if bit & unordered)
             message = (
                 f"{subject} may be {verb} while in use: no token orders this after '{use.name}'"
             )

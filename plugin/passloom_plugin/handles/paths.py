@@ -19,6 +19,7 @@ from passloom_plugin.core.traversal import (
 from passloom_plugin.handles.lifetimes import Lifetimes, State, is_relevant, is_resource
 
 MOST_STATES = 4096
+_LOOPS = ("scf.for", "scf.while", "affine.for", "affine.parallel", "scf.parallel", "scf.forall")
 
 Exit = tuple[ir.Operation, State]
 """A terminator that leaves a region, and the state in which it does."""
@@ -76,7 +77,7 @@ class Paths:
             return self._call(op, callee or "", state)
         if op.name == "arith.select" and (is_relevant(op) or is_resource(op.result)):
             return self._select(op, state)
-        if not len(op.regions):
+        if not len(op.regions) or op.name == "gpu.launch":
             if is_relevant(op) or any(map(is_resource, op.results)):
                 self._lifetimes.apply(op, state)
             if callee is not None:
@@ -86,17 +87,15 @@ class Paths:
             self._lifetimes.apply(op, state)
             return [state]
         outside = set(state.meanings)
-        results = (
-            self._loop(op, state)
-            if op.name in ("scf.for", "scf.while")
-            else self._choice(op, state)
-        )
+        results = self._loop(op, state) if op.name in _LOOPS else self._choice(op, state)
         return [self._leave(op, values, each, outside) for values, each in results]
 
     def _call(self, op: ir.Operation, callee: str, state: State) -> list[State]:
         outside = set(state.meanings)
         state.bind(list(body_of(self._functions[callee]).arguments), list(op.operands))
+        self._lifetimes.calls += (op,)
         exits = self._function(callee, state)
+        self._lifetimes.calls = self._lifetimes.calls[:-1]
         return [self._leave(op, list(end.operands), each, outside) for end, each in exits]
 
     def _select(self, op: ir.Operation, state: State) -> list[State]:
@@ -127,9 +126,10 @@ class Paths:
 
     def _loop(self, op: ir.Operation, start: State) -> list[tuple[Values, State]]:
         first, *second = blocks_of(op)
-        is_for = op.name == "scf.for"
-        carried: Values = list(first.arguments)[is_for:]
-        start.bind(carried, list(op.operands)[3 * is_for :])
+        is_for = op.name != "scf.while"
+        carries = op.name.endswith((".for", ".while"))
+        carried: Values = list(first.arguments)[is_for:] if carries else []
+        start.bind(carried, list(op.operands)[len(op.operands) - len(carried) :])
         results = [(carried, start.copy())] if is_for and not _surely_runs(op) else []
         pending, seen = [start], set[Hashable]()
         while pending:
@@ -144,7 +144,8 @@ class Paths:
                         continued.bind(list(body.arguments), list(values))
                         exits += self._region(body, continued)
             for end, state in exits:
-                state.bind(carried, list(end.operands))
+                state.bind(carried, list(end.operands)[: len(carried)])
+                state.forget_finished()
                 if _is_new(op, state.key(), seen):
                     pending.append(state)
                     results += [(carried, state.copy())] * is_for
@@ -157,6 +158,7 @@ class Paths:
         kept = outside.union(results, op.operands)
         state.meanings = {value: known for value, known in state.meanings.items() if value in kept}
         self._lifetimes.forget_unreachable(op, state)
+        state.forget_finished()
         return state
 
 
@@ -174,6 +176,8 @@ def _assuming(condition: Value, holds: bool, state: State) -> State | None:
 
 
 def _surely_runs(loop: ir.Operation) -> bool:
+    if loop.name != "scf.for":
+        return False
     start, stop = ix.known(loop.operands[0]), ix.known(loop.operands[1])
     return start is not None and stop is not None and start < stop
 

@@ -62,6 +62,9 @@ def _assign_types(root: ir.Operation) -> bool:
     for op in ops_in(root, "gpu.spmm", "gpu.spmm_buffer_size"):
         if len(AsyncOp(op).operands) + len(AsyncOp(op).results) != 4:
             findings.add(op, f"'{op.name}' must have exactly one workspace")
+    for op in ops_in(root, "func.call_indirect"):
+        if any(is_untyped(value.type) for value in (*op.operands, *op.results)):
+            findings.add(op, "cannot follow a handle through an indirect call")
     findings.raise_any()
 
     def inferred(holder: Value | Slot, old: ir.Type) -> ir.Type:

@@ -23,6 +23,8 @@ from passloom_plugin.lowering.tasks import LAUNCH, link, pool_source
 
 # x86-64-v3: any x86 server since about 2015, not just this one.
 _MODERN_X86 = ("avx2", "bmi2", "f16c", "fma", "movbe")
+# LLVM calls it for some conversions and powers.
+_COMPILER_RUNTIME = ("--as-needed", "-l:libgcc_s.so.1")
 
 
 def export_bundle(lowered: Source, description: Description, directory: Path) -> None:
@@ -39,7 +41,11 @@ def export_bundle(lowered: Source, description: Description, directory: Path) ->
     with tempfile.TemporaryDirectory() as scratch:
         source, result = Path(scratch, "kernel.o"), Path(scratch, "kernel.so")
         source.write_bytes(data)
-        _pipe([linker, "-shared", "-Bsymbolic", "-o", result, source], b"")
+        _pipe([linker, "-shared", "-Bsymbolic", "-o", result, source, *_COMPILER_RUNTIME], b"")
+        try:
+            ctypes.CDLL(str(result))
+        except OSError as error:
+            raise PassloomError(f"the exported code would not load: {error}") from None
         code = result.read_bytes()
     name = f"kernel-{hashlib.sha256(code).hexdigest()[:16]}.so"
     description = replace(description, code=name, machine=platform.machine(), cpu_features=features)

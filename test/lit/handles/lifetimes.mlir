@@ -1,6 +1,6 @@
 // RUN: passloom-opt %s --loom-refine-handles --loom-verify-handles --verify-diagnostics=only-expected
 // Nothing but the expected errors: the functions named fine_* raise no alarm.
-// RUN: not passloom-opt %s --loom-refine-handles --loom-verify-handles 2>&1 | grep ': error:' | count 11
+// RUN: not passloom-opt %s --loom-refine-handles --loom-verify-handles 2>&1 | grep ': error:' | count 14
 
 !dense = !gpu.sparse.dntensor_handle
 !sparse = !gpu.sparse.spmat_handle
@@ -141,4 +141,38 @@ func.func @shapes(%i: memref<?xi32>, %m: !m, %short: memref<2xf64>, %w: !w) {
   gpu.destroy_dn_tensor %y
   gpu.destroy_sp_mat %A
   return
+}
+
+func.func private @start(%A: !sparse, %v: !dense, %w: !w) -> !gpu.async.token {
+  %t = gpu.spmv async %A, %v, %v, %w : !w into f64
+  return %t : !gpu.async.token
+}
+
+func.func @fine_with_a_token_from_each_call(%A: !sparse, %u: !dense, %v: !dense, %w: !w) {
+  %first = call @start(%A, %u, %w) : (!sparse, !dense, !w) -> !gpu.async.token
+  %second = call @start(%A, %v, %w) : (!sparse, !dense, !w) -> !gpu.async.token
+  %0 = gpu.destroy_dn_tensor async [%first] %u
+  %1 = gpu.destroy_dn_tensor async [%second] %v
+  gpu.wait [%0, %1]
+  return
+}
+
+func.func @only_the_last_iteration_is_awaited(%A: !sparse, %v: !dense, %n: index, %w: !w) {
+  %start = gpu.wait async
+  %last = scf.for %i = %n to %n step %n iter_args(%t = %start) -> !gpu.async.token {
+    %own = gpu.spmv async [%start] %A, %v, %v, %w : !w into f64
+    scf.yield %own : !gpu.async.token
+  }
+  // expected-error @+1 {{may be destroyed while in use}}
+  %t = gpu.destroy_dn_tensor async [%last] %v
+  return
+}
+
+func.func @destroyed_in_an_affine_loop_and_returned(%v: !dense) -> !dense {
+  affine.for %i = 0 to 4 {
+    // expected-error @+1 {{is destroyed twice}}
+    gpu.destroy_dn_tensor %v
+  }
+  // expected-error @+1 {{is used after it is destroyed}}
+  return %v : !dense
 }

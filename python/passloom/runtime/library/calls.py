@@ -47,6 +47,7 @@ class Calls:
         return buffer
 
     def upload(self, source: int, size: int) -> int:
+        self.release_orphans()  # A dead snapshot's address may be in use again.
         if (source, size) in self._resident:
             return self._resident[source, size]
         self.copy(buffer := self.allocate(size), source, size)
