@@ -81,6 +81,18 @@ def declare_function(
     )
 
 
+def element_type(shaped: Value) -> ir.Type:
+    return ir.ShapedType(shaped.type).element_type
+
+
+def element_bytes(buffer: Value) -> int:
+    element, parts = element_type(buffer), 1
+    if isinstance(element, ir.ComplexType):
+        element, parts = element.element_type, 2
+    bits = element.width if isinstance(element, ir.IntegerType | ir.FloatType) else 64
+    return parts * max(bits // 8, 1)
+
+
 def integer(width: int) -> ir.Type:
     return ir.IntegerType.get_signless(width)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from passloom_plugin.core.building import Value, constant, emit, integer_attr
+from passloom_plugin.core.building import Value, constant, element_bytes, emit, integer_attr
 from passloom_plugin.core.traversal import defining_op
 
 Index = Value | int
@@ -100,6 +100,13 @@ def load(buffer: Value, at: Sequence[Index]) -> Value:
 def size_of(shaped: Value, dimension: int) -> Value:
     dialect = "memref" if isinstance(shaped.type, ir.MemRefType) else "tensor"
     return emit(f"{dialect}.dim", shaped, value(dimension))
+
+
+def bytes_of(buffer: Value) -> Index:
+    total: Index = element_bytes(buffer)
+    for dimension in range(ir.ShapedType(buffer.type).rank):
+        total = mul(total, size_of(buffer, dimension))
+    return total
 
 
 def _is(index: Index, number: int) -> bool:

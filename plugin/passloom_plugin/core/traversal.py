@@ -31,6 +31,11 @@ def blocks_of(op: AnyOp) -> Iterator[ir.Block]:
         yield from region.blocks
 
 
+def has_body(op: AnyOp) -> bool:
+    """Whether a function or a global is a definition, not a declaration."""
+    return len(op.regions[0].blocks) > 0
+
+
 def body_of(op: AnyOp) -> ir.Block:
     return op.regions[0].blocks[0]
 

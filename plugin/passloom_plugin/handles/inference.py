@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from mlir import ir
 
-from passloom_plugin.core.building import Value
+from passloom_plugin.core.building import Value, element_type
 from passloom_plugin.core.control_flow import branches, receivers
 from passloom_plugin.core.traversal import blocks_of, ops_in, symbol_name
 from passloom_plugin.handles.dialect import AsyncOp
@@ -107,9 +107,9 @@ def _evidence(op: ir.Operation, findings: Findings) -> Iterator[tuple[Value, _Ev
                 op, f"unsupported rank {len(sizes)}: a dense handle is a vector or a matrix"
             )
         kind = Kind.DNVEC if len(sizes) == 1 else Kind.DNMAT
-        yield op.results[0], _Evidence(HandleType(kind, _element(values)), op)
+        yield op.results[0], _Evidence(HandleType(kind, element_type(values)), op)
     elif op.name in SPARSE_CREATORS:
-        type = HandleType(Kind.SPMAT, _element(list(op.operands)[-1]), SPARSE_CREATORS[op.name])
+        type = HandleType(Kind.SPMAT, element_type(list(op.operands)[-1]), SPARSE_CREATORS[op.name])
         yield op.results[0], _Evidence(type, op)
     elif op.name.startswith("gpu.") and "computeType" in op.attributes:
         element = ir.TypeAttr(op.attributes["computeType"]).value
@@ -136,7 +136,3 @@ def _agreed(evidence: list[_Evidence], findings: Findings) -> HandleType:
 
 def _describe(type: HandleType) -> str:
     return f"{type.kind.description} of {type.element}"
-
-
-def _element(buffer: Value) -> ir.Type:
-    return ir.ShapedType(buffer.type).element_type

@@ -12,6 +12,8 @@ from passloom_plugin.core.building import (
     constant,
     create,
     declare_function,
+    element_bytes,
+    element_type,
     emit,
     integer,
 )
@@ -68,7 +70,7 @@ def lower_library_op(op: ir.OpView, operands: Values) -> Values:
         return [_call(name, *words, which) for which in range(3)] + _token(op)
     if name.startswith("create_") and operands:
         *indices, values = (each for each in operands if isinstance(each.type, ir.MemRefType))
-        words += [interface.ELEMENTS.index(str(_element(values))), *map(_element_bytes, indices)]
+        words += [interface.ELEMENTS.index(str(element_type(values))), *map(element_bytes, indices)]
     elif "transpose_a" in op.attributes:
         # The modes follow the eight words of the operands, and precede any workspace.
         words[8:8] = (_mode(op, f"transpose_{operand}") for operand in "ab")
@@ -89,7 +91,7 @@ def lower_alloc(op: ir.OpView, _: Values) -> Values:
     shape = [
         next(sizes) if buffer.is_dynamic_dim(n) else size for n, size in enumerate(buffer.shape)
     ]
-    size = functools.reduce(ix.mul, list[Index](shape), _element_bytes(op.results[0]))
+    size = functools.reduce(ix.mul, list[Index](shape), element_bytes(op.results[0]))
     mirrors = [use.owner for use in op.results[0].uses if MIRROR in use.owner.attributes]
     if mirrors:
         address = _call("upload", _address(AsyncOp(mirrors[0]).operands[1]), size)
@@ -102,10 +104,7 @@ def lower_alloc(op: ir.OpView, _: Values) -> Values:
 def lower_memcpy(op: ir.OpView, _: Values) -> Values:
     target, source = AsyncOp(op).operands
     if MIRROR not in op.attributes:
-        rank = ir.ShapedType(source.type).rank
-        sizes = [emit("memref.dim", source, ix.value(n)) for n in range(rank)]
-        size = functools.reduce(ix.mul, list[Index](sizes), _element_bytes(source))
-        _call("copy", _address(target), _address(source), size)
+        _call("copy", _address(target), _address(source), ix.bytes_of(source))
     return _token(op)
 
 
@@ -172,7 +171,7 @@ def _address(buffer: Value) -> Index:
     if not isinstance(memory.layout, ir.StridedLayoutAttr):
         return base
     fields = ir.Operation.create("memref.extract_strided_metadata", None, [buffer], infer_type=True)
-    return ix.add(base, ix.mul(fields.results[1], _element_bytes(buffer)))
+    return ix.add(base, ix.mul(fields.results[1], element_bytes(buffer)))
 
 
 def _buffer_at(address: Value, shape: list[Index], buffer: ir.MemRefType) -> Value:
@@ -190,16 +189,3 @@ def _buffer_at(address: Value, shape: list[Index], buffer: ir.MemRefType) -> Val
         descriptor = llvm.insert(descriptor, [3, number], word(size))
         descriptor = llvm.insert(descriptor, [4, number], word(stride))
     return cast([descriptor], [buffer])[0]
-
-
-def _element(buffer: Value) -> ir.Type:
-    return ir.ShapedType(buffer.type).element_type
-
-
-def _element_bytes(buffer: Value) -> int:
-    element, parts = _element(buffer), 1
-    if isinstance(element, ir.ComplexType):
-        element, parts = element.element_type, 2
-    return parts * (
-        max(element.width // 8, 1) if isinstance(element, ir.IntegerType | ir.FloatType) else 8
-    )

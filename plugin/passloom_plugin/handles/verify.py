@@ -3,7 +3,7 @@
 from mlir import ir
 
 from passloom_plugin.core.passes import Pass
-from passloom_plugin.core.traversal import ops_in, symbol_name
+from passloom_plugin.core.traversal import has_body, ops_in, symbol_name
 from passloom_plugin.handles.dialect import check_version
 from passloom_plugin.handles.findings import Findings
 from passloom_plugin.handles.inference import is_untyped
@@ -28,9 +28,7 @@ class VerifyHandles(Pass, name="loom-verify-handles", anchor="builtin.module"):
                 findings.raise_any()
             if op.name.startswith("loom."):
                 check_buffers(op, findings)
-        functions = {
-            symbol_name(op): op for op in ops_in(root, "func.func") if len(op.regions[0].blocks)
-        }
+        functions = {symbol_name(op): op for op in ops_in(root, "func.func") if has_body(op)}
         called = {symbol_name(call, "callee") for call in ops_in(root, "func.call")}
         paths = Paths(functions, Lifetimes(findings))
         # A callee is checked with what its callers give it, so they go first.

@@ -9,7 +9,7 @@ from passloom_plugin.core.building import Value, create, emit, integer, read_int
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import ancestors, body_of, ops_in, ops_of, symbol_name
+from passloom_plugin.core.traversal import ancestors, body_of, has_body, ops_in, ops_of, symbol_name
 from passloom_plugin.sparse.schedule.parallelize import FEWEST_CHUNKS_PER_THREAD, THREADS
 
 LAUNCH = "loom_parallel"
@@ -93,7 +93,7 @@ def link(root: ir.Operation, library: ir.Module) -> None:
     own = {symbol_name(op): op for op in ops_of(body_of(root)) if "sym_name" in op.attributes}
     for op in ops_of(library.body):
         declaration = own.get(symbol_name(op)) if "sym_name" in op.attributes else None
-        if declaration is None or len(op.regions[0].blocks):
+        if declaration is None or has_body(op):
             op.clone()
             if declaration is not None:
                 declaration.erase()

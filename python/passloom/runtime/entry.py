@@ -9,13 +9,20 @@ from passloom.runtime.signature import DTYPES, DataType, Parameter, Signature
 from passloom_plugin.core.building import Value
 from passloom_plugin.core.diagnostics import position_of
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.core.traversal import body_of, function_type, ops_in, ops_of, symbol_name
+from passloom_plugin.core.traversal import (
+    body_of,
+    function_type,
+    has_body,
+    ops_in,
+    ops_of,
+    symbol_name,
+)
 from passloom_plugin.sparse.types import encoding_of
 
 
 def defined_functions(module: ir.Module) -> dict[str, ir.Operation]:
     functions = (op for op in ops_of(module.body) if op.name == "func.func")
-    return {symbol_name(op): op for op in functions if len(op.regions[0].blocks)}
+    return {symbol_name(op): op for op in functions if has_body(op)}
 
 
 def find_entry(module: ir.Module, name: str | None) -> ir.Operation:

@@ -17,7 +17,7 @@ from passloom.runtime.bundle import POINTER_SUFFIX, cpu_features, write_bundle
 from passloom.runtime.description import Description
 from passloom.runtime.support import support_source
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.core.traversal import ops_in, symbol_name
+from passloom_plugin.core.traversal import has_body, ops_in, symbol_name
 from passloom_plugin.handles.interface import PARAMETERS, PREFIX
 from passloom_plugin.lowering.tasks import LAUNCH, link, pool_source
 
@@ -73,7 +73,7 @@ def _self_contained(lowered: Source) -> bytes:
 
 def _declared(module: ir.Module) -> list[str]:
     functions = ops_in(module.operation, "llvm.func")
-    return [symbol_name(op) for op in functions if not len(op.regions[0].blocks)]
+    return [symbol_name(op) for op in functions if not has_body(op)]
 
 
 def _forwarder(name: str) -> str:

@@ -13,7 +13,7 @@ from passloom.pipeline.toolchain import runner_libraries
 from passloom.runtime.abi import LIBC
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import create
-from passloom_plugin.core.traversal import ops_of, symbol_name
+from passloom_plugin.core.traversal import has_body, ops_of, symbol_name
 
 _ADDRESSES = "loom_addresses"
 
@@ -26,7 +26,7 @@ class NativeCode:
     ) -> None:
         imported = imported or {}
         functions = [op for op in ops_of(module.body) if op.name == "llvm.func"]
-        declared = {symbol_name(op) for op in functions if not len(op.regions[0].blocks)}
+        declared = {symbol_name(op) for op in functions if not has_body(op)}
         foreign = {name for name in declared - imported.keys() if not hasattr(LIBC, name)}
         if missing := [name for name in sorted(foreign) if not _runner_defines(name)]:
             raise CompileError(f"the function @{missing[0]} is declared but never defined")

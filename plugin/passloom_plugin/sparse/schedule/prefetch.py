@@ -10,7 +10,14 @@ from collections.abc import Callable
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value, Values, create, emit, integer_attr
+from passloom_plugin.core.building import (
+    Value,
+    Values,
+    create,
+    element_bytes,
+    emit,
+    integer_attr,
+)
 from passloom_plugin.core.control import all_of, as_value, branch
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.options import option
@@ -50,7 +57,7 @@ def prefetch_streams(op: ir.OpView, options: Prefetch) -> Rewrite:
             with ir.InsertionPoint(load):
                 _prefetch(buffer, list(indices), options.entries)
 
-    sizes = (_bytes_of(load.operands[0]) for load in _streams(loop))
+    sizes = (ix.bytes_of(load.operands[0]) for load in _streams(loop))
     is_large = ix.less(options.cached_bytes, functools.reduce(ix.add, sizes))
     return _in_two_versions(loop, is_large, add_prefetches)
 
@@ -66,7 +73,7 @@ def prefetch_rows(op: ir.OpView, options: Prefetch) -> Rewrite:
             buffer = load.operands[0]
             with ir.InsertionPoint(load):
                 indices = _indices_at(load, loop, ix.add(loop.counter, options.rows))
-                step = _LINE_BYTES // _element_bytes(buffer)
+                step = _LINE_BYTES // element_bytes(buffer)
                 for offset in range(0, ir.VectorType(load.result.type).shape[0], step):
                     _prefetch(buffer, indices, offset)
 
@@ -78,7 +85,7 @@ def prefetch_rows(op: ir.OpView, options: Prefetch) -> Rewrite:
         span = ix.sub(functools.reduce(ix.maximum, offsets), functools.reduce(ix.minimum, offsets))
         return [ix.less(options.cached_bytes, span)]
 
-    is_large = ix.less(options.cached_bytes, _bytes_of(_indirect_vectors(loop)[0].operands[0]))
+    is_large = ix.less(options.cached_bytes, ix.bytes_of(_indirect_vectors(loop)[0].operands[0]))
     may_be = as_value(all_of([is_large, ix.less(loop.start, loop.stop)]))
     (is_worthwhile,) = branch(may_be, [may_be.type], is_scattered, lambda: [may_be])
     return _in_two_versions(loop, is_worthwhile, add_prefetches)
@@ -126,19 +133,7 @@ def _byte_offset(buffer: Value, indices: Values) -> Index:
     offset: Index = 0
     for dimension, index in enumerate(indices):
         offset = ix.add(ix.mul(offset, emit("memref.dim", buffer, ix.value(dimension))), index)
-    return ix.mul(offset, _element_bytes(buffer))
-
-
-def _bytes_of(buffer: Value) -> Index:
-    sizes = (
-        emit("memref.dim", buffer, ix.value(n)) for n in range(ir.ShapedType(buffer.type).rank)
-    )
-    return functools.reduce(ix.mul, list[Index](sizes), _element_bytes(buffer))
-
-
-def _element_bytes(buffer: Value) -> int:
-    element = ir.ShapedType(buffer.type).element_type
-    return max(element.width // 8, 1) if isinstance(element, ir.IntegerType | ir.FloatType) else 8
+    return ix.mul(offset, element_bytes(buffer))
 
 
 def _prefetch(buffer: Value, indices: Values, offset: int) -> None:
