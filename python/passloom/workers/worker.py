@@ -1,0 +1,197 @@
+"""The parent's side: it sends a call, and watches it."""
+
+import atexit
+import contextlib
+import os
+import signal
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib.machinery import ModuleSpec
+from typing import Generic, Self, TypeVar, TypeVarTuple
+
+from passloom.workers import pickling
+from passloom.workers.failures import (
+    WorkerCrashedError,
+    WorkerFailedError,
+    WorkerMemoryError,
+    WorkerTimeoutError,
+)
+from passloom.workers.messages import Event, Limits, Request
+from passloom.workers.processes import Child, Supervisor
+from passloom_plugin.core.errors import PassloomError
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+_NO_LIMITS = Limits()
+_FAILED_ALLOCATION = ("std::bad_alloc", "out of memory", "Cannot allocate memory")
+
+
+@dataclass(frozen=True)
+class Reply(Generic[T]):
+    value: T
+    stdout: str
+    """What the call wrote, from Python or from native code."""
+    stderr: str
+    is_stdout_cut: bool
+    """Whether it wrote more than 16 MiB, of which only the end is kept."""
+
+
+class Worker:
+    """A child process that serves one call after another, and is replaced when it dies.
+
+    It starts with the first call, after importing the modules in `preload`, and ends with `close`
+    or with this process. Threads take turns. A forked process gets a worker of its own.
+    """
+
+    def __init__(self, preload: Sequence[str] = ()) -> None:
+        self._supervisor: Supervisor | None = None
+        self._child: Child | None = None
+        self._preload, self._lock = tuple(preload), threading.RLock()
+        _workers.add(self)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        self.close()
+
+    def start(self) -> None:
+        """Lets the process do its imports while the caller does something else."""
+        with self._lock:
+            if self._supervisor is None or not self._supervisor.is_alive:
+                self.close()
+                self._supervisor = Supervisor(self._preload)
+
+    def call(
+        self,
+        function: Callable[[*Arguments], T],
+        *arguments: *Arguments,
+        limits: Limits = _NO_LIMITS,
+    ) -> Reply[T]:
+        """Raises what the function raises, or a `WorkerFailedError` if it never returns."""
+        try:
+            call, modules = pickling.dump((function, arguments))
+        except Exception as error:
+            raise PassloomError(f"cannot send a call to a worker process: {error}") from error
+        files = {name: str(spec.origin) for name, spec in modules.items()}
+        request = Request(call, files, list(sys.path), _current_directory(), limits.memory)
+        with self._lock:
+            try:
+                child = self._child_for(modules)
+                event, value = self._watch(child, request, limits)
+            except WorkerFailedError:
+                raise
+            except BaseException:
+                self.close()  # After Ctrl-C, say, the call may still be running.
+                raise
+            child.stdout.read()
+            is_cut = child.stdout.is_cut
+            reply = Reply(value, child.stdout.take(), child.stderr.take(), is_cut)
+        if event is Event.RAISED:
+            assert isinstance(value, BaseException)
+            raise value
+        return reply  # type: ignore[return-value]
+
+    def restart(self) -> None:
+        """Gives the next call a new process, for when the last may have corrupted this one."""
+        with self._lock:
+            if self._child is not None:
+                self._end_child()
+
+    def close(self) -> None:
+        """Ends the processes. Another call would start new ones."""
+        with self._lock:
+            if self._supervisor is not None:
+                self._supervisor.stop()
+            self._forget()
+
+    def _child_for(self, modules: dict[str, ModuleSpec]) -> Child:
+        self.start()
+        assert self._supervisor is not None
+        if (child := self._child) is not None:
+            # A module that the parent has loaded again may have changed.
+            is_stale = any(child.modules.get(name, new) is not new for name, new in modules.items())
+            if is_stale or child.connection.poll():  # An idle worker speaks only by dying.
+                self._end_child()
+        self._child = self._child or self._supervisor.fork_worker()
+        self._child.modules |= modules
+        return self._child
+
+    def _watch(self, child: Child, request: Request, limits: Limits) -> tuple[Event, object]:
+        last_note, seconds = None, None  # The time for imports does not count.
+        try:
+            child.connection.send(request)
+            while (message := child.receive(seconds))[0] in (Event.STARTED, Event.NOTED):
+                last_note, seconds = message[1], limits.seconds
+        except TimeoutError:
+            what = f"did not finish in {seconds:g} s"
+            raise WorkerTimeoutError(what, last_note, self._end_child()[1]) from None
+        except (EOFError, OSError):
+            raise _death(*self._end_child(), last_note, limits) from None
+        if message[0] is Event.OUT_OF_MEMORY:
+            raise _out_of_memory(limits, last_note, self._end_child()[1])
+        return message  # type: ignore[no-any-return]
+
+    def _end_child(self) -> tuple[int, str]:
+        """Its exit code and its stderr."""
+        child, self._child = self._child, None
+        assert child is not None and self._supervisor is not None
+        try:
+            return self._supervisor.end_worker(), child.stderr.take()
+        finally:
+            child.release()
+
+    def _forget(self) -> None:
+        for process in (self._child, self._supervisor):
+            if process is not None:
+                process.release()
+        self._child = self._supervisor = None
+
+
+def _current_directory() -> str | None:
+    with contextlib.suppress(FileNotFoundError):
+        return os.getcwd()  # noqa: PTH109
+    return None
+
+
+def _death(code: int, stderr: str, note: object, limits: Limits) -> WorkerFailedError:
+    if limits.memory is not None and any(sign in stderr for sign in _FAILED_ALLOCATION):
+        return _out_of_memory(limits, note, stderr)
+    if code >= 0:
+        return WorkerCrashedError(f"exited with status {code}", note, stderr)
+    names = {each.value: each.name for each in signal.Signals}
+    error = WorkerCrashedError(f"crashed ({names.get(-code, f'signal {-code}')})", note, stderr)
+    error.signal = -code
+    return error
+
+
+def _out_of_memory(limits: Limits, note: object, stderr: str) -> WorkerMemoryError:
+    assert limits.memory is not None
+    return WorkerMemoryError(f"ran out of its {limits.memory >> 20} MiB of memory", note, stderr)
+
+
+_workers: weakref.WeakSet[Worker] = weakref.WeakSet()
+
+
+@atexit.register
+def _close_all() -> None:
+    for worker in list(_workers):
+        worker._lock = threading.RLock()  # A daemon thread may be in a call.
+        worker.close()
+
+
+def _disown_all() -> None:
+    """A forked process leaves its parent's workers alone."""
+    for worker in _workers:
+        worker._lock = threading.RLock()
+        worker._forget()
+
+
+os.register_at_fork(after_in_child=_disown_all)
