@@ -8,6 +8,7 @@ from mlir import ir
 from mlir.passmanager import PassManager
 
 from passloom.pipeline.instruments import Printing, Timing
+from passloom.pipeline.progress import activity, announce_step
 from passloom.pipeline.source import CompileError, MLIRError
 from passloom.pipeline.steps import MODULE, Native, Nest, Step
 from passloom.pipeline.tile_text import admit_tile_ops
@@ -25,12 +26,17 @@ class Runner:
     timing: Timing | None = None
     verify_each: bool = True
 
-    def prepare(self, steps: Sequence[Step], anchor: str = MODULE) -> Action:
-        """Checks every name and option, and returns what runs the steps on an op."""
+    def prepare(self, steps: Sequence[Step]) -> Action:
+        """Checks every name and option, and returns what runs the steps on a module."""
+        return self._sequence(steps, MODULE, is_nested=False)
+
+    def _sequence(self, steps: Sequence[Step], anchor: str, *, is_nested: bool) -> Action:
         actions = [self._prepare(step, anchor) for step in steps]
 
         def run(op: ir.Operation) -> None:
-            for action in actions:
+            for step, action in zip(steps, actions, strict=True):
+                if not is_nested:
+                    announce_step(step, op)
                 action(op)
 
         return run
@@ -60,7 +66,8 @@ class Runner:
             if required not in (None, op.name):
                 return
             try:
-                with self.timing.measure(step.name) if self.timing else nullcontext():
+                timed = self.timing.measure(step.name) if self.timing else nullcontext()
+                with activity(f"the pass '{step.name}'"), timed:
                     manager.run(op)
             except MLIRError:
                 resume_interruption()
@@ -72,7 +79,7 @@ class Runner:
         # The bindings abort if a Python pass is nested in a manager, so the descent happens here.
         if nest.anchor != "any" and not self.context.is_registered_operation(nest.anchor):
             raise PassloomError(f"cannot nest passes under '{nest.anchor}': there is no such op")
-        action = self.prepare(nest.steps, nest.anchor)
+        action = self._sequence(nest.steps, nest.anchor, is_nested=True)
 
         def run(parent: ir.Operation) -> None:
             for child in [op for block in blocks_of(parent) for op in ops_of(block)]:
