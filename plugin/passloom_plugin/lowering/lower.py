@@ -83,6 +83,10 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
     link_pool: bool = option(True, LINK_HELP)
 
     def members(self) -> list[str | Pass]:
+        return [TilesToVector(), *ELEMENTWISE, *self.to_loops(), *self.to_llvm()]
+
+    def to_loops(self) -> list[str | Pass]:
+        """From linalg to scheduled loops on buffers."""
         # Inlining lets an upload leave a loop whose product is in another function.
         handles: list[str | Pass] = [
             "inline",
@@ -92,8 +96,6 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
             HandlesToLLVM(),
         ]
         return [
-            TilesToVector(),
-            *ELEMENTWISE,
             "lower-affine",
             *(handles if self.library else []),
             ReuseBuffers(),
@@ -124,7 +126,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
             Interleave(),
             Prefetch(),
             "cse",
-            *_TO_LLVM,
-            CheckLowered(),
-            LaunchTasks(link_pool=self.link_pool),
         ]
+
+    def to_llvm(self) -> list[str | Pass]:
+        return [*_TO_LLVM, CheckLowered(), LaunchTasks(link_pool=self.link_pool)]
