@@ -1,0 +1,1 @@
+"""Tells whether passes change what a program means."""

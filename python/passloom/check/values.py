@@ -1,0 +1,55 @@
+"""How the arguments and results of a checked program are held. All of them pickle.
+
+| MLIR type                    | Python value                                         |
+| ---------------------------- | ---------------------------------------------------- |
+| integer, float, complex      | A NumPy scalar: `i1` is `bool_`, `index` is `int64`  |
+| dense tensor, memref, vector | An ndarray. Vector elements add trailing dimensions  |
+| sparse tensor                | A `SparseValue`                                      |
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+__all__ = ["SparseValue", "Value"]
+
+
+@dataclass(frozen=True, eq=False)
+class SparseValue:
+    """The stored entries of a sparse tensor, whatever its format. Stored zeros are entries.
+
+    As an argument the entries may come in any order, which a `nonordered` level keeps. Repeated
+    ones stay apart where the format allows it, and are summed elsewhere. A result lists them in
+    storage order, with the zeros that fill its dense levels.
+    """
+
+    shape: tuple[int, ...]
+    coordinates: NDArray[np.int64]
+    """One row for each entry, and one column for each dimension."""
+    values: NDArray[Any]
+
+    def __post_init__(self) -> None:
+        if self.values.ndim != 1 or self.coordinates.shape != (self.values.size, len(self.shape)):
+            raise ValueError(
+                f"coordinates of shape {self.coordinates.shape} and values of shape "
+                f"{self.values.shape} are not the entries of a tensor of rank {len(self.shape)}"
+            )
+        if ((self.coordinates < 0) | (self.coordinates >= self.shape)).any():
+            raise ValueError(f"a coordinate lies outside the shape {self.shape}")
+
+    @classmethod
+    def from_dense(cls, dense: ArrayLike) -> Self:
+        """The elements that are not zero, row by row."""
+        array = np.asarray(dense)
+        return cls(array.shape, np.argwhere(array != 0), array[array != 0])
+
+    def toarray(self) -> NDArray[Any]:
+        dense = np.zeros(self.shape, self.values.dtype)
+        with np.errstate(all="ignore"):
+            np.add.at(dense, tuple(self.coordinates.T), self.values)
+        return dense
+
+
+Value = np.generic | NDArray[Any] | SparseValue
