@@ -5,15 +5,15 @@ import multiprocessing
 import sys
 import traceback
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import passloom
-from benchmarks import gpu_sparse, gpu_tiles
+from benchmarks import gpu_cuda, gpu_sparse, gpu_vulkan
 
 Checks = dict[str, Callable[[], object]]
 
-_MOST_SECONDS = 90
+_PARTS = {"cuda": gpu_cuda, "vulkan": gpu_vulkan, "sparse": gpu_sparse}
+_MOST_SECONDS = 120
 
 
 def main() -> None:
@@ -27,8 +27,9 @@ def main() -> None:
     flags = parser.parse_args()
     try:
         if flags.step == "build":
-            gpu_sparse.build(flags.directory, flags.library)
-            gpu_tiles.build(flags.directory / "tiles")
+            gpu_cuda.build(flags.directory / "cuda")
+            gpu_vulkan.build(flags.directory / "vulkan")
+            gpu_sparse.build(flags.directory / "sparse", flags.library)
             return
         failed = run_checks(_select(flags.directory, flags.words))
     except passloom.PassloomError as error:
@@ -50,6 +51,8 @@ def run_checks(checks: Checks) -> list[str]:
                     problem = f"it crashed, or took more than {_MOST_SECONDS} s"
                 print(f"FAILED {name}: {problem}" if problem else f"ok     {name}", flush=True)
                 failed += [name] * bool(problem)
+                if problem and name.endswith("/device"):  # One error says it all.
+                    waiting = [each for each in waiting if not each.startswith(name.split("/")[0])]
     return failed
 
 
@@ -66,16 +69,18 @@ def _problem(check: Callable[[], object]) -> str | None:
 
 
 def _select(directory: Path, words: list[str]) -> Checks:
-    if not (directory / "tiles").is_dir():
+    if not (directory / "sparse").is_dir():
         raise passloom.PassloomError(f"'{directory}' lacks bundles: run 'scripts/gpu-check build'")
-    checks = gpu_tiles.checks(directory / "tiles") | {"sparse": partial(gpu_sparse.run, directory)}
+    checks = {
+        f"{part}/{name}": check
+        for part, module in _PARTS.items()
+        for name, check in module.checks(directory / part).items()
+    }
     chosen = {
         name: check for name, check in checks.items() if any(w in name for w in words or [""])
     }
     if not chosen:
         raise passloom.PassloomError(f"no check has such a name; they are: {' '.join(checks)}")
-    if chosen.keys() != {"sparse"}:  # Without a GPU, one error says it all.
-        print(f"On {gpu_tiles.device_name()}", flush=True)
     return chosen
 
 

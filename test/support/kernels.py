@@ -1,11 +1,4 @@
-"""Builds and compiles linalg kernels from einsum subscripts."""
-
-from passloom.pipeline.source import Source
-from passloom.runtime.compiler import build_kernel
-from passloom_plugin.lowering.lower import Lower
-from passloom_plugin.sparse.schedule.parallelize import Parallelize
-from passloom_plugin.sparse.schedule.prefetch import Prefetch
-from passloom_plugin.sparse.sparsify.sparsify import Sparsify
+"""Writes linalg kernels from einsum subscripts."""
 
 
 def generic(subscripts, types, element, body, blank=False):
@@ -71,15 +64,3 @@ def reduction_of_sums(combine, identity):
     %r = sparse_tensor.reduce %acc, %sum, %identity : TYPE {{ ^bb0(%x: TYPE, %y: TYPE):
       %m = {combine} %x, %y : TYPE
       sparse_tensor.yield %m : TYPE }}"""
-
-
-def compile_eagerly(source, threads=3, collapse=True):
-    """With no fallback, and with threads and prefetches however small the data."""
-    eager = {
-        Sparsify: Sparsify(fallback=False, threads=threads, grain=1),
-        Parallelize: Parallelize(threads=threads, grain=1),
-        Prefetch: Prefetch(cached_bytes=0),
-    }
-    members = Lower(fallback=False, collapse=collapse, link_pool=False).members()
-    pipeline = ",".join(str(eager.get(type(member), member)) for member in members)
-    return build_kernel(Source.of(source), None, pipeline)

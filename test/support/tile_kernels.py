@@ -61,14 +61,23 @@ class Case:
             f"    {body}\n    gpu.return\n  }}\n}}\n"
         )
 
-    def check(self, target):
+    @property
+    def shape(self):
+        return self.rows, self.columns
+
+    def check(self, kernel):
         out = np.zeros((len(self.expected), self.rows, self.columns), scalar_dtype(self.element))
-        passloom.compile(self.source, target=target)(*(v for _, v in self.inputs.values()), out)
+        kernel(*(value for _, value in self.inputs.values()), out)
+        wrong = []
         for found, (name, expected) in zip(out, self.expected.items(), strict=True):
             expected = np.broadcast_to(expected, found.shape).astype(found.dtype)
-            np.testing.assert_allclose(
-                found, expected, rtol=self.tolerance, atol=self.tolerance, err_msg=name
-            )
+            differs = ~np.isclose(found, expected, self.tolerance, self.tolerance, equal_nan=True)
+            if differs.any():
+                wrong.append(f"{name} gives {found[differs][:3]}, not {expected[differs][:3]}")
+        assert not wrong, "; ".join(wrong)
+
+    def check_on(self, target):
+        self.check(passloom.compile(self.source, target=target))
 
     def draw(self, shape, element, low=-2, high=2):
         """Integers of 8 bits take all their values."""
@@ -120,3 +129,31 @@ class Case:
         place = f"%out[{indices}] {{leadDimension = {self.columns} : index}}"
         self.lines.append(f"{STORE} {value}, {place} : {self.tile}, {self.output_type}")
         self.expected[name] = expected
+
+    def apply(self, name, *operands):
+        return self.emit(f"{name} {', '.join(operands)} : {self.tile}")
+
+
+class FactorCase:
+    """Stands in for a `Case` on A operands, which cannot be stored: it multiplies each by one."""
+
+    def __init__(self, element, m, n, k):
+        self.sums = Case(m, n, "f32" if element == "f16" else "i32", TOLERANCES.get(element, 0))
+        self.element, self.shape, self.tile = element, (m, k), tile(m, k, element, "AOp")
+        self._one = self.sums.given(np.eye(k, n, dtype=DTYPES[element]), element, "BOp")
+        self._zero = self.sums.given(np.zeros((m, n), DTYPES[self.sums.element]))
+        self._types = f"{self.tile}, {tile(k, n, element, 'BOp')} -> {self.sums.tile}"
+
+    def __getattr__(self, name):
+        return getattr(self.sums, name)
+
+    apply = Case.apply
+
+    def given(self, array):
+        return self.sums.given(array, self.element, "AOp")
+
+    def expect(self, name, value, expected):
+        operands = f"{value}, {self._one}, {self._zero}"
+        product = self.emit(f"gpu.subgroup_mma_compute {operands} : {self._types}")
+        held = np.broadcast_to(expected, self.shape).astype(DTYPES[self.element])
+        self.sums.expect(name, product, held[:, : self.sums.columns])

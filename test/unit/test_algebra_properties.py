@@ -7,9 +7,10 @@ import pytest
 import scipy.sparse
 
 import passloom
+from support.eager import compile_eagerly
 from support.expressions import Tree, body_text, evaluate, may_be_stored, random_tree
 from support.formats import ELEMENTS, FORMATS, random_array, rank_of, tensor_type
-from support.kernels import compile_eagerly, generic
+from support.kernels import generic
 
 SUBSCRIPTS = """
     i,i->i  i,i->  i,j->ij  ij,j->i  ij,i->j  ij->ji  ij->j  ij,ij->ij  ij,ji->ij  ij,ij->j

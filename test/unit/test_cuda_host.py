@@ -60,7 +60,7 @@ def run(tmp_path_factory):
 
 def test_host_code_launches_its_kernel(run):
     run("""
-from benchmarks.gpu_tiles import check_host_code
+from benchmarks.gpu_cuda import check_host_code
 check_host_code(), check_host_code()
 assert stand_in.calls.count("cuLaunchKernel") == 2 and not stand_in.held, stand_in.held
 """)

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import passloom
-from benchmarks import gpu_check, gpu_tiles
+from benchmarks import gpu_check, gpu_cuda
 from passloom.launch.cuda import driver as cuda
 from support.cuda.driver import StandIn
 
@@ -211,8 +211,8 @@ def test_a_damaged_bundle(stand_in, tmp_path, change, complaint):
 
 def test_gpu_check_times_the_product(stand_in, tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "torch", None)
-    gpu_tiles.build_timed(tmp_path, 128)
-    gpu_tiles.time_product(tmp_path, 128, rounds=1, launches=1)
+    gpu_cuda.build_timed(tmp_path, 128)
+    gpu_cuda.time_product(tmp_path, 128, rounds=1, launches=1)
     assert "Fused bias + GELU costs" in capsys.readouterr().out and not stand_in.held
 
 

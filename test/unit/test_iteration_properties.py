@@ -9,8 +9,8 @@ import re
 import numpy as np
 import pytest
 
+from support.eager import compile_eagerly
 from support.formats import CUBES, FORMATS, MATRICES, encoding, random_array, rank_of, tensor_type
-from support.kernels import compile_eagerly
 
 
 def mix(checksum, *numbers):

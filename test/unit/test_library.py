@@ -14,13 +14,17 @@ from passloom_plugin import loom
 from passloom_plugin.core.building import constant
 from passloom_plugin.core.traversal import body_of, ops_of
 from support.formats import random_array, tensor_type
-from support.kernels import generic, sum_of_products
+from support.products import (
+    INTO_DENSE,
+    INTO_SPARSE,
+    LAYOUTS,
+    into_empty,
+    problem,
+    with_empty_rows,
+)
 
 ROOT = Path(__file__).parents[2]
 KERNELS = (ROOT / "test/lit/handles/cases/sparse_codegen_kernels.mlir").read_text()
-SIZES = {"i": 7, "j": 5, "k": 3}
-LAYOUTS = ["csr", "csc", "coo", "coo-aos"]
-ELEMENTS = ["f32", "f64", "complex<f32>", "complex<f64>"]
 
 
 def counted(kernel, *arguments, leaked=0):
@@ -32,31 +36,8 @@ def counted(kernel, *arguments, leaked=0):
     return result, added
 
 
-def problem(subscripts, formats, element, width=32):
-    random, terms = np.random.default_rng(0), subscripts.replace("->", ",").split(",")
-    types = [
-        tensor_type([None] * len(t), element, f, width) for t, f in zip(terms, formats, strict=True)
-    ]
-    arrays = [
-        random_array(random, [SIZES[n] for n in t], element, f, 0.5)
-        for t, f in zip(terms, formats, strict=True)
-    ]
-    return (
-        generic(subscripts, types, element, sum_of_products(len(terms) - 1, element)),
-        types,
-        arrays,
-    )
-
-
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize(
-    ("subscripts", "element"),
-    [
-        *zip(["ij,j->i", "ij,i->j", "ij,jk->ik", "ij,ki->jk"], ELEMENTS, strict=True),
-        ("ij,ki->kj", "f64"),
-        ("ij,jk->ki", "complex<f32>"),
-    ],
-)
+@pytest.mark.parametrize(("subscripts", "element"), INTO_DENSE)
 def test_products_with_a_dense_result(layout, subscripts, element):
     source, _, (A, B, C) = problem(subscripts, [layout, None, None], element)
     result, added = counted(passloom.compile(source, library="host"), A, B, C)
@@ -64,34 +45,12 @@ def test_products_with_a_dense_result(layout, subscripts, element):
     assert added["spmat"] == 1
 
 
-def into_empty(source, types):
-    empty = f"""%c7 = arith.constant 7 : index
-        %c5 = arith.constant 5 : index
-        %empty = tensor.empty(%c7, %c5) : {types[-1]}
-        %result = linalg"""
-    return source.replace("outs(%init", "outs(%empty").replace("%result = linalg", empty)
-
-
 @pytest.mark.parametrize(("element", "width"), [("f64", 0), ("complex<f32>", 32)])
-@pytest.mark.parametrize(
-    ("subscripts", "formats"),
-    [
-        *(
-            (subscripts, [layout, None, None, layout])
-            for subscripts in ("ij,ik,kj->ij", "ij,jk,ik->ij")
-            for layout in LAYOUTS
-        ),
-        *(("ik,kj->ij", [layout] * 3) for layout in LAYOUTS),
-        ("ik,kj->ij", ["coo", "csr", "csr"]),
-        ("ki,kj->ij", ["csc", "csr", "coo"]),
-    ],
-)
+@pytest.mark.parametrize(("subscripts", "formats"), INTO_SPARSE)
 def test_products_with_a_sparse_result(subscripts, formats, element, width):
     source, types, (*inputs, unused) = problem(subscripts, formats, element, width)
     kernel = passloom.compile(into_empty(source, types), library="host", fallback=False)
-    first = inputs[0].copy()
-    first[[0, 2, -1]] = 0  # Empty rows are where COO and CSR differ most.
-    for given in (inputs[0], first, 0 * first):
+    for given in with_empty_rows(inputs[0]):
         result, added = counted(kernel, given, *inputs[1:], unused)
         assert (result.format, added["env"]) == (formats[-1][:3], 1)
         np.testing.assert_array_equal(result.toarray(), np.einsum(subscripts, given, *inputs[1:]))

@@ -15,12 +15,7 @@ from support.tile_kernels import LOAD, STORE, tile
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "tiled_matmul.mlir"
 LOWERINGS = cases()
-OPS = tiles.portable_cases(16, 16, 16) | {
-    "transfers-f64": tiles.transfers("f64", 8, 8),
-    "transfers-f16-32x8": tiles.transfers("f16", 32, 8),
-    "float_maps-f64": tiles.float_maps("f64", 8, 8),
-    "products-tf32": tiles.products("f32", "f32", "f32", 16, 16, 8),
-}
+OPS = tiles.cuda_cases()
 C = tile(16, 16, "f32")
 BUFFER = "memref<16x16xf32>"
 ACCESS = "%x[%z, %z] {leadDimension = 16 : index}"
@@ -50,9 +45,11 @@ def test_each_lowering(name):
 
 
 # Some of libdevice's f64 functions make calls, which the simulator lacks.
-@pytest.mark.parametrize("name", [name for name in OPS if name != "float_maps-f64"])
+@pytest.mark.parametrize(
+    "name", [name for name in OPS if name not in ("float_maps-f64", "float_functions-f64")]
+)
 def test_each_op(name):
-    OPS[name].check("cuda")
+    OPS[name].check_on("cuda")
 
 
 @needs_ptxas

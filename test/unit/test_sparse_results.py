@@ -10,9 +10,10 @@ import pytest
 import scipy.sparse
 
 import passloom
+from support.eager import compile_eagerly
 from support.expressions import Tree, body_text
 from support.formats import random_array, tensor_type
-from support.kernels import compile_eagerly, generic, reduction_of_sums, sum_of_products
+from support.kernels import generic, reduction_of_sums, sum_of_products
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse
 
 import passloom
+from support.eager import compile_eagerly
 from support.formats import (
     CUBES,
     ELEMENTS,
@@ -14,7 +15,7 @@ from support.formats import (
     random_array,
     tensor_type,
 )
-from support.kernels import compile_eagerly, generic, reduction_of_sums, sum_of_products
+from support.kernels import generic, reduction_of_sums, sum_of_products
 
 ON_MATRICES = [
     "ij,j->i",

@@ -144,12 +144,12 @@ def test_a_missing_package_is_explained(tmp_path):
 
 def test_a_shape_that_the_device_lacks():
     with pytest.raises(passloom.PassloomError) as error:
-        tiles.products("f16", "f16", "f32", 16, 16, 16).check("vulkan")
+        tiles.products("f16", "f16", "f32", 16, 16, 16).check_on("vulkan")
     assert ":5:11: error: llvmpipe" in str(error.value)
     assert 'has no 16x16xf32 "COp" tile; its shapes (MxNxK) are:' in str(error.value)
     assert "\n  8x8x8: f16 * f16 + f32\n" in str(error.value)
     with pytest.raises(passloom.PassloomError, match=r"no product 8x8x8: si8 \* ui8 \+ i32"):
-        tiles.products("si8", "ui8", "i32", 8, 8, 8).check("vulkan")
+        tiles.products("si8", "ui8", "i32", 8, 8, 8).check_on("vulkan")
 
 
 def test_the_limits_of_the_device():

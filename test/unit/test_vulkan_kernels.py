@@ -64,7 +64,7 @@ def test_a_map_that_computes_and_converts(source, target, op, conversion, meanin
         f": ({given}, {given}) -> {case.tile}"
     )
     case.expect("map", found, meaning(A, B))
-    case.check("vulkan")
+    case.check_on("vulkan")
 
 
 def test_tiles_through_branches_and_calls():

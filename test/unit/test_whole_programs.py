@@ -8,8 +8,9 @@ import scipy.sparse
 import scipy.sparse.linalg
 
 import passloom
+from support.eager import compile_eagerly
 from support.formats import ELEMENTS, random_array, tensor_type
-from support.kernels import compile_eagerly, generic, sum_of_products
+from support.kernels import generic, sum_of_products
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

@@ -10,20 +10,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from mlir import ir
 
 from passloom_plugin.core.errors import PassloomError
-
-
-class Position(NamedTuple):
-    file: str
-    line: int
-    column: int
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}:{self.column}"
+from passloom_plugin.core.position import Position as Position
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,15 @@
 
 from mlir import ir
 
-from passloom_plugin.core.building import emit, integer_attr, read_integer
+from passloom_plugin.core.building import (
+    Values,
+    constant,
+    emit,
+    integer_attr,
+    is_nonzero,
+    read_integer,
+)
+from passloom_plugin.core.control import while_loop
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.patterns import Rewrite, pattern
 
@@ -33,4 +41,25 @@ def round_to_nearest(op: ir.OpView) -> Rewrite:
     return emit("arith.truncf", op.operands[0], to=op.result.type)
 
 
-SCALAR_RULES = (clamp, classify, round_to_nearest)
+@pattern("math.ipowi")
+def power_by_squaring(op: ir.OpView) -> Rewrite:
+    """Upstream's lowering defines a function outside the `gpu.module`."""
+    base, exponent = op.operands
+    if not isinstance(base.type, ir.IntegerType):
+        return None
+    zero, one = constant(base.type, 0), constant(base.type, 1)
+
+    def step(state: Values) -> Values:
+        power, square, bits = state
+        is_odd = is_nonzero(emit("arith.andi", bits, one))
+        power = emit("arith.muli", power, emit("arith.select", is_odd, square, one))
+        return [power, emit("arith.muli", square, square), emit("arith.shrui", bits, one)]
+
+    power = while_loop([one, base, exponent], lambda state: is_nonzero(state[2]), step)[0]
+    # To a negative power, all but 1 and -1 round to zero.
+    is_negative = is_nonzero(emit("arith.minsi", exponent, zero))
+    is_no_unit = is_nonzero(emit("arith.xori", emit("math.absi", base), one))
+    return emit("arith.select", emit("arith.andi", is_negative, is_no_unit), zero, power)
+
+
+SCALAR_RULES = (clamp, classify, round_to_nearest, power_by_squaring)

@@ -31,6 +31,11 @@ def _permute(a, b, selectors):
     return np.where(nibbles & 8, signs, picked).view(np.uint32)[:, 0]
 
 
+def _insert_bits(field, into, at, count):
+    mask = ((1 << count) - 1).astype(into.dtype) << at
+    return into & ~mask | field << at & mask
+
+
 def _shifted(shift):
     return lambda a, count: shift(a, np.minimum(count, 64).astype(a.dtype))
 
@@ -40,6 +45,7 @@ _PLAIN = {
     "add": np.add,
     "and": np.bitwise_and,
     "bfe": lambda a, at, n: a << (8 * a.itemsize - at - n) >> (8 * a.itemsize - n),
+    "bfi": _insert_bits,
     "clz": lambda a: np.uint32([8 * a.itemsize - int(x).bit_length() for x in a]),
     "copysign": lambda sign, size: np.copysign(size, sign),
     "cvta": lambda a: a,

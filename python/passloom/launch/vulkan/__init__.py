@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from passloom_plugin.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from passloom.launch.vulkan.launcher import build
+    from passloom.launch.vulkan.building import build
 else:
-    __getattr__ = lazy_exports(__name__, {"passloom.launch.vulkan.launcher": "build"})
+    __getattr__ = lazy_exports(__name__, {"passloom.launch.vulkan.building": "build"})
 
 __all__ = ["build"]

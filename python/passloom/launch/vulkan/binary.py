@@ -1,6 +1,4 @@
-"""Serialises a `spirv.module`, and sets the size of the block in the binary."""
-
-import array
+"""Serialises a `spirv.module`."""
 
 from mlir import ir
 from mlir.dialects import gpu
@@ -8,9 +6,6 @@ from mlir.passmanager import PassManager
 
 from passloom_plugin.core.building import create
 from passloom_plugin.core.traversal import ops_in
-
-_HEADER_WORDS = 5
-_OP_EXECUTION_MODE, _LOCAL_SIZE = 16, 17
 
 
 def serialize(spirv_module: ir.Operation) -> bytes:
@@ -31,12 +26,3 @@ def serialize(spirv_module: ir.Operation) -> bytes:
     (binary,) = ops_in(module.operation, "gpu.binary")
     (compiled,) = ir.ArrayAttr(binary.attributes["objects"])
     return bytes(gpu.ObjectAttr(compiled).object)  # type: ignore[attr-defined]
-
-
-def with_thread_count(binary: bytes, count: int) -> bytes:
-    """MLIR cannot write `LocalSizeId`, which would let a specialization constant do this."""
-    words, at = array.array("I", binary), _HEADER_WORDS
-    while (words[at] & 0xFFFF, words[at + 2]) != (_OP_EXECUTION_MODE, _LOCAL_SIZE):
-        at += words[at] >> 16
-    words[at + 3] = count
-    return words.tobytes()

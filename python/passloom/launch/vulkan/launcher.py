@@ -1,4 +1,4 @@
-"""Compiles a kernel to SPIR-V, and launches it through the child process."""
+"""Launches a shader through the child process. Nothing here imports MLIR."""
 
 import math
 from collections.abc import Sequence
@@ -6,34 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from mlir import ir
 
 from passloom.launch.kernel import Argument, Triple
 from passloom.launch.vulkan.arguments import Image, pushed_bytes
-from passloom.launch.vulkan.binary import serialize, with_thread_count
 from passloom.launch.vulkan.messages import Description, Launch, Program
 from passloom.launch.vulkan.process import DRIVER
-from passloom.launch.vulkan.support import check_support
-from passloom.pipeline.source import CompileError
 from passloom.runtime.signature import Signature
-from passloom_plugin.core.diagnostics import PassError, report
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.core.traversal import ancestors
 from passloom_plugin.tiles.spirv.interface import Interface
-from passloom_plugin.tiles.spirv.lower import prepare, translate
 
-
-def build(module: ir.Module, kernel: ir.Operation, signature: Signature) -> "VulkanLauncher":
-    try:
-        prepare(next(ancestors(kernel)))
-        with ir.InsertionPoint(module.body):
-            shader = translate(kernel, block_size=1)  # Each launch sets its own.
-        device = DRIVER.describe()
-        check_support(kernel, shader.interface, device)
-    except PassError as error:
-        report(error.diagnostic)
-        raise CompileError(f"cannot compile @{signature.name} for Vulkan") from None
-    return VulkanLauncher(signature, serialize(shader.module), shader.interface, device)
+_HEADER_WORDS = 5
+_OP_EXECUTION_MODE, _LOCAL_SIZE = 16, 17
 
 
 @dataclass(frozen=True)
@@ -59,7 +42,7 @@ class VulkanLauncher:
             pushed_bytes(word, laid_out[word.argument], parameters[word.argument])
             for word in interface.pushed
         )
-        binary = with_thread_count(self.binary, math.prod(block))
+        binary = _with_thread_count(self.binary, math.prod(block))
         program = Program(binary, interface.entry, block, len(interface.bindings), len(pushed))
         bindings = [buffer_of[number] for number in interface.bindings]
         written = sorted({buffer_of[number] for number in interface.written})
@@ -107,3 +90,12 @@ class VulkanLauncher:
                 f"tiles need whole subgroups of {self.subgroup_size} threads, "
                 f"but block {block} has {threads}"
             )
+
+
+def _with_thread_count(binary: bytes, count: int) -> bytes:
+    """MLIR cannot write `LocalSizeId`, which would let a specialization constant do this."""
+    words, at = np.frombuffer(binary, np.uint32).copy(), _HEADER_WORDS
+    while (words[at] & 0xFFFF, words[at + 2]) != (_OP_EXECUTION_MODE, _LOCAL_SIZE):
+        at += words[at] >> 16
+    words[at + 3] = count
+    return words.tobytes()

@@ -1,9 +1,9 @@
 """cuSPARSE's generic API through ctypes, on the default stream."""
 
-import contextlib
 import ctypes
 from ctypes import byref, c_int64, c_size_t, c_void_p
 from importlib import metadata
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -16,36 +16,49 @@ from passloom_plugin.handles.interface import MODES
 _DATA_TYPES = {"float32": 0, "float64": 1, "complex64": 4, "complex128": 5}
 _INDEX_TYPES = {4: 2, 8: 3}
 _BASE_ZERO, _ORDER_ROW, _DEFAULT_ALGORITHM, _MEMCPY_DEFAULT = 0, 2, 0, 4
+_RELEASE_THRESHOLD = 4
 
+_KEPT_BYTES = 2**30
+_WHEELS = {
+    "cudart": "nvidia-cuda-runtime",
+    "nvJitLink": "nvidia-nvjitlink",
+    "cusparse": "nvidia-cusparse",
+}
 _NAMES = {"spmv": "SpMV", "spmm": "SpMM", "sddmm": "SDDMM"}
 _DESTROYERS = {"dnvec": "DestroyDnVec", "dnmat": "DestroyDnMat", "spmat": "DestroySpMat"}
 
 
 def load_libraries() -> tuple[ctypes.CDLL, ctypes.CDLL]:
-    """The CUDA 12 runtime and cuSPARSE, from NVIDIA's wheels or else from the system."""
+    """The runtime and cuSPARSE of CUDA 12 or 13, from NVIDIA's wheels or else from the system."""
+    wheels, system = (
+        [list(map(find, _WHEELS, repeat(major))) for major in (12, 13)]
+        for find in (_in_wheel, _file_name)
+    )
+    failure = None
+    for paths in filter(all, wheels + system):
+        try:
+            runtime, _, sparse = (ctypes.CDLL(path, ctypes.RTLD_GLOBAL) for path in paths)
+        except OSError as error:
+            failure = failure or error
+            continue
+        runtime.cudaGetErrorString.restype = sparse.cusparseGetErrorString.restype = ctypes.c_char_p
+        return runtime, sparse
+    raise PassloomError(f"cannot load cuSPARSE ({failure}): pip install 'passloom[cuda]'")
+
+
+def _file_name(library: str, major: int) -> str:
+    return f"lib{library}.so.{12 if library == 'cusparse' else major}"
+
+
+def _in_wheel(library: str, major: int) -> str:
+    """Empty if the wheel is not installed. From CUDA 13 on, its name has no suffix."""
     try:
-        runtime, _, sparse = (
-            _load(wheel, name)
-            for wheel, name in (
-                ("cuda-runtime", "cudart"),
-                ("nvjitlink", "nvJitLink"),
-                ("cusparse", "cusparse"),
-            )
-        )
-    except OSError as error:
-        raise PassloomError(
-            f"cannot load cuSPARSE ({error}): pip install 'passloom[cuda]'"
-        ) from None
-    runtime.cudaGetErrorString.restype = sparse.cusparseGetErrorString.restype = ctypes.c_char_p
-    return runtime, sparse
-
-
-def _load(wheel: str, name: str) -> ctypes.CDLL:
-    path = f"lib{name}.so.12"
-    with contextlib.suppress(metadata.PackageNotFoundError):
-        files = metadata.files(f"nvidia-{wheel}-cu12") or []
-        path = next((str(file.locate()) for file in files if file.name == path), path)
-    return ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
+        files = metadata.files(_WHEELS[library] + ("-cu12" if major == 12 else "")) or []
+    except metadata.PackageNotFoundError:
+        return ""
+    return next(
+        (str(file.locate()) for file in files if file.name == _file_name(library, major)), ""
+    )
 
 
 class CuSparse:
@@ -58,14 +71,25 @@ class CuSparse:
         # Creating a context is slow, so all environments share one.
         self._context = c_void_p()
         self._call("Create", byref(self._context))
+        self._keep_freed_memory()
+
+    def _keep_freed_memory(self) -> None:
+        """Asking the driver for memory takes longer than most products."""
+        device, pool = ctypes.c_int(), c_void_p()
+        self._cuda("GetDevice", byref(device))
+        self._cuda("DeviceGetDefaultMemPool", byref(pool), device)
+        kept = c_size_t()
+        self._cuda("MemPoolGetAttribute", pool, _RELEASE_THRESHOLD, byref(kept))
+        kept.value = max(kept.value, _KEPT_BYTES)
+        self._cuda("MemPoolSetAttribute", pool, _RELEASE_THRESHOLD, byref(kept))
 
     def allocate(self, size: int) -> int:
         buffer = c_void_p()
-        self._cuda("Malloc", byref(buffer), c_size_t(max(size, 1)))
+        self._cuda("MallocAsync", byref(buffer), c_size_t(max(size, 1)), None)
         return buffer.value or 0
 
     def release(self, buffer: int) -> None:
-        self._cuda("Free", c_void_p(buffer))
+        self._cuda("FreeAsync", c_void_p(buffer), None)
 
     def copy(self, target: int, source: int, size: int) -> None:
         self._cuda("Memcpy", c_void_p(target), c_void_p(source), c_size_t(size), _MEMCPY_DEFAULT)

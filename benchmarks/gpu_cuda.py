@@ -1,4 +1,4 @@
-"""The part of `scripts/gpu-check` that runs tile kernels."""
+"""The part of `scripts/gpu-check` that runs tile kernels through CUDA."""
 
 import importlib
 import importlib.util
@@ -7,25 +7,32 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import passloom
 from benchmarks import tile_product
 from benchmarks.measure import EXAMPLES, print_table
-from benchmarks.tile_cases import Case, cases
+from benchmarks.tile_cases import cases
 from passloom.launch.cuda import driver as cuda
 from passloom.launch.cuda.launcher import CudaLauncher
 from passloom.launch.kernel import LaunchedKernel
 from passloom.runtime.arrays import Array
+from support import tiles
 
 _SIZES = (1024, 4096)
 _JUDGED_SIZE, _MOST_OVERHEAD = 4096, 0.10
 _VARIANTS = {"product": False, "fused": True}
 
 
+def _cases() -> dict[str, Any]:
+    """One for each way in which tiles are lowered, and those that try every op."""
+    return cases() | {f"ops-{name}": case for name, case in tiles.cuda_cases().items()}
+
+
 def build(directory: Path) -> None:
-    for name, case in cases().items():
+    for name, case in _cases().items():
         passloom.compile(case.source, target="cuda").export(directory / name)
     for size in _SIZES:
         build_timed(directory, size)
@@ -38,15 +45,14 @@ def build_timed(directory: Path, size: int) -> None:
 
 
 def checks(directory: Path) -> dict[str, Callable[[], object]]:
-    found: dict[str, Callable[[], object]] = {
-        name: partial(_check_case, directory / name, case) for name, case in cases().items()
-    }
+    found: dict[str, Callable[[], object]] = {"device": _describe}
+    found |= {name: partial(_check_case, directory / name, case) for name, case in _cases().items()}
     found |= {f"time-{size}": partial(time_product, directory, size) for size in _SIZES}
     return found | ({"host-code": check_host_code} if importlib.util.find_spec("mlir") else {})
 
 
-def device_name() -> str:
-    return cuda.the_driver().device_name
+def _describe() -> None:
+    print(f"On {cuda.the_driver().device_name}")
 
 
 def check_host_code() -> None:
@@ -96,7 +102,7 @@ def _report(size: int, seconds: dict[str, float]) -> None:
         raise passloom.PassloomError(f"the epilogue should cost at most {_MOST_OVERHEAD:.0%}")
 
 
-def _check_case(bundle: Path, case: Case) -> None:
+def _check_case(bundle: Path, case: Any) -> None:
     case.check(passloom.load_kernel(bundle))
 
 
