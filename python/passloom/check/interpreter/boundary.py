@@ -1,0 +1,97 @@
+"""Turns the values of `passloom.check.values` into those that rules work on, and back."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from passloom.check.interpreter.arrays import Array, array_of, filled, points
+from passloom.check.interpreter.errors import NotCoveredError
+from passloom.check.interpreter.machine import Machine
+from passloom.check.interpreter.memory import laid_out
+from passloom.check.interpreter.packing import pack
+from passloom.check.interpreter.poison import Poison
+from passloom.check.interpreter.scalars import Complex, Float, Integer
+from passloom.check.interpreter.types import MemRef, Shaped, Type, Vector, element_of, is_sparse
+from passloom.check.values import SparseValue, Value
+from passloom_plugin.core.errors import PassloomError
+
+
+def take_in(machine: Machine, of: Type, value: Any) -> Any:
+    _require_numbers(of)
+    if not isinstance(of, Shaped):
+        if np.ndim(value) or isinstance(value, SparseValue):
+            raise PassloomError(f"expected one {of}")
+        return _elements(of, value).item()
+    if is_sparse(of):
+        sparse = value if isinstance(value, SparseValue) else SparseValue.from_dense(value)
+        _require_shape(of, sparse.shape)
+        at = map(tuple, sparse.coordinates.tolist())
+        entries = list(zip(at, _elements(of.element, sparse.values), strict=True))
+        return pack(machine, of, tuple(map(int, sparse.shape)), entries)  # type: ignore[arg-type]
+    array = _elements(of.element, value.toarray() if isinstance(value, SparseValue) else value)
+    _require_shape(of, array.shape)
+    if not isinstance(of, MemRef):
+        return array
+    view = laid_out(of, array.shape, None, "argument")
+    view.write(array)
+    return view
+
+
+def give_out(of: Type, value: Any, what: str) -> Value:
+    """`what` names the value, should it turn out to be undefined."""
+    _require_numbers(of)
+    if type(value) is Poison:
+        value.report(f"{what} is")
+    if not isinstance(of, Shaped):
+        scalar: np.generic = _numbers(of, filled([1], value), what)[0]
+        return scalar
+    if is_sparse(of):
+        entries = value.entries()
+        coordinates = np.array([point for point, _ in entries], np.int64)
+        values = _numbers(of.element, array_of([-1], (each for _, each in entries)), what)
+        return SparseValue(value.shape, coordinates.reshape(-1, len(value.shape)), values)
+    return _numbers(of.element, value.read() if isinstance(of, MemRef) else value, what)
+
+
+def _require_numbers(of: Type) -> None:
+    number = element_of(element_of(of))
+    if not isinstance(number, Integer | Float | Complex):
+        raise NotCoveredError(f"{number.spelling} cannot be an argument or a result")
+
+
+def _require_shape(of: Shaped, shape: tuple[int, ...]) -> None:
+    if not of.admits(shape):
+        raise PassloomError(f"expected the shape {of.spelled_shape}, got {shape}")
+
+
+def _elements(element: Type, data: Any) -> Array:
+    array = np.asarray(data)
+    if isinstance(element, Vector):
+        lanes = element.sizes()
+        shape = array.shape[: array.ndim - len(lanes)]
+        _require_shape(element, array.shape[len(shape) :])
+        return array_of(shape, (_elements(element.element, array[at]) for at in points(shape)))
+    kinds, convert = {Integer: ("biuO", int), Float: ("biuf", float)}.get(
+        type(element), ("biufc", complex)
+    )
+    if array.size and array.dtype.kind not in kinds:
+        raise PassloomError(f"expected {element}, got {array.dtype}")
+    numbers = list(map(convert, array.ravel().tolist()))
+    if isinstance(element, Integer):
+        for number in numbers:
+            if not element.lowest <= number <= element.mask:
+                raise PassloomError(f"{number} does not fit {element}")
+    return array_of(array.shape, map(element.fit, numbers))
+
+
+def _numbers(element: Type, array: Array, what: str) -> NDArray[Any]:
+    elements = list(array.flat)
+    if Poison in map(type, elements):
+        next(each for each in elements if type(each) is Poison).report(f"{what} holds")
+    if isinstance(element, Vector):
+        lanes = [_numbers(element.element, each, what) for each in elements]
+        return np.array(lanes, element.element.dtype).reshape(array.shape + element.sizes())
+    numbers = list(map(element.natural, elements)) if isinstance(element, Integer) else elements
+    with np.errstate(invalid="ignore"):  # A signalling NaN.
+        return np.array(numbers, element.dtype).reshape(array.shape)

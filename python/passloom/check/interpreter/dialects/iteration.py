@@ -1,0 +1,106 @@
+"""Loops over the levels of sparse tensors: `iterate` and `coiterate`."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from passloom.check.interpreter.arrays import Point
+from passloom.check.interpreter.code import Op, Region
+from passloom.check.interpreter.errors import UndefinedBehaviourError
+from passloom.check.interpreter.machine import Frame, rule
+from passloom.check.interpreter.poison import defined, read_by
+from passloom.check.interpreter.storage import ROOT, Node, Storage
+
+
+class Space(NamedTuple):
+    """Some consecutive levels, under one node of the level above them. An iterator is a node."""
+
+    tensor: Storage
+    levels: range
+    parent: Node
+
+
+@rule("sparse_tensor.extract_iteration_space")
+def extract_iteration_space(frame: Frame, op: Op, tensor: Storage, parent: Node = ROOT) -> Space:
+    return Space(tensor, range(op.attributes["loLvl"], op.attributes["hiLvl"]), parent)
+
+
+@rule("sparse_tensor.extract_value")
+def extract_value(frame: Frame, op: Op, tensor: Storage, leaf: Node) -> Any:
+    return read_by(op, tensor.value_at(leaf))
+
+
+@rule("sparse_tensor.iterate", takes_poison=True)
+def iterate(frame: Frame, op: Op, space: Space, *carried: Any) -> list[Any]:
+    (tensor, levels, parent), state = defined(space), list(carried)
+    for coordinates, node in tensor.descendants(levels, parent):
+        state = frame.run(op.regions[0], *state, *_named(op, coordinates), node)
+    return state
+
+
+@rule("sparse_tensor.coiterate", takes_poison=True)
+def coiterate(frame: Frame, op: Op, *operands: Any) -> list[Any]:
+    """At each coordinate, the case runs that names exactly the spaces which have an entry there.
+
+    With a case for all spaces, the cases are a merge lattice: failing an exact one, the largest
+    runs whose spaces all have an entry.
+    """
+    spaces, state = op.segments(operands)
+    masks = zip(op.attributes["cases"], op.regions, strict=True)
+    cases: dict[frozenset[int], Region] = {_members(mask): region for mask, region in masks}
+    is_lattice = any(len(case) == len(spaces) for case in cases)
+    parents = {number: defined(space).parent for number, space in enumerate(spaces)}
+    for coordinates, nodes in _merged(frame, spaces, parents, frozenset() in cases):
+        fitting = [
+            case for case in cases if case == nodes.keys() or (is_lattice and case <= nodes.keys())
+        ]
+        if fitting:
+            case = max(fitting, key=len)
+            iterators = [nodes[number] for number in sorted(case)]
+            state = frame.run(cases[case], *state, *_named(op, coordinates), *iterators)
+    return state
+
+
+def _merged(
+    frame: Frame,
+    spaces: Sequence[Space],
+    parents: dict[int, Node],
+    visits_all: bool,
+    at: Point = (),
+) -> Iterator[tuple[Point, dict[int, Node]]]:
+    """Coordinates in order, each with the nodes of those spaces that have it."""
+    depth = len(at)
+    if depth == len(spaces[0].levels):
+        yield at, parents
+        return
+    children = {number: _children(spaces[number], depth, node) for number, node in parents.items()}
+    size = max(space.tensor.sizes[space.levels[depth]] for space in spaces)
+    for coordinate in range(size) if visits_all else _union(spaces, depth, children):
+        frame.machine.spend(1)
+        nodes = {n: each[coordinate] for n, each in children.items() if coordinate in each}
+        yield from _merged(frame, spaces, nodes, visits_all, (*at, coordinate))
+
+
+def _union(spaces: Sequence[Space], depth: int, children: dict[int, dict[int, Node]]) -> list[int]:
+    """A `nonordered` level has nothing to be merged with, and leads in its own order."""
+    for number, own in children.items():
+        tensor, levels, _ = spaces[number]
+        if not tensor.encoding.levels[levels[depth]].ordered:
+            return list(dict.fromkeys([*own, *sorted(set().union(*children.values()))]))
+    return sorted(set().union(*children.values()))
+
+
+def _children(space: Space, depth: int, parent: Node) -> dict[int, Node]:
+    children = list(space.tensor.children(space.levels[depth], parent))
+    if len(by_coordinate := dict(children)) < len(children):
+        raise UndefinedBehaviourError("a space that it merges has a coordinate in several places")
+    return by_coordinate
+
+
+def _named(op: Op, coordinates: Point) -> list[int]:
+    """Those that the loop's `at` clause gives a name."""
+    mask = op.attributes["crdUsedLvls"]
+    return [each for level, each in enumerate(coordinates) if mask >> level & 1]
+
+
+def _members(mask: int) -> frozenset[int]:
+    return frozenset(bit for bit in range(mask.bit_length()) if mask >> bit & 1)

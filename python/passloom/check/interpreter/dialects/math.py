@@ -1,0 +1,102 @@
+"""The math dialect. A function is computed on doubles, and rounded once to the op's type."""
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from passloom.check.interpreter.code import Op
+from passloom.check.interpreter.dialects.arith import apply
+from passloom.check.interpreter.elementwise import elementwise, ieee
+from passloom.check.interpreter.errors import UndefinedBehaviourError
+from passloom.check.interpreter.scalars import boolean
+
+_UFUNCS: dict[str, Callable[..., Any]] = {
+    f"math.{name}": getattr(np, name)
+    for name in (
+        *("acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cbrt", "ceil", "copysign"),
+        *("cos", "cosh", "exp", "exp2", "expm1", "floor", "log", "log10", "log1p", "log2"),
+        *("sin", "sinh", "sqrt", "tan", "tanh", "trunc"),
+    )
+} | {
+    "math.absf": np.fabs,
+    "math.powf": np.power,
+    "math.roundeven": np.rint,
+    "math.rsqrt": lambda value: 1 / np.sqrt(value),
+}
+
+
+@elementwise(*_UFUNCS)
+def function(op: Op, *numbers: float) -> Any:
+    return op.type.fit(ieee(_UFUNCS[op.name], *numbers))
+
+
+elementwise("math.erf")(lambda op, value: op.type.fit(math.erf(value)))
+elementwise("math.erfc")(lambda op, value: op.type.fit(math.erfc(value)))
+elementwise("math.isnan")(lambda op, value: boolean(math.isnan(value)))
+elementwise("math.isinf")(lambda op, value: boolean(math.isinf(value)))
+elementwise("math.isfinite")(lambda op, value: boolean(math.isfinite(value)))
+
+
+@elementwise("math.isnormal")
+def isnormal(op: Op, value: float) -> int:
+    return boolean(op.operands[0].type.smallest_normal <= abs(value) < math.inf)
+
+
+@elementwise("math.sincos")
+def sincos(op: Op, angle: float) -> list[float]:
+    return [op.type.fit(ieee(each, angle)) for each in (np.sin, np.cos)]
+
+
+@elementwise("math.round")
+def round_(op: Op, value: float) -> float:
+    """A half goes away from zero."""
+    fraction, whole = math.modf(abs(value))
+    return math.copysign(whole + (fraction >= 0.5), value)
+
+
+@elementwise("math.clampf")
+def clampf(op: Op, value: float, lowest: float, highest: float) -> Any:
+    capped = apply("arith.minimumf", op, op.type, value, highest)
+    return apply("arith.maximumf", op, op.type, capped, lowest)
+
+
+@elementwise("math.fma")
+def fma(op: Op, left: float, right: float, addend: float) -> Any:
+    if not (math.isfinite(left) and math.isfinite(right)):
+        return left * right + addend
+    if not math.isfinite(addend):
+        return addend
+    exact = Fraction(left) * Fraction(right) + Fraction(addend)
+    return op.type.nearest(exact) if exact else left * right + addend
+
+
+@elementwise("math.fpowi")
+def fpowi(op: Op, base: float, power: int) -> Any:
+    size = ieee(np.power, abs(base), float(power))
+    return op.type.fit(math.copysign(size, base) if power % 2 else size)
+
+
+@elementwise("math.ipowi")
+def ipowi(op: Op, base: int, power: int) -> Any:
+    if power < 0 and base == 0:
+        raise UndefinedBehaviourError("zero to a negative power divides by zero")
+    if power < 0 and abs(base) > 1:
+        return 0
+    return op.type.fit(pow(base, abs(power), op.type.mask + 1))
+
+
+elementwise("math.absi")(lambda op, value: op.type.fit(abs(value)))
+elementwise("math.ctpop")(lambda op, value: op.type.fit(op.type.to_bits(value).bit_count()))
+
+
+@elementwise("math.ctlz")
+def ctlz(op: Op, value: int) -> Any:
+    return op.type.fit(op.type.width - op.type.to_bits(value).bit_length())
+
+
+@elementwise("math.cttz")
+def cttz(op: Op, value: int) -> Any:
+    return op.type.fit((value & -value).bit_length() - 1 if value else op.type.width)

@@ -1,0 +1,194 @@
+"""The sparse_tensor ops on whole tensors and their entries."""
+
+import dataclasses
+import itertools
+from typing import Any
+
+from passloom.check.interpreter.arrays import array_of, filled, inside, points, size_of
+from passloom.check.interpreter.code import Name, Op
+from passloom.check.interpreter.dialects.arith import apply
+from passloom.check.interpreter.dialects.tensor import AnyTensor, joined_shape
+from passloom.check.interpreter.errors import NotCoveredError, UndefinedBehaviourError
+from passloom.check.interpreter.literals import Literal
+from passloom.check.interpreter.machine import Frame, rule
+from passloom.check.interpreter.memory import View
+from passloom.check.interpreter.packing import pack
+from passloom.check.interpreter.poison import Poison, defined
+from passloom.check.interpreter.scalars import FALSE, Complex, Float, Integer
+from passloom.check.interpreter.storage import (
+    Entry,
+    Storage,
+    shape_of_levels,
+    to_dimensions,
+    to_levels,
+)
+from passloom.check.interpreter.types import Type, is_sparse
+
+
+def _listed_entries(name: Name) -> list[Entry] | None:
+    """Those of a `sparse<...>` constant, which count as stored even if they are zero."""
+    if isinstance(name.constant, Literal) and name.constant.kind == "sparse":
+        return sorted(
+            name.constant.entries(len(name.type.shape), name.type.element),
+            key=lambda entry: entry[0],
+        )
+    return None
+
+
+def _entries(name: Name, tensor: AnyTensor) -> list[Entry]:
+    """Those that a conversion keeps: all that are stored, or those elements that are not zero."""
+    if isinstance(tensor, Storage):
+        return list(tensor.by_point().items())
+    elements = zip(points(tensor.shape), tensor.flat, strict=True)
+    return _listed_entries(name) or [each for each in elements if defined(each[1]) != 0]
+
+
+def _result(frame: Frame, op: Op, shape: tuple[int, ...], entries: list[Entry]) -> AnyTensor:
+    op.type.require(shape)
+    if is_sparse(op.type):
+        return pack(frame.machine, op.type, shape, entries)
+    frame.machine.spend_on(shape)
+    array = filled(shape, op.type.element.zero)
+    for point, value in entries:
+        array[point] = value
+    return array
+
+
+@rule("sparse_tensor.convert")
+def convert(frame: Frame, op: Op, tensor: AnyTensor) -> AnyTensor:
+    source, target = op.operands[0].type, op.type
+
+    def cast(value: Any) -> Any:
+        return _cast(op, source.element, target.element, value)
+
+    if not isinstance(tensor, Storage) and not is_sparse(target):
+        target.require(tensor.shape)
+        return array_of(tensor.shape, map(cast, tensor.flat))
+    is_copy = isinstance(tensor, Storage) and source.encoding == target.encoding
+    entries = tensor.entries() if is_copy else _entries(op.operands[0], tensor)  # type: ignore[union-attr]
+    return _result(frame, op, tensor.shape, [(point, cast(value)) for point, value in entries])
+
+
+def _cast(op: Op, source: Type, target: Type, value: Any) -> Any:
+    """Integers count as signed."""
+    if source == target or type(value) is Poison:
+        return value
+    match source, target:
+        case (Integer(), Integer()) | (Float(), Float()) | (Complex(), Complex()):
+            return target.fit(value)
+        case Integer(), Float():
+            return target.nearest(value)
+        case Float(), Integer():
+            return apply("arith.fptosi", op, target, value)
+    raise NotCoveredError(f"there is no conversion from {source} to {target}")
+
+
+@rule("sparse_tensor.reorder_coo")
+def reorder_coo(frame: Frame, op: Op, tensor: Storage) -> AnyTensor:
+    return _result(frame, op, tensor.shape, tensor.entries())
+
+
+@rule("sparse_tensor.concatenate")
+def concatenate(frame: Frame, op: Op, *tensors: AnyTensor) -> AnyTensor:
+    along, start, entries = op.attributes["dimension"], 0, []
+    shape = joined_shape([each.shape for each in tensors], along)
+    for name, tensor in zip(op.operands, tensors, strict=True):
+        for point, value in _entries(name, tensor):
+            entries.append(((*point[:along], start + point[along], *point[along + 1 :]), value))
+        start += tensor.shape[along]
+    return _result(frame, op, shape, entries)
+
+
+@rule("sparse_tensor.foreach", takes_poison=True)
+def foreach(frame: Frame, op: Op, tensor: AnyTensor, *carried: Any) -> list[Any]:
+    """Visits a sparse tensor's entries in storage order, and all elements of a dense one."""
+    if isinstance(defined(tensor), Storage):
+        entries = tensor.entries()  # type: ignore[union-attr]
+    elif (listed := _listed_entries(op.operands[0])) is not None:
+        entries = listed
+    else:
+        entries = [(point, tensor[point]) for point in points(tensor.shape)]  # type: ignore[index]
+    if order := op.attributes.get("order"):
+        entries.sort(key=lambda entry: order(entry[0]))
+    state = list(carried)
+    for point, value in entries:
+        state = frame.run(op.regions[0], *point, value, *state)
+    return state
+
+
+# Levels
+
+
+@rule("sparse_tensor.lvl")
+def lvl(frame: Frame, op: Op, tensor: Storage, level: int) -> int:
+    return size_of(tensor.sizes, level)
+
+
+@rule("sparse_tensor.reinterpret_map")
+def reinterpret_map(frame: Frame, op: Op, tensor: Storage) -> Storage:
+    """The same levels, as other dimensions."""
+    old, new = tensor.encoding, op.type.encoding
+    inserted = tuple((to_dimensions(new, to_levels(old, at)), each) for at, each in tensor.inserted)
+    shape = shape_of_levels(new, tensor.sizes)
+    return dataclasses.replace(tensor, encoding=new, shape=shape, inserted=inserted)
+
+
+@rule("sparse_tensor.crd_translate")
+def crd_translate(frame: Frame, op: Op, *coordinates: int) -> list[int]:
+    translate = to_levels if "dim_to_lvl" in op.attributes["direction"] else to_dimensions
+    return list(translate(op.attributes["encoder"], coordinates))
+
+
+rule("sparse_tensor.has_runtime_library")(lambda frame, op: FALSE)
+
+
+# Insertion, which starts with `tensor.insert` or `compress`
+
+
+@rule("sparse_tensor.expand")
+def expand(frame: Frame, op: Op, tensor: Storage) -> list[Any]:
+    """A workspace for the last level: values, which are filled, their list, and its length."""
+    size = tensor.sizes[-1]
+    frame.machine.spend_on([3, size])
+    blanks = tensor.element.zero, FALSE, Poison.uninitialised(op)
+    return [*(View.of([size], [blank] * size, "tensor") for blank in blanks), 0]
+
+
+@rule("sparse_tensor.compress")
+def compress(
+    frame: Frame,
+    op: Op,
+    values: View,
+    is_filled: View,
+    added: View,
+    count: int,
+    tensor: Storage,
+    *above: int,
+) -> Storage:
+    """Inserts what the workspace holds, and clears it."""
+    frame.machine.spend(max(count, 0))
+    entries = []
+    for coordinate in sorted(defined(added[number,]) for number in range(count)):
+        point = inside(tensor.shape, to_dimensions(tensor.encoding, (*above, coordinate)))
+        entries.append((point, values[coordinate,]))
+        values[coordinate,], is_filled[coordinate,] = tensor.element.zero, FALSE
+    return dataclasses.replace(tensor, inserted=(*tensor.inserted, *entries))
+
+
+@rule("sparse_tensor.load")
+def load(frame: Frame, op: Op, tensor: Storage) -> Storage:
+    if "hasInserts" not in op.attributes or not tensor.inserted:
+        return tensor
+    encoding = tensor.encoding
+    if all(level.ordered for level in encoding.levels) and not all(
+        level.is_full for level in encoding.levels
+    ):
+        for (before, _), (after, _) in itertools.pairwise(tensor.inserted):
+            if to_levels(encoding, before) > to_levels(encoding, after):
+                raise UndefinedBehaviourError(f"{list(after)} was inserted after {list(before)}")
+    new = dict(tensor.inserted)
+    old = [
+        each for each in dataclasses.replace(tensor, inserted=()).entries() if each[0] not in new
+    ]
+    added = new.items() if encoding.levels[-1].unique else tensor.inserted
+    return pack(frame.machine, op.type, tensor.shape, [*old, *added])

@@ -1,0 +1,244 @@
+"""The tensor dialect. The ops that take sparse tensors too say so."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from passloom.check.interpreter.arrays import (
+    Array,
+    array_of,
+    filled,
+    inside,
+    is_inside,
+    kept_dimensions,
+    points,
+    require_same_shape,
+    size_of,
+    window,
+)
+from passloom.check.interpreter.code import Op
+from passloom.check.interpreter.errors import NotCoveredError, UndefinedBehaviourError
+from passloom.check.interpreter.machine import Frame, rule
+from passloom.check.interpreter.packing import from_dense, pack
+from passloom.check.interpreter.poison import Poison, defined, read_by
+from passloom.check.interpreter.storage import Storage
+from passloom.check.interpreter.types import is_sparse
+
+AnyTensor = Array | Storage
+
+
+def dense(frame: Frame, tensor: AnyTensor) -> Array:
+    frame.machine.spend_on(defined(tensor).shape)
+    return tensor.to_dense() if isinstance(tensor, Storage) else tensor
+
+
+def _result(frame: Frame, op: Op, array: Array) -> AnyTensor:
+    op.type.require(array.shape)
+    return from_dense(frame.machine, op.type, array) if is_sparse(op.type) else array
+
+
+def _shape(frame: Frame, op: Op, sizes: Sequence[int]) -> tuple[int, ...]:
+    shape: tuple[int, ...] = op.type.sizes(sizes)
+    frame.machine.spend_on(shape)
+    return shape
+
+
+@rule("tensor.empty")
+def empty(frame: Frame, op: Op, *sizes: int) -> AnyTensor:
+    """A sparse one has no entries."""
+    if is_sparse(op.type):
+        return pack(frame.machine, op.type, op.type.sizes(sizes), [])
+    return filled(_shape(frame, op, sizes), Poison.uninitialised(op))
+
+
+@rule("tensor.splat", takes_poison=True)
+def splat(frame: Frame, op: Op, element: Any, *sizes: int) -> AnyTensor:
+    return _result(frame, op, filled(_shape(frame, op, sizes), element))
+
+
+@rule("tensor.from_elements", takes_poison=True)
+def from_elements(frame: Frame, op: Op, *elements: Any) -> AnyTensor:
+    return _result(frame, op, array_of(op.type.sizes(), elements))
+
+
+@rule("tensor.generate")
+def generate(frame: Frame, op: Op, *sizes: int) -> AnyTensor:
+    shape = _shape(frame, op, sizes)
+    elements = [frame.run(op.regions[0], *point)[0] for point in points(shape)]
+    return _result(frame, op, array_of(shape, elements))
+
+
+@rule("tensor.dim", "memref.dim")
+def dim(frame: Frame, op: Op, shaped: Any, dimension: int) -> int:
+    return size_of(shaped.shape, dimension)
+
+
+@rule("tensor.rank", "memref.rank")
+def rank(frame: Frame, op: Op, shaped: Any) -> int:
+    return len(shaped.shape)
+
+
+@rule("tensor.cast")
+def cast(frame: Frame, op: Op, tensor: AnyTensor) -> AnyTensor:
+    op.type.require(tensor.shape)
+    if op.type.encoding == op.operands[0].type.encoding:
+        return tensor
+    return reshaped(frame, op, tensor, tensor.shape)
+
+
+@rule("tensor.bitcast")
+def bitcast(frame: Frame, op: Op, tensor: AnyTensor) -> AnyTensor:
+    source, target = op.operands[0].type.element, op.type.element
+    elements = (
+        each if type(each) is Poison else target.from_bits(source.to_bits(each))
+        for each in dense(frame, tensor).flat
+    )
+    return _result(frame, op, array_of(tensor.shape, elements))
+
+
+@rule("tensor.extract")
+def extract(frame: Frame, op: Op, tensor: AnyTensor, *indices: int) -> Any:
+    """An entry that a sparse tensor lacks is zero."""
+    point = inside(tensor.shape, indices)
+    if isinstance(tensor, Storage):
+        entries = tensor.by_point()
+        frame.machine.spend(len(entries))
+        return entries.get(point, op.type.zero)
+    return read_by(op, tensor[point])
+
+
+@rule("tensor.insert", takes_poison=True)
+def insert(frame: Frame, op: Op, element: Any, tensor: AnyTensor, *indices: int) -> AnyTensor:
+    """A sparse tensor holds the entry back until `sparse_tensor.load`."""
+    point = inside(defined(tensor).shape, indices)
+    if isinstance(tensor, Storage):
+        return dataclasses.replace(tensor, inserted=(*tensor.inserted, (point, element)))
+    result = dense(frame, tensor).copy()
+    result[point] = element
+    return result
+
+
+def slice_of(op: Op, operands: Sequence[int]) -> list[list[int]]:
+    """The offsets, sizes and strides of an op whose last operands are the dynamic ones."""
+    given = iter(operands)
+    return [op.mixed(f"static_{name}", given) for name in ("offsets", "sizes", "strides")]
+
+
+def _taken(shape: Sequence[int], offsets_sizes_strides: list[list[int]]) -> Any:
+    return np.ix_(*(np.array(each, int) for each in window(shape, *offsets_sizes_strides))) or ...
+
+
+@rule("tensor.extract_slice")
+def extract_slice(frame: Frame, op: Op, tensor: AnyTensor, *operands: int) -> AnyTensor:
+    if isinstance(tensor, Storage):
+        raise NotCoveredError("there are no slices of sparse tensors")
+    where = slice_of(op, operands)
+    frame.machine.spend_on(where[1])
+    kept = kept_dimensions(op.attributes["static_sizes"], op.type.shape)
+    part = tensor[_taken(tensor.shape, where)]
+    return _result(frame, op, part.reshape([where[1][dimension] for dimension in kept]))
+
+
+@rule("tensor.insert_slice")
+def insert_slice(
+    frame: Frame, op: Op, part: AnyTensor, tensor: AnyTensor, *operands: int
+) -> AnyTensor:
+    if isinstance(tensor, Storage):
+        raise NotCoveredError("there are no slices of sparse tensors")
+    where = slice_of(op, operands)
+    kept = kept_dimensions(op.attributes["static_sizes"], op.operands[0].type.shape)
+    require_same_shape(part.shape, [where[1][dimension] for dimension in kept])
+    result = dense(frame, tensor).copy()
+    result[_taken(tensor.shape, where)] = dense(frame, part).reshape(where[1])
+    return result
+
+
+def require_same_count(source: Sequence[int], target: Sequence[int]) -> None:
+    if math.prod(source) != math.prod(target) or min(target, default=0) < 0:
+        raise UndefinedBehaviourError(f"cannot reshape {tuple(source)} to {tuple(target)}")
+
+
+def reshaped(frame: Frame, op: Op, tensor: AnyTensor, shape: Sequence[int]) -> AnyTensor:
+    """Elements keep their place in row-major order. A sparse tensor keeps its stored zeros."""
+    require_same_count(tensor.shape, shape)
+    if not (isinstance(tensor, Storage) and is_sparse(op.type)):
+        return _result(frame, op, dense(frame, tensor).reshape(shape))
+    op.type.require(shape)
+
+    def moved(point: Sequence[int]) -> tuple[int, ...]:
+        place, indices = 0, []
+        for index, size in zip(point, tensor.shape, strict=True):
+            place = place * size + index
+        for size in reversed(shape):
+            place, index = divmod(place, size)
+            indices.append(index)
+        return tuple(reversed(indices))
+
+    entries = [(moved(point), value) for point, value in tensor.by_point().items()]
+    return pack(frame.machine, op.type, shape, entries)
+
+
+def collapsed_shape(op: Op, shape: Sequence[int]) -> list[int]:
+    return [math.prod(shape[each] for each in group) for group in op.attributes["reassociation"]]
+
+
+def expanded_shape(op: Op, shape: Sequence[int], sizes: Sequence[int]) -> list[int]:
+    expanded = op.mixed("static_output_shape", sizes)
+    require_same_shape(collapsed_shape(op, expanded), shape)
+    return expanded
+
+
+@rule("tensor.reshape")
+def reshape(frame: Frame, op: Op, tensor: AnyTensor, shape: Array) -> AnyTensor:
+    return reshaped(frame, op, tensor, list(map(defined, shape)))
+
+
+@rule("tensor.collapse_shape")
+def collapse_shape(frame: Frame, op: Op, tensor: AnyTensor) -> AnyTensor:
+    return reshaped(frame, op, tensor, collapsed_shape(op, tensor.shape))
+
+
+@rule("tensor.expand_shape")
+def expand_shape(frame: Frame, op: Op, tensor: AnyTensor, *sizes: int) -> AnyTensor:
+    return reshaped(frame, op, tensor, expanded_shape(op, tensor.shape, sizes))
+
+
+def joined_shape(shapes: Sequence[Sequence[int]], dimension: int) -> tuple[int, ...]:
+    total = sum(shape[dimension] for shape in shapes)
+    joined = [(*shape[:dimension], total, *shape[dimension + 1 :]) for shape in shapes]
+    require_same_shape(*joined)
+    return joined[0]
+
+
+@rule("tensor.concat")
+def concat(frame: Frame, op: Op, *tensors: AnyTensor) -> AnyTensor:
+    joined_shape([each.shape for each in tensors], op.attributes["dim"])
+    parts = [dense(frame, each) for each in tensors]
+    return _result(frame, op, np.concatenate(parts, op.attributes["dim"]))
+
+
+@rule("tensor.pad")
+def pad(frame: Frame, op: Op, *operands: Any) -> AnyTensor:
+    (tensor,), low, high = op.segments(operands)
+    low, high, source = (
+        op.mixed("static_low", low),
+        op.mixed("static_high", high),
+        dense(frame, tensor),
+    )
+    if min(low + high, default=0) < 0:
+        raise UndefinedBehaviourError(f"the padding {low}, {high} is negative")
+    shape = list(map(sum, zip(low, source.shape, high, strict=True)))
+    frame.machine.spend_on(shape)
+
+    def element(point: tuple[int, ...]) -> Any:
+        within = tuple(index - start for index, start in zip(point, low, strict=True))
+        return (
+            source[within]
+            if is_inside(source.shape, within)
+            else frame.run(op.regions[0], *point)[0]
+        )
+
+    return _result(frame, op, array_of(shape, [element(point) for point in points(shape)]))

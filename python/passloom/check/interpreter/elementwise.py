@@ -1,0 +1,94 @@
+"""Rules for ops on numbers, which also apply to each element of vectors and tensors."""
+
+import cmath
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from passloom.check.interpreter.arrays import array_of, require_same_shape
+from passloom.check.interpreter.code import Op
+from passloom.check.interpreter.machine import RULES, Entry, Frame, Rule, not_covered
+from passloom.check.interpreter.packing import from_dense
+from passloom.check.interpreter.poison import Poison
+from passloom.check.interpreter.storage import Storage
+from passloom.check.interpreter.types import Opaque, Shaped, element_of, is_sparse
+
+Function = Callable[..., Any]
+_Function = TypeVar("_Function", bound=Function)
+
+FUNCTIONS: dict[str, Function] = {}
+"""By op name. Each takes an op and numbers, for those rules that are built from others."""
+
+
+def elementwise(*names: str, takes_poison: bool = False) -> Callable[[_Function], _Function]:
+    """Declares a function of the op and one number for each operand.
+
+    The op that it gets has scalar types. Unless it takes poison, poison in gives poison out.
+    """
+
+    def register(function: _Function) -> _Function:
+        entry = Entry(functools.partial(_rule, function, takes_poison), takes_poison=True)
+        RULES.update(dict.fromkeys(names, entry))
+        FUNCTIONS.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+def ieee(ufunc: Callable[..., Any], *numbers: complex) -> Any:
+    """NumPy answers with inf or NaN where Python raises."""
+    with np.errstate(all="ignore"):
+        return ufunc(*numbers).item()
+
+
+def _rule(function: Function, takes_poison: bool, op: Op) -> Rule:
+    types = [name.type for name in (*op.operands, *op.results)]
+    for of in map(element_of, types):
+        if isinstance(of, Opaque) and op.name != "arith.select":
+            return not_covered(f"there is no arithmetic on {of.spelling}")
+    if {"nnan", "ninf", "fast"}.intersection(op.flags("fastmath")):
+        function = functools.partial(_keeping_promises, function)
+
+    def on_numbers(_: Frame, op: Op, *numbers: Any) -> Any:
+        if takes_poison or Poison not in map(type, numbers):
+            return function(op, *numbers)
+        poison = next(number for number in numbers if type(number) is Poison)
+        return [poison] * len(op.results) if op.results[1:] else poison
+
+    if not isinstance(types[0], Shaped):
+        return on_numbers
+    return functools.partial(_on_arrays, on_numbers, op.on_elements())
+
+
+def _on_arrays(on_numbers: Rule, scalar_op: Op, frame: Frame, op: Op, *operands: Any) -> Any:
+    for operand in operands:
+        if type(operand) is Poison:
+            return [operand] * len(op.results)
+    shape = operands[0].shape
+    require_same_shape(*(each.shape for each in operands))
+    frame.machine.spend(math.prod(shape))
+    arrays = [each.to_dense() if isinstance(each, Storage) else each for each in operands]
+    columns = [each.flat for each in arrays]
+    rows = [on_numbers(frame, scalar_op, *numbers) for numbers in zip(*columns, strict=True)]
+    results = [
+        array_of(shape, (row[number] for row in rows) if op.results[1:] else rows)
+        for number in range(len(op.results))
+    ]
+    return [
+        from_dense(frame.machine, name.type, result) if is_sparse(name.type) else result
+        for name, result in zip(op.results, results, strict=True)
+    ]
+
+
+def _keeping_promises(function: Function, op: Op, *numbers: Any) -> Any:
+    """The other fast-math flags only allow results that are near the exact one."""
+    result, flags = function(op, *numbers), op.flags("fastmath")
+    floats = [each for each in (*numbers, result) if isinstance(each, float | complex)]
+    for flag, is_excluded in (("nnan", cmath.isnan), ("ninf", cmath.isinf)):
+        if (flag in flags or "fast" in flags) and any(map(is_excluded, floats)):
+            poison = Poison(op, f"a value that '{flag}' rules out")
+            return [poison] * len(op.results) if op.results[1:] else poison
+    return result

@@ -1,0 +1,35 @@
+"""The ways in which a run ends without an outcome."""
+
+from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.core.position import Position
+
+
+class InterpreterError(PassloomError):
+    """Rules give the reason. The machine adds the op that was running and what had been printed."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.op_name: str | None = None
+        self.position: Position | None = None
+        self.printed = ""
+
+    def __str__(self) -> str:
+        place = f"{self.position}: " if self.position else ""
+        return place + (f"'{self.op_name}': " if self.op_name else "") + self.reason
+
+
+class UndefinedBehaviourError(InterpreterError):
+    """The program has no meaning on these arguments, so a pass may turn it into anything."""
+
+
+class AbortError(InterpreterError):
+    """The program stopped itself, as a failed `cf.assert` does. That is part of its meaning."""
+
+
+class NotCoveredError(InterpreterError):
+    """The program uses an op or a type for which there is no rule."""
+
+
+class LimitError(InterpreterError):
+    """The run took too many steps, too much memory or too deep a recursion."""

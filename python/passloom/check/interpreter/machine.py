@@ -1,0 +1,128 @@
+"""Runs blocks of ops, by looking up one rule for each.
+
+A rule takes the frame, the op and the values of its operands. It returns the result, a list of
+results, or None. A terminator's rule returns the list that its region yields, or a `Jump`.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+from passloom.check.interpreter.code import Block, Name, Op, Region
+from passloom.check.interpreter.errors import InterpreterError, LimitError, NotCoveredError
+from passloom.check.interpreter.poison import Poison, defined
+
+Rule = Callable[..., Any]
+_Rule = TypeVar("_Rule", bound=Rule)
+
+# Touching an element in bulk costs far less than running an op.
+_ELEMENTS_PER_STEP = 8
+
+
+class Jump(NamedTuple):
+    block: Block
+    arguments: Sequence[Any]
+
+
+class Entry(NamedTuple):
+    rule_for: Callable[[Op], Rule]
+    takes_poison: bool
+
+
+RULES: dict[str, Entry] = {}
+
+
+def rule(*names: str, takes_poison: bool = False) -> Callable[[_Rule], _Rule]:
+    """Declares what ops mean. Unless they take poison, it is undefined behaviour as an operand."""
+
+    def register(function: _Rule) -> _Rule:
+        RULES.update(dict.fromkeys(names, Entry(lambda _: function, takes_poison)))
+        return function
+
+    return register
+
+
+def link(op: Op, name: str) -> bool:
+    """Gives `op` the rule for `name`, and says whether there is one."""
+    entry = RULES.get(name)
+    op.rule = entry.rule_for(op) if entry else not_covered("there is no rule for this op")
+    op.takes_poison = entry.takes_poison if entry else True
+    return entry is not None
+
+
+def not_covered(reason: str) -> Rule:
+    def refuse(*_: object) -> None:
+        raise NotCoveredError(reason)
+
+    return refuse
+
+
+@dataclass(slots=True)
+class Machine:
+    """What all the calls of one run share."""
+
+    step_limit: int
+    steps: int = 0
+    printed: list[str] = field(default_factory=list)
+    globals: dict[Op, Any] = field(default_factory=dict)
+    addresses: dict[Any, int] = field(default_factory=dict)
+    """Of the buffers whose address the program has asked for."""
+
+    def spend(self, steps: int) -> None:
+        self.steps += steps
+        if self.steps > self.step_limit:
+            raise LimitError(f"the run takes more than {self.step_limit:,} steps")
+
+    def spend_on(self, shape: Iterable[int]) -> None:
+        """Pays for an array before it is made, which bounds memory as well as time."""
+        self.spend(math.prod(shape) // _ELEMENTS_PER_STEP)
+
+
+@dataclass(slots=True)
+class Frame:
+    """One call of a function."""
+
+    machine: Machine
+    thread: Any = None
+    """In a kernel, the thread that made the call."""
+    values: dict[Name, Any] = field(default_factory=dict)
+    stack: list[Any] = field(default_factory=list)
+    """The allocations that end with the call."""
+    point: Sequence[int] = ()
+    """In the body of a linalg op, the indices of its loops."""
+
+    def run(self, region: Region, *arguments: Any) -> list[Any]:
+        """Gives what the region yields."""
+        block, values = region[0], self.values
+        while True:
+            self.machine.spend(len(block.ops))
+            values.update(zip(block.arguments, arguments, strict=False))
+            outcome: list[Any] = self.execute(block.ops)
+            if not isinstance(outcome, Jump):
+                return outcome
+            block, arguments = outcome
+
+    def execute(self, ops: Iterable[Op]) -> Any:
+        """Gives what the rule of the last op returned."""
+        values, outcome = self.values, None
+        value_of = values.__getitem__
+        for op in ops:
+            operands = [*map(value_of, op.operands)]
+            try:
+                if not op.takes_poison and Poison in map(type, operands):
+                    operands = [*map(defined, operands)]
+                outcome = op.rule(self, op, *operands)
+            except InterpreterError as error:
+                if error.op_name is None:
+                    error.op_name, error.position = op.name, op.position
+                raise
+            if type(outcome) is list:
+                values.update(zip(op.results, outcome, strict=False))
+            elif op.results:
+                values[op.results[0]] = outcome
+        return outcome
+
+    def release_stack(self, keep: int = 0) -> None:
+        while len(self.stack) > keep:
+            self.stack.pop().end("the end of its scope")

@@ -1,0 +1,116 @@
+"""Buffers, and the memrefs that view them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from passloom.check.interpreter.arrays import (
+    Array,
+    array_of,
+    out_of_bounds,
+    points,
+    require_same_shape,
+)
+from passloom.check.interpreter.code import Op
+from passloom.check.interpreter.errors import UndefinedBehaviourError
+from passloom.check.interpreter.machine import Frame
+from passloom.check.interpreter.poison import Poison
+
+
+@dataclass(eq=False, slots=True)
+class Buffer:
+    cells: list[Any]
+    owner: str
+    """What made it, and so what may free it: heap, stack, device, global, argument or tensor."""
+    is_read_only: bool = False
+    ended_by: str | None = None
+
+    def live_cells(self) -> list[Any]:
+        if self.ended_by:
+            raise UndefinedBehaviourError(f"the buffer is used after {self.ended_by}")
+        return self.cells
+
+    def end(self, cause: str) -> None:
+        self.ended_by = cause
+
+    def free(self, op: Op, *owners: str) -> None:
+        if self.ended_by:
+            raise UndefinedBehaviourError(f"the buffer is freed again after {self.ended_by}")
+        if self.owner not in owners:
+            raise UndefinedBehaviourError(f"it cannot free {self.owner} memory")
+        self.end(f"'{op.name}'" + (f" at {op.position}" if op.position else ""))
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """The value of a memref."""
+
+    buffer: Buffer
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @classmethod
+    def of(cls, shape: Sequence[int], cells: Iterable[Any], owner: str) -> Self:
+        return cls(Buffer(list(cells), owner), 0, tuple(shape), row_major(shape))
+
+    @classmethod
+    def holding(cls, array: Array, owner: str) -> Self:
+        return cls.of(array.shape, array.flat, owner)
+
+    def address(self, point: Sequence[int]) -> int:
+        address = self.offset
+        for index, size, stride in zip(point, self.shape, self.strides, strict=True):
+            if not 0 <= index < size:
+                raise out_of_bounds(self.shape, point)
+            address += index * stride
+        if not 0 <= address < len(self.buffer.live_cells()):
+            raise UndefinedBehaviourError(f"the element {list(point)} lies outside its buffer")
+        return address
+
+    def __getitem__(self, point: Sequence[int]) -> Any:
+        return self.buffer.cells[self.address(point)]
+
+    def __setitem__(self, point: Sequence[int], element: Any) -> None:
+        if self.buffer.is_read_only:
+            raise UndefinedBehaviourError("the buffer is read-only")
+        self.buffer.cells[self.address(point)] = element
+
+    def read(self) -> Array:
+        return array_of(self.shape, map(self.__getitem__, points(self.shape)))
+
+    def write(self, array: Array) -> None:
+        require_same_shape(array.shape, self.shape)
+        for point, element in zip(points(self.shape), array.flat, strict=True):
+            self[point] = element
+
+    @property
+    def is_contiguous(self) -> bool:
+        expected = zip(self.shape, self.strides, row_major(self.shape), strict=True)
+        return 0 in self.shape or all(size == 1 or has == wants for size, has, wants in expected)
+
+
+def row_major(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[dimension + 1 :]) for dimension in range(len(shape)))
+
+
+def laid_out(of: Any, shape: Sequence[int], blank: Any, owner: str) -> View:
+    """A new buffer of a memref type. Where the type leaves the layout open, it is the default."""
+    default = (0, *row_major(shape))
+    layout = zip(of.layout or default, default, strict=True)
+    offset, *strides = (usual if static is None else static for static, usual in layout)
+    last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    length = last + 1 if all(shape) else 0
+    return View(Buffer([blank] * length, owner), offset, tuple(shape), tuple(strides))
+
+
+def allocate(frame: Frame, op: Op, of: Any, dynamic: Sequence[int], owner: str) -> View:
+    shape = of.sizes(dynamic)
+    frame.machine.spend_on(shape)
+    return laid_out(of, shape, Poison.uninitialised(op), owner)
+
+
+def copy(frame: Frame, source: View, target: View) -> None:
+    frame.machine.spend(math.prod(source.shape))
+    target.write(source.read())

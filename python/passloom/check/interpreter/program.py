@@ -1,0 +1,133 @@
+"""A module that is read once, and run on any number of arguments."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from mlir import ir
+from numpy.typing import NDArray
+
+import passloom.check.interpreter.dialects  # noqa: F401 (Importing it declares the rules.)
+from passloom.check.interpreter.boundary import give_out, take_in
+from passloom.check.interpreter.code import Op
+from passloom.check.interpreter.dialects.func import invoke
+from passloom.check.interpreter.dialects.gpu import launch_kernel
+from passloom.check.interpreter.errors import InterpreterError, LimitError
+from passloom.check.interpreter.machine import Frame, Machine
+from passloom.check.interpreter.reading import Reader
+from passloom.check.interpreter.types import MemRef, Type
+from passloom.check.values import Value
+from passloom_plugin.core.errors import PassloomError
+
+STEP_LIMIT = 2_000_000
+
+Sizes = int | Sequence[int] | None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """All that a caller can observe of a run."""
+
+    results: tuple[Value, ...]
+    buffers: dict[int, NDArray[Any]]
+    """What each memref argument holds afterwards, by its number."""
+    printed: str
+
+
+class Program:
+    """It keeps nothing of `module`, so passes may go on to change that."""
+
+    def __init__(self, module: ir.Module | ir.Operation | ir.OpView) -> None:
+        reader = Reader()
+        reader.op(module.operation, {})
+        self._functions = [op for op in reader.ops if op.name in ("func.func", "gpu.func")]
+        self._modules = [op for op in reader.ops if op.name.endswith(".module")]
+        self.uncovered = sorted(reader.uncovered)
+        """The names of the ops that have no rule. Only a run that reaches one fails."""
+
+    def run(
+        self,
+        entry: str = "main",
+        arguments: Sequence[Any] = (),
+        *,
+        step_limit: int = STEP_LIMIT,
+        grid: Sizes = None,
+        block: Sizes = None,
+    ) -> Outcome:
+        """Calls a function, or launches a kernel with `grid` and `block`. Changes no argument."""
+        function, machine = self._find(entry), Machine(step_limit)
+        try:
+            return _run(machine, function, arguments, grid, block)
+        except RecursionError:
+            error: InterpreterError = LimitError("the calls nest too deeply")
+        except InterpreterError as raised:
+            error = raised
+        error.position = error.position or function.position
+        error.printed = "".join(machine.printed)
+        raise error
+
+    def _find(self, entry: str) -> Op:
+        module, _, name = entry.rpartition("::")
+        functions = self._functions
+        if module:
+            owners = [op for op in self._modules if op.attributes.get("sym_name") == module]
+            functions = [op for owner in owners for op in owner.regions[0][0].ops]
+        found = [op for op in functions if op.attributes.get("sym_name") == name and op.regions[0]]
+        if len(found) > 1:  # A host function comes before a kernel.
+            found = [op for op in found if op.scope is self._modules[-1].regions[0][0].ops[0].scope]
+            if not found:
+                raise PassloomError(f"several modules define @{name}: write 'module::{name}'")
+        if not found:
+            raise PassloomError(f"the module defines no function @{entry}")
+        return found[0]
+
+
+def interpret(
+    module: ir.Module | ir.Operation | ir.OpView,
+    entry: str = "main",
+    arguments: Sequence[Any] = (),
+    *,
+    step_limit: int = STEP_LIMIT,
+    grid: Sizes = None,
+    block: Sizes = None,
+) -> Outcome:
+    """Reads `module` and runs it once."""
+    return Program(module).run(entry, arguments, step_limit=step_limit, grid=grid, block=block)
+
+
+def _run(
+    machine: Machine, function: Op, arguments: Sequence[Any], grid: Sizes, block: Sizes
+) -> Outcome:
+    name, signature = function.attributes["sym_name"], function.attributes["function_type"]
+    if len(arguments) != len(signature.inputs):
+        raise PassloomError(
+            f"@{name} takes {len(signature.inputs)} arguments, not {len(arguments)}"
+        )
+    values = _take_in(machine, signature.inputs, arguments)
+    if function.name == "gpu.func":
+        results = launch_kernel(machine, function, values, grid, block)
+    elif grid is None and block is None:
+        results = invoke(Frame(machine), function, values)
+    else:
+        raise PassloomError(f"@{name} is no kernel, so it has no grid and no block")
+    buffers: dict[int, Any] = {
+        number: give_out(of, values[number], f"argument {number}")
+        for number, of in enumerate(signature.inputs)
+        if isinstance(of, MemRef)
+    }
+    returned = enumerate(zip(signature.results, results, strict=True))
+    given = tuple(give_out(of, value, f"result {number}") for number, (of, value) in returned)
+    return Outcome(given, buffers, "".join(machine.printed))
+
+
+def _take_in(machine: Machine, types: Sequence[Type], arguments: Sequence[Any]) -> list[Any]:
+    values = []
+    for number, (of, argument) in enumerate(zip(types, arguments, strict=True)):
+        try:
+            values.append(take_in(machine, of, argument))
+        except InterpreterError as error:
+            error.reason = f"argument {number}: {error.reason}"
+            raise
+        except PassloomError as error:
+            raise PassloomError(f"argument {number}: {error}") from None
+    return values

@@ -1,0 +1,32 @@
+"""The lit tests that execute, interpreted: their CHECK lines say what the runner prints."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import passloom
+from passloom.check.interpreter import interpret
+
+LIT = Path(__file__).parents[2] / "lit"
+PROGRAMS = sorted(LIT.glob("**/programs/*.mlir"))
+ITERATION = "loom-sparsify,loom-space-collapse,loom-iteration-to-scf"
+STAGES = {
+    "source": "",
+    "sparsified": "loom-sparsify",
+    "collapsed": "loom-sparsify,loom-space-collapse",
+    "scf": ITERATION,
+    "structs": f"{ITERATION},loom-specifier-to-llvm",
+}
+
+
+@pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)
+def test_prints_its_check_lines_at_every_stage(path):
+    text = path.read_text()
+    expected = re.findall(r"^ *// CHECK: (.*)$", text, re.MULTILINE)
+    assert expected
+    for stage, passes in STAGES.items():
+        lines = interpret(passloom.Pipeline(passes).run(text)).printed.splitlines()
+        if "%check-output" not in text:
+            lines = [line for line in lines if line in expected]
+        assert lines == expected, stage
