@@ -1,5 +1,6 @@
 """MLIR source text: parsing it, and showing diagnostics against it."""
 
+import codecs
 import functools
 import logging
 import re
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from mlir import ir
 
+from passloom.pipeline.old_syntax import hint_for
 from passloom.pipeline.tile_syntax import respell
 from passloom.pipeline.tile_text import mentions_tiles, parse_with_tile_ops
 from passloom_plugin.core.diagnostics import (
@@ -29,6 +31,7 @@ MLIRError: type[Exception] = ir.MLIRError  # type: ignore[attr-defined]
 
 _UNNAMED = "-"  # The file name of every location that `Module.parse` makes.
 _BYTECODE_MAGIC = b"ML\xefR"
+_HINT_LINES = 16  # Enough for an attribute with one field to a line.
 
 
 class CompileError(PassloomError):
@@ -47,12 +50,21 @@ def new_context() -> ir.Context:
     return context
 
 
+def _plain(saved: bytes) -> bytes:
+    """Text as MLIR reads it: UTF-8 with no byte-order mark, in lines that end in LF."""
+    if saved.startswith(_BYTECODE_MAGIC):
+        return saved
+    if saved.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        saved = saved.decode("utf-16", errors="replace").encode()
+    return saved.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
 @dataclass(frozen=True)
 class Source:
     content: bytes
     name: str = "<string>"
     is_file: bool = False
-    """Whether `content` is all of the regular file `name`."""
+    """Whether `content` is all of the regular file `name`, but for its line endings."""
 
     @staticmethod
     def of(source: "str | Path | ir.Module | Source") -> "Source":
@@ -64,21 +76,24 @@ class Source:
             return Source(bytecode.getvalue())
         if isinstance(source, Path):
             try:
-                return Source(source.read_bytes(), str(source), source.is_file())
+                saved = source.read_bytes()
             except OSError as error:
                 raise PassloomError(f"cannot read '{source}': {error.strerror}") from None
+            content = _plain(saved)
+            parses_alike = content in (saved, saved.replace(b"\r\n", b"\n"))
+            return Source(content, str(source), parses_alike and source.is_file())
         if not isinstance(source, str):
             kind = type(source).__name__
             raise PassloomError(f"the source must be MLIR text, a Path or a Module, not {kind}")
         if re.fullmatch(r"\S+\.mlir(bc)?", source):
             raise PassloomError(f"a string is taken for MLIR text: pass Path({source!r})")
-        return Source(source.encode())
+        return Source(_plain(source.encode(errors="replace")))
 
     @staticmethod
     def from_argument(argument: str) -> "Source":
         """A file named on the command line, where `-` is standard input."""
         if argument == "-":
-            return Source(sys.stdin.buffer.read(), "<stdin>")
+            return Source(_plain(sys.stdin.buffer.read()), "<stdin>")
         return Source.of(Path(argument))
 
     @functools.cached_property
@@ -131,10 +146,13 @@ class Source:
         )
 
     def render(self, diagnostic: Diagnostic, *, quote: bool = True) -> str:
-        """As `mlir-opt` prints it: the headline, the source line, and a caret."""
+        """As `mlir-opt` prints it: the headline, the source line, and a caret. Then any hint."""
         lines, position = [diagnostic.headline], diagnostic.position
         if quote and position and (text := self.text_at(position)) is not None:
             lines += [text.rstrip(), re.sub(r"[^\t]", " ", text[: position.column - 1]) + "^"]
+            following = "\n".join(self.lines[position.line - 1 : position.line + _HINT_LINES])
+            if diagnostic.severity == "error" and (hint := hint_for(diagnostic.message, following)):
+                lines.append(Diagnostic("note", hint, position).headline)
         notes = (self.render(note, quote=note.position != position) for note in diagnostic.notes)
         return "\n".join([*lines, *notes])
 
