@@ -12,11 +12,12 @@ AnyOp = ir.Operation | ir.OpView
 def ops_in(root: AnyOp, *names: str) -> list[ir.Operation]:
     """`root` and the ops under it, parents first; only those with one of `names`, if given."""
     found: list[ir.Operation] = []
+    advance = ir.WalkResult.ADVANCE
 
     def visit(op: ir.Operation) -> ir.WalkResult:
-        if not names or op.operation.name in names:
-            found.append(op.operation)
-        return ir.WalkResult.ADVANCE
+        if not names or op.name in names:
+            found.append(op)
+        return advance
 
     root.operation.walk(visit, ir.WalkOrder.PRE_ORDER)
     return found

@@ -8,12 +8,15 @@ from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import ERASE, MODIFIED, Rewrite, pattern
 from passloom_plugin.core.traversal import attributes_of, ops_in, values_defined_by
 
+_MAKE_NO_BUFFER = ("arith.", "scf.", "vector.", "memref.load", "memref.store")
+
 
 class WidenBools(Pass, name="loom-widen-bools"):
     """Turn buffers of `i1` into buffers of `i8`, which is how NumPy stores `bool`."""
 
     def run(self, root: ir.Operation) -> None:
-        types = {value.type for op in ops_in(root) for value in values_defined_by(op)}
+        makers = (op for op in ops_in(root) if not op.name.startswith(_MAKE_NO_BUFFER))
+        types = {value.type for op in makers for value in values_defined_by(op)}
         if any(map(_widened, types)):
             rules = [widen_load, widen_store, widen_global]
             convert_types(root, _widened, rules, retype=lambda name: name != CAST)

@@ -11,6 +11,7 @@ from passloom_plugin.core.effects import is_pure
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import (
     AnyOp,
+    ancestors,
     body_of,
     clone,
     defining_op,
@@ -21,6 +22,7 @@ from passloom_plugin.core.traversal import (
 LOOPS = ("scf.for", "scf.while")
 LOADS = ("memref.load", "vector.load")
 STORES = ("memref.store", "vector.store")
+ANNOTATION = "loop_annotation"
 _CONTROL = (*LOOPS, "scf.if", "scf.yield", "scf.condition")
 
 
@@ -63,6 +65,10 @@ class For:
     @property
     def is_innermost(self) -> bool:
         return len(ops_in(self.op, *LOOPS)) == 1
+
+    @property
+    def is_nested(self) -> bool:
+        return any(each.name in LOOPS for each in ancestors(self.op))
 
     def has_only_effects(self, *allowed: str) -> bool:
         return all(op.name in _CONTROL + allowed or is_pure(op) for op in ops_in(self.op))
@@ -129,7 +135,13 @@ def load_clamped(buffer: Value, index: Value) -> Value:
     return emit("memref.load", buffer, ix.value(ix.minimum(index, last)))
 
 
+def keep_rolled() -> dict[str, ir.Attribute]:
+    """LLVM may vectorize the loop, but not unroll it."""
+    annotation = "#llvm.loop_annotation<interleave = <count = 1 : i32>, unroll = <disable = true>>"
+    return {ANNOTATION: ir.Attribute.parse(annotation)}
+
+
 def keep_as_scheduled() -> dict[str, ir.Attribute]:
     """Stops LLVM from unrolling a loop again, or vectorizing it with gathers, which are slower."""
     annotation = "#llvm.loop_annotation<vectorize = <disable = true>, unroll = <disable = true>>"
-    return {"loop_annotation": ir.Attribute.parse(annotation)}
+    return {ANNOTATION: ir.Attribute.parse(annotation)}

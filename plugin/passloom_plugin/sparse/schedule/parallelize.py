@@ -31,7 +31,7 @@ from passloom_plugin.core.traversal import (
 from passloom_plugin.sparse import combiners, facts
 from passloom_plugin.sparse.schedule.lanes import Lanes
 from passloom_plugin.sparse.schedule.loops import LOADS, STORES, For
-from passloom_plugin.sparse.schedule.work import work_before
+from passloom_plugin.sparse.schedule.work import is_even, work_before
 
 THREADS = "loom.threads"
 """On a task: `task(first, end, count, ...)` runs chunks `first` to `end` of `count`, and this many
@@ -142,7 +142,7 @@ def _call_task(
 
 
 def _chunk_start(loop: For, chunk: Value, chunks: Value) -> Value:
-    """Bisects for the iteration at which `chunk` begins.
+    """The iteration at which `chunk` begins.
 
     The result grows with `chunk` whatever the estimate says, so chunks never overlap.
     """
@@ -150,13 +150,15 @@ def _chunk_start(loop: For, chunk: Value, chunks: Value) -> Value:
     if (lanes := Lanes.of(loop)) is not None:
         stride *= lanes.width  # A chunk must not cut a register tile in two.
     end = loop.end()
-    first, work = _work(loop)
-    target = ix.add(first, ix.div(ix.mul(work, chunk), chunks))
     steps = ix.value(ix.div(ix.add(ix.sub(end, loop.start), stride - 1), stride))
 
     def iteration(step: Index) -> Value:
         return emit("arith.minsi", ix.value(ix.add(loop.start, ix.mul(step, stride))), end)
 
+    if is_even(loop):
+        return iteration(ix.div(ix.mul(steps, chunk), chunks))
+    first, work = _work(loop)
+    target = ix.add(first, ix.div(ix.mul(work, chunk), chunks))
     low = ix.select(ix.equal(chunk, chunks), steps, 0)
     high = ix.select(ix.equal(chunk, 0), 0, steps)
     return iteration(

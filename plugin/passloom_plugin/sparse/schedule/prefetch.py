@@ -1,7 +1,7 @@
 """Prefetches what a loop over stored entries will read a little later.
 
-A prefetch of what is in the cache already costs up to a quarter of the loop's time. So the loop is
-kept in two versions, and a test at run time picks one.
+A prefetch of what is in the cache already costs up to a quarter of the loop's time, so a test at
+run time decides. A loop over single entries cannot spare even a branch, and is kept in two versions.
 """
 
 import functools
@@ -67,31 +67,32 @@ def prefetch_streams(op: ir.OpView, options: Prefetch) -> Rewrite:
 @pattern("scf.for")
 def prefetch_rows(op: ir.OpView, options: Prefetch, locality: Locality) -> Rewrite:
     loop = For(op)
-    if CONSECUTIVE not in op.attributes or not _indirect_vectors(loop):
+    if CONSECUTIVE not in op.attributes or not (rows := _indirect_vectors(loop)):
         return None
-
-    def prefetch(loop: For, load: ir.Operation) -> None:
-        buffer, *indices = load.operands
-        indices = loop.values_at(indices, ix.add(loop.counter, options.rows))
-        step = _LINE_BYTES // element_bytes(buffer)
-        for offset in range(0, ir.VectorType(load.result.type).shape[0], step):
-            _prefetch(buffer, indices, offset)
-
-    def add_prefetches(loop: For) -> None:
-        for load in _indirect_vectors(loop):
-            with ir.InsertionPoint(load):
-                prefetch(loop, load)
-        # Amid scattered reads, the processor loses track of the values and coordinates.
-        _prefetch_streams(loop, options.entries)
-
-    buffer, *indices = _indirect_vectors(loop)[0].operands
+    buffer, *indices = rows[0].operands
     if (is_scattered := locality.test(loop, buffer, indices)) is None:
         return None
-    if not _inner_walks(loop):
-        return _in_two_versions(loop, is_scattered, add_prefetches)
-    for load in _indirect_vectors(loop):  # Beside a whole inner loop, a branch costs nothing.
-        with ir.InsertionPoint(load):
-            when(is_scattered, functools.partial(prefetch, loop, load))
+
+    def prefetch(loads: list[ir.Operation]) -> None:
+        for load in loads:
+            buffer, *indices = load.operands
+            if load not in rows:
+                _prefetch(buffer, indices, options.entries)
+                continue
+            indices = loop.values_at(indices, ix.add(loop.counter, options.rows))
+            step = _LINE_BYTES // element_bytes(buffer)
+            for offset in range(0, ir.VectorType(load.result.type).shape[0], step):
+                _prefetch(buffer, indices, offset)
+
+    # Amid scattered reads, the processor loses track of the values and coordinates.
+    wanted = rows + ([] if _inner_walks(loop) else _streams(loop))
+    by_block: dict[ir.Block, list[ir.Operation]] = {}
+    for load in ops_in(op, *LOADS):
+        if load in wanted:
+            by_block.setdefault(load.block, []).append(load)
+    for loads in by_block.values():
+        with ir.InsertionPoint(loads[-1]):
+            when(is_scattered, functools.partial(prefetch, loads))
     return MODIFIED
 
 

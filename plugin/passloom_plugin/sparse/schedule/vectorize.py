@@ -81,7 +81,9 @@ def tile_loop(op: ir.OpView) -> Rewrite:
     done = ix.add(loop.start, whole)
     if ix.known(whole) != 0:
         for_each(loop.start, done, lambda at: tile(at, width), hints, step=width)
-    if walks_entries:  # The rest is a loop too, so that it can prefetch.
+    runs_once = loop.trip_count is None and loop.is_innermost and not loop.is_nested
+    # Over entries the rest is a loop so that it can prefetch. Done once, it is not worth tiles.
+    if walks_entries or runs_once:
         for_each(done, loop.stop, lambda at: tile(at, 1), hints)
     else:
         _tile_rest(tile, done, count, width)

@@ -6,7 +6,7 @@ from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, constant, emit
 from passloom_plugin.core.control import branch
 from passloom_plugin.core.indices import Index
-from passloom_plugin.core.traversal import AnyOp, blocks_of, ops_of
+from passloom_plugin.core.traversal import AnyOp, blocks_of, ops_in, ops_of
 from passloom_plugin.sparse.facts import CONSECUTIVE, WORKERS
 from passloom_plugin.sparse.schedule.loops import For, load_clamped, recipe, replay
 
@@ -20,6 +20,12 @@ def work_before(loop: For, iteration: Value) -> Index:
     if WORKERS in loop.op.attributes:
         return iteration
     return _total(loop, loop, iteration, {loop.counter: iteration})
+
+
+def is_even(loop: For) -> bool:
+    """Whether the estimate gives every iteration the same work."""
+    inner = ops_in(loop.op, "scf.for")[1:]
+    return WORKERS in loop.op.attributes or not any(CONSECUTIVE in op.attributes for op in inner)
 
 
 def _total(root: For, loop: For, count: Index, known: dict[Value, Value]) -> Index:
