@@ -31,16 +31,26 @@ class FreeBuffers(Pass, name="loom-free-buffers", anchor="builtin.module"):
         for function in functions:
             if symbol_name(function) in called and _returns_buffer(function):
                 function.attributes["sym_visibility"] = ir.StringAttr.get("private")
+        known = set(map(symbol_name, functions))
         apply_once(root, [erase_deallocation])
         try:
             PassManager.parse(_PIPELINE).run(root)
         except ir.MLIRError:  # type: ignore[attr-defined]
             raise PassError(root, "cannot work out where to free the buffers") from None
+        _erase_unused_helper(root, known)
 
 
 @pattern("memref.dealloc")
 def erase_deallocation(op: ir.OpView) -> Rewrite:
     return ERASE
+
+
+def _erase_unused_helper(root: ir.Operation, known: set[str]) -> None:
+    """Upstream defines one for deallocations that it then folds away."""
+    needed = known | {symbol_name(call, "callee") for call in ops_in(root, "func.call")}
+    for function in ops_in(root, "func.func"):
+        if symbol_name(function) not in needed:
+            function.erase()
 
 
 def _returns_buffer(function: ir.Operation) -> bool:

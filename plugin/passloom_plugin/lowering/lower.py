@@ -19,6 +19,7 @@ from passloom_plugin.sparse.iteration.to_scf import IterationToSCF
 from passloom_plugin.sparse.schedule.interleave import Interleave
 from passloom_plugin.sparse.schedule.parallelize import THREADS_HELP, Parallelize
 from passloom_plugin.sparse.schedule.prefetch import Prefetch
+from passloom_plugin.sparse.schedule.unrolling import LimitUnrolling
 from passloom_plugin.sparse.schedule.vectorize import Vectorize
 from passloom_plugin.sparse.sparsify.dense_loops import DenseLoops
 from passloom_plugin.sparse.sparsify.sparsify import FALLBACK_HELP, REASSOCIATE_HELP, Sparsify
@@ -67,6 +68,8 @@ _TO_LLVM = [
     "convert-vector-to-llvm{force-32bit-vector-indices=false}",
     "convert-to-llvm",
     "reconcile-unrealized-casts",
+    # Folds the memref descriptors away, which halves what is left to compile.
+    "canonicalize{region-simplify=disabled}",
 ]
 
 ELEMENTWISE: list[str | Pass] = [ElementwiseToLinalg(), "convert-elementwise-to-linalg"]
@@ -125,6 +128,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
             Vectorize(),
             Interleave(),
             Prefetch(),
+            LimitUnrolling(),
             "cse",
         ]
 

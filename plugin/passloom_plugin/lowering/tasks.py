@@ -5,11 +5,19 @@ from importlib.resources import files
 from mlir import ir
 
 from passloom_plugin.core import llvm
-from passloom_plugin.core.building import Value, create, emit, integer, read_integer
+from passloom_plugin.core.building import create, emit, integer, read_integer
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import ancestors, body_of, has_body, ops_in, ops_of, symbol_name
+from passloom_plugin.core.traversal import (
+    ancestors,
+    body_of,
+    has_body,
+    is_used,
+    ops_in,
+    ops_of,
+    symbol_name,
+)
 from passloom_plugin.sparse.schedule.parallelize import FEWEST_CHUNKS_PER_THREAD, THREADS
 
 LAUNCH = "loom_parallel"
@@ -47,10 +55,10 @@ def launch_task(op: ir.OpView, tasks: dict[str, ir.Operation]) -> Rewrite:
     task = tasks.get(symbol_name(op, "callee")) if "callee" in op.attributes else None
     if task is None:
         return None
-    _, _, chunks, *captured = op.operands
+    chunks = op.operands[2]
     packed = emit("llvm.mlir.poison", to=_context_type(task))
-    for number, value in enumerate([chunks, *captured]):
-        packed = llvm.insert(packed, [number], value)
+    for number, member in enumerate(_context_members(task)):
+        packed = llvm.insert(packed, [number], op.operands[member.arg_number])
     # In the entry block, or a launch inside a loop would grow the stack.
     with ir.InsertionPoint.at_block_begin(body_of(next(ancestors(op)))):
         element = ir.TypeAttr.get(packed.type)
@@ -70,9 +78,14 @@ def _define_chunk_runner(task: ir.Operation) -> None:
     context, chunk = block.arguments
     with ir.InsertionPoint(block):
         packed = llvm.load(context, _context_type(task))
-        members = [llvm.extract(packed, [n], of) for n, of in enumerate(_context_members(task))]
-        following: Value = emit("llvm.add", chunk, llvm.word(1))
-        llvm.call(symbol_name(task), [chunk, following, *members])
+        known = {0: chunk, 1: emit("llvm.add", chunk, llvm.word(1))}
+        for number, member in enumerate(_context_members(task)):
+            known[member.arg_number] = llvm.extract(packed, [number], member.type)
+        arguments = [
+            known[number] if number in known else emit("llvm.mlir.poison", to=each.type)
+            for number, each in enumerate(body_of(task).arguments)
+        ]
+        llvm.call(symbol_name(task), arguments)
         create("llvm.return")
 
 
@@ -80,12 +93,13 @@ def _runner_name(task: ir.Operation) -> str:
     return f"{symbol_name(task)}.chunk"
 
 
-def _context_members(task: ir.Operation) -> list[ir.Type]:
-    return [argument.type for argument in body_of(task).arguments][2:]
+def _context_members(task: ir.Operation) -> list[ir.BlockArgument[ir.Type]]:
+    """Most fields of a memref's descriptor go unused, and need not travel to another core."""
+    return [each for each in list(body_of(task).arguments)[2:] if is_used(each)]
 
 
 def _context_type(task: ir.Operation) -> ir.Type:
-    return llvm.struct_type(_context_members(task))
+    return llvm.struct_type([member.type for member in _context_members(task)])
 
 
 def link(root: ir.Operation, library: ir.Module) -> None:

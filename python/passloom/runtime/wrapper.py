@@ -10,7 +10,13 @@ from passloom.runtime.abi import ALLOCATE, LIBC, PACKED, RELEASE
 from passloom.runtime.entry import defined_functions
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import create, emit, integer
-from passloom_plugin.core.traversal import body_of, function_type, ops_in, symbol_name
+from passloom_plugin.core.traversal import (
+    attributes_of,
+    body_of,
+    function_type,
+    ops_in,
+    symbol_name,
+)
 
 _CALLER = "loom_caller"
 
@@ -28,6 +34,15 @@ def hide_functions(module: ir.Module, entry: ir.Operation) -> None:
 
 def add_caller(module: ir.Module, entry: ir.Operation) -> None:
     """The one public function. Its tensors stay as they are, and what it returns is its own."""
+    calls = ops_in(module.operation, "func.call", "func.constant")
+    if not any(
+        ir.FlatSymbolRefAttr.get(symbol_name(entry)) in attributes_of(op).values() for op in calls
+    ):
+        # With no call in between, who owns each result is known at compile time.
+        for name in attributes_of(entry).keys() - {"function_type", "sym_visibility"}:
+            del entry.attributes[name]
+        entry.attributes["sym_name"] = ir.StringAttr.get(_CALLER)
+        return
     entry.attributes["sym_visibility"] = ir.StringAttr.get("private")
     signature = function_type(entry)
     with ir.InsertionPoint(module.body), entry.location:

@@ -10,10 +10,13 @@ from passloom_plugin.core.control import branch, for_loop
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
-from passloom_plugin.core.patterns import MODIFIED, Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import clone_block, ops_in
+from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
+from passloom_plugin.core.traversal import clone_block
 from passloom_plugin.sparse import combiners, facts
-from passloom_plugin.sparse.schedule.loops import ANNOTATION, LOOPS, For, keep_as_scheduled, keep_rolled, recipe
+from passloom_plugin.sparse.schedule.loops import (
+    For,
+    keep_as_scheduled,
+)
 
 
 class Interleave(Pass, name="loom-interleave"):
@@ -27,26 +30,6 @@ class Interleave(Pass, name="loom-interleave"):
 
     def run(self, root: ir.Operation) -> None:
         apply_once(root, [interleave_loop.given(self)])
-        apply_once(root, [keep_loop_rolled])
-
-
-@pattern(*LOOPS)
-def keep_loop_rolled(op: ir.OpView) -> Rewrite:
-    """LLVM's unrolling compiles slowly, and costs more to set up than a short row takes."""
-    is_counted = op.operation.name == "scf.for"
-    if ANNOTATION in op.attributes or (is_counted and For(op).trip_count is not None):
-        return None
-    may_vectorize = is_counted and not _scatters(For(op))
-    facts.state(op, keep_rolled() if may_vectorize else keep_as_scheduled())
-    return MODIFIED
-
-
-def _scatters(loop: For) -> bool:
-    if facts.CONSECUTIVE not in loop.op.attributes or loop.initial or not loop.is_innermost:
-        return False
-    indices = (list(store.operands)[-1] for store in ops_in(loop.op, "memref.store"))
-    recipes = (recipe(index, loop.op, [loop.counter]) or [] for index in indices)
-    return any(each.name == "memref.load" for ops in recipes for each in ops)
 
 
 @pattern("scf.for")

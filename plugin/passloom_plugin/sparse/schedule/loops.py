@@ -135,12 +135,6 @@ def load_clamped(buffer: Value, index: Value) -> Value:
     return emit("memref.load", buffer, ix.value(ix.minimum(index, last)))
 
 
-def keep_rolled() -> dict[str, ir.Attribute]:
-    """LLVM may vectorize the loop, but not unroll it."""
-    annotation = "#llvm.loop_annotation<interleave = <count = 1 : i32>, unroll = <disable = true>>"
-    return {ANNOTATION: ir.Attribute.parse(annotation)}
-
-
 def keep_as_scheduled() -> dict[str, ir.Attribute]:
     """Stops LLVM from unrolling a loop again, or vectorizing it with gathers, which are slower."""
     annotation = "#llvm.loop_annotation<vectorize = <disable = true>, unroll = <disable = true>>"

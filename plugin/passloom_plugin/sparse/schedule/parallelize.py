@@ -30,7 +30,7 @@ from passloom_plugin.core.traversal import (
 )
 from passloom_plugin.sparse import combiners, facts
 from passloom_plugin.sparse.schedule.lanes import Lanes
-from passloom_plugin.sparse.schedule.loops import LOADS, STORES, For
+from passloom_plugin.sparse.schedule.loops import LOADS, STORES, For, keep_as_scheduled
 from passloom_plugin.sparse.schedule.work import is_even, work_before
 
 THREADS = "loom.threads"
@@ -131,14 +131,24 @@ def _call_task(
             clone(op, mapping)
         share = For(clone(loop.op, mapping))
         with ir.InsertionPoint(share.op):
-            bounds = [_chunk_start(share, chunk, count) for chunk in (first, end)]
-            share.op.operands[0], share.op.operands[1] = bounds
+            share.op.operands[0], share.op.operands[1] = _bounds(share, first, end, count)
             if partials:
                 share.op.operands[3] = emit("memref.load", mapping[partials], first)
         if partials:
             create("memref.store", [share.op.results[0], mapping[partials], first])
         create("func.return")
     create("func.call", arguments, callee=ir.FlatSymbolRefAttr.get(name))
+
+
+def _bounds(loop: For, first: Value, end: Value, chunks: Value) -> Values:
+    """A search is long enough to be worth a loop of two turns, which compiles it once."""
+    if is_even(loop):
+        return [_chunk_start(loop, chunk, chunks) for chunk in (first, end)]
+
+    def turn(_: Value, pair: Values) -> Values:
+        return [pair[1], _chunk_start(loop, pair[0], chunks)]
+
+    return for_loop(0, 2, [first, end], turn, attributes=keep_as_scheduled())
 
 
 def _chunk_start(loop: For, chunk: Value, chunks: Value) -> Value:

@@ -1,7 +1,7 @@
 """Prefetches what a loop over stored entries will read a little later.
 
 A prefetch of what is in the cache already costs up to a quarter of the loop's time, so a test at
-run time decides. A loop over single entries cannot spare even a branch, and is kept in two versions.
+run time decides. A loop over single entries cannot spare a branch, and is kept in two versions.
 """
 
 import functools
