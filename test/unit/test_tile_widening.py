@@ -114,6 +114,16 @@ def test_the_product_is_the_same(case, target):
         np.testing.assert_array_equal(out, A[:, 32:40].astype(int) @ B.astype(int))
 
 
+def test_an_affine_copy_is_widened_once_it_is_lowered():
+    loops = """affine.for %i = 0 to 8 { affine.for %j = 0 to 32 {
+      %element = affine.load %A[%i, %j + 16] : !A
+      affine.store %element, %staged[%i, %j] : !staged } }"""
+    widened = passloom.Pipeline("lower-affine,loom-widen-tile-buffers").run(Staging(loops).source)
+    A, out = np.arange(512, dtype=np.float16).reshape(8, 64), np.zeros((8, 8), np.float32)
+    passloom.compile(widened)(A.reshape(8, 8, 8), np.eye(8, dtype=np.float16), out)
+    np.testing.assert_array_equal(out, A[:, 32:40])
+
+
 def test_an_argument_need_not_be_aligned_to_its_vectors():
     widened = passloom.Pipeline("loom-widen-tile-buffers").run(Staging().source)
     A, out = np.arange(513, dtype=np.float16)[1:].reshape(8, 64), np.zeros((8, 8), np.float32)
