@@ -1,18 +1,22 @@
-"""Reads the command line of `passloom-opt`, which is that of `mlir-opt`."""
+"""Reads the command line of `passloom-opt`, which is that of `mlir-opt`, and the like."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
+from passloom.pipeline.pipeline import top_level
+from passloom.pipeline.steps import MODULE, Step, expand, named_pass
 from passloom_plugin.core.errors import PassloomError
 
 DEFAULT_MARKER = "// -----"
 
-_SWITCHES = {
+_COMMON_SWITCHES = {
     "--help": "list the flags and the passes",
     "--version": "print the versions of passloom and MLIR",
-    "--mlir-print-op-on-diagnostic": "show the op in a note (on unless =false)",
     "--list-passes": "list the passes",
+}
+_SWITCHES = {
+    "--mlir-print-op-on-diagnostic": "show the op in a note (on unless =false)",
     "--allow-unregistered-dialect": "accept ops of unknown dialects",
     "--dump-pass-pipeline": "print the pipeline that will run",
     "--emit-bytecode": "write bytecode instead of text",
@@ -33,28 +37,55 @@ _SWITCHES = {
 }
 # What a flag means when no `=value` follows it. The next word is never its value.
 _IMPLIED = {"--split-input-file": DEFAULT_MARKER, "--verify-diagnostics": "all"}
-_IMPLIED |= dict.fromkeys(_SWITCHES, "true")
+_IMPLIED |= dict.fromkeys(_COMMON_SWITCHES | _SWITCHES, "true")
 
 
-class _Parser(argparse.ArgumentParser):
+class FlagParser(argparse.ArgumentParser):
+    """For a command that takes a file and passes."""
+
+    def __init__(self, name: str, description: str, epilog: str | None = None) -> None:
+        super().__init__(
+            name,
+            "%(prog)s [flags] [--PASS[=OPTIONS] ...] [FILE]",
+            f"{description} Flags take one dash or two.",
+            epilog,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            add_help=False,
+            allow_abbrev=False,
+        )
+        add = self.add_argument
+        add("file", nargs="?", default="-", metavar="FILE", help="text or bytecode; - is stdin")
+        add(
+            "--pass-pipeline", "-p", metavar="TEXT", help="such as 'builtin.module(func.func(cse))'"
+        )
+        add(
+            "--load-pass-plugin",
+            action="append",
+            default=[],
+            metavar="FILE.py",
+            help="add its passes",
+        )
+        add(
+            "--split-input-file",
+            metavar="[=MARKER]",
+            help="treat each part of the input on its own",
+        )
+        self.add_switches(_COMMON_SWITCHES)
+
+    def add_switches(self, switches: Mapping[str, str]) -> None:
+        for name, text in switches.items():
+            self.add_argument(
+                name, type=boolean, default="on unless" in text, metavar="", help=text
+            )
+
     def error(self, message: str) -> NoReturn:
         raise PassloomError(message)
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="passloom-opt",
-        usage="%(prog)s [flags] [--PASS[=OPTIONS] ...] [FILE]",
-        description="mlir-opt with Python passes. Flags take one dash or two.",
-        add_help=False,
-        allow_abbrev=False,
-    )
+    parser = FlagParser("passloom-opt", "mlir-opt with Python passes.")
     add = parser.add_argument
-    add("file", nargs="?", default="-", metavar="FILE", help="text or bytecode; - is stdin")
     add("-o", dest="output", default="-", metavar="FILE", help="where to write; - is stdout")
-    add("--pass-pipeline", "-p", metavar="TEXT", help="such as 'builtin.module(func.func(cse))'")
-    add("--load-pass-plugin", action="append", default=[], metavar="FILE.py", help="add its passes")
-    add("--split-input-file", metavar="[=MARKER]", help="treat each part of the input on its own")
     add("--output-split-marker", default=DEFAULT_MARKER, metavar="MARKER", help="between the parts")
     add(
         "--verify-diagnostics",
@@ -73,14 +104,15 @@ def build_parser() -> argparse.ArgumentParser:
         )
     add("--emit-bytecode-version", type=int, metavar="N", help="the bytecode version to write")
     add("--mlir-elide-elementsattrs-if-larger", type=int, metavar="N", help="elide large constants")
-    for name, description in _SWITCHES.items():
-        add(name, type=boolean, default="on unless" in description, metavar="", help=description)
+    parser.add_switches(_SWITCHES)
     return parser
 
 
-def parse_flags(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[tuple[str, str]]]:
+def parse_flags(
+    arguments: Sequence[str], parser: argparse.ArgumentParser | None = None
+) -> tuple[argparse.Namespace, list[tuple[str, str]]]:
     """The tool's own flags, and the name and options of each other flag, which must be a pass."""
-    parser = build_parser()
+    parser = parser or build_parser()
     own, passes = [], []
     for argument in arguments:
         if argument == "-" or not argument.startswith("-"):
@@ -95,6 +127,18 @@ def parse_flags(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[tupl
         else:
             own.append(flag)
     return parser.parse_intermixed_args(own), passes
+
+
+def steps_of(pipeline: str | None, passes: list[tuple[str, str]]) -> tuple[Step, ...]:
+    """From `--pass-pipeline`, or from the flags that name passes."""
+    if pipeline is None:
+        return tuple(expand(named_pass(name, options) for name, options in passes))
+    if passes:
+        raise PassloomError(f"'--pass-pipeline' cannot be used with the flag '--{passes[0][0]}'")
+    steps = list(expand([pipeline]))
+    if top_level(steps) == tuple(steps) and steps:
+        raise PassloomError(f"wrap the pipeline in the op it runs on: '{MODULE}({pipeline})'")
+    return top_level(steps)
 
 
 def boolean(text: str) -> bool:

@@ -1,0 +1,216 @@
+"""Checks one program against one pipeline."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from mlir import ir
+
+from passloom.check import reporting
+from passloom.check.baseline import STEPS_FOR_GENERATED, STEPS_FOR_GIVEN, Baseline, measure
+from passloom.check.comparison import Tolerance, default_tolerance
+from passloom.check.execution import Executor, last_words
+from passloom.check.inputs.recipes import Input, generate
+from passloom.check.judging import Judge, Mismatch
+from passloom.check.literals import as_arguments, calls_in, read_call
+from passloom.check.survey import Function, Survey, survey
+from passloom.check.transforming import Passes, SinglePass, Stage, single_passes, transform
+from passloom.check.verdict import Kind, Verdict
+from passloom.pipeline.source import Source
+from passloom.workers import Limits, Worker, WorkerFailedError
+from passloom_plugin.core.errors import PassloomError
+
+DEFAULT_SECONDS = 30.0
+DEFAULT_MEMORY = 4 << 30
+
+Calls = Sequence[tuple[str | None, Sequence[Any]]]
+"""The names of functions, each with one list of arguments. None names the entry."""
+
+
+class Checker:
+    """It keeps one worker process for all its checks. Use one checker for each thread.
+
+    Args:
+        timeout: The seconds that one pass, or one run of the program, may take.
+        memory: The bytes that it may allocate.
+        rtol, atol: The tolerance for floats. By default it suits the program's narrowest float.
+    """
+
+    def __init__(
+        self,
+        *,
+        timeout: float = DEFAULT_SECONDS,
+        memory: int = DEFAULT_MEMORY,
+        rtol: float | None = None,
+        atol: float | None = None,
+    ) -> None:
+        if not (timeout > 0 and memory > 0):
+            raise PassloomError("the limits of time and memory must be positive")
+        if not all(each is None or each >= 0 for each in (rtol, atol)):
+            raise PassloomError("a tolerance must be zero or more")
+        self._limits, self._rtol, self._atol = Limits(timeout, memory), rtol, atol
+        self._worker = Worker([__name__])
+        self._worker.start()
+        self._is_used = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._worker.close()
+
+    def check(
+        self,
+        source: str | Path | ir.Module | Source,
+        passes: Passes,
+        *,
+        entry: str | None = None,
+        arguments: Iterable[Sequence[Any]] | None = None,
+        seed: int = 0,
+        native: bool = False,
+    ) -> Verdict:
+        """Does the program mean the same after the passes?
+
+        Raises `PassloomError` if the source, a pass's name or an argument is wrong.
+
+        Args:
+            source: MLIR text, the path of a file, or a module, which is left unchanged.
+            passes: Pipeline text, a pass, a list of those, or a `Pipeline`.
+            entry: The one function to call. By default, every public one.
+            arguments: Lists of arguments for the entry, or calls as text: "@f(3, [1.5, 2])". By
+                default the source's `// ARGS:` lines. A function with none gets generated ones.
+            seed: Varies the generated arguments.
+            native: Whether to compile and run the result even if it can be interpreted.
+        """
+        if seed < 0:
+            raise PassloomError(f"the seed must be zero or more, not {seed}")
+        text = Source.of(source)
+        calls: Calls = calls_in(text.lines)
+        if arguments is not None:
+            calls = [read_call(a) if isinstance(a, str) else (None, a) for a in arguments]
+        if arguments is not None and not calls:
+            raise PassloomError("there is nothing to check: give at least one list of arguments")
+        request = _Request(text, single_passes(passes), entry, calls, seed, native)
+        was_used, self._is_used = self._is_used, True
+        verdict = self._examine(request)
+        if verdict.kind is Kind.CRASHED and was_used:
+            # An earlier check's pass may have corrupted the process. This one is new.
+            return self._examine(request)
+        return verdict
+
+    def _examine(self, request: "_Request") -> Verdict:
+        executor = Executor(self._worker, self._limits, request.source)
+        try:
+            verdict = _Check(request, executor, self._rtol, self._atol).verdict()
+        finally:
+            executor.drop_native_code()
+        return replace(verdict, ran_natively=executor.ran_natively)
+
+
+@dataclass(frozen=True)
+class _Request:
+    source: Source
+    passes: list[SinglePass]
+    entry: str | None
+    calls: Calls
+    seed: int
+    native: bool
+
+
+@dataclass(frozen=True)
+class _Check:
+    request: _Request
+    executor: Executor
+    rtol: float | None
+    atol: float | None
+
+    def verdict(self) -> Verdict:
+        request = self.request
+        named = frozenset(name for name, _ in request.calls)
+        try:
+            found = self.executor.call(survey, request.source, request.entry, named).value
+        except WorkerFailedError as error:
+            what, *stderr = last_words(error).splitlines()
+            return Verdict(Kind.UNKNOWN, f"reading the program {what}", tuple(stderr), "not read")
+        stages, broken = transform(found.program, request.passes, self.executor, request.source)
+        if broken is not None and not stages:
+            return broken
+        verdict = self._compare(found, stages)
+        # A pass that breaks may only be the victim of an earlier one.
+        verdict = verdict if broken is None or verdict.is_failure else broken
+        return replace(verdict, changed=bool(stages))
+
+    def _compare(self, found: Survey, stages: list[Stage]) -> Verdict:
+        if not found.functions:
+            reason = "the module defines no 'func.func' or kernel to call"
+            return Verdict(Kind.UNKNOWN, reason, cause="not run")
+        baselines, obstacles = self._baselines(found)
+        default = default_tolerance(found.traits.float_bits or 64)
+        tolerance = Tolerance(
+            default.relative if self.rtol is None else self.rtol,
+            default.absolute if self.atol is None else self.atol,
+        )
+        native = self.request.native
+        # The original has been run, so a program that no pass has changed needs no second run.
+        judge = Judge(
+            found.program, baselines if stages or native else [], self.executor, tolerance
+        )
+        judgement = judge.judge(stages[-1].program if stages else found.program, native=native)
+        if judgement.mismatch is not None:
+            return self._blame(judge, stages, judgement.mismatch)
+        obstacles |= {name: f"after the passes, {why}" for name, why in judgement.obstacles.items()}
+        required = {each.name for each in found.functions if each.is_required}
+        if fatal := {name: reason for name, reason in obstacles.items() if name in required}:
+            return reporting.unknown(fatal)
+        passes = self.request.passes
+        verdict = reporting.same(passes, baselines, judgement, obstacles, changed=bool(stages))
+        floats = [f"floats were compared with {tolerance}"] if found.traits.float_bits else []
+        return replace(verdict, details=(*verdict.details, *floats))
+
+    def _baselines(self, found: Survey) -> tuple[list[Baseline], dict[str, str]]:
+        """Those of the functions that finish on some input, and why the others do not."""
+        signatures = (each.signature for each in found.functions)
+        self.executor.signatures = tuple(each for each in signatures if not isinstance(each, str))
+        baselines, obstacles = [], {}
+        for function in found.functions:
+            outcome = self._baseline(function, found)
+            if isinstance(outcome, str):
+                obstacles[function.name] = outcome
+            else:
+                baselines.append(outcome)
+        return baselines, obstacles
+
+    def _baseline(self, function: Function, found: Survey) -> Baseline | str:
+        signature = function.signature
+        if isinstance(signature, str):
+            return signature
+        inputs: list[Iterable[Input]] = [
+            [Input("given", as_arguments(arguments, signature), is_given=True)]
+            for name, arguments in self.request.calls
+            if name in function.named_as
+        ]
+        steps = STEPS_FOR_GIVEN if inputs or not signature.parameters else STEPS_FOR_GENERATED
+        try:
+            inputs = inputs or list(generate(signature, found.traits, self.request.seed))
+        except PassloomError as error:
+            return str(error)
+        baseline = Baseline(signature)
+        measure(baseline, inputs, found.program, self.executor, steps)
+        return baseline if baseline.finishes else reporting.no_meaning(baseline)
+
+    def _blame(self, judge: Judge, stages: list[Stage], last: Mismatch) -> Verdict:
+        """Finds the first stage that differs. It may do so on another input than the last."""
+        native = self.request.native and last.is_native
+        suspects = []
+        for stage in stages[:-1]:
+            suspects.append(stage.made_by)
+            judgement = judge.judge(stage.program, native=native)
+            if judgement.mismatch is not None:
+                return reporting.different(judgement.mismatch, suspects)
+            if last.signature.name not in judgement.obstacles:
+                suspects = []
+        return reporting.different(last, [*suspects, stages[-1].made_by])

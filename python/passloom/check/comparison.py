@@ -1,0 +1,146 @@
+"""Compares what two runs of a function returned, left in its buffers, and printed."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from passloom.check.literals import spell
+from passloom.check.values import SparseValue, Value
+from passloom.runtime.arrays import Array
+from passloom.runtime.signature import Signature
+
+_MOST_SHOWN = 3
+_PRINTED_PRECISION = 2e-5  # Floats print with six digits.
+_ADDRESS = re.compile(r"(?<=base@ = )(0x[0-9a-f]+|0)")
+_NUMBER = re.compile(r"(-?(?:\d+\.?\d*(?:e[-+]?\d+)?|\bnan\b|\binf\b))")
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """Floats agree if |after - before| <= absolute + relative * |before|, or both are NaN."""
+
+    relative: float
+    absolute: float
+
+    def agree(self, before: Any, after: Any) -> Any:
+        with np.errstate(all="ignore"):
+            wide = [np.asarray(each, np.result_type(each, np.float64)) for each in (before, after)]
+            return np.isclose(wide[1], wide[0], self.relative, self.absolute, equal_nan=True)
+
+    def __str__(self) -> str:
+        return f"rtol {self.relative:g} and atol {self.absolute:g}"
+
+
+def default_tolerance(float_bits: int) -> Tolerance:
+    """For a program whose narrowest float has this many bits."""
+    if float_bits <= 16:
+        return Tolerance(1e-2, 1e-2)
+    return Tolerance(1e-4, 1e-5) if float_bits <= 32 else Tolerance(1e-10, 1e-12)
+
+
+@dataclass(frozen=True)
+class Observation:
+    results: tuple[Value, ...]
+    buffers: dict[int, Array]
+    """The memref arguments afterwards, by their numbers."""
+    printed: str
+    is_native: bool
+
+
+@dataclass(frozen=True)
+class Difference:
+    cause: str
+    effect: str
+    """It follows the name of a pass: "changes what @f prints"."""
+    details: tuple[str, ...]
+
+
+def first_difference(
+    before: Observation, after: Observation, signature: Signature, tolerance: Tolerance
+) -> Difference | None:
+    name = f"@{signature.name}"
+    for number, pair in enumerate(zip(before.results, after.results, strict=True)):
+        which = "the result" if len(before.results) == 1 else f"result {number}"
+        if details := tuple(_unequal_values(*pair, which, tolerance)):
+            return Difference("result", f"changes {which} of {name}", details)
+    for number, buffer in before.buffers.items():
+        which = signature.parameters[number].name or f"argument {number}"
+        if details := tuple(_unequal_values(buffer, after.buffers[number], which, tolerance)):
+            return Difference("written buffer", f"changes what {name} writes to {which}", details)
+    if details := tuple(_unequal_output(before.printed, after.printed, tolerance)):
+        return Difference("printed output", f"changes what {name} prints", details)
+    return None
+
+
+def _unequal_values(before: Value, after: Value, name: str, tolerance: Tolerance) -> Iterator[str]:
+    if before.shape != after.shape:
+        yield f"{name} had the shape {list(before.shape)}, and now has {list(after.shape)}"
+        return
+    places, old, new = _aligned(before, after)
+    is_float = old.dtype.kind in "fc"
+    wrong = np.flatnonzero(~(tolerance.agree(old, new) if is_float else old == new))
+    if len(wrong) == 0:
+        return
+    if before.shape == ():
+        yield f"{name} was {spell(old[0])}, and is now {spell(new[0])}"
+    else:
+        yield f"{name} differs in {len(wrong)} of {len(old)} places:"
+        for each in wrong[:_MOST_SHOWN]:
+            at = np.unravel_index(each, before.shape) if places is None else places[each]
+            yield f"  {list(map(int, at))} was {spell(old[each])}, and is now {spell(new[each])}"
+    if is_float:
+        yield f"floats were compared with {tolerance}"
+
+
+def _aligned(before: Value, after: Value) -> tuple[Array | None, Array, Array]:
+    """Both as flat arrays; if sparse, over the places that either stores, and with those places."""
+    if not isinstance(before, SparseValue) and not isinstance(after, SparseValue):
+        return None, np.ravel(before), np.ravel(after)
+    old, new = (
+        each if isinstance(each, SparseValue) else SparseValue.from_dense(each)
+        for each in (before, after)
+    )
+    both = np.concatenate([old.coordinates, new.coordinates])
+    places, slots = np.unique(both, axis=0, return_inverse=True)
+    old_slots, new_slots = np.split(slots.reshape(-1, 1), [len(old.values)])
+    return (
+        places,
+        SparseValue((len(places),), old_slots, old.values).toarray(),
+        SparseValue((len(places),), new_slots, new.values).toarray(),
+    )
+
+
+def _unequal_output(before: str, after: str, tolerance: Tolerance) -> Iterator[str]:
+    if before == after:
+        return
+    tolerance = replace(tolerance, relative=max(tolerance.relative, _PRINTED_PRECISION))
+    old, new = (_ADDRESS.sub("...", text).splitlines() for text in (before, after))
+    for number, (old_line, new_line) in enumerate(itertools.zip_longest(old, new)):
+        if old_line is None or new_line is None or not _lines_agree(old_line, new_line, tolerance):
+            counts = "" if len(old) == len(new) else f"; it had {len(old)} and now has {len(new)}"
+            yield f"the output differs from line {number + 1} on{counts}:"
+            yield f"  before: {_excerpt(old, number)}"
+            yield f"  after:  {_excerpt(new, number)}"
+            return
+
+
+def _lines_agree(before: str, after: str, tolerance: Tolerance) -> bool:
+    if before == after:
+        return True
+    old, new = _NUMBER.split(before), _NUMBER.split(after)
+    return old[::2] == new[::2] and all(
+        int(a) == int(b)
+        if a.lstrip("-").isdigit() and b.lstrip("-").isdigit()
+        else tolerance.agree(float(a), float(b))
+        for a, b in zip(old[1::2], new[1::2], strict=True)
+    )
+
+
+def _excerpt(lines: list[str], first: int) -> str:
+    shown = lines[first : first + 2 * _MOST_SHOWN]
+    end = "..." if len(lines) > first + len(shown) else "(end)"
+    return " | ".join([*(line if len(line) < 200 else f"{line[:200]}..." for line in shown), end])

@@ -1,0 +1,173 @@
+"""Has the worker run passes and programs, and turns each way of failing into a value."""
+
+import enum
+import re
+import signal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar, TypeVarTuple
+
+from passloom.check.comparison import Observation
+from passloom.check.interpreter import (
+    AbortError,
+    InterpreterError,
+    LimitError,
+    NotCoveredError,
+    UndefinedBehaviourError,
+)
+from passloom.check.interpreting import run_interpreted
+from passloom.check.native.memory import MalformedError
+from passloom.check.native.running import RUNNING, compile_program, run_natively
+from passloom.check.values import Value
+from passloom.pipeline.source import Source
+from passloom.runtime.signature import Signature
+from passloom.workers import (
+    Limits,
+    Reply,
+    Worker,
+    WorkerCrashedError,
+    WorkerFailedError,
+    WorkerTimeoutError,
+)
+from passloom_plugin.core.diagnostics import Diagnostic
+from passloom_plugin.core.errors import PassloomError
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+FILLS = (0xA5, 0x3B)
+"""Two bytes for memory that native code has not written."""
+
+
+class Fate(enum.Enum):
+    UNDEFINED = "has undefined behaviour"
+    ASSERTED = "fails an assertion"
+    OVERFLOWED = "outgrows an index width"
+    TOO_LONG = "takes too long to interpret"
+    NOT_COVERED = "cannot be interpreted"
+    CANNOT_RUN = "cannot be run"
+    CRASHED = "crashes"
+    HUNG = "does not finish"
+
+
+@dataclass(frozen=True)
+class Stop:
+    """A run that ended with nothing to compare."""
+
+    fate: Fate
+    reason: str
+    is_native: bool = False
+
+
+Run = Observation | Stop
+
+
+class Executor:
+    """It serves one check."""
+
+    def __init__(self, worker: Worker, limits: Limits, source: Source) -> None:
+        self._worker, self._limits, self._source = worker, limits, source
+        self._native: bytes | None = None
+        self._compiled: dict[bytes, bool | Stop] = {}
+        self.signatures: tuple[Signature, ...] = ()
+        """Of every function that may be called, so that one compilation serves them all."""
+        self.ran_natively = False
+
+    def call(self, function: Callable[[*Arguments], T], *arguments: *Arguments) -> Reply[T]:
+        self.drop_native_code()
+        return self._worker.call(function, *arguments, limits=self._limits)
+
+    def drop_native_code(self) -> None:
+        """It may have corrupted its process, and it has leaked its results."""
+        if self._native is not None:
+            self._worker.restart()
+        self._native = None
+
+    def interpret(
+        self, program: bytes, signature: Signature, arguments: Sequence[Value], step_limit: int
+    ) -> Run:
+        call = (program, signature, arguments, step_limit)
+        try:
+            return self._worker.call(run_interpreted, *call, limits=self._limits).value
+        except UndefinedBehaviourError as error:
+            return Stop(Fate.UNDEFINED, self._explain(error))
+        except AbortError as error:
+            fate = Fate.ASSERTED if error.op_name == "cf.assert" else Fate.OVERFLOWED
+            return Stop(fate, self._explain(error))
+        except NotCoveredError as error:
+            return Stop(Fate.NOT_COVERED, self._explain(error))
+        except LimitError as error:
+            return Stop(Fate.TOO_LONG, self._explain(error))
+        except WorkerFailedError as error:
+            fate = Fate.NOT_COVERED if isinstance(error, WorkerCrashedError) else Fate.TOO_LONG
+            return Stop(fate, f"the interpreter {error.what}")
+        except PassloomError as error:
+            return Stop(Fate.CANNOT_RUN, str(error))
+
+    def needs_lowering(self, program: bytes) -> bool:
+        """Whether a program that ran natively went through passloom's lowering first."""
+        return self._compiled[program] is True
+
+    def run_natively(
+        self, program: bytes, signature: Signature, arguments: Sequence[Value], fill: int = FILLS[0]
+    ) -> Run:
+        if program != self._native:
+            self.drop_native_code()
+            self._native = program
+        if program not in self._compiled:
+            self._compiled[program] = self._compile(program)
+        if isinstance(refusal := self._compiled[program], Stop):
+            return refusal
+        call = (program, self.signatures, signature.name, arguments, fill)
+        try:
+            reply = self._worker.call(run_natively, *call, limits=self._limits)
+        except WorkerFailedError as error:
+            if error.note != RUNNING:
+                return Stop(Fate.CANNOT_RUN, f"preparing the call {last_words(error)}")
+            run: Run = _death(error)
+        except MalformedError as error:
+            run = Stop(Fate.CRASHED, str(error), is_native=True)
+        except PassloomError as error:
+            return Stop(Fate.CANNOT_RUN, str(error))
+        else:
+            run = replace(reply.value, printed=reply.stdout)
+            if reply.is_stdout_cut:
+                run = Stop(Fate.CANNOT_RUN, "it prints too much to compare")
+        self.ran_natively = True
+        return run
+
+    def _compile(self, program: bytes) -> bool | Stop:
+        limits = replace(
+            self._limits, seconds=self._limits.seconds and max(self._limits.seconds, 60)
+        )
+        try:
+            return self._worker.call(compile_program, program, self.signatures, limits=limits).value
+        except WorkerFailedError as error:
+            return Stop(Fate.CANNOT_RUN, f"compiling it {last_words(error)}")
+        except PassloomError as error:
+            return Stop(Fate.CANNOT_RUN, f"it does not compile: {error}")
+
+    def _explain(self, error: InterpreterError) -> str:
+        culprit = f"'{error.op_name}': " if error.op_name else ""
+        if error.position is None:
+            return culprit + error.reason
+        diagnostic = Diagnostic("note", culprit + error.reason, error.position)
+        return self._source.render(self._source.locate(diagnostic))
+
+
+def _death(error: WorkerFailedError) -> Stop:
+    if isinstance(error, WorkerTimeoutError):
+        return Stop(Fate.HUNG, f"it {error.what}", is_native=True)
+    # `cf.assert` prints to stdout and aborts. The C library explains itself on stderr.
+    is_abort = isinstance(error, WorkerCrashedError) and error.signal == signal.SIGABRT
+    fate = Fate.ASSERTED if is_abort and not error.stderr else Fate.CRASHED
+    return Stop(fate, f"it {last_words(error)}", is_native=True)
+
+
+def last_words(error: WorkerFailedError) -> str:
+    """How the worker ended, and the end of its stderr without the paths of LLVM's build."""
+    lines = error.stderr.strip().splitlines()[-8:]
+    short = (re.sub(r"^(python[\d.]*: )?/\S*/(?=[\w.]+:\d+)", "", line) for line in lines)
+    return "\n".join(
+        [error.what, *(line if len(line) < 500 else f"...{line[-500:]}" for line in short)]
+    )

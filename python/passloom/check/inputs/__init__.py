@@ -1,0 +1,1 @@
+"""Makes up arguments for a function, from its signature."""

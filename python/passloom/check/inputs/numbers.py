@@ -1,0 +1,55 @@
+"""Chooses the numbers that an argument holds."""
+
+import enum
+
+import numpy as np
+
+from passloom.check.survey import Traits
+from passloom.runtime.arrays import Array, DType
+
+
+class Numbers(enum.Enum):
+    SMALL = enum.auto()
+    """Whole, of either sign, and not zero. Their sums are exact in any order."""
+    TAME = enum.auto()
+    """From 1 to 3, which suits a divisor, an index or a shift."""
+    WITH_ZEROS = enum.auto()
+    FRACTIONS = enum.auto()
+    """Floats that use every bit. They are positive, so sums do not cancel."""
+    EXTREME = enum.auto()
+
+
+def draw(
+    numbers: Numbers, count: int, dtype: DType, traits: Traits, random: np.random.Generator
+) -> Array:
+    if dtype.kind == "c":
+        plain = Numbers.SMALL if numbers is Numbers.EXTREME else numbers
+        real, imaginary = (draw(plain, count, np.dtype("f8"), traits, random) for _ in "ri")
+        return np.array(real + 1j * imaginary * (real != 0), dtype)
+    if dtype.kind == "b":
+        return random.random(count) < (1 if numbers is Numbers.TAME else 0.6)
+    if numbers is Numbers.TAME:
+        return random.integers(1, 4, count).astype(dtype)
+    if numbers is Numbers.FRACTIONS and dtype.kind == "f":
+        return random.uniform(0.5, 2, count).astype(dtype)
+    signs = 1 if dtype.kind == "u" else random.choice([1, 1, -1], count)
+    drawn = (random.integers(1, 10, count) * signs).astype(dtype)
+    if numbers is Numbers.WITH_ZEROS:
+        drawn[random.permutation(count)[: (count + 1) // 2]] = 0
+    elif numbers is Numbers.EXTREME:
+        is_replaced = random.random(count) < 0.75
+        drawn[is_replaced] = random.choice(_extremes(dtype, traits), is_replaced.sum())
+    return drawn
+
+
+def _extremes(dtype: DType, traits: Traits) -> Array:
+    if dtype.kind == "f":
+        # Sparse code may take 0 * inf for 0, and fast math may assume that there is no inf.
+        is_ieee = not (traits.has_sparse or traits.has_fast_math)
+        special = [np.inf, -np.inf, np.nan] if is_ieee else []
+        return np.array([0.0, -0.0, 1.0, -1.0, 0.5, -2.5, *special], dtype)
+    limits = np.iinfo(dtype)
+    near = {constant + step for constant in (0, *traits.integers) for step in (-1, 0, 1)}
+    fitting = sorted(each for each in near if limits.min <= each <= limits.max)
+    ends = [limits.min, limits.min + 1, limits.max // 2 + 1, limits.max]
+    return np.array(fitting + ends * max(len(fitting) // 8, 1), dtype)

@@ -1,0 +1,176 @@
+"""The inputs that a function is tried on, simplest first, so that a failure is easy to read."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from passloom.check.inputs.numbers import Numbers, draw
+from passloom.check.inputs.patterns import Pattern, places
+from passloom.check.inputs.sizes import (
+    Group,
+    Sizes,
+    all_equal,
+    assign,
+    dense_elements,
+    shape_of,
+    size_groups,
+)
+from passloom.check.survey import Traits
+from passloom.check.values import SparseValue, Value
+from passloom.runtime.signature import Parameter, Signature, Size
+from passloom_plugin.core.errors import PassloomError
+
+_DISTINCT_SIZES = (5, 4, 3, 6, 2)
+_LONG = 71  # Enough for an unrolled vector loop and its remainder.
+_MOST_ELEMENTS = 1 << 24
+_MOST_ELEMENTS_BY_CHOICE = 1 << 16
+_ROUNDS_FOR_SCALARS = 40
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    arguments: tuple[Value, ...]
+    is_given: bool = False
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    sizes: Sizes
+    pattern: Pattern = Pattern.HALF
+    numbers: Numbers = Numbers.SMALL
+    empty: int | None = None
+    """A parameter that gets no entries, whatever the pattern."""
+
+
+def generate(signature: Signature, traits: Traits, seed: int) -> Iterator[Iterator[Input]]:
+    """For each kind of input, ever more cautious attempts. Use the first that is defined."""
+    groups = size_groups(signature)
+    equal = all_equal(groups, signature)
+    if (count := dense_elements(signature, equal)) > _MOST_ELEMENTS:
+        raise PassloomError(f"an argument has {count} elements, which is too many to make up")
+    for number, recipe in enumerate(_recipes(signature, traits, groups)):
+        attempts = [recipe, replace(recipe, sizes=equal)] if equal != recipe.sizes else [recipe]
+        attempts.append(replace(recipe, sizes=equal, numbers=Numbers.TAME))
+        random = np.random.default_rng([seed, number])
+        yield _made(attempts, signature, traits, random)
+
+
+def _recipes(signature: Signature, traits: Traits, groups: list[Group]) -> Iterator[Recipe]:
+    usual = [_DISTINCT_SIZES[at % len(_DISTINCT_SIZES)] for at in range(len(groups))]
+    sizes = assign(groups, usual)
+    sparse = [each for each in signature.parameters if each.type.encoding]
+    if all(each.type.shape is None for each in signature.parameters):
+        rounds = _ROUNDS_FOR_SCALARS if signature.parameters else 0
+        yield Recipe("small numbers", sizes)
+        yield from [Recipe("small numbers", sizes)] * (rounds // 4)
+        yield from [Recipe("fractions", sizes, numbers=Numbers.FRACTIONS)] * (rounds // 10)
+        yield from [Recipe("extreme values", sizes, numbers=Numbers.EXTREME)] * rounds
+        return
+    yield Recipe("one entry", sizes, Pattern.ONE_ENTRY)
+    yield Recipe("empty", sizes, Pattern.EMPTY)
+    yield Recipe("empty rows", sizes, Pattern.EMPTY_ROWS)
+    yield Recipe("random", sizes)
+    yield Recipe("stored zeros", sizes, numbers=Numbers.WITH_ZEROS)
+    yield Recipe("full", sizes, Pattern.FULL)
+    for parameter in sparse if len(sparse) > 1 else ():
+        yield Recipe(f"{parameter.name or parameter} empty", sizes, empty=parameter.number)
+    yield Recipe("fractions", assign(groups, usual[::-1]), numbers=Numbers.FRACTIONS)
+    yield Recipe("extreme values", sizes, numbers=Numbers.EXTREME)
+    free = [group for group in groups if group.fixed is None]
+    if free:
+        yield Recipe("sizes of 1", assign(groups, [1] * len(groups)), Pattern.FULL)
+    if free and not traits.has_sparse:  # Upstream has no sparse tensors without elements.
+        yield Recipe("sizes of 0", assign(groups, [0] * len(groups)))
+    for group in free:
+        is_square = len({size.parameter for size in group.members}) < len(group.members)
+        long = _stretched(groups, group, _LONG // 4 if is_square else _LONG)
+        yield Recipe("a long dimension", long, Pattern.FULL)
+    yield from _at_index_limits(signature, traits, groups, sizes)
+
+
+def _at_index_limits(
+    signature: Signature, traits: Traits, groups: list[Group], sizes: Sizes
+) -> Iterator[Recipe]:
+    encodings = [each.type.encoding for each in signature.parameters if each.type.encoding]
+    if any(each.coordinate_width for each in encodings):
+        yield Recipe("the first and last coordinates", sizes, Pattern.CORNERS)
+    for group in groups:
+        bits = group.narrowest_coordinate
+        if bits and group.fixed is None and (bits <= 16 or not traits.makes_arrays):
+            wide = _stretched(groups, group, 2**bits, others=1)
+            if dense_elements(signature, wide) <= _MOST_ELEMENTS_BY_CHOICE:
+                yield Recipe(f"coordinates at the limit of {bits} bits", wide, Pattern.CORNERS)
+    if groups and any(each.position_width == 8 for each in encodings):
+        rank = min(
+            len(each.type.shape or ()) for each in signature.parameters if each.type.encoding
+        )
+        roomy = assign(groups, [int(np.ceil(256 ** (1 / rank)))] * len(groups))
+        if dense_elements(signature, roomy) <= _MOST_ELEMENTS_BY_CHOICE:
+            yield Recipe("positions at the limit of 8 bits", roomy, Pattern.FULL)
+
+
+def _stretched(groups: list[Group], long: Group, size: int, others: int = 2) -> Sizes:
+    return assign(groups, [size if group is long else others for group in groups])
+
+
+def _made(
+    recipes: list[Recipe], signature: Signature, traits: Traits, random: np.random.Generator
+) -> Iterator[Input]:
+    for recipe in recipes:
+        arguments = (
+            _scalar(each, recipe, signature, traits, random)
+            if each.type.shape is None
+            else _array(each, recipe, signature, traits, random)
+            for each in signature.parameters
+        )
+        yield Input(recipe.name, tuple(arguments))
+
+
+def _scalar(
+    parameter: Parameter,
+    recipe: Recipe,
+    signature: Signature,
+    traits: Traits,
+    random: np.random.Generator,
+) -> Value:
+    dtype = parameter.type.dtype
+    number = recipe.sizes.get(Size(parameter.number, None))
+    if number is None and parameter.type.spelling == "index":
+        # An index is mostly a position or a count, for which a huge or negative one is no use.
+        shapes = (shape_of(signature, each.number, recipe.sizes) for each in signature.parameters)
+        most = min((size for shape in shapes for size in shape), default=12)
+        is_tame = recipe.numbers is Numbers.TAME
+        number = min(1, most - 1) if is_tame and most else int(random.integers(max(most, 1)))
+    if number is None:
+        number = draw(recipe.numbers, 1, dtype, traits, random)[0]
+    scalar: np.generic = dtype.type(number)
+    return scalar
+
+
+def _array(
+    parameter: Parameter,
+    recipe: Recipe,
+    signature: Signature,
+    traits: Traits,
+    random: np.random.Generator,
+) -> Value:
+    declared, shape = parameter.type, shape_of(signature, parameter.number, recipe.sizes)
+    pattern = Pattern.EMPTY if recipe.empty == parameter.number else recipe.pattern
+    # Zeros in a dense operand would hide what happens to the entries of a sparse one.
+    is_beside_sparse = any(each.type.encoding for each in signature.parameters)
+    is_thinned = pattern in (Pattern.EMPTY, Pattern.ONE_ENTRY, Pattern.EMPTY_ROWS)
+    if declared.encoding is None and (
+        is_beside_sparse or not is_thinned or recipe.numbers is Numbers.TAME
+    ):
+        count = int(np.prod(shape))
+        return draw(recipe.numbers, count, declared.dtype, traits, random).reshape(shape)
+    at = places(pattern, shape, declared.encoding, random)
+    values = draw(recipe.numbers, len(at), declared.dtype, traits, random)
+    if declared.encoding:
+        return SparseValue(shape, at, values)
+    return (
+        SparseValue(shape, at, values).toarray() if shape else values.sum(keepdims=True).reshape(())
+    )

@@ -1,0 +1,48 @@
+"""In the worker: runs a program on the reference interpreter."""
+
+import functools
+from collections.abc import Sequence
+
+from mlir import ir
+
+from passloom.check.comparison import Observation
+from passloom.check.entries import Entry, entry_in
+from passloom.check.interpreter import NotCoveredError, Program
+from passloom.check.programs import CONTEXT, load
+from passloom.check.signatures import KernelSignature
+from passloom.check.values import Value
+from passloom.runtime.signature import Signature
+
+
+def run_interpreted(
+    program: bytes, signature: Signature, arguments: Sequence[Value], step_limit: int
+) -> Observation:
+    entry = _entry(program, signature)
+    if entry.is_lowered:
+        raise NotCoveredError("the signature is lowered")
+    kernel = entry.signature if isinstance(entry.signature, KernelSignature) else None
+    outcome = _read(program).run(
+        entry.symbol,
+        [*entry.launch_sizes, *arguments],
+        step_limit=step_limit,
+        grid=kernel.grid if kernel else None,
+        block=kernel.block if kernel else None,
+    )
+    first = len(entry.launch_sizes)
+    buffers = {number - first: buffer for number, buffer in outcome.buffers.items()}
+    return Observation(outcome.results, buffers, outcome.printed, is_native=False)
+
+
+@functools.lru_cache(maxsize=4)
+def _entry(program: bytes, signature: Signature) -> Entry:
+    with CONTEXT, ir.Location.unknown():
+        return entry_in(_module(program), signature)
+
+
+@functools.lru_cache(maxsize=2)
+def _read(program: bytes) -> Program:
+    with CONTEXT:
+        return Program(_module(program))
+
+
+_module = functools.lru_cache(maxsize=2)(load)

@@ -1,0 +1,1 @@
+"""In the worker: runs a program that the interpreter cannot, on the ExecutionEngine."""

@@ -1,0 +1,105 @@
+"""The memory that compiled code is given and returns, arranged so that a stray access shows."""
+
+import ctypes
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from passloom.runtime.arrays import Array, DType
+from passloom_plugin.core.errors import PassloomError
+
+_MARGIN = 4096
+_ALIGNMENT = 256
+_PERTURB = -6  # An option of glibc's `mallopt`.
+
+_LIBC = ctypes.CDLL(None)
+_LIBC.malloc.restype, _LIBC.malloc.argtypes = ctypes.c_void_p, [ctypes.c_size_t]
+# NumPy takes address 0 for no buffer.
+_ALL_MEMORY: Any = (ctypes.c_uint8 * 2**62).from_address(1)
+
+
+class MalformedError(PassloomError):
+    """Compiled code broke the promises of a type, or wrote where it may not."""
+
+
+def fill_new_memory(fill: int) -> None:
+    """Memory that was never written must not pass for zeros. 0 turns this off."""
+    _LIBC.mallopt(_PERTURB, fill and fill ^ 0xFF)
+
+
+class Buffer:
+    """A copy of an array between two margins. It is never freed: the worker ends instead."""
+
+    def __init__(
+        self, array: Array, fill: int, strides: Sequence[int | None] | None = None, offset: int = 0
+    ) -> None:
+        usual = [math.prod(array.shape[at + 1 :]) for at in range(array.ndim)]
+        pairs = zip(strides or usual, usual, strict=True)
+        self._strides = [default if given is None else given for given, default in pairs]
+        self._offset, self._fill = offset, fill
+        reach = sum(
+            abs(size - 1) * abs(n) for size, n in zip(array.shape, self._strides, strict=True)
+        )
+        before = (
+            -(-reach * array.itemsize // _MARGIN) * _MARGIN * (min(self._strides, default=0) < 0)
+        )
+        length = before + (offset + reach + 1) * array.itemsize + 2 * _MARGIN
+        self._allocated = _LIBC.malloc(length)
+        if not self._allocated:
+            raise MemoryError
+        self._aligned = (self._allocated + before + _MARGIN) // _ALIGNMENT * _ALIGNMENT
+        self._bytes = view(self._allocated, [length], [1], np.dtype(np.uint8))
+        self._bytes[:] = fill
+        first = self._aligned + offset * array.itemsize
+        self._elements = view(first, array.shape, self._strides, array.dtype)
+        self._elements[...] = array
+
+    def descriptor(self, lanes: Sequence[int] = ()) -> list[int]:
+        """With `lanes`, the last dimensions are those of each element."""
+        rank = self._elements.ndim - len(lanes)
+        strides = [stride // math.prod(lanes) for stride in self._strides[:rank]]
+        return [
+            self._allocated,
+            self._aligned,
+            self._offset,
+            *self._elements.shape[:rank],
+            *strides,
+        ]
+
+    def take(self, name: str) -> Array:
+        """What it holds now."""
+        held = copied(self._elements)
+        self._elements[...] = np.full(held.itemsize, self._fill, np.uint8).view(held.dtype)[0]
+        if held.dtype == bool:
+            self._elements.view(np.uint8)[...] = self._fill
+        if (self._bytes != self._fill).any():
+            raise MalformedError(f"it writes outside {name}")
+        return held
+
+
+def view(address: int, shape: Sequence[int], strides: Sequence[int], dtype: DType) -> Array:
+    in_bytes = [stride * dtype.itemsize for stride in strides]
+    return np.ndarray(tuple(shape), dtype, _ALL_MEMORY, address - 1, in_bytes)
+
+
+def read_memref(words: Sequence[int], dtype: DType, rank: int, lanes: Sequence[int] = ()) -> Array:
+    """The memory that a descriptor names. It is not copied."""
+    _, aligned, offset, *rest = words[: 3 + 2 * rank]
+    shape, count = [*rest[:rank], *lanes], math.prod(lanes)
+    strides = [stride * count for stride in rest[rank:]]
+    strides += [math.prod(lanes[at + 1 :]) for at in range(len(lanes))]
+    try:
+        if 0 in shape:
+            return np.zeros(shape, dtype)
+        return view(aligned + offset * count * dtype.itemsize, shape, strides, dtype)
+    except (ValueError, OverflowError, TypeError):
+        raise MalformedError(
+            f"it returns no array, but the descriptor {list(words)[: 3 + 2 * rank]}"
+        ) from None
+
+
+def copied(array: Array) -> Array:
+    """A copy. Only the lowest bit of an `i1` is defined."""
+    return np.array(array.view(np.uint8) & 1, bool) if array.dtype == bool else array.copy()

@@ -1,0 +1,142 @@
+"""How the arguments and results of a function are passed once it is in the LLVM dialect."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+
+from passloom.check.native import opaque
+from passloom.check.native.memory import Buffer, MalformedError, copied, read_memref
+from passloom.check.native.sparse import SparseType
+from passloom.check.signatures import VectorData
+from passloom.check.values import Value
+from passloom.runtime.arrays import Array, DType
+from passloom.runtime.signature import DataType
+from passloom_plugin.core.errors import PassloomError
+
+
+class Passing(ABC):
+    """For one type. Each LLVM value crosses in a slot: an array that holds its bytes."""
+
+    parameters: list[str]
+    """The LLVM types that it becomes as an argument."""
+    results: list[str]
+    slot_size = 1024
+
+    @abstractmethod
+    def give(self, value: Value, fill: int) -> tuple[list[Array], Buffer | None]:
+        """A slot for each parameter, and the buffer behind a dense array."""
+
+    @abstractmethod
+    def take(self, slots: Iterator[Array]) -> Value:
+        """Reads one slot for each of `results`."""
+
+
+def passing(declared: DataType, *, has_runtime_library: bool) -> Passing:
+    if declared.encoding is not None:
+        return (_Opaque if has_runtime_library else _Buffers)(SparseType(declared))
+    lanes = declared.lanes if isinstance(declared, VectorData) else ()
+    if lanes and (declared.dtype == bool or lanes[-1].bit_count() != 1):
+        raise PassloomError(f"memory pads or packs {declared} unlike NumPy")
+    is_plain = declared.shape is None or (lanes and not declared.is_buffer)
+    return _Plain(declared.dtype, lanes) if is_plain else _Dense(declared, lanes)
+
+
+class _Plain(Passing):
+    """A scalar or a vector."""
+
+    def __init__(self, dtype: DType, lanes: tuple[int, ...]) -> None:
+        self._like = np.zeros(lanes, dtype)
+        bits = 8 * dtype.itemsize
+        names = {"b": "i1", "f": f"f{bits}", "c": f"struct<(f{bits // 2}, f{bits // 2})>"}
+        spelling = names.get(dtype.kind, f"i{bits}")
+        for depth, size in enumerate(reversed(lanes)):
+            spelling = f"array<{size} x {spelling}>" if depth else f"vector<{size}x{spelling}>"
+        self.parameters = self.results = [spelling]
+        self.slot_size += self._like.nbytes
+
+    def give(self, value: Value, fill: int) -> tuple[list[Array], None]:
+        return [np.array(value, self._like.dtype, order="C")], None
+
+    def take(self, slots: Iterator[Array]) -> Value:
+        elements = next(slots)[: self._like.nbytes].view(self._like.dtype)
+        value: Value = copied(elements).reshape(self._like.shape)[()]
+        return value
+
+
+class _Dense(Passing):
+    """A memref, which is also what a dense tensor becomes."""
+
+    def __init__(self, declared: DataType, lanes: tuple[int, ...]) -> None:
+        self._declared, self._lanes = declared, lanes
+        self._rank = len(declared.shape or ()) - len(lanes)
+        self.parameters, self.results = _members(self._rank), [_descriptor(self._rank)]
+
+    def give(self, value: Value, fill: int) -> tuple[list[Array], Buffer]:
+        buffer = Buffer(np.asarray(value), fill, self._declared.strides, self._declared.offset)
+        return list(map(_slot, buffer.descriptor(self._lanes))), buffer
+
+    def take(self, slots: Iterator[Array]) -> Value:
+        words = _words(next(slots))
+        return copied(read_memref(words, self._declared.dtype, self._rank, self._lanes))
+
+
+class _Buffers(Passing):
+    """A sparse tensor after sparse codegen: its buffers, and then its storage specifier."""
+
+    def __init__(self, of: SparseType) -> None:
+        self._type, self._rank = of, of.encoding.batch_rank + 1
+        levels, count = len(of.encoding.levels), len(of.fields)
+        specifier = f"struct<(array<{levels} x i64>, array<{count} x i64>)>"
+        self.parameters = [*_members(self._rank) * count, specifier]
+        self.results = [*[_descriptor(self._rank)] * count, specifier]
+
+    def give(self, value: Value, fill: int) -> tuple[list[Array], None]:
+        storage = self._type.store(value)
+        arrays = self._type.buffers(storage)
+        words = [word for array in arrays for word in Buffer(array, fill).descriptor()]
+        specifier = [*storage.sizes, *(array.shape[-1] for array in arrays)]
+        return [*map(_slot, words), _slot(specifier)], None
+
+    def take(self, slots: Iterator[Array]) -> Value:
+        of, levels = self._type, len(self._type.encoding.levels)
+        whole = [read_memref(_words(next(slots)), of.dtype_of(f), self._rank) for f in of.fields]
+        specifier = _words(next(slots))
+        used = list(zip(whole, specifier[levels:], strict=False))
+        for buffer, size in used:
+            if not 0 <= size <= buffer.shape[-1]:
+                raise MalformedError(
+                    f"it returns a sparse tensor that uses {size} elements "
+                    f"of a buffer of {buffer.shape[-1]}"
+                )
+        return of.load(specifier[:levels], [buffer[..., :size] for buffer, size in used])
+
+
+class _Opaque(Passing):
+    def __init__(self, of: SparseType) -> None:
+        self._type = of
+        self.parameters = self.results = ["ptr"]
+
+    def give(self, value: Value, fill: int) -> tuple[list[Array], None]:
+        return [_slot(opaque.new_tensor(self._type, value))], None
+
+    def take(self, slots: Iterator[Array]) -> Value:
+        return opaque.read_tensor(self._type, _words(next(slots))[0])
+
+
+def _members(rank: int) -> list[str]:
+    return ["ptr", "ptr", *["i64"] * (1 + 2 * rank)]
+
+
+def _descriptor(rank: int) -> str:
+    sizes = f", array<{rank} x i64>" * 2 if rank else ""
+    return f"struct<(ptr, ptr, i64{sizes})>"
+
+
+def _slot(words: int | list[int]) -> Array:
+    return np.array(words, np.int64)
+
+
+def _words(slot: Array) -> list[int]:
+    words: list[int] = slot.view(np.int64).tolist()
+    return words

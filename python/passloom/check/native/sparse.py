@@ -1,0 +1,71 @@
+"""Sparse tensors as buffers. The interpreter stores and reads them, so both sides see the same."""
+
+import sys
+from collections.abc import Sequence
+
+from passloom.check.interpreter import UndefinedBehaviourError
+from passloom.check.interpreter.boundary import give_out, take_in
+from passloom.check.interpreter.machine import Machine
+from passloom.check.interpreter.memory import View
+from passloom.check.interpreter.scalars import FLOATS, Complex, Integer
+from passloom.check.interpreter.storage import (
+    VALUES,
+    Field,
+    Storage,
+    fields_of,
+    index_type,
+    shape_of_levels,
+)
+from passloom.check.interpreter.types import Tensor, Type
+from passloom.check.native.memory import MalformedError, copied
+from passloom.check.values import Value
+from passloom.runtime.arrays import Array, DType
+from passloom.runtime.signature import DataType
+
+
+class SparseType:
+    def __init__(self, declared: DataType) -> None:
+        assert declared.encoding is not None
+        self.encoding, self.dtype = declared.encoding, declared.dtype
+        self.fields = fields_of(self.encoding)
+        self._type = Tensor(declared.shape, _element(declared.dtype), self.encoding)
+
+    def dtype_of(self, field: Field) -> DType:
+        return self.dtype if field == VALUES else index_type(self.encoding, field.kind).dtype
+
+    def store(self, value: Value) -> Storage:
+        storage: Storage = take_in(Machine(sys.maxsize), self._type, value)
+        return storage
+
+    def buffers(self, storage: Storage) -> list[Array]:
+        return [self.numbers(storage.buffers[each].read(), each) for each in self.fields]
+
+    def numbers(self, cells: Array, field: Field) -> Array:
+        dtype = self.dtype_of(field)
+        # The interpreter holds every integer as a signed one.
+        return cells.astype(f"i{dtype.itemsize}" if dtype.kind == "u" else dtype).view(dtype)
+
+    def load(self, level_sizes: Sequence[int], buffers: Sequence[Array]) -> Value:
+        views = {}
+        for field, buffer in zip(self.fields, buffers, strict=True):
+            of = self._type.element if field == VALUES else index_type(self.encoding, field.kind)
+            cells = map(of.fit, copied(buffer).ravel().tolist())
+            views[field] = View.of(buffer.shape, cells, "tensor")
+        shape = shape_of_levels(self.encoding, level_sizes)
+        try:
+            if min(level_sizes) < 0:
+                raise UndefinedBehaviourError(f"its levels have the sizes {list(level_sizes)}")
+            storage = Storage(self.encoding, self._type.element, shape, views)
+            storage.check()
+            return give_out(self._type, storage, "the result")
+        except UndefinedBehaviourError as error:
+            raise MalformedError(f"it returns a broken sparse tensor: {error.reason}") from None
+
+
+def _element(dtype: DType) -> Type:
+    bits = 8 * dtype.itemsize
+    if dtype.kind == "c":
+        return Complex(FLOATS[f"f{bits // 2}"])
+    if dtype.kind == "f":
+        return FLOATS[f"f{bits}"]
+    return Integer(1 if dtype.kind == "b" else bits, is_unsigned=dtype.kind == "u")

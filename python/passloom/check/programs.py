@@ -1,0 +1,80 @@
+"""In the worker: reads a program, and runs one pass on it.
+
+A program crosses between processes as bytecode, since text loses the attributes of some ops.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from mlir import ir
+
+from passloom.pipeline.runner import Runner
+from passloom.pipeline.source import CompileError, MLIRError, Source, new_context
+from passloom.pipeline.steps import Step
+from passloom.pipeline.tile_text import admit_tile_ops
+from passloom_plugin.core.diagnostics import Diagnostic, PassError, collect_diagnostics
+
+# Making a context costs more than most checks. Each new worker inherits this one unused.
+CONTEXT = new_context()
+
+# How `Pass.__call__` and the pattern drivers begin to report a fault of the pass's own code.
+_OWN_FAULT = re.compile(r"(pass|pattern) '[^']*' |a pattern ")
+
+
+@dataclass(frozen=True)
+class Applied:
+    program: bytes | None
+    """None if the pass failed, or left IR that does not verify."""
+    errors: tuple[Diagnostic, ...] = ()
+    is_invalid: bool = False
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether the pass chose to fail, as it may on a program that it does not support."""
+        return not self.is_invalid and not any(_OWN_FAULT.match(e.message) for e in self.errors)
+
+
+def load(program: bytes) -> ir.Module:
+    return ir.Module.parse(program, CONTEXT)
+
+
+def dump(module: ir.Module) -> bytes:
+    return Source.of(module).content
+
+
+def apply(program: bytes, step: Step) -> Applied:
+    module = load(program)
+    run = Runner(CONTEXT, verify_each=False).prepare([step])
+    with collected_errors() as errors:
+        try:
+            run(module.operation)
+        except CompileError:
+            return Applied(None, tuple(errors))
+        if not _verifies(module):
+            errors.clear()
+            with suppress(PassError), CONTEXT:
+                admit_tile_ops(module.operation)  # A pass may build `arith` ops on tiles.
+            if not _verifies(module):
+                return Applied(None, tuple(errors), is_invalid=True)
+    return Applied(dump(module))
+
+
+def _verifies(module: ir.Module) -> bool:
+    with suppress(MLIRError):
+        return module.operation.verify()
+    return False
+
+
+@contextmanager
+def collected_errors() -> Iterator[list[Diagnostic]]:
+    """Remarks and warnings are dropped: they say nothing about the meaning of a program."""
+    errors: list[Diagnostic] = []
+
+    def keep(diagnostic: Diagnostic) -> None:
+        if diagnostic.severity == "error":
+            errors.append(diagnostic)
+
+    with collect_diagnostics(CONTEXT, keep):
+        yield errors

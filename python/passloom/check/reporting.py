@@ -1,0 +1,108 @@
+"""Puts what a check found into words."""
+
+import collections
+from collections.abc import Iterator, Mapping, Sequence
+
+from passloom.check.baseline import Baseline, Case
+from passloom.check.comparison import Observation
+from passloom.check.execution import Fate, Stop
+from passloom.check.judging import Judgement, Mismatch
+from passloom.check.literals import args_line, spell
+from passloom.check.transforming import SinglePass
+from passloom.check.verdict import Kind, Verdict
+from passloom.runtime.signature import Signature
+
+_LONGEST_LINE = 1000
+
+
+def different(mismatch: Mismatch, suspects: Sequence[SinglePass]) -> Verdict:
+    """There are several suspects if the programs between them could not be run."""
+    signature, case, difference = mismatch.signature, mismatch.case, mismatch.difference
+    is_known = len(suspects) == 1
+    culprit = suspects[0] if is_known else f"one of the passes from {suspects[0]} to {suspects[-1]}"
+    details = [*_input(signature, case), *difference.details]
+    if case.run.is_native:
+        details.append("the original ran as native code, where undefined behaviour may go unseen")
+    line = args_line(signature.name, case.input.arguments)
+    if signature.parameters and len(line) < _LONGEST_LINE and not case.input.is_given:
+        details.append(f"to keep this input, add the line: {line}")
+    return Verdict(
+        Kind.DIFFERENT,
+        f"{culprit} {difference.effect}",
+        tuple(details),
+        difference.cause,
+        suspects[0].name if is_known else None,
+        signature.name,
+        case.input.arguments,
+    )
+
+
+def _input(signature: Signature, case: Case) -> Iterator[str]:
+    if signature.parameters:
+        yield f"input ({case.input.name}):"
+    for parameter, value in zip(signature.parameters, case.input.arguments, strict=True):
+        text = spell(value)
+        text = (
+            text if len(text) < _LONGEST_LINE else f"{text[:200]} ... (shape {list(value.shape)})"
+        )
+        yield f"  {parameter.name or parameter} = {text}"
+
+
+def no_meaning(baseline: Baseline) -> str:
+    """Why the original gives nothing to compare with."""
+    case = [*baseline.skipped, *baseline.cases][0]
+    assert isinstance(case.run, Stop)
+    if case.run.fate is Fate.CANNOT_RUN:
+        return f"the original cannot be interpreted, and {case.run.reason}"
+    signature = baseline.signature
+    if not signature.parameters:
+        return f"the original {case.run.fate.value}:\n{case.run.reason}"
+    lines = [f"the original finishes on no input; on this one it {case.run.fate.value}:"]
+    lines += [case.run.reason, *_input(signature, case)]
+    if not case.input.is_given:
+        lines.append(f"give it arguments that suit it, in a line '// ARGS: @{signature.name}(...)'")
+    return "\n".join(lines)
+
+
+def unknown(obstacles: Mapping[str, str]) -> Verdict:
+    (name, reason), *others = obstacles.items()
+    first, *details = reason.splitlines()
+    details += [f"@{name}: {reason}" for name, reason in others]
+    return Verdict(Kind.UNKNOWN, f"@{name}: {first}", tuple(details), "not run", entry=name)
+
+
+def same(
+    passes: Sequence[SinglePass],
+    baselines: Sequence[Baseline],
+    judgement: Judgement,
+    obstacles: Mapping[str, str],
+    *,
+    changed: bool,
+) -> Verdict:
+    subject, s = (passes[0], "s") if len(passes) == 1 else (f"the {len(passes)} passes", "")
+    summary = f"{subject} keep{s} the meaning of" if changed else f"{subject} change{s} nothing in"
+    details = [
+        _coverage(each, each.signature.name in judgement.native)
+        for each in baselines
+        if each.signature.name not in obstacles
+    ]
+    details += [
+        f"@{name}: only through its callers, as {reason.splitlines()[0].rstrip(':')}"
+        for name, reason in obstacles.items()
+    ]
+    return Verdict(Kind.SAME, f"{summary} the program", tuple(details))
+
+
+def _coverage(baseline: Baseline, is_native: bool) -> str:
+    count = len(baseline.cases)
+    runs = f"{count} input{'s' * (count > 1)}" if baseline.signature.parameters else "1 run"
+    was_native = any(c.run.is_native for c in baseline.cases if isinstance(c.run, Observation))
+    how = {
+        (False, False): "interpreted",
+        (False, True): "interpreted before and compiled after",
+        (True, False): "compiled before and interpreted after",
+        (True, True): "compiled",
+    }[was_native, is_native]
+    fates = collections.Counter(c.run.fate for c in baseline.skipped if isinstance(c.run, Stop))
+    skipped = (f"; skipped {n} on which the original {fate.value}" for fate, n in fates.items())
+    return f"@{baseline.signature.name}: {runs}, {how}{''.join(skipped)}"

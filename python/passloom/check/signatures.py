@@ -1,0 +1,83 @@
+"""In the worker: what the functions and kernels of a module take and return."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mlir import ir
+
+from passloom.pipeline.source import Source
+from passloom.runtime.entry import argument_name, data_type, defined_functions
+from passloom.runtime.signature import DataType, Parameter, Signature
+from passloom_plugin.core.traversal import body_of, function_type, ops_of, symbol_name
+from passloom_plugin.tiles.cpu.to_vector import TilesToVector
+from passloom_plugin.tiles.kernels import (
+    Triple,
+    declared_block,
+    declared_grid,
+    is_kernel,
+    kernels_in,
+)
+
+
+@dataclass(frozen=True)
+class VectorData(DataType):
+    """A vector, or a buffer of them. Its shape ends with their lanes."""
+
+    lanes: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class KernelSignature(Signature):
+    """Its name is `module::kernel`."""
+
+    grid: Triple = (1, 1, 1)
+    block: Triple = (1, 1, 1)
+
+
+def callables(module: ir.Module) -> dict[str, ir.Operation]:
+    """The functions that have a body, and the kernels."""
+    devices = (op for op in ops_of(module.body) if op.name == "gpu.module")
+    kernels = (kernel for device in devices for kernel in kernels_in(device))
+    return defined_functions(module) | {_name(kernel): kernel for kernel in kernels}
+
+
+def signature_of(function: ir.Operation, source: Source | None = None) -> Signature:
+    """A kernel is launched with the sizes that it declares, or else as one subgroup."""
+    name, types = _name(function), function_type(function)
+    parameters = tuple(
+        Parameter(
+            number,
+            argument_name(body_of(function).arguments[number], source) if source else None,
+            _data_type(of, f"argument {number}"),
+        )
+        for number, of in enumerate(types.inputs)
+    )
+    results = tuple(_data_type(of, f"result {number}") for number, of in enumerate(types.results))
+    if not is_kernel(function):
+        return Signature(name, parameters, results)
+    block = declared_block(function) or (TilesToVector().subgroup_size, 1, 1)
+    return KernelSignature(
+        name, parameters, (), grid=declared_grid(function) or (1, 1, 1), block=block
+    )
+
+
+def _name(function: ir.Operation) -> str:
+    device = function.parent if is_kernel(function) else None
+    return f"{symbol_name(device)}::{symbol_name(function)}" if device else symbol_name(function)
+
+
+def _data_type(of: ir.Type, what: str) -> DataType:
+    """A buffer's memory space makes no difference here."""
+    vector: Any = of.element_type if isinstance(of, ir.MemRefType) else of
+    lanes = vector.shape if isinstance(vector, ir.VectorType) and not vector.scalable else None
+    plain = of
+    if lanes is not None and vector == of:
+        plain = ir.RankedTensorType.get(lanes, vector.element_type)
+    elif isinstance(of, ir.MemRefType):
+        plain = ir.MemRefType.get(of.shape, of.element_type, of.layout)
+        if lanes is not None and plain == ir.MemRefType.get(of.shape, vector):
+            plain = ir.MemRefType.get([*of.shape, *lanes], vector.element_type)
+    declared = data_type(plain, what)
+    if plain != of:
+        declared = replace(declared, spelling=str(of))
+    return VectorData(**vars(declared), lanes=tuple(lanes)) if lanes else declared

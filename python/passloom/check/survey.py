@@ -1,0 +1,144 @@
+"""In the worker: finds the functions to check, and what their arguments should be like."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from mlir import ir
+
+from passloom.check.programs import CONTEXT, collected_errors, dump, load
+from passloom.check.signatures import callables, signature_of
+from passloom.pipeline.runner import Runner
+from passloom.pipeline.source import Source
+from passloom.pipeline.steps import Native
+from passloom.runtime.entry import find_entry
+from passloom.runtime.guards import Guards
+from passloom.runtime.shapes import require_equal_sizes
+from passloom.runtime.signature import Signature
+from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.core.traversal import function_type, ops_in, symbol_name
+from passloom_plugin.sparse.types import is_sparse
+
+_FUNCTIONS = ("func.func", "gpu.func")
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    signature: Signature | str
+    """Or why Python cannot call it."""
+    is_required: bool
+    """False for one that another calls: it is checked through its callers if not by itself."""
+    named_as: frozenset[str | None]
+    """The names under which it was given arguments."""
+
+
+@dataclass(frozen=True)
+class Traits:
+    """Facts about the whole program, which decide what inputs are fair to it."""
+
+    float_bits: int | None = None
+    """Of its narrowest float."""
+    has_sparse: bool = False
+    has_fast_math: bool = False
+    makes_arrays: bool = False
+    """Whether it may allocate in proportion to a dimension."""
+    integers: tuple[int, ...] = ()
+    """Its constants, around which comparisons change their minds."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    program: bytes
+    functions: tuple[Function, ...]
+    traits: Traits
+
+
+def survey(source: Source, entry: str | None, named: frozenset[str | None]) -> Survey:
+    """Covers `entry`, or else every public function. `named` are those with given arguments."""
+    with source.raising(CONTEXT), CONTEXT, ir.Location.unknown():
+        module = source.parse(CONTEXT)
+        program, defined = dump(module), callables(module)
+        full_names = {name: _full_name(name or entry, module, defined) for name in named}
+        if entry is not None or None in named:
+            chosen = required = {_full_name(entry, module, defined)}
+        else:
+            reached, given = _reached(defined), set(full_names.values())
+            public = {name for name, op in defined.items() if _is_public(op)} or set(defined)
+            # A kernel that the program launches is not run without that launch's sizes.
+            chosen = {name for name in public if name not in reached or "::" not in name} | given
+            required = chosen - reached | given
+        functions = []
+        for name in filter(chosen.__contains__, defined):
+            named_as = frozenset(each for each in named if full_names[each] == name)
+            signature: Signature | str
+            try:
+                signature = signature_of(defined[name], source)
+                if not named_as and any(None in (p.type.shape or ()) for p in signature.parameters):
+                    signature = _with_equal_sizes(signature, program, source)
+            except PassloomError as error:
+                signature = str(error)
+            functions.append(Function(name, signature, name in required, named_as))
+        return Survey(program, tuple(functions), _traits(ops_in(module.operation)))
+
+
+def _full_name(name: str | None, module: ir.Module, defined: dict[str, ir.Operation]) -> str:
+    wanted = None if name is None else name.replace("@", "")
+    if wanted in defined:
+        return wanted
+    found = [each for each in defined if wanted in (None, each.rpartition("::")[2])]
+    return found[0] if len(found) == 1 else symbol_name(find_entry(module, name))
+
+
+def _is_public(function: ir.Operation) -> bool:
+    attributes = function.attributes
+    return "sym_visibility" not in attributes or symbol_name(function, "sym_visibility") == "public"
+
+
+def _reached(functions: dict[str, ir.Operation]) -> set[str]:
+    """Those that a chain of calls reaches from a public function that nothing else calls."""
+    callees = {name: set(_callees(op)) - {name} for name, op in functions.items()}
+    uncalled = functions.keys() - set().union(*callees.values())
+    reached = [name for name in uncalled if _is_public(functions[name])]
+    for name in reached:
+        reached += callees.get(name, set()) - set(reached)
+    return set(reached) - uncalled
+
+
+def _callees(function: ir.Operation) -> Iterator[str]:
+    for call in ops_in(function, "func.call"):
+        yield symbol_name(call, "callee")
+    for launch in ops_in(function, "gpu.launch_func"):
+        yield "::".join(ir.SymbolRefAttr(launch.attributes["kernel"]).value)
+
+
+def _with_equal_sizes(signature: Signature, program: bytes, source: Source) -> Signature:
+    scratch = load(program)
+    function = callables(scratch)[signature.name]
+    with collected_errors():
+        if ops_in(function, "func.call"):
+            function.attributes["sym_visibility"] = ir.StringAttr.get("public")
+            Runner(CONTEXT).prepare([Native("inline", "default-pipeline=")])(scratch.operation)
+        guards = Guards(scratch, source)
+        exact, likely = require_equal_sizes(scratch, function, signature.parameters, guards)
+    return replace(signature, equal_sizes=exact + likely)
+
+
+def _traits(ops: list[ir.Operation]) -> Traits:
+    made = {result.type for op in ops for result in op.results}
+    taken = {of for op in ops if op.name in _FUNCTIONS for of in function_type(op).inputs}
+    widths = [each.width for each in map(_scalar, made | taken) if isinstance(each, ir.FloatType)]
+    constants = (op.attributes["value"] for op in ops if op.name == "arith.constant")
+    flags = {op.attributes["fastmath"] for op in ops if "fastmath" in op.attributes}
+    return Traits(
+        min(widths, default=None),
+        any(map(is_sparse, made | taken)),
+        any(str(each) != "#arith.fastmath<none>" for each in flags),
+        any(isinstance(of, ir.ShapedType) and not of.has_static_shape for of in made),
+        tuple(sorted({each.value for each in constants if isinstance(each, ir.IntegerAttr)})),
+    )
+
+
+def _scalar(of: ir.Type) -> ir.Type:
+    while isinstance(of, ir.ShapedType | ir.ComplexType):
+        of = of.element_type
+    return of

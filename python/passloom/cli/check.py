@@ -1,0 +1,105 @@
+"""`passloom-check`: does a program mean the same after some passes?"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from passloom.check.checker import DEFAULT_MEMORY, DEFAULT_SECONDS, Checker
+from passloom.check.verdict import Kind
+from passloom.cli.opt_flags import FlagParser, parse_flags, steps_of
+from passloom.cli.pass_list import pass_list
+from passloom.pipeline.source import Source
+from passloom.pipeline.steps import Step
+from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.core.registry import load_plugin
+
+_EXIT_CODES = """exit codes:
+  0  the same, on every input that was tried
+  1  different, or a pass crashed, hung or left invalid IR
+  2  cannot tell, or the command line is wrong
+"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        code = _check(sys.argv[1:] if arguments is None else arguments)
+        sys.stdout.flush()
+    except (PassloomError, OSError) as error:
+        # Not 1, which says that a pass is at fault.
+        print(f"passloom-check: error: {error}", file=sys.stderr)
+        return Kind.UNKNOWN.exit_code
+    return code
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = FlagParser(
+        "passloom-check",
+        "Run a program before and after some passes, and compare its results, the buffers that it\n"
+        "writes and what it prints.",
+        epilog=_EXIT_CODES,
+    )
+    add = parser.add_argument
+    add("--entry", "-e", metavar="NAME", help="the function to call (default: each public one)")
+    add(
+        "--args",
+        action="append",
+        default=[],
+        metavar="CALL",
+        help="use these arguments, as in '@f(3, [1.5, 2])', like a line '// ARGS: CALL' in FILE",
+    )
+    add("--seed", type=int, default=0, metavar="S", help="varies what is generated (default: 0)")
+    add("--native", action="store_true", help="also compile the result, and run that")
+    add("--rtol", type=float, metavar="X", help="the relative tolerance for floats")
+    add("--atol", type=float, metavar="X", help="the absolute tolerance for floats")
+    add(
+        "--timeout",
+        type=float,
+        default=DEFAULT_SECONDS,
+        metavar="SECONDS",
+        help="for each pass, and each run of the program (default: %(default)g)",
+    )
+    add(
+        "--memory",
+        type=int,
+        default=DEFAULT_MEMORY >> 20,
+        metavar="MIB",
+        help="for each of them too (default: %(default)d)",
+    )
+    return parser
+
+
+def new_checker(flags: argparse.Namespace) -> Checker:
+    return Checker(
+        timeout=flags.timeout, memory=flags.memory << 20, rtol=flags.rtol, atol=flags.atol
+    )
+
+
+def _check(arguments: Sequence[str]) -> int:
+    parser = build_parser()
+    flags, passes = parse_flags(arguments, parser)
+    for plugin in flags.load_pass_plugin:
+        load_plugin(plugin)
+    if flags.help or flags.list_passes:
+        print(*([parser.format_help()] if flags.help else []), pass_list(), sep="\n")
+        return 0
+    return _check_file(flags, steps_of(flags.pass_pipeline, passes))
+
+
+def _check_file(flags: argparse.Namespace, steps: Sequence[Step]) -> int:
+    if not steps:
+        raise PassloomError("name the passes to check, as in: passloom-check FILE --canonicalize")
+    codes = set()
+    with new_checker(flags) as checker:
+        source = Source.from_argument(flags.file)
+        for part in source.split(flags.split_input_file) if flags.split_input_file else [source]:
+            verdict = checker.check(
+                part,
+                steps,
+                entry=flags.entry,
+                arguments=flags.args or None,
+                seed=flags.seed,
+                native=flags.native,
+            )
+            print(verdict, flush=True)
+            codes.add(verdict.kind.exit_code)
+    return 1 if 1 in codes else max(codes)
