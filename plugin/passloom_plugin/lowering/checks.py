@@ -53,8 +53,12 @@ class CheckLowered(Pass, name="loom-check-lowered"):
     """Fail if any op is not in the LLVM dialect."""
 
     def run(self, root: ir.Operation) -> None:
-        left = [op for op in ops_in(root) if not op.name.startswith(("llvm.", "builtin.module"))]
-        if left:
-            # A cast is a symptom; the op that it feeds is the cause.
-            culprit = min(left, key=lambda op: op.name.startswith(("builtin.", "ub.")))
-            raise PassError(culprit, f"'{culprit.name}' has no lowering to LLVM")
+        require_lowered(root, "to LLVM", "builtin.module")
+
+
+def require_lowered(root: ir.Operation, where: str, *allowed: str) -> None:
+    """Fails at an op that is not LLVM's, and whose name begins with none of `allowed`."""
+    if left := [op for op in ops_in(root) if not op.name.startswith(("llvm.", *allowed))]:
+        # A cast is a symptom; the op that it feeds is the cause.
+        culprit = min(left, key=lambda op: op.name.startswith(("builtin.", "ub.")))
+        raise PassError(culprit, f"'{culprit.name}' has no lowering {where}")

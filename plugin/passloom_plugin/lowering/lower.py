@@ -12,6 +12,7 @@ from passloom_plugin.lowering.deallocation import FreeBuffers
 from passloom_plugin.lowering.elementwise import ElementwiseToLinalg
 from passloom_plugin.lowering.fusion import FuseLoops
 from passloom_plugin.lowering.reuse import ReuseBuffers
+from passloom_plugin.lowering.scalars import ExpandScalars
 from passloom_plugin.lowering.tasks import LINK_HELP, LaunchTasks
 from passloom_plugin.lowering.views import MarkViews
 from passloom_plugin.sparse.iteration.collapse import SpaceCollapse
@@ -128,6 +129,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
             Vectorize(),
             Interleave(),
             Prefetch(),
+            ExpandScalars(),
             LimitUnrolling(),
             "cse",
         ]

@@ -30,6 +30,7 @@ from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import ops_in, values_defined_by
+from passloom_plugin.lowering.checks import require_lowered
 
 _RUNTIME, _LAUNCH = "libmlir_cuda_runtime.so", "mgpuLaunchKernel"
 
@@ -162,7 +163,4 @@ class _CheckLowered(Pass):
     name = "loom-check-host-lowered"
 
     def run(self, root: ir.Operation) -> None:
-        allowed = ("llvm.", "builtin.module", "gpu.binary", "gpu.launch_func")
-        if left := [op for op in ops_in(root) if not op.name.startswith(allowed)]:
-            culprit = min(left, key=lambda op: op.name.startswith("builtin."))
-            raise PassError(culprit, f"'{culprit.name}' has no lowering in host code")
+        require_lowered(root, "in host code", "builtin.module", "gpu.binary", "gpu.launch_func")

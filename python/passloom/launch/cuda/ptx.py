@@ -19,6 +19,7 @@ from passloom_plugin.core.traversal import (
     ops_in,
     symbol_name,
 )
+from passloom_plugin.lowering.checks import require_lowered
 from passloom_plugin.tiles.nvvm.lower import TilesToNVVM
 from passloom_plugin.tiles.nvvm.spaces import SHARED, address_space
 from passloom_plugin.tiles.nvvm.transfers import SCRATCH
@@ -110,11 +111,7 @@ class _PrepareLinking(Pass):
 
     def run(self, root: ir.Operation) -> None:
         for device in ops_in(root, "gpu.module"):
-            left = [op for op in ops_in(device)[1:] if not op.name.startswith(("llvm.", "nvvm."))]
-            if left:
-                # A cast is a symptom; the op that it feeds is the cause.
-                culprit = min(left, key=lambda op: op.name.startswith("builtin."))
-                raise PassError(culprit, f"'{culprit.name}' has no lowering to NVVM")
+            require_lowered(device, "to NVVM", "nvvm.", "gpu.module")
             for function in ops_in(device, "llvm.func"):
                 name = symbol_name(function)
                 if not has_body(function):
