@@ -14,11 +14,12 @@ from passloom.launch.kernel import LaunchedKernel
 from passloom.launch.vulkan.launcher import VulkanLauncher
 from passloom.launch.vulkan.process import DRIVER
 from passloom.launch.vulkan.support import first_lack
-from support import tiles
+from support import tile_example, tiles
 
 
 def _cases() -> dict[str, Any]:
-    return dict(tiles.portable_cases(16, 16, 16, bytes_k=32))  # NVIDIA's shapes.
+    ops = tiles.portable_cases(16, 16, 16, bytes_k=32)  # NVIDIA's shapes.
+    return {**ops, **tile_example.ON_A_GPU}
 
 
 def build(directory: Path) -> None:
