@@ -65,6 +65,11 @@ def _require_shape(of: Shaped, shape: tuple[int, ...]) -> None:
         raise PassloomError(f"expected the shape {of.spelled_shape}, got {shape}")
 
 
+def _is_exact(of: Float, dtype: np.dtype[Any]) -> bool:
+    """Whether to go by the bits, as NumPy's conversions to and from a double change a NaN."""
+    return of.name in ("f16", "f32") and dtype == of.dtype
+
+
 def _elements(element: Type, data: Any) -> Array:
     array = np.asarray(data)
     if isinstance(element, Vector):
@@ -77,6 +82,9 @@ def _elements(element: Type, data: Any) -> Array:
     )
     if array.size and array.dtype.kind not in kinds:
         raise PassloomError(f"expected {element}, got {array.dtype}")
+    if isinstance(element, Float) and _is_exact(element, array.dtype):
+        bits = array.ravel().view(f"u{array.itemsize}").tolist()
+        return array_of(array.shape, map(element.from_bits, bits))
     numbers = list(map(convert, array.ravel().tolist()))
     if isinstance(element, Integer):
         for number in numbers:
@@ -92,6 +100,8 @@ def _numbers(element: Type, array: Array, what: str) -> NDArray[Any]:
     if isinstance(element, Vector):
         lanes = [_numbers(element.element, each, what) for each in elements]
         return np.array(lanes, element.element.dtype).reshape(array.shape + element.sizes())
+    if isinstance(element, Float) and _is_exact(element, element.dtype):
+        bits = np.array(list(map(element.to_bits, elements)), f"u{element.width // 8}")
+        return bits.view(element.dtype).reshape(array.shape)
     numbers = list(map(element.natural, elements)) if isinstance(element, Integer) else elements
-    with np.errstate(invalid="ignore"):  # A signalling NaN.
-        return np.array(numbers, element.dtype).reshape(array.shape)
+    return np.array(numbers, element.dtype).reshape(array.shape)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 from mlir import ir
@@ -11,10 +12,11 @@ import passloom.check.interpreter.dialects  # noqa: F401 (Importing it declares 
 from passloom.check.interpreter.boundary import give_out, take_in
 from passloom.check.interpreter.code import Op
 from passloom.check.interpreter.dialects.func import invoke
-from passloom.check.interpreter.dialects.gpu import launch_kernel
+from passloom.check.interpreter.dialects.gpu import declared_sizes, launch_kernel
 from passloom.check.interpreter.errors import InterpreterError, LimitError
 from passloom.check.interpreter.machine import Frame, Machine
 from passloom.check.interpreter.reading import Reader
+from passloom.check.interpreter.threads import SUBGROUP_SIZE
 from passloom.check.interpreter.types import MemRef, Type
 from passloom.check.values import Value
 from passloom_plugin.core.errors import PassloomError
@@ -104,8 +106,10 @@ def _run(
             f"@{name} takes {len(signature.inputs)} arguments, not {len(arguments)}"
         )
     values = _take_in(machine, signature.inputs, arguments)
-    if function.name == "gpu.func":
-        results = launch_kernel(machine, function, values, grid, block)
+    if "gpu.kernel" in function.attributes:
+        sizes = _sizes(function, "grid", grid, 1), _sizes(function, "block", block, SUBGROUP_SIZE)
+        launch_kernel(machine, function, *sizes, values)
+        results = []
     elif grid is None and block is None:
         results = invoke(Frame(machine), function, values)
     else:
@@ -118,6 +122,15 @@ def _run(
     returned = enumerate(zip(signature.results, results, strict=True))
     given = tuple(give_out(of, value, f"result {number}") for number, (of, value) in returned)
     return Outcome(given, buffers, "".join(machine.printed))
+
+
+def _sizes(kernel: Op, of: str, given: Sizes, default: int) -> tuple[int, ...]:
+    if given is None:
+        given = declared_sizes(kernel, of) or default
+    sizes = list(given) if isinstance(given, Sequence) else [given]
+    if not 1 <= len(sizes) <= 3 or not all(isinstance(each, Integral) for each in sizes):
+        raise PassloomError(f"the {of} must be one to three integers, not {given!r}")
+    return (*map(int, sizes), 1, 1)[:3]
 
 
 def _take_in(machine: Machine, types: Sequence[Type], arguments: Sequence[Any]) -> list[Any]:

@@ -18,7 +18,12 @@ from passloom_plugin.sparse.types import encoding_of, specifier_encoding
 from passloom_plugin.tiles.types import Tile
 
 _MODULES = ("builtin.module", "gpu.module")
-_WORKGROUP_SPACES = ("3 : i64", "3 : i32", "#gpu.address_space<workgroup>")
+_WORKGROUP_SPACES = (
+    "3 : i64",
+    "3 : i32",
+    "#gpu.address_space<workgroup>",
+    "#spirv.storage_class<Workgroup>",
+)
 _LISTS = (
     ir.DenseBoolArrayAttr,
     ir.DenseI8ArrayAttr,

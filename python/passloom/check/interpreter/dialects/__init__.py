@@ -13,6 +13,7 @@ from passloom.check.interpreter.dialects import (
     iteration,
     linalg,
     llvm,
+    loom,
     math,
     memref,
     printing,
@@ -21,6 +22,7 @@ from passloom.check.interpreter.dialects import (
     sparse_tensor,
     specifier,
     tensor,
+    tiles,
     vector,
 )
 
@@ -37,6 +39,7 @@ __all__ = [
     "iteration",
     "linalg",
     "llvm",
+    "loom",
     "math",
     "memref",
     "printing",
@@ -45,5 +48,6 @@ __all__ = [
     "sparse_tensor",
     "specifier",
     "tensor",
+    "tiles",
     "vector",
 ]

@@ -9,7 +9,7 @@ from passloom.check.interpreter.errors import NotCoveredError, UndefinedBehaviou
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.poison import Poison
 from passloom.check.interpreter.scalars import Integer
-from passloom.check.interpreter.types import Opaque, Specifier, Tensor, Vector, is_sparse
+from passloom.check.interpreter.types import Opaque, Specifier, Tensor, Tile, Vector, is_sparse
 
 
 @rule("builtin.module", "func.func", "memref.global", "gpu.module", "gpu.func")
@@ -49,7 +49,7 @@ def cast(frame: Frame, op: Op, *values: Any) -> Any:
 @rule("ub.poison")
 def poison(frame: Frame, op: Op) -> Any:
     value = Poison(op, "poison")
-    return filled(op.type.sizes(), value) if isinstance(op.type, Vector) else value
+    return filled(op.type.sizes(), value) if isinstance(op.type, Vector | Tile) else value
 
 
 @rule("ub.unreachable")

@@ -22,7 +22,7 @@ _UFUNCS: dict[str, Callable[..., Any]] = {
     )
 } | {
     "math.absf": np.fabs,
-    "math.powf": np.power,
+    "math.powf": np.float_power,
     "math.roundeven": np.rint,
     "math.rsqrt": lambda value: 1 / np.sqrt(value),
 }
@@ -75,7 +75,7 @@ def fma(op: Op, left: float, right: float, addend: float) -> Any:
 
 @elementwise("math.fpowi")
 def fpowi(op: Op, base: float, power: int) -> Any:
-    size = ieee(np.power, abs(base), float(power))
+    size = ieee(np.float_power, abs(base), float(power))
     return op.type.fit(math.copysign(size, base) if power % 2 else size)
 
 

@@ -9,7 +9,7 @@ import passloom
 from passloom.check.interpreter import interpret
 
 LIT = Path(__file__).parents[2] / "lit"
-PROGRAMS = sorted(LIT.glob("**/programs/*.mlir"))
+PROGRAMS = [path for path in sorted(LIT.glob("**/*.mlir")) if "| %execute |" in path.read_text()]
 ITERATION = "loom-sparsify,loom-space-collapse,loom-iteration-to-scf"
 STAGES = {
     "source": "",
@@ -23,7 +23,7 @@ STAGES = {
 @pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)
 def test_prints_its_check_lines_at_every_stage(path):
     text = path.read_text()
-    expected = re.findall(r"^ *// CHECK: (.*)$", text, re.MULTILINE)
+    expected = re.findall(r"^ *// CHECK(?:-NEXT)?: +(.*)$", text, re.MULTILINE)
     assert expected
     for stage, passes in STAGES.items():
         lines = interpret(passloom.Pipeline(passes).run(text)).printed.splitlines()

@@ -1,0 +1,215 @@
+"""Each scalar op on edge values, in the interpreter and as native code."""
+
+import contextlib
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from mlir.dialects import arith, math
+from mlir.dialects import complex as complex_dialect
+
+import passloom
+from passloom.check.interpreter import UndefinedBehaviourError
+from passloom.check.interpreter.machine import RULES
+from support.formats import ELEMENTS
+from support.interpreting import program
+
+
+class Case(NamedTuple):
+    """Lines that compute %r of the type `result` from %a and %b, to within `ulps`."""
+
+    lines: str
+    result: str = "T"
+    ulps: int = 0
+    beside: float = 0
+
+
+def ops(dialect, names, operands, result="T", ulps=0, suffix=""):
+    return [Case(f"%r = {dialect}.{name} {operands} : T{suffix}", result, ulps) for name in names]
+
+
+def casts(name, *targets):
+    return [Case(f"%r = arith.{name} %a : T to {target}", target) for target in targets]
+
+
+def through(down, middle, up):
+    return Case(f"%m = arith.{down} %a : T to {middle} \n %r = arith.{up} %m : {middle} to T")
+
+
+def integer_cases(width):
+    narrower = [f"i{each}" for each in (1, 8, 32) if each < width]
+    wider = [f"i{each}" for each in (32, 64) if each > width]
+    binary = """addi subi muli divsi divui ceildivsi ceildivui floordivsi remsi remui andi ori xori
+        shli shrsi shrui maxsi maxui minsi minui"""
+    tests = """eq ne slt sle sgt sge ult ule ugt uge"""
+    return [
+        *ops("arith", binary.split(), "%a, %b"),
+        *ops("arith", ["addi", "subi", "muli", "shli"], "%a, %b overflow<nsw>"),
+        *ops("arith", [f"cmpi {test}," for test in tests.split()], "%a, %b", "i1"),
+        *ops("math", ["absi", "ctlz", "cttz", "ctpop"], "%a"),
+        *(Case(f"%low, %r = arith.{name}i_extended %a, %b : T") for name in ("muls", "mulu")),
+        Case("%low, %r = arith.addui_extended %a, %b : T, i1", "i1"),
+        *casts("trunci", *narrower),
+        *casts("extsi", *wider),
+        *casts("extui", *wider),
+        *casts("sitofp", "f16", "f32", "f64"),
+        *casts("uitofp", "f16", "f32", "f64"),
+        through("index_cast", "index", "index_cast"),
+        through("index_castui", "index", "index_castui"),
+        *([through("trunci", "i5", "extsi"), *ops("math", ["ipowi"], "%a, %b")] * (width > 1)),
+    ]
+
+
+def float_cases(width):
+    tests = """false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true"""
+    functions = """acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 log log10 log2
+        rsqrt sin sinh tan tanh"""
+    return [
+        *ops("arith", ["addf", "subf", "mulf", "divf", "remf"], "%a, %b"),
+        # Upstream's expansion of these does not tell the two zeros apart.
+        *ops("arith", ["maximumf", "minimumf", "maxnumf", "minnumf"], "%a, %b", ulps=1),
+        # It computes exp(a) - 1 and log(1 + a), which is accurate only beside 1.
+        *(Case(f"%r = math.{name} %a : T", ulps=4, beside=1) for name in ("expm1", "log1p")),
+        *ops("arith", [f"cmpf {test}," for test in tests.split()], "%a, %b", "i1"),
+        *ops("arith", ["negf"], "%a"),
+        *ops("math", ["absf", "ceil", "floor", "round", "roundeven", "trunc", "sqrt"], "%a"),
+        *ops("math", ["isnan", "isfinite"], "%a", "i1"),
+        *ops("math", functions.split(), "%a", ulps=4),
+        *ops("math", ["atan2", "powf"], "%a, %b", ulps=4),
+        *ops("math", ["copysign"], "%a, %b"),
+        *ops("math", ["fma"], "%a, %b, %a"),
+        Case("%sin, %r = math.sincos %a : T", ulps=4),
+        Case("%n = arith.constant 3 : i32 \n %r = math.fpowi %a, %n : T, i32", ulps=4),
+        *casts("fptosi", "i8", "i64"),
+        *casts("fptoui", "i8", "i64"),
+        *casts("truncf", *(f"f{each}" for each in (16, 32) if each < width)),
+        *casts("extf", *(f"f{each}" for each in (32, 64) if each > width)),
+        *casts("bitcast", f"i{width}" if width > 16 else "f16"),
+        *[through("truncf", "bf16", "extf")] * (width == 32),
+    ]
+
+
+def complex_cases(part):
+    functions = """cos exp expm1 log log1p sign sin sqrt rsqrt tan tanh"""
+    return [
+        *ops("complex", ["add", "sub"], "%a, %b"),
+        *ops("complex", ["mul", "div", "pow", "atan2"], "%a, %b", ulps=64),
+        *ops("complex", ["eq", "neq"], "%a, %b", "i1"),
+        *ops("complex", ["neg", "conj"], "%a"),
+        *ops("complex", ["re", "im", "abs", "angle"], "%a", part, ulps=4),
+        *ops("complex", functions.split(), "%a", ulps=64),
+    ]
+
+
+def edge_values(dtype):
+    if dtype == np.bool_:
+        return [False, True]
+    if np.issubdtype(dtype, np.complexfloating):
+        return [1 + 2j, -0.5 + 0.25j, 3, 0.75j, -2 - 1.5j]
+    if np.issubdtype(dtype, np.integer):
+        low, high, bits = np.iinfo(dtype).min, np.iinfo(dtype).max, np.iinfo(dtype).bits
+        # The last would round twice on its way through a double to an f32.
+        tie = 2**60 + 2**36 + 1 if bits == 64 else 100
+        return [0, 1, -1, 2, -7, bits - 1, bits, low, low + 1, high, tie]
+    limits = np.finfo(dtype)
+    small = [limits.smallest_subnormal, limits.tiny, 1 + limits.eps, 1 + 2**-8]
+    return [0.0, -0.0, 1, -1, 0.5, -2.5, 0.1, 255.5, *small, limits.max, np.inf, -np.inf, np.nan]
+
+
+CASES = {
+    **{f"i{width}": integer_cases(width) for width in (1, 8, 32, 64)},
+    **{f"f{width}": float_cases(width) for width in (16, 32, 64)},
+    **{f"complex<{part}>": complex_cases(part) for part in ("f32", "f64")},
+}
+
+
+def source_for(element, cases):
+    """A function for each case, and @main, which calls each on the pairs that a mask allows."""
+    results = [case.result.replace("T", element) for case in cases]
+    functions = (
+        f"func.func @case{n}(%a: T, %b: T) -> {of} {{ {case.lines} \n return %r : {of} }}"
+        for n, (case, of) in enumerate(zip(cases, results, strict=True))
+    )
+    calls = (
+        f"""%n{n} = arith.constant {n} : index
+        %on{n} = memref.load %mask[%n{n}, %i] : memref<?x?xi1>
+        scf.if %on{n} {{
+          %r = func.call @case{n}(%a, %b) : (T, T) -> {of}
+          memref.store %r, %out{n}[%i] : memref<?x{of}>
+        }}"""
+        for n, of in enumerate(results)
+    )
+    outputs = ", ".join(f"%out{n}: memref<?x{of}>" for n, of in enumerate(results))
+    newline = "\n"
+    return f"""{newline.join(functions)}
+    func.func @main(%A: memref<?xT>, %B: memref<?xT>, %mask: memref<?x?xi1>, {outputs}) {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %count = memref.dim %A, %c0 : memref<?xT>
+      scf.for %i = %c0 to %count step %c1 {{
+        %a = memref.load %A[%i] : memref<?xT>
+        %b = memref.load %B[%i] : memref<?xT>
+        {newline.join(calls)}
+      }}
+      return
+    }}""".replace("T", element)
+
+
+def agree(found, expected, case):
+    if found.dtype.kind in "bi":
+        return found == expected
+    with np.errstate(all="ignore"):
+        same = (found == expected) | (np.isnan(found) & np.isnan(expected))
+        if case.ulps:
+            ulp = np.spacing(abs(expected) + case.beside)
+            return same | (abs(found - expected) <= case.ulps * ulp)
+    return same & ((np.signbit(found.real) == np.signbit(expected.real)) | np.isnan(found))
+
+
+@pytest.mark.parametrize("element", CASES)
+def test_edge_values(element):
+    cases, dtype = CASES[element], ELEMENTS[element]
+    A, B = np.array(list(itertools.product(edge_values(dtype), repeat=2)), dtype).T.copy()
+    source = source_for(element, cases)
+    interpreted, is_defined = program(source), np.zeros((len(cases), len(A)), bool)
+    found = [np.zeros(len(A), ELEMENTS[case.result.replace("T", element)]) for case in cases]
+    native = [each.copy() for each in found]
+    for n, i in np.ndindex(is_defined.shape):
+        with contextlib.suppress(UndefinedBehaviourError):
+            (found[n][i],) = interpreted.run(f"case{n}", [A[i], B[i]]).results
+            is_defined[n, i] = True
+    passloom.compile(source, "main")(A, B, is_defined, *native)
+    wrong = [
+        f"{case.lines} on {A[i]}, {B[i]}: {ours[i]}, but natively {theirs[i]}"
+        for case, ours, theirs in zip(cases, found, native, strict=True)
+        for i in np.flatnonzero(~agree(ours, theirs, case))[:3]
+    ]
+    assert not wrong, "\n".join(wrong)
+    assert is_defined.any(axis=1).all()
+
+
+@pytest.mark.parametrize("element", ["f16", "f32", "f64"])
+def test_ops_that_upstream_cannot_compile(element):
+    source = f"""!t = tensor<?x{element}>
+    func.func @main(%x: !t) -> (tensor<?xi1>, tensor<?xi1>, !t) {{
+      %inf = math.isinf %x : !t
+      %normal = math.isnormal %x : !t
+      %high = math.sqrt %x : !t
+      %low = arith.negf %high : !t
+      %clamped = math.clampf %x to [%low, %high] : !t
+      return %inf, %normal, %clamped : tensor<?xi1>, tensor<?xi1>, !t
+    }}"""
+    x = np.array(edge_values(ELEMENTS[element]), ELEMENTS[element])
+    with np.errstate(invalid="ignore"):
+        is_normal = np.isfinite(x) & (abs(x) >= np.finfo(x.dtype).tiny)
+        expected = np.isinf(x), is_normal, np.clip(x, -np.sqrt(x), np.sqrt(x))
+    np.testing.assert_equal(program(source).run("main", [x]).results, expected)
+
+
+def test_every_op_of_the_scalar_dialects_has_a_rule():
+    classes = [
+        each for dialect in (arith, math, complex_dialect) for each in vars(dialect).values()
+    ]
+    names = {each.OPERATION_NAME for each in classes if hasattr(each, "OPERATION_NAME")}
+    assert names - RULES.keys() == {"arith.scaling_extf", "arith.scaling_truncf"}
