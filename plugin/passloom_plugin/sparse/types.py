@@ -9,6 +9,7 @@ from mlir.dialects import sparse_tensor
 from passloom_plugin.sparse.encoding import Axis, Encoding, Format, Level
 
 _NONUNIQUE, _NONORDERED, _SOA = 1, 2, 4
+_ENCODING = "#sparse_tensor.encoding"
 _SPECIFIER = "!sparse_tensor.storage_specifier<"
 
 
@@ -21,7 +22,7 @@ def encoding_of(tensor: ir.Type) -> Encoding | None:
 
 
 def sparse_type(shape: Sequence[int], element: ir.Type, encoding: Encoding) -> ir.Type:
-    """The inverse of `encoding_of`, but for slices and n:m levels."""
+    """The inverse of `encoding_of`, but for slices."""
     dimensions = ", ".join(f"d{number}" for number in range(len(shape)))
     attribute = ir.Attribute.parse(
         f"#sparse_tensor.encoding<{{map = ({dimensions}) -> "
@@ -61,6 +62,13 @@ def iterator_type(space: ir.Type) -> ir.Type:
     return ir.Type.parse(str(space).replace(".iter_space<", ".iterator<", 1), space.context)
 
 
+def with_encoding(of: ir.Type, old: ir.Attribute, new: ir.Attribute) -> ir.Type:
+    """A tensor, space or iterator type in which the encoding `new` has taken the place of `old`."""
+    # Spaces and iterators leave out the attribute's name.
+    before, after = (str(each).removeprefix(_ENCODING) for each in (old, new))
+    return ir.Type.parse(str(of).replace(before, after), of.context)
+
+
 def specifier_type(tensor: ir.Type) -> ir.Type:
     return ir.Type.parse(f"{_SPECIFIER}{ir.RankedTensorType(tensor).encoding}>")
 
@@ -76,7 +84,7 @@ def specifier_kind(attribute: ir.Attribute) -> str:
 
 def _read(attribute: ir.Attribute) -> Encoding | None:
     text = str(attribute)
-    if not text.startswith("#sparse_tensor.encoding"):
+    if not text.startswith(_ENCODING):
         return None
     native = sparse_tensor.EncodingAttr(attribute)  # type: ignore[attr-defined]
     expressions = native.dim_to_lvl.results
@@ -100,9 +108,10 @@ def _spelling(level: Level) -> str:
     split = f" mod {axis.block}" if axis.within_block else f" floordiv {axis.block}"
     flags = {"nonunique": not level.unique, "nonordered": not level.ordered, "soa": level.soa}
     properties = ", ".join(name for name, holds in flags.items() if holds)
+    ratio = f"[{level.stored_per_block}, {axis.block}]" if level.stored_per_block else ""
     return (
         f"d{axis.dimension}{split if axis != Axis(axis.dimension) else ''} : "
-        f"{level.format.name.lower()}{f'({properties})' if properties else ''}"
+        f"{level.format.name.lower()}{ratio}{f'({properties})' if properties else ''}"
     )
 
 

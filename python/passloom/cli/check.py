@@ -4,12 +4,13 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from passloom.check.checker import DEFAULT_MEMORY, DEFAULT_SECONDS, Checker
+from passloom.check.checker import DEFAULT_MEMORY, DEFAULT_SECONDS
+from passloom.check.trial import Settings, Trial
 from passloom.check.verdict import Kind
+from passloom.cli import check_generate, check_reduce
 from passloom.cli.opt_flags import FlagParser, parse_flags, steps_of
 from passloom.cli.pass_list import pass_list
 from passloom.pipeline.source import Source
-from passloom.pipeline.steps import Step
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.registry import load_plugin
 
@@ -65,13 +66,9 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="MIB",
         help="for each of them too (default: %(default)d)",
     )
+    check_generate.add_flags(parser)
+    check_reduce.add_flags(parser)
     return parser
-
-
-def new_checker(flags: argparse.Namespace) -> Checker:
-    return Checker(
-        timeout=flags.timeout, memory=flags.memory << 20, rtol=flags.rtol, atol=flags.atol
-    )
 
 
 def _check(arguments: Sequence[str]) -> int:
@@ -82,24 +79,30 @@ def _check(arguments: Sequence[str]) -> int:
     if flags.help or flags.list_passes:
         print(*([parser.format_help()] if flags.help else []), pass_list(), sep="\n")
         return 0
-    return _check_file(flags, steps_of(flags.pass_pipeline, passes))
-
-
-def _check_file(flags: argparse.Namespace, steps: Sequence[Step]) -> int:
-    if not steps:
+    if not (steps := steps_of(flags.pass_pipeline, passes)):
         raise PassloomError("name the passes to check, as in: passloom-check FILE --canonicalize")
+    check_generate.check_flags(flags)
+    check_reduce.check_flags(flags)
+    settings = Settings(flags.timeout, flags.memory << 20, flags.rtol, flags.atol)
+    trial = Trial(steps, flags.native, settings, tuple(flags.load_pass_plugin))
+    return (_check_file if flags.generate is None else check_generate.run)(flags, trial)
+
+
+def _check_file(flags: argparse.Namespace, trial: Trial) -> int:
     codes = set()
-    with new_checker(flags) as checker:
+    with trial.settings.new_checker() as checker:
         source = Source.from_argument(flags.file)
         for part in source.split(flags.split_input_file) if flags.split_input_file else [source]:
             verdict = checker.check(
                 part,
-                steps,
+                trial.steps,
                 entry=flags.entry,
                 arguments=flags.args or None,
                 seed=flags.seed,
                 native=flags.native,
             )
+            if flags.reduce and verdict.is_failure:
+                return check_reduce.run(flags, trial, part, verdict)
             print(verdict, flush=True)
             codes.add(verdict.kind.exit_code)
     return 1 if 1 in codes else max(codes)

@@ -106,7 +106,7 @@ def iterate(
 ) -> ir.Operation:
     """A loop whose `body` maps carried values, named coordinates and iterator to new values."""
     value, types = space.extract(), [each.type for each in initial]
-    op = create(ITERATE, [value, *initial], types, regions=1, crdUsedLvls=_mask(named))
+    op = create(ITERATE, [value, *initial], types, regions=1, crdUsedLvls=mask_attribute(named))
     coordinates = [ir.IndexType.get()] * len(named)
     block = op.regions[0].blocks.append(*types, *coordinates, iterator_type(value.type))
     arguments: Values = list(block.arguments)
@@ -123,22 +123,36 @@ def coiterate(
     body: Callable[[Values, Value, dict[int, Value]], Values],
 ) -> ir.Operation:
     """Like `iterate` over one level; `body` gets the case's iterators by the space's number."""
+    return coiterate_levels(
+        spaces, cases, [0], initial, lambda carried, at, iterators: body(carried, at[0], iterators)
+    )
+
+
+def coiterate_levels(
+    spaces: Sequence[Space],
+    cases: Sequence[Case],
+    named: Sequence[int],
+    initial: Values,
+    body: Callable[[Values, Values, dict[int, Value]], Values],
+) -> ir.Operation:
+    """Like `coiterate` over any number of levels; `body` gets the `named` coordinates."""
     values, types = [space.extract() for space in spaces], [each.type for each in initial]
     op = create(
         COITERATE,
         [*values, *initial],
         types,
         regions=len(cases),
-        crdUsedLvls=_mask([0]),
-        cases=ir.ArrayAttr.get([_mask(sorted(case)) for case in cases]),
+        crdUsedLvls=mask_attribute(named),
+        cases=cases_attribute(cases),
         operandSegmentSizes=segments(len(values), len(initial)),
     )
     for region, case in zip(op.regions, cases, strict=True):
         iterators = [iterator_type(values[number].type) for number in sorted(case)]
-        block = region.blocks.append(*types, ir.IndexType.get(), *iterators)
-        carried, (coordinate, *rest) = _split(list(block.arguments), len(types))
+        block = region.blocks.append(*types, *[ir.IndexType.get()] * len(named), *iterators)
+        carried, rest = _split(list(block.arguments), len(types))
+        coordinates, rest = _split(rest, len(named))
         with ir.InsertionPoint(block):
-            results = body(carried, coordinate, dict(zip(sorted(case), rest, strict=True)))
+            results = body(carried, coordinates, dict(zip(sorted(case), rest, strict=True)))
             create("sparse_tensor.yield", results)
     return op
 
@@ -147,7 +161,11 @@ def _split(values: Values, at: int) -> tuple[Values, Values]:
     return values[:at], values[at:]
 
 
-def _mask(members: Sequence[int]) -> ir.Attribute:
+def cases_attribute(cases: Sequence[Case]) -> ir.Attribute:
+    return ir.ArrayAttr.get([mask_attribute(sorted(case)) for case in cases])
+
+
+def mask_attribute(members: Sequence[int]) -> ir.Attribute:
     return integer_attr(sum(1 << member for member in members))
 
 

@@ -1,0 +1,5 @@
+"""Random programs that are valid, always end, and have no undefined behaviour on any data."""
+
+from passloom.check.generate.programs import FAMILIES, Program, generate, program_seeds
+
+__all__ = ["FAMILIES", "Program", "generate", "program_seeds"]

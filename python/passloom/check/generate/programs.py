@@ -1,0 +1,58 @@
+"""From a seed to the text of a program."""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from mlir import ir
+
+from passloom.check.generate.algebra import linalg_program
+from passloom.check.generate.dice import Dice
+from passloom.check.generate.function import Function
+from passloom.check.generate.loops import coiterate_program, iterate_program
+from passloom.check.generate.specifiers import specifier_program
+from passloom.check.module_text import shared_context, text_of
+from passloom_plugin.core.building import Values
+
+_Build = Callable[[Dice, Function], Values]
+
+# Each with its share of the programs.
+_FAMILIES: dict[str, tuple[_Build, int]] = {
+    "iterate": (iterate_program, 7),
+    "coiterate": (coiterate_program, 4),
+    "linalg": (linalg_program, 7),
+    "specifier": (specifier_program, 2),
+}
+FAMILIES = tuple(_FAMILIES)
+
+_SEED_BITS = 40
+
+
+@dataclass(frozen=True)
+class Program:
+    seed: int
+    family: str
+    text: str
+
+
+def program_seeds(seed: int, count: int) -> Iterator[int]:
+    """The first is `seed` itself, so that a campaign of one repeats any program."""
+    others = random.Random(f"campaign {seed}")
+    for number in range(count):
+        yield others.getrandbits(_SEED_BITS) if number else seed
+
+
+def generate(seed: int, families: Sequence[str] = FAMILIES) -> Program:
+    """The program depends on `families` only if they leave out the one that `seed` would pick."""
+    dice = Dice(f"family {seed}")
+    shares = {name: share for name, (_, share) in _FAMILIES.items()}
+    family = dice.weighted(shares)
+    if family not in families:
+        family = dice.weighted({name: shares[name] for name in FAMILIES if name in families})
+    build, _ = _FAMILIES[family]
+    with shared_context(), ir.Location.unknown():
+        module = ir.Module.create()
+        kernel = Function(module, "kernel", is_public=True)
+        kernel.define(lambda: build(Dice(f"program {seed}"), kernel))
+        module.operation.verify()
+        return Program(seed, family, text_of(module))

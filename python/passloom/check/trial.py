@@ -1,0 +1,44 @@
+"""What stays the same across the many checks of a campaign or a reduction."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from passloom.check.checker import DEFAULT_MEMORY, DEFAULT_SECONDS, Checker
+from passloom.check.verdict import Kind, Verdict
+from passloom.pipeline.steps import Step
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of a `Checker`."""
+
+    timeout: float = DEFAULT_SECONDS
+    memory: int = DEFAULT_MEMORY
+    rtol: float | None = None
+    atol: float | None = None
+
+    def new_checker(self) -> Checker:
+        return Checker(timeout=self.timeout, memory=self.memory, rtol=self.rtol, atol=self.atol)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Passes, and how to check them."""
+
+    steps: tuple[Step, ...]
+    native: bool = False
+    settings: Settings = Settings()
+    plugins: tuple[str, ...] = ()
+    """The files that define some of the passes."""
+
+
+class Symptom(NamedTuple):
+    """Two failures count as the same if these agree."""
+
+    kind: Kind
+    guilty_pass: str | None
+    cause: str
+
+    @staticmethod
+    def of(verdict: Verdict) -> "Symptom":
+        return Symptom(verdict.kind, verdict.guilty_pass, verdict.cause)
