@@ -15,6 +15,7 @@ from typing import Any
 from passloom_plugin.core.errors import PassloomError
 
 _passes: dict[str, type[Any]] = {}
+_plugin_files: dict[Path, None] = {}
 
 
 def register(name: str, cls: type[Any]) -> None:
@@ -29,6 +30,11 @@ def register(name: str, cls: type[Any]) -> None:
 def registered_passes() -> Mapping[str, type[Any]]:
     _load_installed_passes()
     return _passes
+
+
+def plugin_files() -> list[Path]:
+    """Those that `load_plugin` has loaded, in order."""
+    return list(_plugin_files)
 
 
 def load_plugin(path: str | Path) -> None:
@@ -48,6 +54,7 @@ def load_plugin(path: str | Path) -> None:
             f"cannot load the pass plugin '{path}{''.join(lines[-1:])}': "
             f"{type(error).__name__}: {error}"
         ) from error
+    _plugin_files[path.resolve()] = None
 
 
 @functools.cache

@@ -4,7 +4,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib.metadata import version
 from io import BytesIO
 from pathlib import Path
 
@@ -12,13 +11,14 @@ from mlir import ir
 
 from passloom.cli.command import run_command
 from passloom.cli.expectations import AUTOMATIC_NOTE, mismatches
-from passloom.cli.opt_flags import build_parser, parse_flags
+from passloom.cli.opt_flags import build_parser, parse_flags, steps_of
 from passloom.cli.pass_list import pass_list
+from passloom.cli.version import version_text
 from passloom.pipeline.instruments import ALL, Printing, Timing
-from passloom.pipeline.pipeline import top_level
+from passloom.pipeline.progress import activity
 from passloom.pipeline.runner import Runner
 from passloom.pipeline.source import CompileError, Source, new_context
-from passloom.pipeline.steps import MODULE, Nest, Step, expand, named_pass
+from passloom.pipeline.steps import MODULE, Nest, Step
 from passloom.replacing import replacing
 from passloom_plugin.core.diagnostics import Diagnostic
 from passloom_plugin.core.errors import PassloomError
@@ -36,12 +36,12 @@ def _opt(arguments: Sequence[str]) -> bool:
     for plugin in flags.load_pass_plugin:
         load_plugin(plugin)
     if flags.version:
-        print(f"passloom {version('passloom')}, on MLIR {version('xtc-mlir-python-bindings')}")
+        print(version_text())
         return True
     if flags.help or flags.list_passes:
         print(*([build_parser().format_help()] if flags.help else []), pass_list(), sep="\n")
         return True
-    steps = _steps(flags.pass_pipeline, passes)
+    steps = steps_of(flags.pass_pipeline, passes)
     if flags.dump_pass_pipeline:
         print(Nest(MODULE, steps), file=sys.stderr)
 
@@ -59,17 +59,6 @@ def _opt(arguments: Sequence[str]) -> bool:
     if flags.mlir_timing:
         print(timing.report(), file=sys.stderr)
     return all(verdicts)
-
-
-def _steps(pipeline: str | None, passes: list[tuple[str, str]]) -> tuple[Step, ...]:
-    if pipeline is None:
-        return tuple(expand(named_pass(name, options) for name, options in passes))
-    if passes:
-        raise PassloomError(f"'--pass-pipeline' cannot be used with the flag '--{passes[0][0]}'")
-    steps = list(expand([pipeline]))
-    if top_level(steps) == tuple(steps) and steps:
-        raise PassloomError(f"wrap the pipeline in the op it runs on: '{MODULE}({pipeline})'")
-    return top_level(steps)
 
 
 class _Job:
@@ -114,7 +103,7 @@ class _Job:
         return output, not problems
 
     def _transform(self, source: Source) -> bytes:
-        with self._timing.measure("Parser"):
+        with self._timing.measure("Parser"), activity("MLIR's parser"):
             module = source.parse(self._context)
         self._run(module.operation)
         with self._timing.measure("Output"):

@@ -11,6 +11,8 @@ import numpy as np
 
 from passloom.cli.command import run_command
 from passloom.cli.run_arguments import read_arguments
+from passloom.cli.version import PrintVersion
+from passloom.pipeline.progress import activity
 from passloom.pipeline.source import Source
 from passloom.runtime.compiler import Options, compile_source
 from passloom.runtime.files import check_writable, save, write_text
@@ -18,8 +20,7 @@ from passloom_plugin.core.errors import PassloomError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    flags = _parser().parse_intermixed_args(arguments)
-    return run_command("passloom-run", lambda: _run(flags))
+    return run_command("passloom-run", lambda: _run(_parser().parse_intermixed_args(arguments)))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -61,6 +62,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--export", type=Path, metavar="DIR", help="write a bundle there instead of running")
     add("--no-fallback", action="store_true", help="never use upstream's sparsifier")
     add("--no-reassociate", action="store_true", help="keep floating-point sums in order")
+    add("--version", action=PrintVersion, help="print the versions of passloom and MLIR")
     return parser
 
 
@@ -93,7 +95,8 @@ def _run(flags: argparse.Namespace) -> bool:
         check_writable(path)
 
     arguments = read_arguments(signature, flags.arguments)
-    returned = kernel(*arguments, grid=flags.grid, block=flags.block)
+    with activity(f"the call of @{signature.name}"):
+        returned = kernel(*arguments, grid=flags.grid, block=flags.block)
     results = [returned] if len(signature.results) == 1 else returned
     results = [arguments[number] for number in buffers] if results is None else results
     for number, result in enumerate(results):
