@@ -1,7 +1,7 @@
 """Compiles small kernels as if their data were large."""
 
 from passloom.pipeline.source import Source
-from passloom.runtime.compiler import build_kernel
+from passloom.runtime.functions import build_kernel
 from passloom_plugin.lowering.lower import Lower
 from passloom_plugin.sparse.schedule.parallelize import Parallelize
 from passloom_plugin.sparse.schedule.prefetch import Prefetch
@@ -15,6 +15,13 @@ def compile_eagerly(source, threads=3, collapse=True):
         Parallelize: Parallelize(threads=threads, grain=1),
         Prefetch: Prefetch(cached_bytes=0),
     }
-    members = Lower(fallback=False, collapse=collapse, link_pool=False).members()
-    pipeline = ",".join(str(eager.get(type(member), member)) for member in members)
-    return build_kernel(Source.of(source), None, pipeline)
+
+    class EagerLower(Lower):
+        def to_sparse_loops(self):
+            return [eager.get(type(each), each) for each in super().to_sparse_loops()]
+
+        def to_scheduled_loops(self):
+            return [eager.get(type(each), each) for each in super().to_scheduled_loops()]
+
+    lowering = EagerLower(fallback=False, collapse=collapse, link_pool=False)
+    return build_kernel(Source.of(source), None, lowering)

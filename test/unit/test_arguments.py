@@ -11,7 +11,7 @@ import scipy.sparse
 import passloom
 from passloom import PassloomError
 from passloom.pipeline.source import Source
-from passloom.runtime.compiler import build_kernel
+from passloom.runtime.functions import build_kernel
 from passloom_plugin.lowering.lower import Lower
 from passloom_plugin.sparse.sparsify.sparsify import Sparsify
 from support.formats import FORMATS, random_array, rank_of, tensor_type

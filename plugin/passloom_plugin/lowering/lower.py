@@ -87,10 +87,11 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
     link_pool: bool = option(True, LINK_HELP)
 
     def members(self) -> list[str | Pass]:
-        return [TilesToVector(), *ELEMENTWISE, *self.to_loops(), *self.to_llvm()]
+        loops = [*self.to_sparse_loops(), *self.to_scheduled_loops()]
+        return [TilesToVector(), *ELEMENTWISE, *loops, *self.to_llvm()]
 
-    def to_loops(self) -> list[str | Pass]:
-        """From linalg to scheduled loops on buffers."""
+    def to_sparse_loops(self) -> list[str | Pass]:
+        """Our own sparsifier. What it declines is still there afterwards."""
         # Inlining lets an upload leave a loop whose product is in another function.
         handles: list[str | Pass] = [
             "inline",
@@ -107,6 +108,11 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
             *([SpaceCollapse()] if self.collapse else []),
             IterationToSCF(),
             CheckCodegen(),
+        ]
+
+    def to_scheduled_loops(self) -> list[str | Pass]:
+        """Upstream's sparsifier and codegen, bufferization, and the schedule."""
+        return [
             *_FALLBACK,
             # Upstream leaves what it cannot sparsify in silence. It may have reordered the
             # operands so that we now can; if not, this gives the error.

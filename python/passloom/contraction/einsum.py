@@ -9,8 +9,11 @@ from passloom.contraction.operands import MALFORMED, Operand, fingerprint
 from passloom.contraction.program import Program
 from passloom.runtime.compiler import compile, thread_count
 from passloom.runtime.conversion import as_tensor
+from passloom.runtime.failures import IndexWidthError
 from passloom.runtime.kernel import Kernel
 from passloom_plugin.core.errors import PassloomError
+
+MOST_OPERANDS = 32
 
 _MOST_REMEMBERED = 4096
 
@@ -54,11 +57,11 @@ def einsum(
         call = _remember(key, _Call(_kernel(program, thread_count(threads)), program))
     try:
         return call.kernel(*arguments)
-    except PassloomError as error:
-        if "index width" not in str(error):
-            _each(as_tensor, operands, pattern)  # Says the same fault in einsum's terms.
-            raise
-    return _kernel(call.program.widened(), thread_count(threads))(*arguments)
+    except IndexWidthError:
+        return _kernel(call.program.widened(), thread_count(threads))(*arguments)
+    except PassloomError:
+        _each(as_tensor, operands, pattern)  # Says the same fault in einsum's terms.
+        raise
 
 
 def _program(
@@ -70,6 +73,8 @@ def _program(
 ) -> Program:
     if not isinstance(subscripts, str):
         raise PassloomError(f"the subscripts must be a string, not {type(subscripts).__name__}")
+    if len(operands) > MOST_OPERANDS:
+        raise PassloomError(f"{len(operands)} operands are past the limit of {MOST_OPERANDS}")
     described = _each(Operand.of, operands, pattern)
     mask = None if pattern is None else described.pop()
     return Program.of(subscripts, described, format, sorted_indices, mask)

@@ -10,7 +10,7 @@ from mlir import ir
 from passloom.launch.kernel import Argument, Launcher, Triple
 from passloom.pipeline.runner import Runner
 from passloom.pipeline.source import Source
-from passloom.runtime.compiler import build_kernel
+from passloom.runtime.functions import build_kernel
 from passloom.runtime.kernel import Kernel
 from passloom.runtime.signature import Signature
 from passloom_plugin.core import indices as ix

@@ -14,6 +14,7 @@ from passloom.launch.kernel import DeclaredSizes, LaunchedKernel
 from passloom.pipeline.source import Source, new_context
 from passloom.runtime.entry import find_entry
 from passloom.runtime.kernel import Kernel
+from passloom.runtime.vetting import vet_module
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.traversal import ops_in, symbol_name
 from passloom_plugin.tiles.kernels import declared_block, declared_grid
@@ -22,7 +23,7 @@ TARGETS = ("cpu", "cuda", "vulkan")
 
 
 def build_for_target(
-    source: Source, entry_name: str | None, target: str, library: str | None
+    source: Source, entry_name: str | None, target: str, library: str | None, is_cautious: bool
 ) -> Kernel | None:
     """None if the entry is a function for the CPU, which needs no launcher."""
     if target == "cpu" and b"gpu" not in source.content:  # Saves most sources a second parse.
@@ -33,6 +34,7 @@ def build_for_target(
         kernel = find_kernel(module, entry_name)
         if kernel is None and target == "cpu":
             return None
+        vet_module(module, is_cautious)
         if library is not None:
             raise PassloomError("a library serves functions on the target 'cpu', not kernels")
         if kernel is not None:

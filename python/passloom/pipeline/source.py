@@ -13,6 +13,7 @@ from pathlib import Path
 
 from mlir import ir
 
+from passloom.pipeline.limits import check_text, read_source
 from passloom.pipeline.old_syntax import hint_for
 from passloom.pipeline.tile_syntax import respell
 from passloom.pipeline.tile_text import mentions_tiles, parse_with_tile_ops
@@ -76,7 +77,8 @@ class Source:
             return Source(bytecode.getvalue())
         if isinstance(source, Path):
             try:
-                saved = source.read_bytes()
+                with source.open("rb") as file:
+                    saved = read_source(file, str(source))
             except OSError as error:
                 raise PassloomError(f"cannot read '{source}': {error.strerror}") from None
             content = _plain(saved)
@@ -93,7 +95,7 @@ class Source:
     def from_argument(argument: str) -> "Source":
         """A file named on the command line, where `-` is standard input."""
         if argument == "-":
-            return Source(_plain(sys.stdin.buffer.read()), "<stdin>")
+            return Source(_plain(read_source(sys.stdin.buffer, "<stdin>")), "<stdin>")
         return Source.of(Path(argument))
 
     @functools.cached_property
@@ -113,6 +115,8 @@ class Source:
     def parse(self, context: ir.Context) -> ir.Module:
         """An `arith` or `math` op on tiles comes out as a `loom.tile_map`."""
         try:
+            if self.lines:
+                check_text(self.content, self.name, context)
             if not mentions_tiles(self.content):
                 return self._parse_valid(context)
             with suppress(MLIRError), collect_diagnostics(context, lambda _: None):

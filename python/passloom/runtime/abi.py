@@ -12,7 +12,7 @@ PACKED = "loom_packed"
 
 # Defined in support.mlir and pool.mlir.
 CALL, SET_UP, POOL_RESET = "loom_call", "loom_set_up", "loom_pool_reset"
-ALLOCATE, RELEASE = "loom_allocate", "loom_release"
+ALLOCATE, RELEASE, STACK_HAS_ROOM = "loom_allocate", "loom_release", "loom_stack_has_room"
 
 OUT_OF_MEMORY = -1
 

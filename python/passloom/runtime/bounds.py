@@ -120,7 +120,30 @@ def _blocking(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
             yield ix.equal(ix.rem(size, axis.block), 0), wording, [ix.value(axis.block), size]
 
 
+def _insertion(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
+    """Into a sparse tensor. hazards.py guards the dense ones, after the schedule."""
+    _, tensor, *indices = op.operands
+    for at, index in enumerate(indices if encoding_of(tensor.type) else ()):
+        size = ix.size_of(tensor, at)
+        yield ix.less(index, size), f"its index below {describe(tensor, at)}", [index, size]
+
+
+def _dimension(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
+    shaped, at = ir.ShapedType(op.operands[0].type), op.operands[1]
+    if shaped.has_rank and ix.known(at) not in range(shaped.rank):
+        yield ix.less(at, shaped.rank), "a dimension below the rank", ix.values([at, shaped.rank])
+
+
+def _padding(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
+    for amount in list(op.operands)[1:]:
+        yield ix.less(amount, 2**62), "a padding that is not negative", []
+
+
 _REQUIREMENTS = {
+    "tensor.insert": _insertion,
+    "tensor.dim": _dimension,
+    "memref.dim": _dimension,
+    "tensor.pad": _padding,
     "tensor.extract_slice": _slice,
     "tensor.insert_slice": _slice,
     "memref.subview": _slice,

@@ -1,37 +1,24 @@
 """`passloom.compile`: from source to a callable kernel."""
 
+import contextlib
 import functools
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mlir import ir
 
 from passloom.launch.targets import TARGETS, build_for_target
-from passloom.pipeline.runner import Runner
-from passloom.pipeline.source import Source, new_context
-from passloom.pipeline.steps import Step, expand
-from passloom.runtime.abi import CALL, PACKED, Machine
-from passloom.runtime.description import Description
-from passloom.runtime.entry import find_entry, read_signature
-from passloom.runtime.export import export_bundle
-from passloom.runtime.fast_check import canonical_buffers
-from passloom.runtime.guards import Guards
-from passloom.runtime.insertions import check_no_insertions
-from passloom.runtime.jit import NativeCode
+from passloom.pipeline.progress import is_supervised
+from passloom.pipeline.source import Source
+from passloom.runtime.functions import Lowered, build_kernel, link, try_out
+from passloom.runtime.isolation import in_child, log_remarks
 from passloom.runtime.kernel import Kernel
-from passloom.runtime.library.library import SparseLibrary, new_kernel, sparse_library
-from passloom.runtime.shapes import require_equal_sizes
-from passloom.runtime.support import pool_addresses, support_addresses
-from passloom.runtime.wrapper import add_caller, add_packed_caller, hide_functions
+from passloom.runtime.library.library import SparseLibrary, sparse_library
+from passloom.runtime.vetting import RiskyError, vet_source
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.core.traversal import ops_in
-from passloom_plugin.lowering.lower import ELEMENTWISE, Lower
-from passloom_plugin.lowering.tasks import LAUNCH
-from passloom_plugin.sparse.sparsify.dense_loops import DenseLoops
-from passloom_plugin.sparse.sparsify.sparsify import Sparsify
-from passloom_plugin.tiles.cpu.to_vector import TilesToVector
+from passloom_plugin.lowering.lower import Lower
 
 _MOST_THREADS = 1024
 
@@ -102,10 +89,7 @@ def thread_count(threads: int | None) -> int:
 
 @functools.lru_cache(maxsize=256)
 def compile_source(source: Source, options: Options) -> Kernel:
-    lowering = options.lowering
-    library = None if options.library is None else sparse_library(options.library)
-    kernel = build_for_target(source, options.entry, options.target, options.library)
-    kernel = kernel or build_kernel(source, options.entry, lowering, library)
+    kernel, lowering = _build(source, options), options.lowering
     threads = None if options.has_default_threads else lowering.threads
     request = (
         options.entry,
@@ -119,57 +103,38 @@ def compile_source(source: Source, options: Options) -> Kernel:
     return kernel
 
 
+def _build(source: Source, options: Options) -> Kernel:
+    """What could crash MLIR or LLVM goes to a child process, unless this already is one."""
+    library = None if options.library is None else sparse_library(options.library)
+    if is_supervised():
+        return _build_here(source, options, library, is_cautious=False)
+    with contextlib.suppress(RiskyError):
+        vet_source(source)
+        return _build_here(source, options, library, is_cautious=True)
+    lowered, remarks = in_child(_try_out, source, options)
+    if lowered is None:
+        return _build_here(source, options, library, is_cautious=False)
+    log_remarks(remarks)
+    return link(source, lowered, library)
+
+
+def _build_here(
+    source: Source, options: Options, library: SparseLibrary | None, *, is_cautious: bool
+) -> Kernel:
+    entry = options.entry
+    launched = build_for_target(source, entry, options.target, options.library, is_cautious)
+    return launched or build_kernel(
+        source, entry, options.lowering, library, is_cautious=is_cautious
+    )
+
+
+def _try_out(source: Source, options: Options) -> Lowered | None:
+    """None for a kernel that is launched. It cannot leave the process, so it is built twice."""
+    if build_for_target(source, options.entry, options.target, options.library, False):
+        return None
+    return try_out(source, options.entry, options.lowering)
+
+
 def _compile_again(content: bytes, name: str, *request: Any) -> Kernel:
     """Unpickles a kernel. It reads no file, and suits the processor and the cores at hand."""
     return compile_source(Source(content, name), Options.checked(*request))
-
-
-def build_kernel(
-    source: Source,
-    entry_name: str | None,
-    lowering: str | Lower,
-    library: SparseLibrary | None = None,
-) -> Kernel:
-    """`lowering` is any pipeline that ends in the LLVM dialect."""
-    context = new_context()
-    with source.raising(context), context, ir.Location.unknown():
-        module = source.parse(context)
-        entry = find_entry(module, entry_name)
-        signature = read_signature(entry, source)
-        check_no_insertions(module, entry, signature.parameters)
-        _run(module, TilesToVector())  # Its assertions become guards, like the program's own.
-        if library is None and any(
-            op.name.startswith(("loom.", "gpu.")) for op in ops_in(module.operation)
-        ):
-            raise PassloomError("the module uses the gpu or loom dialect: name a library to run it")
-        hide_functions(module, entry)
-        # Both steps lay bare what the sizes of the arguments must satisfy.
-        _run(module, "inline{default-pipeline=}", *ELEMENTWISE)
-        guards = Guards(module, source)
-        guards.replace_assertions()
-        equal_sizes, likely = require_equal_sizes(module, entry, signature.parameters, guards)
-        add_caller(module, entry)
-        for step in expand(["symbol-dce", lowering]):
-            _run(module, step)
-            if isinstance(step, Sparsify):
-                guards.replace_assertions(prefix="")  # It checks that a result fits its indices.
-            if isinstance(step, DenseLoops):
-                guards.check_allocations()
-        add_packed_caller(module)
-        _run(module, "symbol-dce", verify=True)
-        lowered = Source.of(module)
-        pool = pool_addresses() if LAUNCH in ir.SymbolTable(module.operation) else {}
-        code = NativeCode(
-            module, [PACKED], support_addresses() | pool | (library.addresses if library else {})
-        )
-    signature = replace(signature, equal_sizes=equal_sizes, likely_equal_sizes=likely)
-    machine = Machine(
-        code, code.addresses[PACKED], support_addresses()[CALL], code.prints, canonical_buffers
-    )
-    description = Description(signature, tuple(guards.messages), library.name if library else None)
-    exporter = functools.partial(export_bundle, lowered, description)
-    return new_kernel(signature, machine, guards.messages, library, exporter)
-
-
-def _run(module: ir.Module, *passes: str | Step, verify: bool = False) -> None:
-    Runner(module.context, verify_each=verify).prepare(list(expand(passes)))(module.operation)

@@ -1,12 +1,14 @@
 """Checks in compiled code that end the call with a Python exception, not with an abort."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from importlib.resources import files
 
 from mlir import ir
 
 from passloom.pipeline.source import Source
 from passloom.runtime.abi import OUT_OF_MEMORY
+from passloom.runtime.failures import TOO_NARROW
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import (
     Value,
@@ -21,51 +23,83 @@ from passloom_plugin.core.building import (
 from passloom_plugin.core.control import Condition, negate, when
 from passloom_plugin.core.diagnostics import Diagnostic, position_of
 from passloom_plugin.core.indices import Index
-from passloom_plugin.core.patterns import ERASE, MODIFIED, Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import AnyOp
+from passloom_plugin.core.patterns import ERASE, MODIFIED, Pattern, Rewrite, apply_once, pattern
+from passloom_plugin.core.traversal import AnyOp, ancestors
 from passloom_plugin.handles.interface import FAIL
+from passloom_plugin.lowering.tasks import LAUNCH, link
+from passloom_plugin.sparse.schedule.parallelize import THREADS
 
 _ORDERED_LESS = 4  # A predicate of arith.cmpf.
+_GUARDED_LAUNCH = "loom_guarded_parallel"
 
 
 class Guards:
     def __init__(self, module: ir.Module, source: Source) -> None:
         self._module, self._source = module, source
+        self._is_declared = self._may_fail_in_task = False
         self.messages: list[str] = []
         """By failure code, less one; each is a format for the two numbers that come with it."""
 
     def require(
-        self, condition: Condition, op: AnyOp, message: str, numbers: Sequence[Value] = ()
+        self,
+        condition: Condition,
+        op: AnyOp,
+        message: str,
+        numbers: Sequence[Value] = (),
+        *,
+        kind: int = 0,
     ) -> None:
+        """`kind` is added to the failure's code, and chooses the class of its error."""
         position = self._source.locate(Diagnostic("error", "", position_of(op.location))).position
         text = f"{position}: {message}" if position else message
         text = text.replace("{", "{{").replace("}", "}}")
         self.messages.append(text + (", but they are {} and {}" if numbers else ""))
-        self.fail_unless(condition, len(self.messages), numbers or (0, 0))
+        self._may_fail_in_task |= any(THREADS in each.attributes for each in ancestors(op))
+        self.fail_unless(condition, kind + len(self.messages), numbers or (0, 0))
 
     def fail_unless(self, condition: Condition, code: int, numbers: Sequence[Index]) -> None:
-        if FAIL not in ir.SymbolTable(self._module.operation):
-            self._declare_fail()
+        if not self._is_declared:
+            self.declare(FAIL, [ir.IndexType.get()] * 3, [])
+            self._is_declared = True
         callee = ir.FlatSymbolRefAttr.get(FAIL)
         when(
             negate(condition),
             lambda: create("func.call", ix.values([code, *numbers]), callee=callee),
         )
 
-    def check_allocations(self) -> None:
-        apply_once(self._module.operation, [_guard_allocation.given(self)])
+    def declare(self, name: str, inputs: Sequence[ir.Type], results: Sequence[ir.Type]) -> None:
+        """A function of support.mlir, unless the module has it."""
+        if name not in ir.SymbolTable(self._module.operation):
+            with ir.InsertionPoint.at_block_begin(self._module.body):
+                declare_function(name, inputs, results)
 
-    def replace_assertions(self, prefix: str = "assertion failed: ") -> None:
-        apply_once(self._module.operation, [_guard_assertion.given(self, prefix)])
+    def replace_assertions(self) -> None:
+        """Those of the program itself."""
+        apply_once(self._module.operation, [_guard_assertion.given(self, "assertion failed: ", 0)])
 
-    def _declare_fail(self) -> None:
-        with ir.InsertionPoint.at_block_begin(self._module.body):
-            declare_function(FAIL, [ir.IndexType.get()] * 3, [])
+    def guard_lowered_code(self, others: Iterable[Pattern]) -> None:
+        """After the schedule. The only assertions by then are the sparsifier's, on index widths."""
+        self._is_declared = False  # A pass may have found the declaration unused.
+        widths = _guard_assertion.given(self, "", TOO_NARROW)
+        apply_once(self._module.operation, [widths, _guard_allocation.given(self), *others])
+
+    def finish(self) -> None:
+        """Once the module is in the LLVM dialect."""
+        root, symbols = self._module.operation, ir.SymbolTable(self._module.operation)
+        if FAIL in symbols:  # So that a guard costs a loop no more than a branch.
+            hints = [ir.StringAttr.get(each) for each in ("cold", "noreturn")]
+            symbols[FAIL].attributes["passthrough"] = ir.ArrayAttr.get(hints)
+        if self._may_fail_in_task:
+            ir.SymbolTable.replace_all_symbol_uses(LAUNCH, _GUARDED_LAUNCH, root)
+            text = files(__package__).joinpath("guarded_tasks.mlir").read_text(encoding="utf-8")
+            with ir.InsertionPoint(self._module.body):
+                link(root, ir.Module.parse(text))
 
 
 @pattern("cf.assert")
-def _guard_assertion(op: ir.OpView, guards: Guards, prefix: str) -> Rewrite:
-    guards.require(op.operands[0], op, prefix + ir.StringAttr(op.attributes["msg"]).value)
+def _guard_assertion(op: ir.OpView, guards: Guards, prefix: str, kind: int) -> Rewrite:
+    message = ir.StringAttr(op.attributes["msg"]).value_bytes.decode(errors="replace")
+    guards.require(op.operands[0], op, prefix + message, kind=kind)
     return ERASE
 
 

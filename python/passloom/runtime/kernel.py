@@ -13,6 +13,7 @@ import numpy as np
 from passloom.runtime.abi import LIBC, OUT_OF_MEMORY, Machine
 from passloom.runtime.arguments import Bound, binder
 from passloom.runtime.arrays import DType
+from passloom.runtime.failures import guard_error
 from passloom.runtime.results import ResultReader
 from passloom.runtime.signature import Signature
 from passloom.runtime.snapshot import tensor
@@ -145,7 +146,7 @@ class Kernel:
             raise MemoryError(f"@{self._signature.name} cannot allocate {first % 2**64} bytes")
         if failure == LIBRARY_FAILURE:
             raise LibraryFailureError
-        raise PassloomError(self._failures[failure - 1].format(first, second))
+        raise guard_error(failure, self._failures, first, second)
 
 
 def _flushing(call: Callable[..., int]) -> Callable[..., int]:

@@ -4,7 +4,7 @@ import ctypes
 import os
 from importlib.resources import files
 
-from passloom.runtime.abi import ALLOCATE, CALL, POOL_RESET, RELEASE, SET_UP
+from passloom.runtime.abi import ALLOCATE, CALL, POOL_RESET, RELEASE, SET_UP, STACK_HAS_ROOM
 from passloom.runtime.jit import NativeCode
 from passloom.runtime.once import once
 from passloom_plugin.handles.interface import FAIL
@@ -17,7 +17,9 @@ def support_source() -> str:
 
 @once
 def support_addresses() -> dict[str, int]:
-    addresses = load_for_good(support_source(), [CALL, FAIL, ALLOCATE, RELEASE, SET_UP])
+    addresses = load_for_good(
+        support_source(), [CALL, FAIL, ALLOCATE, RELEASE, SET_UP, STACK_HAS_ROOM]
+    )
     ctypes.CFUNCTYPE(None)(addresses[SET_UP])()
     return addresses
 

@@ -50,7 +50,8 @@ class Tile:
         elif not any(operand in self._lanes.varying for operand in op.operands):
             clone(op, self._shared)
         elif self._as_vectors and op.name.startswith("memref."):
-            self._copy_access(op)
+            with op.location:  # It tells which accesses are the program's own, to be guarded.
+                self._copy_access(op)
         elif self._as_vectors and op.results[0] in self._lanes.counting:
             clone(op, self._shared)
         elif self._as_vectors and op.name in COMPLEX_PARTS:

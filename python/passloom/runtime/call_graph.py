@@ -1,0 +1,28 @@
+"""Which functions of a module call which."""
+
+import contextlib
+import graphlib
+from collections.abc import Mapping
+
+from mlir import ir
+
+from passloom_plugin.core.traversal import ops_in, symbol_name
+
+
+def calls_in(function: ir.Operation) -> list[str]:
+    """The callee of each call."""
+    return [symbol_name(call, "callee") for call in ops_in(function, "func.call")]
+
+
+def callees_first(functions: Mapping[str, ir.Operation]) -> tuple[list[str], list[str]]:
+    """The functions that reach no recursion, each after its callees; and all the others."""
+    sorter = graphlib.TopologicalSorter(
+        {name: functions.keys() & calls_in(function) for name, function in functions.items()}
+    )
+    with contextlib.suppress(graphlib.CycleError):  # It still sorts what no cycle blocks.
+        sorter.prepare()
+    order: list[str] = []
+    while ready := sorter.get_ready():
+        order += ready
+        sorter.done(*ready)
+    return order, sorted(functions.keys() - order)
