@@ -164,6 +164,15 @@ def float_tests(case):
     for test, expected in tests.items():
         mask = case.emit(f"{test} : {case.tile}")
         case.expect(test, case.emit(f"arith.uitofp {mask} : i1 to {case.tile}"), expected)
+    zero = case.given(np.zeros_like(X))
+    minus_zero, one = case.apply("arith.negf", zero), case.given(np.ones_like(X))
+    for name, operands, sign in (
+        ("arith.maximumf", (zero, minus_zero), 1),
+        ("arith.minimumf", (minus_zero, zero), -1),
+    ):
+        found = case.apply("math.copysign", one, case.apply(name, *operands))
+        case.expect(f"{name} of zeros", found, sign)
+        case.expect(f"{name} of NaN", case.apply(name, y, x), FLOAT_OPS[name](Y, X))
     low, high = (case.emit(f"arith.constant dense<{at}> : {case.tile}") for at in (-1.0, 0.5))
     clamped = case.emit(f"math.clampf {x} to [{low}, {high}] : {case.tile}")
     case.expect("math.clampf", clamped, X.clip(-1, 0.5))

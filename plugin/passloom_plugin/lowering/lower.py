@@ -63,7 +63,7 @@ _TO_LLVM = [
     "convert-scf-to-cf",
     "convert-complex-to-standard",
     "arith-expand",
-    "convert-math-to-llvm",
+    "convert-math-to-llvm{approximate-log1p=false}",
     "convert-math-to-libm",
     "convert-complex-to-libm",
     "convert-vector-to-llvm{force-32bit-vector-indices=false}",

@@ -2,13 +2,26 @@
 
 from mlir import ir
 
+from passloom_plugin.core.building import constant, emit
 from passloom_plugin.core.passes import Pass
-from passloom_plugin.core.patterns import apply_once
+from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
 from passloom_plugin.tiles.scalars import SCALAR_RULES
 
 
 class ExpandScalars(Pass, name="loom-expand-scalars"):
-    """Expand `math.clampf`, `isinf`, `isnormal` and `ipowi`, and refuse directed rounding."""
+    """Expand the `arith` and `math` ops that upstream cannot lower, or lowers inexactly.
+
+    These are `clampf`, `expm1`, `ipowi`, `isinf`, `isnormal`, `maximumf` and `minimumf`. A `truncf`
+    that does not round to the nearest is an error.
+    """
 
     def run(self, root: ir.Operation) -> None:
-        apply_once(root, SCALAR_RULES)
+        apply_once(root, [*SCALAR_RULES, expm1_by_tanh])
+
+
+@pattern("math.expm1")
+def expm1_by_tanh(op: ir.OpView) -> Rewrite:
+    """Upstream's exp(x) - 1 cancels to nothing near zero."""
+    (x,) = op.operands
+    tanh = emit("math.tanh", emit("arith.mulf", x, constant(x.type, 0.5)))
+    return emit("arith.mulf", tanh, emit("arith.addf", emit("math.exp", x), constant(x.type, 1)))

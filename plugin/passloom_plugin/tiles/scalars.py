@@ -31,6 +31,16 @@ def classify(op: ir.OpView) -> Rewrite:
     return emit("llvm.intr.is.fpclass", op.operands[0], to=op.result.type, bit=mask)
 
 
+@pattern("arith.maximumf", "arith.minimumf")
+def keep_signed_zeros(op: ir.OpView) -> Rewrite:
+    """`arith-expand` takes 0 and -0 for equal."""
+    of = op.result.type
+    if isinstance(of, ir.ShapedType) and not (isinstance(of, ir.VectorType) and of.rank == 1):
+        return None
+    name = op.operation.name.removeprefix("arith.").removesuffix("f")
+    return emit(f"llvm.intr.{name}", *op.operands, to=of)
+
+
 @pattern("arith.truncf")
 def round_to_nearest(op: ir.OpView) -> Rewrite:
     """LLVM takes a rounding mode as a promise about the processor, and does not set it."""
@@ -62,4 +72,4 @@ def power_by_squaring(op: ir.OpView) -> Rewrite:
     return emit("arith.select", emit("arith.andi", is_negative, is_no_unit), zero, power)
 
 
-SCALAR_RULES = (clamp, classify, round_to_nearest, power_by_squaring)
+SCALAR_RULES = (clamp, classify, keep_signed_zeros, round_to_nearest, power_by_squaring)

@@ -17,6 +17,20 @@ func.func @main() {
     %clamped = math.clampf %x to [%low, %high] : f32
     vector.print %clamped : f32
   }
+  %tiny = arith.constant 1.0e-30 : f32
+  %zero = arith.constant 0.0 : f32
+  func.call @near_zero(%tiny, %zero) : (f32, f32) -> ()
+  return
+}
+
+func.func @near_zero(%tiny: f32, %zero: f32) {
+  %minus_zero = arith.negf %zero : f32
+  %expm1 = math.expm1 %tiny : f32
+  %log1p = math.log1p %tiny : f32
+  %larger = arith.maximumf %zero, %minus_zero : f32
+  %smaller = arith.minimumf %minus_zero, %zero : f32
+  %all = vector.from_elements %expm1, %log1p, %larger, %smaller : vector<4xf32>
+  vector.print %all : vector<4xf32>
   return
 }
 // CHECK: ( 1, 0 )
@@ -27,6 +41,7 @@ func.func @main() {
 // CHECK-NEXT: -1
 // CHECK-NEXT: ( 0, 1 )
 // CHECK-NEXT: 0.25
+// CHECK-NEXT: ( 1e-30, 1e-30, 0, -0 )
 
 // -----
 
