@@ -1,5 +1,7 @@
 """The ways in which a run ends without an outcome."""
 
+from typing import Self
+
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.position import Position
 
@@ -13,6 +15,12 @@ class InterpreterError(PassloomError):
         self.op_name: str | None = None
         self.position: Position | None = None
         self.printed = ""
+
+    def locate(self, op_name: str, position: Position | None) -> Self:
+        """The innermost op is told first, and keeps the blame."""
+        if self.op_name is None:
+            self.op_name, self.position = op_name, position
+        return self
 
     def __str__(self) -> str:
         place = f"{self.position}: " if self.position else ""

@@ -114,9 +114,13 @@ class Frame:
                     operands = [*map(defined, operands)]
                 outcome = op.rule(self, op, *operands)
             except InterpreterError as error:
-                if error.op_name is None:
-                    error.op_name, error.position = op.name, op.position
+                error.locate(op.name, op.position)
                 raise
+            except (RecursionError, MemoryError):
+                raise
+            except Exception as error:  # MLIR's verifier admits more than the rules foresee.
+                failure = NotCoveredError(f"its rule failed with {error!r}")
+                raise failure.locate(op.name, op.position) from error
             if type(outcome) is list:
                 values.update(zip(op.results, outcome, strict=False))
             elif op.results:

@@ -62,6 +62,8 @@ class Program:
             return _run(machine, function, arguments, grid, block)
         except RecursionError:
             error: InterpreterError = LimitError("the calls nest too deeply")
+        except MemoryError:
+            error = LimitError("the run takes more memory than there is")
         except InterpreterError as raised:
             error = raised
         error.position = error.position or function.position

@@ -47,8 +47,7 @@ class ThreadBlock:
             self.ready.popleft().coroutine.switch()
         for (op, group), arrived in self.meetings.items():
             error = UndefinedBehaviourError(f"only {len(arrived)} of {len(group)} threads reach it")
-            error.op_name, error.position = op.name, op.position
-            raise error
+            raise error.locate(op.name, op.position)
 
 
 class Thread:

@@ -8,7 +8,9 @@ from passloom.check.interpreter.code import Op, Region
 from passloom.check.interpreter.errors import UndefinedBehaviourError
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.poison import defined, read_by
+from passloom.check.interpreter.scalars import INDEX
 from passloom.check.interpreter.storage import ROOT, Node, Storage
+from passloom.check.interpreter.types import Opaque
 
 
 class Space(NamedTuple):
@@ -32,6 +34,7 @@ def extract_value(frame: Frame, op: Op, tensor: Storage, leaf: Node) -> Any:
 @rule("sparse_tensor.iterate", takes_poison=True)
 def iterate(frame: Frame, op: Op, space: Space, *carried: Any) -> list[Any]:
     (tensor, levels, parent), state = defined(space), list(carried)
+    _check_arguments(op, op.regions[0], iterator_count=1)
     for coordinates, node in tensor.descendants(levels, parent):
         state = frame.run(op.regions[0], *state, *_named(op, coordinates), node)
     return state
@@ -47,6 +50,8 @@ def coiterate(frame: Frame, op: Op, *operands: Any) -> list[Any]:
     spaces, state = op.segments(operands)
     masks = zip(op.attributes["cases"], op.regions, strict=True)
     cases: dict[frozenset[int], Region] = {_members(mask): region for mask, region in masks}
+    for case, region in cases.items():
+        _check_arguments(op, region, len(case))
     is_lattice = any(len(case) == len(spaces) for case in cases)
     parents = {number: defined(space).parent for number, space in enumerate(spaces)}
     for coordinates, nodes in _merged(frame, spaces, parents, frozenset() in cases):
@@ -94,6 +99,21 @@ def _children(space: Space, depth: int, parent: Node) -> dict[int, Node]:
     if len(by_coordinate := dict(children)) < len(children):
         raise UndefinedBehaviourError("a space that it merges has a coordinate in several places")
     return by_coordinate
+
+
+def _check_arguments(op: Op, region: Region, iterator_count: int) -> None:
+    """MLIR's verifier does not, so a pass can leave a body that fits no loop."""
+    types = [name.type for name in region[0].arguments]
+    leading = [name.type for name in op.results] + [INDEX] * op.attributes[
+        "crdUsedLvls"
+    ].bit_count()
+    iterators = [
+        each for each in types if isinstance(each, Opaque) and ".iterator<" in each.spelling
+    ]
+    if types != leading + iterators or len(iterators) != iterator_count:
+        raise UndefinedBehaviourError(
+            "its body does not take the carried values, the named coordinates and the iterators"
+        )
 
 
 def _named(op: Op, coordinates: Point) -> list[int]:

@@ -56,11 +56,10 @@ def _run_sparse(
     frame: Frame, op: Op, operands: list[Operand], outputs: list[Operand], sizes: list[int]
 ) -> None:
     block, input_count = op.regions[0][0], len(operands) - len(outputs)
-    accumulators = block.arguments[input_count:]
     starts_empty = [each.is_sparse and not each.elements for each in outputs]
-    for accumulator, output in zip(accumulators, outputs, strict=False):
+    for accumulator, output in zip(block.arguments[input_count:], outputs, strict=False):
         _start_from_identity(frame, block, accumulator, output)
-    body, skipper = Body(frame, accumulators), Skipper(frame, op, operands, len(outputs), sizes)
+    body, skipper = Body(frame, op), Skipper(frame, op, operands, len(outputs), sizes)
     for point in skipper.points():
         frame.point = point
         results = body.evaluate(block, [read_by(op, each.read(point)) for each in operands])

@@ -28,8 +28,18 @@ _SCALINGS = {"arith.shli", "arith.shrsi", "arith.shrui", "arith.divsi", "arith.d
 class Body:
     """Evaluates blocks on values that may be `ABSENT`. The frame holds a zero for each of those."""
 
-    def __init__(self, frame: Frame, accumulators: Sequence[Name]) -> None:
-        self.frame, self.accumulators = frame, accumulators
+    def __init__(self, frame: Frame, op: Op) -> None:
+        block, maps = op.regions[0][0], op.attributes["indexing_maps"]
+        input_count = len(maps) - len(block.ops[-1].operands)
+        self.frame = frame
+        self.accumulators = [
+            name
+            for name, subscripts in zip(
+                block.arguments[input_count:], maps[input_count:], strict=False
+            )
+            if len(subscripts.results) < subscripts.input_count
+        ]
+        """The elements of those results that the op reduces into."""
         self._absent: set[Name] = set()
 
     def evaluate(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
@@ -73,7 +83,8 @@ class Body:
         values = self.frame.values
         if op.name in _SCALINGS:
             return is_absent[0]
-        known = [name in self._absent or name.constant is not None for name in op.operands]
+        zeros = self._absent.difference(self.accumulators)
+        known = [name in zeros or name.constant is not None for name in op.operands]
         if op.name == "arith.select":
             arms = op.operands[2:] if is_absent[0] else op.operands[1:]
             return all(known[-len(arms) :]) and all(values[name] == 0 for name in arms)

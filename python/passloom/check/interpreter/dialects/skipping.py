@@ -110,7 +110,7 @@ class _Probe(Body):
             sparse,
             len(op.operands) - 1,
         )
-        super().__init__(frame, self._block.arguments[self._input_count :])
+        super().__init__(frame, op)
         self.old, self._unknown = Poison(op, "the result so far"), Poison(op, "any value")
         self._point: Sequence[Any] = [self._unknown] * op.attributes["indexing_maps"][0].input_count
 
