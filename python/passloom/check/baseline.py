@@ -15,7 +15,7 @@ STEPS_FOR_GIVEN = 2_000_000
 _EXACT = Tolerance(0, 0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Case:
     input: Input
     run: Run

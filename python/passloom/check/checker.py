@@ -9,10 +9,11 @@ from mlir import ir
 
 from passloom.check import reporting
 from passloom.check.baseline import STEPS_FOR_GENERATED, STEPS_FOR_GIVEN, Baseline, measure
+from passloom.check.blame import blame
 from passloom.check.comparison import Tolerance, default_tolerance
 from passloom.check.execution import Executor, last_words
 from passloom.check.inputs.recipes import Input, generate
-from passloom.check.judging import Judge, Mismatch
+from passloom.check.judging import Judge, Judgement
 from passloom.check.literals import as_arguments, calls_in, read_call
 from passloom.check.survey import Function, Survey, survey
 from passloom.check.transforming import Passes, SinglePass, Stage, single_passes, transform
@@ -155,13 +156,11 @@ class _Check:
             default.absolute if self.atol is None else self.atol,
         )
         native = self.request.native
+        judge = Judge(found.program, baselines, self.executor, tolerance)
         # The original has been run, so a program that no pass has changed needs no second run.
-        judge = Judge(
-            found.program, baselines if stages or native else [], self.executor, tolerance
-        )
-        judgement = judge.judge(stages[-1].program if stages else found.program, native=native)
+        judgement = judge.judge(stages[-1].program, native=native) if stages else Judgement()
         if judgement.mismatch is not None:
-            return self._blame(judge, stages, judgement.mismatch)
+            return reporting.different(*blame(judge, stages, judgement.mismatch, native=native))
         obstacles |= {name: f"after the passes, {why}" for name, why in judgement.obstacles.items()}
         required = {each.name for each in found.functions if each.is_required}
         if fatal := {name: reason for name, reason in obstacles.items() if name in required}:
@@ -201,16 +200,3 @@ class _Check:
         baseline = Baseline(signature)
         measure(baseline, inputs, found.program, self.executor, steps)
         return baseline if baseline.finishes else reporting.no_meaning(baseline)
-
-    def _blame(self, judge: Judge, stages: list[Stage], last: Mismatch) -> Verdict:
-        """Finds the first stage that differs. It may do so on another input than the last."""
-        native = self.request.native and last.is_native
-        suspects = []
-        for stage in stages[:-1]:
-            suspects.append(stage.made_by)
-            judgement = judge.judge(stage.program, native=native)
-            if judgement.mismatch is not None:
-                return reporting.different(judgement.mismatch, suspects)
-            if last.signature.name not in judgement.obstacles:
-                suspects = []
-        return reporting.different(last, [*suspects, stages[-1].made_by])

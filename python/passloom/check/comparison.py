@@ -25,11 +25,14 @@ class Tolerance:
 
     relative: float
     absolute: float
+    blurs_overflow: bool = False
+    """Whether infinities and NaN all agree. Which one an overflow leaves depends on the order."""
 
     def agree(self, before: Any, after: Any) -> Any:
         with np.errstate(all="ignore"):
             wide = [np.asarray(each, np.result_type(each, np.float64)) for each in (before, after)]
-            return np.isclose(wide[1], wide[0], self.relative, self.absolute, equal_nan=True)
+            close = np.isclose(wide[1], wide[0], self.relative, self.absolute, equal_nan=True)
+            return close | (self.blurs_overflow & ~np.isfinite(before) & ~np.isfinite(after))
 
     def __str__(self) -> str:
         return f"rtol {self.relative:g} and atol {self.absolute:g}"

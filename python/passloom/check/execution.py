@@ -43,6 +43,7 @@ class Fate(enum.Enum):
     UNDEFINED = "has undefined behaviour"
     ASSERTED = "fails an assertion"
     OVERFLOWED = "outgrows an index width"
+    UNSTABLE = "magnifies rounding errors"
     TOO_LONG = "takes too long to interpret"
     NOT_COVERED = "cannot be interpreted"
     CANNOT_RUN = "cannot be run"

@@ -1,16 +1,19 @@
 """Compares a transformed program with the baselines of the original."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from passloom.check.baseline import Baseline, Case
 from passloom.check.comparison import Difference, Observation, Tolerance, first_difference
 from passloom.check.execution import Executor, Fate, Run, Stop
+from passloom.check.stability import is_unstable
+from passloom.check.values import Value
 from passloom.runtime.signature import Signature
 
 # Past this many steps, compiling is quicker.
 _STEP_LIMIT = 500_000
 
+_NEED_COMPILING = (Fate.NOT_COVERED, Fate.TOO_LONG)
 _EFFECTS = {
     Fate.UNDEFINED: ("undefined behaviour", "gives {} undefined behaviour"),
     Fate.ASSERTED: ("failed assertion", "makes {} fail an assertion"),
@@ -47,40 +50,44 @@ class Judge:
     def judge(self, program: bytes, *, native: bool) -> Judgement:
         """With `native`, what the interpreter finds to be the same is compiled and run too."""
         judgement = Judgement()
-        to_compile = []
         self.executor.drop_native_code()
-        for baseline in self.baselines:
-            signature, is_covered = baseline.signature, True
-            for case in baseline.cases:
-                fate = None
-                if is_covered:
-                    arguments = case.input.arguments
-                    run = self.executor.interpret(program, signature, arguments, _STEP_LIMIT)
-                    fate = run.fate if isinstance(run, Stop) else None
-                    is_covered = fate not in (Fate.NOT_COVERED, Fate.TOO_LONG)
-                if is_covered and self._settles(judgement, signature, case, run):
-                    return judgement
-                if native or not is_covered:
-                    to_compile.append((signature, case))
-        for signature, case in to_compile:
-            if signature.name not in judgement.obstacles:
-                run = self.executor.run_natively(program, signature, case.input.arguments)
-                judgement.native.add(signature.name)
-                if self._settles(judgement, signature, case, run):
-                    self._rule_out_the_lowering(judgement, program)
-                if judgement.mismatch:
+        for baseline, case, run in self._runs(program, native):
+            name = baseline.signature.name
+            if run.is_native:
+                judgement.native.add(name)
+            if isinstance(run, Stop) and run.fate is Fate.CANNOT_RUN:
+                judgement.obstacles.setdefault(name, run.reason)
+            elif difference := self._difference(baseline.signature, case, run):
+                if excuse := self._excuse(baseline, case, run, program):
+                    judgement.obstacles.setdefault(name, excuse)
+                elif case in baseline.cases:
+                    judgement.mismatch = Mismatch(
+                        baseline.signature, case, difference, run.is_native
+                    )
                     break
         return judgement
 
-    def _settles(self, judgement: Judgement, signature: Signature, case: Case, run: Run) -> bool:
-        if isinstance(run, Stop) and run.fate is Fate.CANNOT_RUN:
-            judgement.obstacles[signature.name] = run.reason
-        elif difference := self._difference(signature, case.run, run):
-            judgement.mismatch = Mismatch(signature, case, difference, run.is_native)
-        return judgement.mismatch is not None
+    def _runs(self, program: bytes, native: bool) -> Iterator[tuple[Baseline, Case, Run]]:
+        """Native ones come last, as they cost more and can spoil the worker."""
+        to_compile = []
+        for baseline in self.baselines:
+            is_covered = True
+            for case in list(baseline.cases):
+                if is_covered:
+                    call = (baseline.signature, case.input.arguments)
+                    run = self.executor.interpret(program, *call, _STEP_LIMIT)
+                    is_covered = not (isinstance(run, Stop) and run.fate in _NEED_COMPILING)
+                    if is_covered:
+                        yield baseline, case, run
+                if native or not is_covered:
+                    to_compile.append((baseline, case))
+        for baseline, case in to_compile:
+            if case in baseline.cases:
+                call = (baseline.signature, case.input.arguments)
+                yield baseline, case, self.executor.run_natively(program, *call)
 
-    def _difference(self, signature: Signature, before: Run, after: Run) -> Difference | None:
-        name = f"@{signature.name}"
+    def _difference(self, signature: Signature, case: Case, after: Run) -> Difference | None:
+        name, before = f"@{signature.name}", case.run
         if isinstance(before, Stop):
             if isinstance(after, Stop):
                 return None
@@ -88,24 +95,43 @@ class Judge:
         if isinstance(after, Stop):
             cause, effect = _EFFECTS[after.fate]
             return Difference(cause, effect.format(name), (after.reason,))
-        return first_difference(before, after, signature, self.tolerance)
+        is_strict = case.input.is_given or case.input.is_extreme or not signature.parameters
+        tolerance = replace(self.tolerance, blurs_overflow=not is_strict)
+        return first_difference(before, after, signature, tolerance)
 
-    def _rule_out_the_lowering(self, judgement: Judgement, program: bytes) -> None:
-        """If the original goes just as wrong when compiled, the passes are not shown at fault."""
-        found = judgement.mismatch
-        assert found is not None
-        signature, case = found.signature, found.case
-        if case.run.is_native or not self.executor.needs_lowering(program):
-            return
-        control = self.executor.run_natively(self.original, signature, case.input.arguments)
-        if not isinstance(control, Observation) and control.fate is Fate.CANNOT_RUN:
-            return
-        if difference := self._difference(signature, case.run, control):
-            judgement.mismatch = None
-            judgement.obstacles[signature.name] = "\n".join(
-                [
-                    f"the lowering to native code {difference.effect}, even without these passes",
-                    *difference.details,
-                    "'passloom-check --loom-lower' names the pass at fault",
-                ]
-            )
+    def _excuse(self, baseline: Baseline, case: Case, run: Run, program: bytes) -> str | None:
+        """Why a difference leaves the function unjudged. An unfair input only gets skipped."""
+        if isinstance(run, Observation) and self._is_unfair(baseline.signature, case):
+            baseline.cases.remove(case)
+            baseline.skipped.append(Case(case.input, Stop(Fate.UNSTABLE, "")))
+            return None if baseline.finishes else "it differs, but only where rounding decides"
+        if not run.is_native or case.run.is_native or not self.executor.needs_lowering(program):
+            return None
+        # If the original goes wrong too when it is compiled, the passes are not shown at fault.
+        control = self.executor.run_natively(
+            self.original, baseline.signature, case.input.arguments
+        )
+        if isinstance(control, Stop) and control.fate is Fate.CANNOT_RUN:
+            return None
+        difference = self._difference(baseline.signature, case, control)
+        if difference is None:
+            return None
+        return "\n".join(
+            [
+                f"the lowering to native code {difference.effect}, as it does without them",
+                *difference.details,
+                "'passloom-check --loom-lower' names the pass at fault",
+            ]
+        )
+
+    def _is_unfair(self, signature: Signature, case: Case) -> bool:
+        def run(arguments: Sequence[Value]) -> Run:
+            if case.run.is_native:
+                return self.executor.run_natively(self.original, signature, arguments)
+            return self.executor.interpret(self.original, signature, arguments, _STEP_LIMIT)
+
+        return (
+            isinstance(case.run, Observation)
+            and not case.input.is_given
+            and is_unstable(run, case.input.arguments, case.run, signature, self.tolerance)
+        )

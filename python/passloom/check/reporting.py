@@ -13,10 +13,10 @@ from passloom.check.verdict import Kind, Verdict
 from passloom.runtime.signature import Signature
 
 _LONGEST_LINE = 1000
+_LONGEST_HINT = 300
 
 
-def different(mismatch: Mismatch, suspects: Sequence[SinglePass]) -> Verdict:
-    """There are several suspects if the programs between them could not be run."""
+def different(suspects: Sequence[SinglePass], mismatch: Mismatch) -> Verdict:
     signature, case, difference = mismatch.signature, mismatch.case, mismatch.difference
     is_known = len(suspects) == 1
     culprit = suspects[0] if is_known else f"one of the passes from {suspects[0]} to {suspects[-1]}"
@@ -24,7 +24,7 @@ def different(mismatch: Mismatch, suspects: Sequence[SinglePass]) -> Verdict:
     if case.run.is_native:
         details.append("the original ran as native code, where undefined behaviour may go unseen")
     line = args_line(signature.name, case.input.arguments)
-    if signature.parameters and len(line) < _LONGEST_LINE and not case.input.is_given:
+    if signature.parameters and len(line) < _LONGEST_HINT and not case.input.is_given:
         details.append(f"to keep this input, add the line: {line}")
     return Verdict(
         Kind.DIFFERENT,

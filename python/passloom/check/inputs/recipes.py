@@ -33,6 +33,7 @@ class Input:
     name: str
     arguments: tuple[Value, ...]
     is_given: bool = False
+    is_extreme: bool = False
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,7 @@ def _made(
             else _array(each, recipe, signature, traits, random)
             for each in signature.parameters
         )
-        yield Input(recipe.name, tuple(arguments))
+        yield Input(recipe.name, tuple(arguments), is_extreme=recipe.numbers is Numbers.EXTREME)
 
 
 def _scalar(

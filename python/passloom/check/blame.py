@@ -1,0 +1,31 @@
+"""Finds the first pass after which a program differs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from passloom.check.baseline import Baseline
+from passloom.check.judging import Judge, Mismatch
+from passloom.check.transforming import SinglePass, Stage
+
+
+def blame(
+    judge: Judge, stages: Sequence[Stage], mismatch: Mismatch, *, native: bool
+) -> tuple[list[SinglePass], Mismatch]:
+    """`mismatch` is that of the last stage. Returns the suspects, and how the last of them fails.
+
+    There are several if the programs between them cannot be run.
+    """
+    native = native and mismatch.is_native
+    one_input = replace(judge, baselines=[Baseline(mismatch.signature, [mismatch.case])])
+    sound, guilty = 0, len(stages)
+    for number, stage in enumerate(stages[:-1], 1):
+        judgement = one_input.judge(stage.program, native=native)
+        if judgement.mismatch is not None:
+            guilty, mismatch = number, judgement.mismatch
+            break
+        if not judgement.obstacles:
+            sound = number
+    # A pass before those may fail on another input.
+    if sound and (earlier := judge.judge(stages[sound - 1].program, native=native).mismatch):
+        return blame(judge, stages[:sound], earlier, native=native)
+    return [stage.made_by for stage in stages[sound:guilty]], mismatch
