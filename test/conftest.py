@@ -41,6 +41,14 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.write_line(f"Skipped {count}: {reason}", yellow=True)
 
 
+@pytest.fixture(scope="session")
+def checker():
+    from passloom.check import Checker
+
+    with Checker() as checker:
+        yield checker
+
+
 def pytest_collect_file(file_path, parent):
     if file_path.suffix == ".mlir" and "Inputs" not in file_path.parts:
         return LitFile.from_parent(parent, path=file_path)

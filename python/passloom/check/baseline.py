@@ -12,6 +12,7 @@ from passloom.runtime.signature import Signature
 STEPS_FOR_GENERATED = 200_000
 STEPS_FOR_GIVEN = 2_000_000
 
+_FEWEST_STEPS = 10_000
 _EXACT = Tolerance(0, 0)
 
 
@@ -58,6 +59,10 @@ def measure(
             run = executor.interpret(program, signature, each.arguments, step_limit)
             if isinstance(run, Stop) and run.fate is Fate.NOT_COVERED:
                 run = _run_twice(program, signature, each, executor)
+            elif isinstance(run, Stop) and run.fate is Fate.TOO_LONG and not each.is_given:
+                step_limit = max(
+                    step_limit // 2, _FEWEST_STEPS
+                )  # Others are likely to be long too.
             case = Case(each, run)
             if isinstance(run, Observation) or run.fate is Fate.ASSERTED:
                 baseline.cases.append(case)

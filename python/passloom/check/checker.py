@@ -173,7 +173,7 @@ class _Check:
     def _baselines(self, found: Survey) -> tuple[list[Baseline], dict[str, str]]:
         """Those of the functions that finish on some input, and why the others do not."""
         signatures = (each.signature for each in found.functions)
-        self.executor.signatures = tuple(each for each in signatures if not isinstance(each, str))
+        self.executor.expect([each for each in signatures if not isinstance(each, str)])
         baselines, obstacles = [], {}
         for function in found.functions:
             outcome = self._baseline(function, found)

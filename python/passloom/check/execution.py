@@ -1,6 +1,7 @@
 """Has the worker run passes and programs, and turns each way of failing into a value."""
 
 import enum
+import pickle
 import re
 import signal
 from collections.abc import Callable, Sequence
@@ -70,9 +71,12 @@ class Executor:
         self._worker, self._limits, self._source = worker, limits, source
         self._native: bytes | None = None
         self._compiled: dict[bytes, bool | Stop] = {}
-        self.signatures: tuple[Signature, ...] = ()
-        """Of every function that may be called, so that one compilation serves them all."""
+        self._signatures = b""
         self.ran_natively = False
+
+    def expect(self, signatures: Sequence[Signature]) -> None:
+        """Names every function that may be called, so that one compilation serves them all."""
+        self._signatures = pickle.dumps(signatures)
 
     def call(self, function: Callable[[*Arguments], T], *arguments: *Arguments) -> Reply[T]:
         self.drop_native_code()
@@ -119,7 +123,7 @@ class Executor:
             self._compiled[program] = self._compile(program)
         if isinstance(refusal := self._compiled[program], Stop):
             return refusal
-        call = (program, self.signatures, signature.name, arguments, fill)
+        call = (program, self._signatures, signature.name, arguments, fill)
         try:
             reply = self._worker.call(run_natively, *call, limits=self._limits)
         except WorkerFailedError as error:
@@ -142,7 +146,9 @@ class Executor:
             self._limits, seconds=self._limits.seconds and max(self._limits.seconds, 60)
         )
         try:
-            return self._worker.call(compile_program, program, self.signatures, limits=limits).value
+            return self._worker.call(
+                compile_program, program, self._signatures, limits=limits
+            ).value
         except WorkerFailedError as error:
             return Stop(Fate.CANNOT_RUN, f"compiling it {last_words(error)}")
         except PassloomError as error:

@@ -20,7 +20,7 @@ from passloom_plugin.core.diagnostics import Diagnostic, PassError, collect_diag
 CONTEXT = new_context()
 
 # How `Pass.__call__` and the pattern drivers begin to report a fault of the pass's own code.
-_OWN_FAULT = re.compile(r"(pass|pattern) '[^']*' |a pattern ")
+_OWN_FAULT = re.compile(r"(pass|pattern) '[^']*' |a pattern |the pass erases ")
 
 
 @dataclass(frozen=True)

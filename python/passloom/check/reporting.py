@@ -23,6 +23,8 @@ def different(suspects: Sequence[SinglePass], mismatch: Mismatch) -> Verdict:
     details = [*_input(signature, case), *difference.details]
     if case.run.is_native:
         details.append("the original ran as native code, where undefined behaviour may go unseen")
+    elif mismatch.is_native:
+        details.append("the original was interpreted, and the result ran as native code")
     line = args_line(signature.name, case.input.arguments)
     if signature.parameters and len(line) < _LONGEST_HINT and not case.input.is_given:
         details.append(f"to keep this input, add the line: {line}")

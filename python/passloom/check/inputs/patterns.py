@@ -44,16 +44,14 @@ def places(
         chosen = chosen[(rows % 2 == 1) & ((rows < reach[row] - 1) | (rows == 1))]
     if pattern in (Pattern.HALF, Pattern.EMPTY_ROWS):
         chosen = chosen[random.random(len(chosen)) < 0.6]
-    return chosen if encoding is None else fitted(chosen, shape, encoding, random)
+    return chosen if encoding is None else fitted(random.permutation(chosen), shape, encoding)
 
 
-def fitted(
-    chosen: Array, shape: tuple[int, ...], encoding: Encoding, random: np.random.Generator
-) -> Array:
-    """Those of the places that the format can hold. Unordered formats get them shuffled."""
+def fitted(chosen: Array, shape: tuple[int, ...], encoding: Encoding) -> Array:
+    """Those of the places that the format can hold. Only an unordered one keeps their order."""
     axes = encoding.axes
     assert axes is not None
-    chosen = random.permutation(chosen[(chosen < _reach(shape, encoding)).all(axis=1)])
+    chosen = chosen[(chosen < _reach(shape, encoding)).all(axis=1)]
     if 0 < encoding.position_width < 64:
         chosen = chosen[: 2**encoding.position_width - 1]
     for number, level in enumerate(encoding.levels):

@@ -50,8 +50,8 @@ def generate(signature: Signature, traits: Traits, seed: int) -> Iterator[Iterat
     """For each kind of input, ever more cautious attempts. Use the first that is defined."""
     groups = size_groups(signature)
     equal = all_equal(groups, signature)
-    if (count := dense_elements(signature, equal)) > _MOST_ELEMENTS:
-        raise PassloomError(f"an argument has {count} elements, which is too many to make up")
+    if dense_elements(signature, equal) > _MOST_ELEMENTS:
+        raise PassloomError("its arguments are too large to make up")
     for number, recipe in enumerate(_recipes(signature, traits, groups)):
         attempts = [recipe, replace(recipe, sizes=equal)] if equal != recipe.sizes else [recipe]
         attempts.append(replace(recipe, sizes=equal, numbers=Numbers.TAME))

@@ -8,6 +8,8 @@ from passloom.runtime.signature import Signature, Size
 
 Sizes = Mapping[Size, int]
 
+_LEVEL_COST = 16  # The interpreter packs a dense level one position at a time.
+
 
 @dataclass(frozen=True)
 class Group:
@@ -75,7 +77,7 @@ def shape_of(signature: Signature, number: int, sizes: Sizes) -> tuple[int, ...]
 
 
 def dense_elements(signature: Signature, sizes: Sizes) -> int:
-    """The most elements that an argument takes even when it is empty."""
+    """The most that an argument costs even when it is empty, in elements of an array."""
     counts = [1]
     for parameter in signature.parameters:
         shape, encoding = shape_of(signature, parameter.number, sizes), parameter.type.encoding
@@ -83,5 +85,5 @@ def dense_elements(signature: Signature, sizes: Sizes) -> int:
             counts.append(math.prod(shape))
         else:
             full = (level.axis for level in encoding.levels if level.is_full)
-            counts.append(math.prod(axis.size(shape) for axis in full if axis))
+            counts.append(_LEVEL_COST * math.prod(axis.size(shape) for axis in full if axis))
     return max(counts)

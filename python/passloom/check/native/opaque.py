@@ -4,6 +4,7 @@ The numbers here are those of `mlir/Dialect/SparseTensor/IR/Enums.h`.
 """
 
 import ctypes
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -99,6 +100,11 @@ def _dimension_expression(axes: Sequence[Axis], dimension: int) -> int:
     return 3 << 60 | levels[True] << 40 | axes[levels[True]].block << 20 | levels[False]
 
 
+@functools.cache
+def _library() -> ctypes.CDLL:
+    return ctypes.CDLL(str(runner_libraries()[0]))
+
+
 def _call(name: str, *arguments: int | Array) -> int:
     """An array is passed as a pointer to its descriptor."""
     passed: list[Any] = []
@@ -108,6 +114,6 @@ def _call(name: str, *arguments: int | Array) -> int:
             passed.append((ctypes.c_int64 * len(words))(*words))
         else:
             passed.append(ctypes.c_int64(argument))
-    function = ctypes.CDLL(str(runner_libraries()[0]))[name]
+    function = getattr(_library(), name)
     function.restype = ctypes.c_int64
     return int(function(*passed))

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+import pickle
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +21,6 @@ from passloom.check.values import Value
 from passloom.pipeline.source import CompileError, MLIRError
 from passloom.runtime.abi import LIBC
 from passloom.runtime.jit import NativeCode
-from passloom.runtime.signature import Signature
 from passloom.workers import note
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import create
@@ -58,14 +58,17 @@ class _Compiled:
     was_lowered: bool
 
 
-def compile_program(program: bytes, signatures: tuple[Signature, ...]) -> bool:
-    """Whether that took more lowering. The worker keeps the code for `run_natively`."""
+def compile_program(program: bytes, signatures: bytes) -> bool:
+    """Whether that took more lowering. The worker keeps the code for `run_natively`.
+
+    `signatures` are those of the functions to call, pickled, as they come with every call.
+    """
     return _compile(program, signatures).was_lowered
 
 
 def run_natively(
     program: bytes,
-    signatures: tuple[Signature, ...],
+    signatures: bytes,
     name: str,
     arguments: Sequence[Value],
     fill: int,
@@ -95,12 +98,12 @@ def run_natively(
 
 
 @functools.lru_cache(maxsize=1)
-def _compile(program: bytes, signatures: tuple[Signature, ...]) -> _Compiled:
+def _compile(program: bytes, signatures: bytes) -> _Compiled:
     module = load(program)
     functions: dict[str, _Function | PassloomError] = {}
     with CONTEXT, ir.Location.unknown(), collected_errors() as errors:
         entries = {}
-        for signature in signatures:
+        for signature in pickle.loads(signatures):
             try:
                 entries[signature.name] = entry_in(module, signature).on_the_host()
             except PassloomError as error:

@@ -1,0 +1,65 @@
+"""Assertions about passes, for pytest or any other runner."""
+
+import functools
+import subprocess
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from mlir import ir
+
+from passloom.check.checker import DEFAULT_SECONDS, Checker
+from passloom.check.transforming import Passes
+from passloom.check.verdict import Kind, Verdict
+from passloom.pipeline.toolchain import program
+
+_shared_checker = functools.lru_cache(maxsize=4)(Checker)
+
+
+def assert_preserves(
+    source: str | Path | ir.Module,
+    passes: Passes,
+    *,
+    entry: str | None = None,
+    arguments: Iterable[Sequence[Any]] | None = None,
+    seed: int = 0,
+    native: bool = False,
+    rtol: float | None = None,
+    atol: float | None = None,
+    timeout: float = DEFAULT_SECONDS,
+) -> Verdict:
+    """Fails with the checker's report unless the verdict is "same": "cannot tell" fails too.
+
+    The arguments are those of `Checker` and `Checker.check`. Calls share a worker process.
+    """
+    __tracebackhide__ = True
+    checker = _shared_checker(timeout=timeout, rtol=rtol, atol=atol)
+    verdict = checker.check(
+        source, passes, entry=entry, arguments=arguments, seed=seed, native=native
+    )
+    if verdict.kind is not Kind.SAME:
+        raise AssertionError(str(verdict))
+    return verdict
+
+
+def filecheck(output: object, checks: str | Path, *flags: str) -> None:
+    """Fails with LLVM's report unless `str(output)` matches the `CHECK` lines of `checks`.
+
+    `flags` are FileCheck's, such as "--check-prefix=SIMD".
+    """
+    __tracebackhide__ = True
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="checks-") as file:
+        if isinstance(checks, str):
+            file.write(checks)
+            file.flush()
+        command = [str(program("FileCheck")), file.name if isinstance(checks, str) else str(checks)]
+        done = subprocess.run(
+            [*command, *flags],
+            input=str(output),
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+        )
+    if done.returncode:
+        raise AssertionError(done.stderr.replace(file.name, "<checks>").rstrip())

@@ -1,0 +1,154 @@
+"""The checker on programs that are lowered past the interpreter."""
+
+from pathlib import Path
+
+import pytest
+
+from passloom.check import Kind
+from support.formats import FORMATS, rank_of, tensor_type
+from support.rewriting import Rewrite
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+STORE = """
+func.func @store(%out: memref<4xi32>, %value: i32) {
+  %at = arith.constant 3 : index
+  memref.store %value, %out[%at] : memref<4xi32>
+  return
+}"""
+
+
+def identities(types):
+    functions = (
+        f"func.func @f{number}(%x: {of}) -> {of} {{ return %x : {of} }}"
+        for number, of in enumerate(types)
+    )
+    return "\n".join(functions)
+
+
+def sparse_types(names):
+    elements, widths = ["f64", "i32", "complex<f32>", "i8", "f16"], [0, 8, 32, 16]
+    return [
+        tensor_type([None] * rank_of(name), elements[n % 5], name, widths[n % 4])
+        for n, name in enumerate(names)
+    ]
+
+
+def assert_same_natively(verdict):
+    assert (verdict.kind, verdict.ran_natively) == (Kind.SAME, True), str(verdict)
+
+
+def test_dense_values_cross_to_native_code_and_back(checker):
+    types = ["i1", "i8", "ui16", "index", "f16", "complex<f32>", "vector<4xf32>", "vector<2x8xi16>"]
+    types += ["tensor<f32>", "tensor<?x3xi1>", "memref<?x?xcomplex<f64>>", "memref<2xvector<4xi8>>"]
+    types += [
+        "memref<2x3xf32, strided<[8, 2], offset: 5>>",
+        "memref<?xi8, strided<[?], offset: ?>>",
+    ]
+    several = """
+    func.func @abs(%a: i8, %b: tensor<?xf64>, %c: i1) -> (i1, tensor<?xf64>, i8) {
+      return %c, %b, %a : i1, tensor<?xf64>, i8
+    }"""
+    assert_same_natively(checker.check(identities(types) + several, "loom-lower"))
+
+
+def test_every_sparse_format_crosses_as_buffers(checker):
+    assert_same_natively(checker.check(identities(sparse_types(FORMATS)), "loom-lower"))
+
+
+def test_sparse_formats_cross_as_objects_of_the_runtime_library(checker):
+    names = ["csr", "dcsc", "coo", "coo-aos", "loose", "rows", "bsr", "bsc", "csf-kij", "2:4"]
+    types = [tensor_type([None] * rank_of(name), "f32", name, 16) for name in names]
+    assert_same_natively(checker.check(identities(types), "sparsifier"))
+
+
+@pytest.mark.parametrize(
+    ("example", "passes"),
+    [
+        ("spmv", "sparsifier"),
+        ("add", "sparsifier"),
+        ("sddmm", "sparsifier{enable-runtime-library=false}"),
+        ("spgemm", "loom-lower{threads=2}"),
+        ("spmv", "loom-lower{library}"),
+        ("spmv", "loom-sparsify,loom-iteration-to-scf,sparse-tensor-codegen"),
+    ],
+)
+def test_pipelines_that_change_the_signature(checker, example, passes):
+    assert_same_natively(checker.check(EXAMPLES / f"{example}.mlir", passes))
+
+
+def test_a_tensor_that_becomes_a_buffer_is_still_interpreted(checker):
+    passes = "one-shot-bufferize{bufferize-function-boundaries}"
+    verdict = checker.check(identities(["tensor<?x2xf32>"]), passes)
+    assert (verdict.kind, verdict.changed, verdict.ran_natively) == (Kind.SAME, True, False)
+
+
+def test_a_kernel_is_launched(checker):
+    program = """
+    gpu.module @device {
+      gpu.func @number(%out: memref<32xindex>) kernel {
+        %thread = gpu.thread_id x
+        memref.store %thread, %out[%thread] : memref<32xindex>
+        gpu.return
+      }
+    }"""
+    assert checker.check(program, "loom-tiles-to-vector").kind is Kind.SAME
+    assert_same_natively(checker.check(program, "loom-lower"))
+    verdict = checker.check(program, [Rewrite(old="thread_id", new="block_id"), "loom-lower"])
+    assert (verdict.cause, verdict.entry) == ("written buffer", "device::number")
+
+
+def test_native_execution_can_be_asked_for(checker):
+    passes = "loom-sparsify"
+    assert not checker.check(EXAMPLES / "spmv.mlir", passes).ran_natively
+    assert_same_natively(checker.check(EXAMPLES / "spmv.mlir", passes, native=True))
+
+
+@pytest.mark.parametrize(
+    ("index", "words"), [(4, "it writes outside argument 0"), (2**44, "it crashed (SIGSEGV)")]
+)
+def test_a_stray_store_in_native_code(checker, index, words):
+    stray = Rewrite(old="constant(3 : index)", new=f"constant({index} : index)")
+    verdict = checker.check(STORE, ["convert-to-llvm", stray, "cse"])
+    assert (verdict.kind, verdict.guilty_pass) == (Kind.DIFFERENT, "test-rewrite")
+    assert words in str(verdict)
+
+
+def test_memory_that_was_never_written_is_not_zero(checker):
+    program = """
+    func.func @zero() -> memref<i64> {
+      %zero = arith.constant 0 : i64
+      %cell = memref.alloc() : memref<i64>
+      memref.store %zero, %cell[] : memref<i64>
+      return %cell : memref<i64>
+    }"""
+    verdict = checker.check(program, ["convert-to-llvm", Rewrite(old="llvm.store", new="//")])
+    assert verdict.cause == "result"
+
+
+def test_a_sparse_result_must_keep_the_promises_of_its_format(checker):
+    unordered, ordered = (tensor_type([3, 3], "i32", name) for name in ("csr-unordered", "csr"))
+    program = f"""
+    func.func @sort(%x: {unordered}) -> {ordered} {{
+      %y = sparse_tensor.convert %x : {unordered} to {ordered}
+      return %y : {ordered}
+    }}"""
+    skip = Rewrite(old="compressed(nonordered)", new="compressed")
+    assert checker.check(program, "loom-lower").kind is Kind.SAME
+    verdict = checker.check(program, [skip, "canonicalize", "loom-lower"])
+    assert "returns a broken sparse tensor" in str(verdict)
+    assert "are not sorted" in str(verdict)
+
+
+def test_an_original_that_the_interpreter_lacks_is_compiled(checker):
+    program = """
+    func.func @count(%x: i32) -> i32 {
+      %y = llvm.intr.bswap(%x) : (i32) -> i32
+      %z = arith.addi %y, %x : i32
+      vector.print %z : i32
+      return %y : i32
+    }"""
+    assert_same_natively(checker.check(program, "convert-arith-to-llvm"))
+    verdict = checker.check(program, Rewrite(old="addi", new="subi"))
+    assert verdict.cause == "printed output"
+    assert "the original ran as native code" in str(verdict)
