@@ -141,6 +141,7 @@ def test_the_limits():
 def test_written_buffers_are_compared(checker):
     late = Rewrite(old="= %c0 to", new="= %c1 to")
     verdict = checker.check(FILL, late, arguments=[([1, 2, 3], 7)])
+    assert verdict.cause == "lost write"
     assert verdict.summary.endswith("changes what @fill writes to %out")
     assert verdict.details[-1] == "  [0] was 7, and is now 1"
 

@@ -60,7 +60,11 @@ COLLAPSE, TO_SCF, TO_LLVM = "loom-space-collapse", "loom-iteration-to-scf", "loo
 WALK, LEVELS = "sparse.iteration.walk", "sparse.levels"
 BUGS = {
     "a dropped effect": Bug(
-        COLLAPSE, "if not is_pure(op):", "if False:", ITERATION / "effect_before.mlir"
+        COLLAPSE,
+        "if not is_pure(op):",
+        "if False:",
+        ITERATION / "effect_before.mlir",
+        "lost output",
     ),
     "swapped coordinates": Bug(
         COLLAPSE,
@@ -102,6 +106,7 @@ BUGS = {
         "batch, ix.mul(parent, 2))",
         "batch, parent)",
         ITERATION / "loose_coords.mlir",
+        "extra output",
         imports=(LEVELS, f"{LEVELS}.compressed"),
     ),
     "coordinates extended with a sign": Bug(
@@ -144,7 +149,7 @@ BUGS = {
         "done = ix.add(done, takes)",
         "pass",
         ROOT / "examples/spmm_into.mlir",
-        "written buffer",
+        "lost write",
     ),
 }
 

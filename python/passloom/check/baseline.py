@@ -1,17 +1,17 @@
 """Runs the original program, to learn on which inputs it has a meaning, and what that is."""
 
+import hashlib
+import pickle
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from passloom.check.comparison import Observation, Tolerance, first_difference
-from passloom.check.execution import FILLS, Executor, Fate, Run, Stop
+from passloom.check.execution import FILLS, Executor, Fate, Run, Stop, fate_of
 from passloom.check.inputs.recipes import Input
-from passloom.check.literals import spell_call
 from passloom.runtime.signature import Signature
 
-STEPS_FOR_GENERATED = 200_000
-STEPS_FOR_GIVEN = 2_000_000
-
+_STEPS_FOR_GENERATED = 200_000
+_STEPS_FOR_GIVEN = 2_000_000
 _FEWEST_STEPS = 10_000
 _EXACT = Tolerance(0, 0)
 
@@ -37,50 +37,69 @@ class Baseline:
 
 
 def measure(
-    baseline: Baseline,
-    inputs: Iterable[Iterable[Input]],
-    program: bytes,
-    executor: Executor,
-    step_limit: int,
-) -> None:
-    """Of each series of attempts, the first that finishes becomes a case."""
-    signature, seen = baseline.signature, set[str]()
-
-    def fresh(attempts: Iterable[Input]) -> Iterator[Input]:
-        for each in attempts:
-            if (text := spell_call("", each.arguments)) in seen:
-                return
-            seen.add(text)
-            yield each
-
-    for attempts in inputs:
-        case = None
-        for each in fresh(attempts):
-            run = executor.interpret(program, signature, each.arguments, step_limit)
-            if isinstance(run, Stop) and run.fate is Fate.NOT_COVERED:
-                run = _run_twice(program, signature, each, executor)
-            elif isinstance(run, Stop) and run.fate is Fate.TOO_LONG and not each.is_given:
-                step_limit = max(
-                    step_limit // 2, _FEWEST_STEPS
-                )  # Others are likely to be long too.
-            case = Case(each, run)
-            if isinstance(run, Observation) or run.fate is Fate.ASSERTED:
+    signature: Signature, inputs: Iterable[Iterable[Input]], program: bytes, executor: Executor
+) -> Baseline:
+    """Each series of attempts is tried until one finishes."""
+    baseline, seen = Baseline(signature), set[bytes]()
+    waiting: list[tuple[Iterator[Input], Case | None]] = [(iter(each), None) for each in inputs]
+    runner = _Runner(signature, program, executor)
+    while waiting:
+        batch = []
+        for attempts, failed in waiting:
+            attempt = next(attempts, None)
+            if attempt is not None and (key := _digest(attempt)) not in seen:
+                seen.add(key)
+                batch.append((attempts, attempt))
+            elif failed is not None:
+                baseline.skipped.append(failed)
+        waiting = []
+        for (attempts, _), case in zip(
+            batch, runner.cases([each for _, each in batch]), strict=True
+        ):
+            fate = fate_of(case.run)
+            if fate in (None, Fate.ASSERTED):
                 baseline.cases.append(case)
-                case = None
-            if isinstance(run, Observation) or run.fate in (Fate.CANNOT_RUN, Fate.HUNG):
-                break
-        if case is not None:
-            baseline.skipped.append(case)
+            if fate in (Fate.CANNOT_RUN, Fate.HUNG):
+                baseline.skipped.append(case)
+            elif fate is not None:
+                waiting.append((attempts, None if fate is Fate.ASSERTED else case))
     if not baseline.finishes:
         _compile_long_runs(baseline, program, executor)
+    return baseline
+
+
+def _digest(given: Input) -> bytes:
+    return hashlib.blake2b(pickle.dumps(given.arguments)).digest()
+
+
+@dataclass
+class _Runner:
+    signature: Signature
+    program: bytes
+    executor: Executor
+    step_limit: int = _STEPS_FOR_GENERATED
+
+    def cases(self, inputs: list[Input]) -> Iterator[Case]:
+        while inputs:
+            is_own = inputs[0].is_given or not inputs[0].arguments
+            limit = _STEPS_FOR_GIVEN if is_own else self.step_limit
+            lists = [each.arguments for each in inputs]
+            runs = self.executor.interpret(self.program, self.signature, lists, limit)
+            for each, run in zip(inputs, runs, strict=False):
+                if fate_of(run) is Fate.NOT_COVERED:
+                    run = _run_twice(self.program, self.signature, each, self.executor)
+                elif fate_of(run) is Fate.TOO_LONG:  # Others are likely to be long too.
+                    self.step_limit = max(self.step_limit // 2, _FEWEST_STEPS)
+                yield Case(each, run)
+            inputs = inputs[len(runs) :]
 
 
 def _compile_long_runs(baseline: Baseline, program: bytes, executor: Executor) -> None:
     for number, case in enumerate(baseline.skipped):
-        if isinstance(case.run, Stop) and case.run.fate is Fate.TOO_LONG:
+        if fate_of(case.run) is Fate.TOO_LONG:
             run = _run_twice(program, baseline.signature, case.input, executor)
             baseline.skipped[number] = Case(case.input, run)
-            if isinstance(run, Stop) and run.fate is Fate.HUNG:
+            if fate_of(run) is Fate.HUNG:
                 break
     baseline.cases += [case for case in baseline.skipped if isinstance(case.run, Observation)]
     baseline.skipped = [case for case in baseline.skipped if isinstance(case.run, Stop)]

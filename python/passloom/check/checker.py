@@ -8,7 +8,7 @@ from typing import Any, Self
 from mlir import ir
 
 from passloom.check import reporting
-from passloom.check.baseline import STEPS_FOR_GENERATED, STEPS_FOR_GIVEN, Baseline, measure
+from passloom.check.baseline import Baseline, measure
 from passloom.check.blame import blame
 from passloom.check.comparison import Tolerance, default_tolerance
 from passloom.check.execution import Executor, last_words
@@ -24,6 +24,7 @@ from passloom_plugin.core.errors import PassloomError
 
 DEFAULT_SECONDS = 30.0
 DEFAULT_MEMORY = 4 << 30
+_CHECKS_PER_PROCESS = 500
 
 Calls = Sequence[tuple[str | None, Sequence[Any]]]
 """The names of functions, each with one list of arguments. None names the entry."""
@@ -53,7 +54,7 @@ class Checker:
         self._limits, self._rtol, self._atol = Limits(timeout, memory), rtol, atol
         self._worker = Worker([__name__])
         self._worker.start()
-        self._is_used = False
+        self._count = 0
 
     def __enter__(self) -> Self:
         return self
@@ -96,9 +97,11 @@ class Checker:
         if arguments is not None and not calls:
             raise PassloomError("there is nothing to check: give at least one list of arguments")
         request = _Request(text, single_passes(passes), entry, calls, seed, native)
-        was_used, self._is_used = self._is_used, True
+        if self._count % _CHECKS_PER_PROCESS == 0:
+            self._worker.restart()  # Its context keeps every type and attribute that it has seen.
+        self._count += 1
         verdict = self._examine(request)
-        if verdict.kind is Kind.CRASHED and was_used:
+        if verdict.kind is Kind.CRASHED and self._count > 1:
             # An earlier check's pass may have corrupted the process. This one is new.
             return self._examine(request)
         return verdict
@@ -192,11 +195,9 @@ class _Check:
             for name, arguments in self.request.calls
             if name in function.named_as
         ]
-        steps = STEPS_FOR_GIVEN if inputs or not signature.parameters else STEPS_FOR_GENERATED
         try:
             inputs = inputs or list(generate(signature, found.traits, self.request.seed))
         except PassloomError as error:
             return str(error)
-        baseline = Baseline(signature)
-        measure(baseline, inputs, found.program, self.executor, steps)
+        baseline = measure(signature, inputs, found.program, self.executor)
         return baseline if baseline.finishes else reporting.no_meaning(baseline)

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -63,8 +63,13 @@ class Difference:
 
 
 def first_difference(
-    before: Observation, after: Observation, signature: Signature, tolerance: Tolerance
+    before: Observation,
+    after: Observation,
+    signature: Signature,
+    tolerance: Tolerance,
+    arguments: Sequence[Value] = (),
 ) -> Difference | None:
+    """With the `arguments`, it can tell a lost write from a wrong one."""
     name = f"@{signature.name}"
     for number, pair in enumerate(zip(before.results, after.results, strict=True)):
         which = "the result" if len(before.results) == 1 else f"result {number}"
@@ -72,10 +77,16 @@ def first_difference(
             return Difference("result", f"changes {which} of {name}", details)
     for number, buffer in before.buffers.items():
         which = signature.parameters[number].name or f"argument {number}"
-        if details := tuple(_unequal_values(buffer, after.buffers[number], which, tolerance)):
-            return Difference("written buffer", f"changes what {name} writes to {which}", details)
+        now = after.buffers[number]
+        if details := tuple(_unequal_values(buffer, now, which, tolerance)):
+            is_right = tolerance.agree(buffer, now) if buffer.dtype.kind in "fc" else buffer == now
+            is_lost = bool(arguments) and bool(np.all(is_right | (now == arguments[number])))
+            cause = "lost write" if is_lost else "written buffer"
+            return Difference(cause, f"changes what {name} writes to {which}", details)
     if details := tuple(_unequal_output(before.printed, after.printed, tolerance)):
-        return Difference("printed output", f"changes what {name} prints", details)
+        old, new = before.printed.count("\n"), after.printed.count("\n")
+        cause = "printed output" if old == new else "lost output" if new < old else "extra output"
+        return Difference(cause, f"changes what {name} prints", details)
     return None
 
 
@@ -124,7 +135,7 @@ def _unequal_output(before: str, after: str, tolerance: Tolerance) -> Iterator[s
     old, new = (_ADDRESS.sub("...", text).splitlines() for text in (before, after))
     for number, (old_line, new_line) in enumerate(itertools.zip_longest(old, new)):
         if old_line is None or new_line is None or not _lines_agree(old_line, new_line, tolerance):
-            counts = "" if len(old) == len(new) else f"; it had {len(old)} and now has {len(new)}"
+            counts = "" if len(old) == len(new) else f" ({len(old)} lines before, {len(new)} after)"
             yield f"the output differs from line {number + 1} on{counts}:"
             yield f"  before: {_excerpt(old, number)}"
             yield f"  after:  {_excerpt(new, number)}"

@@ -63,6 +63,16 @@ class Stop:
 
 Run = Observation | Stop
 
+_FATES: dict[type[InterpreterError], Fate] = {
+    UndefinedBehaviourError: Fate.UNDEFINED,
+    NotCoveredError: Fate.NOT_COVERED,
+    LimitError: Fate.TOO_LONG,
+}
+
+
+def fate_of(run: Run) -> Fate | None:
+    return run.fate if isinstance(run, Stop) else None
+
 
 class Executor:
     """It serves one check."""
@@ -89,25 +99,26 @@ class Executor:
         self._native = None
 
     def interpret(
-        self, program: bytes, signature: Signature, arguments: Sequence[Value], step_limit: int
-    ) -> Run:
-        call = (program, signature, arguments, step_limit)
+        self,
+        program: bytes,
+        signature: Signature,
+        inputs: Sequence[Sequence[Value]],
+        step_limit: int,
+    ) -> list[Run]:
+        """A run for each input, up to the first that is not covered or too long."""
+        call = (program, signature, inputs, step_limit)
         try:
-            return self._worker.call(run_interpreted, *call, limits=self._limits).value
-        except UndefinedBehaviourError as error:
-            return Stop(Fate.UNDEFINED, self._explain(error))
-        except AbortError as error:
-            fate = Fate.ASSERTED if error.op_name == "cf.assert" else Fate.OVERFLOWED
-            return Stop(fate, self._explain(error))
-        except NotCoveredError as error:
-            return Stop(Fate.NOT_COVERED, self._explain(error))
-        except LimitError as error:
-            return Stop(Fate.TOO_LONG, self._explain(error))
+            outcomes = self._worker.call(run_interpreted, *call, limits=self._limits).value
         except WorkerFailedError as error:
+            if len(inputs) > 1:  # It may be the fault of another input.
+                return self.interpret(program, signature, inputs[:1], step_limit)
             fate = Fate.NOT_COVERED if isinstance(error, WorkerCrashedError) else Fate.TOO_LONG
-            return Stop(fate, f"the interpreter {error.what}")
+            return [Stop(fate, f"the interpreter {error.what}")]
         except PassloomError as error:
-            return Stop(Fate.CANNOT_RUN, str(error))
+            return [Stop(Fate.CANNOT_RUN, str(error))]
+        except Exception as error:
+            return [Stop(Fate.NOT_COVERED, f"the interpreter raised {error!r}")]
+        return [each if isinstance(each, Observation) else self._stop(each) for each in outcomes]
 
     def needs_lowering(self, program: bytes) -> bool:
         """Whether a program that ran natively went through passloom's lowering first."""
@@ -154,12 +165,14 @@ class Executor:
         except PassloomError as error:
             return Stop(Fate.CANNOT_RUN, f"it does not compile: {error}")
 
-    def _explain(self, error: InterpreterError) -> str:
-        culprit = f"'{error.op_name}': " if error.op_name else ""
+    def _stop(self, error: InterpreterError) -> Stop:
+        fate = Fate.ASSERTED if error.op_name == "cf.assert" else Fate.OVERFLOWED
+        fate = fate if isinstance(error, AbortError) else _FATES[type(error)]
+        reason = f"'{error.op_name}': {error.reason}" if error.op_name else error.reason
         if error.position is None:
-            return culprit + error.reason
-        diagnostic = Diagnostic("note", culprit + error.reason, error.position)
-        return self._source.render(self._source.locate(diagnostic))
+            return Stop(fate, reason)
+        diagnostic = self._source.locate(Diagnostic("note", reason, error.position))
+        return Stop(fate, self._source.render(diagnostic))
 
 
 def _death(error: WorkerFailedError) -> Stop:

@@ -7,7 +7,7 @@ from mlir import ir
 
 from passloom.check.comparison import Observation
 from passloom.check.entries import Entry, entry_in
-from passloom.check.interpreter import NotCoveredError, Program
+from passloom.check.interpreter import InterpreterError, LimitError, NotCoveredError, Program
 from passloom.check.programs import CONTEXT, load
 from passloom.check.signatures import KernelSignature
 from passloom.check.values import Value
@@ -15,9 +15,22 @@ from passloom.runtime.signature import Signature
 
 
 def run_interpreted(
-    program: bytes, signature: Signature, arguments: Sequence[Value], step_limit: int
-) -> Observation:
+    program: bytes, signature: Signature, inputs: Sequence[Sequence[Value]], step_limit: int
+) -> list[Observation | InterpreterError]:
+    """One outcome for each input, up to the first that is beyond the interpreter."""
     entry = _entry(program, signature)
+    outcomes: list[Observation | InterpreterError] = []
+    for arguments in inputs:
+        try:
+            outcomes.append(_run(program, entry, arguments, step_limit))
+        except InterpreterError as error:
+            outcomes.append(error)
+            if isinstance(error, LimitError | NotCoveredError):
+                break
+    return outcomes
+
+
+def _run(program: bytes, entry: Entry, arguments: Sequence[Value], step_limit: int) -> Observation:
     if entry.is_lowered:
         raise NotCoveredError("the signature is lowered")
     kernel = entry.signature if isinstance(entry.signature, KernelSignature) else None

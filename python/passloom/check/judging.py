@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from passloom.check.baseline import Baseline, Case
 from passloom.check.comparison import Difference, Observation, Tolerance, first_difference
-from passloom.check.execution import Executor, Fate, Run, Stop
+from passloom.check.execution import Executor, Fate, Run, Stop, fate_of
 from passloom.check.stability import is_unstable
 from passloom.check.values import Value
 from passloom.runtime.signature import Signature
@@ -13,7 +13,6 @@ from passloom.runtime.signature import Signature
 # Past this many steps, compiling is quicker.
 _STEP_LIMIT = 500_000
 
-_NEED_COMPILING = (Fate.NOT_COVERED, Fate.TOO_LONG)
 _EFFECTS = {
     Fate.UNDEFINED: ("undefined behaviour", "gives {} undefined behaviour"),
     Fate.ASSERTED: ("failed assertion", "makes {} fail an assertion"),
@@ -71,16 +70,17 @@ class Judge:
         """Native ones come last, as they cost more and can spoil the worker."""
         to_compile = []
         for baseline in self.baselines:
-            is_covered = True
-            for case in list(baseline.cases):
-                if is_covered:
-                    call = (baseline.signature, case.input.arguments)
-                    run = self.executor.interpret(program, *call, _STEP_LIMIT)
-                    is_covered = not (isinstance(run, Stop) and run.fate in _NEED_COMPILING)
-                    if is_covered:
-                        yield baseline, case, run
-                if native or not is_covered:
-                    to_compile.append((baseline, case))
+            cases = rest = list(baseline.cases)
+            while rest:
+                inputs = [case.input.arguments for case in rest]
+                runs = self.executor.interpret(program, baseline.signature, inputs, _STEP_LIMIT)
+                is_beyond = fate_of(runs[-1]) in (Fate.NOT_COVERED, Fate.TOO_LONG)
+                for case, run in zip(rest, runs[:-1] if is_beyond else runs, strict=False):
+                    yield baseline, case, run
+                    rest = rest[1:]
+                if is_beyond:
+                    break
+            to_compile += [(baseline, case) for case in (cases if native else rest)]
         for baseline, case in to_compile:
             if case in baseline.cases:
                 call = (baseline.signature, case.input.arguments)
@@ -97,7 +97,7 @@ class Judge:
             return Difference(cause, effect.format(name), (after.reason,))
         is_strict = case.input.is_given or case.input.is_extreme or not signature.parameters
         tolerance = replace(self.tolerance, blurs_overflow=not is_strict)
-        return first_difference(before, after, signature, tolerance)
+        return first_difference(before, after, signature, tolerance, case.input.arguments)
 
     def _excuse(self, baseline: Baseline, case: Case, run: Run, program: bytes) -> str | None:
         """Why a difference leaves the function unjudged. An unfair input only gets skipped."""
@@ -111,7 +111,7 @@ class Judge:
         control = self.executor.run_natively(
             self.original, baseline.signature, case.input.arguments
         )
-        if isinstance(control, Stop) and control.fate is Fate.CANNOT_RUN:
+        if fate_of(control) is Fate.CANNOT_RUN:
             return None
         difference = self._difference(baseline.signature, case, control)
         if difference is None:
@@ -128,7 +128,7 @@ class Judge:
         def run(arguments: Sequence[Value]) -> Run:
             if case.run.is_native:
                 return self.executor.run_natively(self.original, signature, arguments)
-            return self.executor.interpret(self.original, signature, arguments, _STEP_LIMIT)
+            return self.executor.interpret(self.original, signature, [arguments], _STEP_LIMIT)[0]
 
         return (
             isinstance(case.run, Observation)

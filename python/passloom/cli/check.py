@@ -10,6 +10,7 @@ from passloom.check.verdict import Kind
 from passloom.cli import check_generate, check_reduce
 from passloom.cli.opt_flags import FlagParser, parse_flags, steps_of
 from passloom.cli.pass_list import pass_list
+from passloom.cli.version import version_text
 from passloom.pipeline.source import Source
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.registry import load_plugin
@@ -76,6 +77,9 @@ def _check(arguments: Sequence[str]) -> int:
     flags, passes = parse_flags(arguments, parser)
     for plugin in flags.load_pass_plugin:
         load_plugin(plugin)
+    if flags.version:
+        print(version_text())
+        return 0
     if flags.help or flags.list_passes:
         print(*([parser.format_help()] if flags.help else []), pass_list(), sep="\n")
         return 0
