@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from passloom.check.checker import Checker
-from passloom.check.generate import FAMILIES, Program, generate
+from passloom.check.generate import FAMILIES, Program, generate, sampled_arguments
 from passloom.check.trial import Settings, Symptom, Trial
 from passloom.check.verdict import Kind, Verdict
 from passloom.workers import Worker
@@ -69,56 +69,62 @@ def _rank(group: Group) -> tuple[int, int, int]:
     return list(Kind).index(group.smallest.verdict.kind), -len(group.seeds), min(group.seeds)
 
 
-def run_campaign(
-    trial: Trial, seeds: Iterable[int], families: Sequence[str] = FAMILIES, jobs: int = 1
-) -> Iterator[Finding]:
-    """Yields the finding of each seed as soon as it is known."""
-    if jobs == 1:
-        with trial.settings.new_checker() as checker:
-            yield from (_examine(checker, trial, seed, families) for seed in seeds)
-        return
+@dataclass(frozen=True)
+class Campaign:
+    trial: Trial
+    families: Sequence[str] = FAMILIES
+    all_inputs: bool = False
 
-    # Each job is a process, as much of a check is Python, which threads would take turns at.
-    pending, lock, stopped = iter(seeds), threading.Lock(), threading.Event()
-    outcomes: queue.SimpleQueue[Finding | BaseException | None] = queue.SimpleQueue()
+    def run(self, seeds: Iterable[int], jobs: int = 1) -> Iterator[Finding]:
+        """Yields the finding of each seed as soon as it is known."""
+        if jobs > 1:
+            yield from self._run_in_processes(iter(seeds), jobs)
+            return
+        with self.trial.settings.new_checker() as checker:
+            yield from (self._examine(seed, checker) for seed in seeds)
 
-    def next_seed() -> int | None:
-        with lock:
-            return None if stopped.is_set() else next(pending, None)
+    def _run_in_processes(self, seeds: Iterator[int], jobs: int) -> Iterator[Finding]:
+        """Threads alone would take turns, as much of a check is Python outside its worker."""
+        lock, stopped = threading.Lock(), threading.Event()
+        outcomes: queue.SimpleQueue[Finding | BaseException | None] = queue.SimpleQueue()
 
-    def job() -> None:
-        try:
-            with Worker([__name__]) as worker:
-                for seed in iter(next_seed, None):
-                    outcomes.put(worker.call(_examine_in_job, trial, seed, families).value)
-        except BaseException as error:
-            outcomes.put(error)
-        outcomes.put(None)
+        def next_seed() -> int | None:
+            with lock:
+                return None if stopped.is_set() else next(seeds, None)
 
-    for _ in range(jobs):
-        threading.Thread(target=job, daemon=True).start()
-    try:
+        def job() -> None:
+            try:
+                with Worker([__name__]) as worker:
+                    for seed in iter(next_seed, None):
+                        outcomes.put(worker.call(self._examine, seed).value)
+            except BaseException as error:
+                outcomes.put(error)
+            outcomes.put(None)
+
         for _ in range(jobs):
-            for outcome in iter(outcomes.get, None):
-                if isinstance(outcome, BaseException):
-                    raise outcome
-                yield outcome
-    finally:
-        stopped.set()
+            threading.Thread(target=job, daemon=True).start()
+        try:
+            for _ in range(jobs):
+                for outcome in iter(outcomes.get, None):
+                    if isinstance(outcome, BaseException):
+                        raise outcome
+                    yield outcome
+        finally:
+            stopped.set()
+
+    def _examine(self, seed: int, checker: Checker | None = None) -> Finding:
+        trial = self.trial
+        checker = checker or _checker_of_this_process(trial.settings)
+        try:
+            program = generate(seed, self.families)
+            inputs = None if self.all_inputs else sampled_arguments(program)
+            verdict = checker.check(
+                program.text, trial.steps, arguments=inputs, seed=seed, native=trial.native
+            )
+        except Exception as error:
+            error.add_note(f"The program's seed was {seed}.")
+            raise
+        return Finding(program, verdict)
 
 
-def _examine(checker: Checker, trial: Trial, seed: int, families: Sequence[str]) -> Finding:
-    try:
-        program = generate(seed, families)
-        verdict = checker.check(program.text, trial.steps, seed=seed, native=trial.native)
-    except Exception as error:
-        error.add_note(f"The program's seed was {seed}.")
-        raise
-    return Finding(program, verdict)
-
-
-_job_checker = functools.cache(Settings.new_checker)
-
-
-def _examine_in_job(trial: Trial, seed: int, families: Sequence[str]) -> Finding:
-    return _examine(_job_checker(trial.settings), trial, seed, families)
+_checker_of_this_process = functools.cache(Settings.new_checker)

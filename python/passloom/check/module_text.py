@@ -1,21 +1,14 @@
 """Prints a module so that it reads back as it is."""
 
-import functools
 import textwrap
 from contextlib import suppress
 
 from mlir import ir
 
-from passloom.pipeline.source import MLIRError, new_context
+from passloom.pipeline.source import MLIRError
 from passloom_plugin.core.diagnostics import collect_diagnostics
 
 _OPENING, _CLOSING = "module {\n", "}\n"
-
-
-@functools.cache
-def shared_context() -> ir.Context:
-    """Making a context takes longer than making a small program."""
-    return new_context()
 
 
 def text_of(module: ir.Module) -> str:

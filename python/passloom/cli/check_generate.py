@@ -5,7 +5,7 @@ import os
 import textwrap
 from pathlib import Path
 
-from passloom.check.campaign import Group, Tally, run_campaign
+from passloom.check.campaign import Campaign, Group, Tally
 from passloom.check.generate import FAMILIES, program_seeds
 from passloom.check.reduce import Reducer
 from passloom.check.trial import Trial
@@ -29,13 +29,14 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         metavar="NAME,...",
         help=f"generate only these: {', '.join(FAMILIES)}",
     )
+    add("--all-inputs", action="store_true", help="try each program on all inputs, not on four")
     add("--jobs", "-j", type=int, metavar="N", help="processes to use (default: one for each core)")
 
 
 def check_flags(flags: argparse.Namespace) -> None:
     if flags.generate is None:
-        if flags.family is not None or flags.jobs is not None:
-            raise PassloomError("--family and --jobs need --generate")
+        if flags.family is not None or flags.jobs is not None or flags.all_inputs:
+            raise PassloomError("--family, --all-inputs and --jobs need --generate")
         return
     for name, least in {"generate": 1, "jobs": 1, "seed": 0}.items():
         if (number := getattr(flags, name)) is not None and number < least:
@@ -80,7 +81,8 @@ def run(flags: argparse.Namespace, trial: Trial) -> int:
 def _fill(tally: Tally, flags: argparse.Namespace, trial: Trial) -> None:
     count, cores = flags.generate, len(os.sched_getaffinity(0))
     jobs = min(flags.jobs or min(cores, 1 + count // _PROGRAMS_FOR_A_JOB), count)
-    findings = run_campaign(trial, program_seeds(flags.seed, count), flags.family or FAMILIES, jobs)
+    campaign = Campaign(trial, flags.family or FAMILIES, flags.all_inputs)
+    findings = campaign.run(program_seeds(flags.seed, count), jobs)
     with ProgressLine() as progress:
         for done, finding in enumerate(findings, start=1):
             tally.add(finding)

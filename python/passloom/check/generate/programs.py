@@ -11,7 +11,8 @@ from passloom.check.generate.dice import Dice
 from passloom.check.generate.function import Function
 from passloom.check.generate.loops import coiterate_program, iterate_program
 from passloom.check.generate.specifiers import specifier_program
-from passloom.check.module_text import shared_context, text_of
+from passloom.check.module_text import text_of
+from passloom.check.programs import CONTEXT
 from passloom_plugin.core.building import Values
 
 _Build = Callable[[Dice, Function], Values]
@@ -50,7 +51,7 @@ def generate(seed: int, families: Sequence[str] = FAMILIES) -> Program:
     if family not in families:
         family = dice.weighted({name: shares[name] for name in FAMILIES if name in families})
     build, _ = _FAMILIES[family]
-    with shared_context(), ir.Location.unknown():
+    with CONTEXT, ir.Location.unknown():
         module = ir.Module.create()
         kernel = Function(module, "kernel", is_public=True)
         kernel.define(lambda: build(Dice(f"program {seed}"), kernel))

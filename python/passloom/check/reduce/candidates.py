@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from passloom.check.module_text import shared_context, text_of
+from passloom.check.module_text import text_of
+from passloom.check.programs import CONTEXT
 from passloom.check.reduce import branches, functions, loops, ops, types
 from passloom.check.reduce.draft import CONSTANTS, Draft, Edit, InapplicableError, Move
 from passloom.check.values import Value
@@ -51,9 +52,8 @@ class Example:
 
 def normalized(source: Source) -> str:
     """The program as it prints, with no comments."""
-    context = shared_context()
-    with source.raising(context):
-        return text_of(source.parse(context))
+    with source.raising(CONTEXT):
+        return text_of(source.parse(CONTEXT))
 
 
 def next_candidate(example: Example, move: Move, start: int) -> tuple[int, Example] | None:
@@ -61,8 +61,7 @@ def next_candidate(example: Example, move: Move, start: int) -> tuple[int, Examp
 
     Each edit makes two attempts: with the ops that it leaves unused erased, and with them kept.
     """
-    context = shared_context()
-    with context, ir.Location.unknown(), collect_diagnostics(context, lambda _: None):
+    with CONTEXT, ir.Location.unknown(), collect_diagnostics(CONTEXT, lambda _: None):
         limit = _size(_draft(example))
         for attempt in itertools.count(start):
             note(attempt)
@@ -77,7 +76,7 @@ def next_candidate(example: Example, move: Move, start: int) -> tuple[int, Examp
 
 
 def _draft(example: Example) -> Draft:
-    module = Source(example.text.encode()).parse(shared_context())
+    module = Source(example.text.encode()).parse(CONTEXT)
     arguments = None if example.arguments is None else list(example.arguments)
     return Draft(module, example.entry, arguments)
 
