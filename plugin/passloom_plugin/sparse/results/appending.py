@@ -170,6 +170,10 @@ class Writer(Writing):
                 self._store_positions(region, 0, 0, total)
             elif self._has_gaps(region) and not self._is_loose(region):
                 fill_gaps(self._positions(region))
+            if self._is_loose(region):  # Its last position bounds nothing, but is printed.
+                ix.store(
+                    0, self._positions(region), [ix.mul(self._extent(region.start, totals), 2)]
+                )
         return assemble(self._tensor, ix.values(self._sizes), self._buffers, self._lengths(totals))
 
     def _lengths(self, totals: Values) -> list[Index]:
