@@ -312,3 +312,22 @@ def test_inserting_into_a_result_leaves_its_operand_alone():
     A = scipy.sparse.csr_array(np.diag([1.0, 2, 0]))
     kernel(A, 5, 2)
     assert A.indptr.tolist() == [0, 1, 2, 2]
+
+
+def test_a_merge_of_more_operands_than_a_case_can_name_is_an_error():
+    vector, count = tensor_type([8], "f64", "vector"), 64
+    names = [f"%a{number}" for number in range(count)]
+    products = (f"%p{n} = arith.mulf %p{n - 1}, %x{n} : f64" for n in range(1, count))
+    source = f"""
+    func.func @f({", ".join(f"{name}: {vector}" for name in names)}) -> {vector} {{
+      %empty = tensor.empty() : {vector}
+      %r = linalg.map ins({", ".join(names)} : {", ".join([vector] * count)})
+          outs(%empty : {vector})
+          (%p0: f64, {", ".join(f"%x{n}: f64" for n in range(1, count))}, %out: f64) {{
+        {" ".join(products)}
+        linalg.yield %p{count - 1} : f64
+      }}
+      return %r : {vector}
+    }}"""
+    with pytest.raises(passloom.PassloomError, match="cannot merge 64 sparse operands"):
+        passloom.Pipeline("loom-sparsify").run(source)

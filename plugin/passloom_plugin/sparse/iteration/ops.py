@@ -16,6 +16,7 @@ from passloom_plugin.core.building import (
     read_integer,
     segments,
 )
+from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import AnyOp, body_of, defining_op
 from passloom_plugin.sparse.types import iterator_type
@@ -24,6 +25,8 @@ EXTRACT_SPACE = "sparse_tensor.extract_iteration_space"
 EXTRACT_VALUE = "sparse_tensor.extract_value"
 ITERATE = "sparse_tensor.iterate"
 COITERATE = "sparse_tensor.coiterate"
+
+_MOST_SPACES = 63  # A case is a set of bits in a signed 64-bit integer.
 
 Case = frozenset[int]
 """The numbers of the spaces that have an entry at a coordinate."""
@@ -136,6 +139,8 @@ def coiterate_levels(
     body: Callable[[Values, Values, dict[int, Value]], Values],
 ) -> ir.Operation:
     """Like `coiterate` over any number of levels; `body` gets the `named` coordinates."""
+    if len(spaces) > _MOST_SPACES:
+        raise PassError(None, f"cannot merge {len(spaces)} sparse operands: {_MOST_SPACES} at most")
     values, types = [space.extract() for space in spaces], [each.type for each in initial]
     op = create(
         COITERATE,
