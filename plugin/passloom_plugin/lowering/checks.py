@@ -5,6 +5,7 @@ from mlir import ir
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import is_used, ops_in, users
+from passloom_plugin.sparse.inversion import misinverted_axes
 from passloom_plugin.sparse.types import encoding_of, is_sparse
 
 _ALLOCATING = ("sparse_tensor.convert", "sparse_tensor.new", "tensor.empty")
@@ -47,6 +48,23 @@ class CheckCodegen(Pass, name="loom-check-codegen"):
                 raise PassError(
                     op, f"'{op.name}' cannot take a sparse tensor: {_RESIZING[op.name]}"
                 )
+        for op in ops_in(root):
+            if any(misinverted_axes(encoding_of(of)) for of in _inverted_too_early(op)):
+                raise PassError(
+                    op,
+                    f"'{op.name}' cannot use a format in which only some dimensions are split "
+                    "into blocks: go through another format with 'sparse_tensor.convert'",
+                )
+
+
+def _inverted_too_early(op: ir.Operation) -> list[ir.Type]:
+    """The types whose level map upstream inverts where `loom-invert-blocks` cannot step in."""
+    if op.name in ("sparse_tensor.out", "sparse_tensor.print"):
+        tensor = ir.ShapedType(op.operands[0].type)
+        return [] if tensor.has_static_shape else [tensor]
+    if op.name in ("sparse_tensor.concatenate", "tensor.insert"):
+        return [op.result.type]
+    return [operand.type for operand in op.operands] if op.name.startswith("linalg.") else []
 
 
 class CheckLowered(Pass, name="loom-check-lowered"):

@@ -15,6 +15,7 @@ from passloom_plugin.lowering.reuse import ReuseBuffers
 from passloom_plugin.lowering.scalars import ExpandScalars
 from passloom_plugin.lowering.tasks import LINK_HELP, LaunchTasks
 from passloom_plugin.lowering.views import MarkViews
+from passloom_plugin.sparse.inversion import InvertBlocks
 from passloom_plugin.sparse.iteration.collapse import SpaceCollapse
 from passloom_plugin.sparse.iteration.to_scf import IterationToSCF
 from passloom_plugin.sparse.schedule.interleave import Interleave
@@ -37,10 +38,12 @@ _FALLBACK = [
     "sparsification{enable-runtime-library=false}",
 ]
 
-_SPARSE_CODEGEN = [
+_SPARSE_CODEGEN: list[str | Pass] = [
     "func.func(stage-sparse-ops)",
+    InvertBlocks(),
     "lower-sparse-ops-to-foreach{enable-runtime-library=false}",
     "sparse-reinterpret-map{scope=except-generic}",
+    InvertBlocks(),
     "func.func(lower-sparse-foreach-to-scf)",
     "sparse-tensor-codegen",
     "sparse-buffer-rewrite",

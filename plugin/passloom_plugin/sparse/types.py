@@ -17,7 +17,7 @@ def encoding_of(tensor: ir.Type) -> Encoding | None:
     """The encoding of a sparse tensor type; None for any other type."""
     tensor = tensor.maybe_downcast()
     if isinstance(tensor, ir.RankedTensorType) and tensor.encoding is not None:
-        return _read(tensor.encoding)
+        return read_encoding(tensor.encoding)
     return None
 
 
@@ -55,7 +55,7 @@ def specifier_encoding(specifier: ir.Type) -> Encoding | None:
     if not text.startswith(_SPECIFIER):
         return None
     attribute = text.removeprefix(_SPECIFIER).removesuffix(">")
-    return _read(ir.Attribute.parse(attribute, specifier.context))
+    return read_encoding(ir.Attribute.parse(attribute, specifier.context))
 
 
 def iterator_type(space: ir.Type) -> ir.Type:
@@ -82,7 +82,7 @@ def specifier_kind(attribute: ir.Attribute) -> str:
     return str(attribute).removesuffix(">").split()[-1]
 
 
-def _read(attribute: ir.Attribute) -> Encoding | None:
+def read_encoding(attribute: ir.Attribute) -> Encoding | None:
     text = str(attribute)
     if not text.startswith(_ENCODING):
         return None

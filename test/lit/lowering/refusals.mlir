@@ -44,3 +44,12 @@ func.func @join(%v: !V) -> !W {
   %w = tensor.concat dim(0) %v, %v : (!V, !V) -> !W
   return %w : !W
 }
+
+// -----
+
+#B = #sparse_tensor.encoding<{ map = (i, j) -> (i floordiv 2 : dense, j : compressed, i mod 2 : dense) }>
+func.func @print(%a: tensor<?x?xf32, #B>) {
+  // expected-error @+1 {{only some dimensions are split into blocks}}
+  sparse_tensor.print %a : tensor<?x?xf32, #B>
+  return
+}

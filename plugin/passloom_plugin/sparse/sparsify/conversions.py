@@ -7,6 +7,7 @@ from mlir import ir
 from passloom_plugin.core.building import Value, element_type, emit
 from passloom_plugin.core.patterns import Rewrite, pattern
 from passloom_plugin.core.traversal import AnyOp, attributes_of, defining_op
+from passloom_plugin.sparse.inversion import misinverted_axes
 from passloom_plugin.sparse.sparsify.kernel import (
     Operand,
     UnsupportedError,
@@ -24,7 +25,8 @@ CONVERT = "sparse_tensor.convert"
 def lower_convert(op: ir.OpView, stages: Callable[[AnyOp], Stages]) -> Rewrite:
     """Upstream's codegen keeps what it does well: a constant's entries, and casts of values."""
     source, result = op.operands[0], ir.RankedTensorType(op.result.type)
-    if defining_op(source, "arith.constant") or not _is_supported(op):
+    is_constant = defining_op(source, "arith.constant")
+    if (is_constant and not misinverted_axes(encoding_of(result))) or not _is_supported(op):
         return None
     if element_type(source) == result.element_type:
         return stages(op).convert(op, source, result)
