@@ -93,7 +93,9 @@ class _Algebra:
         shape = [dynamic if loop in self._dynamic else self._sizes[loop] for loop in loops]
         if not loops or not self._dice.chance(sparse):
             return ir.RankedTensorType.get(shape, self._element)
-        encoding = random_encoding(self._dice, sizes, Freedom(read_only=not is_result))
+        # Only a parameter's blocks tell the checker what a dynamic size must be a multiple of.
+        blocks = not (is_result and dynamic in shape)
+        encoding = random_encoding(self._dice, sizes, Freedom(blocks, read_only=not is_result))
         return sparse_type(shape, self._element, encoding)
 
     def _parameter(self, loops: tuple[int, ...], sparse: float = 0.8) -> _Tensor:
@@ -124,7 +126,7 @@ class _Algebra:
     def _elementwise(self, source: _Tensor) -> _Tensor:
         """An `arith` op on whole tensors."""
         ops = arithmetic_of(self._element)
-        if isinstance(self._element, ir.ComplexType):
+        if isinstance(self._element, ir.ComplexType) or self._dynamic:
             return self._convert(source)
         other = self._function.parameter(source.value.type)
         name = self._dice.pick(ops.add, ops.subtract, ops.multiply)

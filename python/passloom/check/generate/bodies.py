@@ -95,7 +95,8 @@ class Body:
             op = create("sparse_tensor.select", leaves, [of], regions=1)
             self._fill(op.regions[0], 1, lambda values: self._test(values[0]))
         else:
-            fallback = self._constant() if dice.chance(0.3) else None
+            # The verifier lets the region for absent entries yield an `arith.constant` only.
+            fallback = self._constant() if self._ops is not _COMPLEX and dice.chance(0.3) else None
             op = create("sparse_tensor.unary", leaves, [of], regions=2)
             if fallback is None or dice.chance(0.6):
                 self._fill(op.regions[0], 1, self._changed)
