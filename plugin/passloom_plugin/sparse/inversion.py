@@ -1,4 +1,4 @@
-"""Goes from levels back to dimensions, for the blocked formats in which upstream gets that wrong."""
+"""Goes from levels back to dimensions, for the blocked formats that upstream inverts wrongly."""
 
 import functools
 
