@@ -1,6 +1,9 @@
 """Writes files so that a failure leaves the old one as it was."""
 
+import errno
 import os
+import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,17 +14,25 @@ from passloom_plugin.core.errors import PassloomError
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is complete."""
-    is_special = path.exists() and not path.is_file()  # Such as /dev/null, which must stay.
-    target = path if is_special else path.resolve()
-    draft = target if is_special else target.with_name(f".{target.name}.{os.getpid()}.tmp")
+    """A file that takes the place of `path`, and its permissions, only once it is complete."""
     try:
-        with draft.open("wb") as file:
+        is_special = path.exists() and not path.is_file()  # Such as /dev/null, which must stay.
+        with path.open("wb") if is_special else _draft_of(Path(os.path.realpath(path))) as file:
             yield file
-        if not is_special:
-            draft.replace(target)
     except OSError as error:
-        raise PassloomError(f"cannot write '{path}': {error.strerror}") from None
+        raise PassloomError(f"cannot write '{path}': {error.strerror or error}") from None
+
+
+@contextmanager
+def _draft_of(target: Path) -> Iterator[IO[bytes]]:
+    if target.exists() and not os.access(target, os.W_OK):  # A rename would not ask.
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+    draft = target.with_name(f".passloom-{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+        draft.replace(target)
     finally:
-        if not is_special and draft.exists():
-            draft.unlink()
+        draft.unlink(missing_ok=True)

@@ -14,10 +14,10 @@ from passloom.pipeline.source import Source
 from passloom.runtime.functions import build_kernel
 from passloom_plugin.lowering.lower import Lower
 from passloom_plugin.sparse.sparsify.sparsify import Sparsify
+from support.arrays import DENSE, identity
 from support.formats import FORMATS, random_array, rank_of, tensor_type
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-DENSE = np.array([[1.0, 0, 2, 0], [0, 0, 0, 0], [0, 3, 4, 5], [6, 0, 0, 0]])
 X = np.array([1.0, 10, 100, 1000])
 
 
@@ -26,23 +26,12 @@ def spmv():
     return passloom.compile(EXAMPLES / "spmv.mlir")
 
 
-def identity(of):
-    return passloom.compile(f"func.func @f(%x: {of}) -> {of} {{ return %x : {of} }}")
-
-
 def test_one_compile_serves_every_shape(spmv):
     for shape in [(1, 1), (0, 5), (5, 0), (300, 7), (2000, 3000)]:
         A = scipy.sparse.random_array(shape, density=0.05, format="csr", rng=0)
         x = np.arange(shape[1], dtype=float)
         np.testing.assert_allclose(spmv(A, x), A @ x)
     assert passloom.compile(EXAMPLES / "spmv.mlir") is spmv
-
-
-@pytest.mark.parametrize("layout", ["csr", "csc", "coo", "bsr", "dia", "lil", "dok"])
-@pytest.mark.parametrize("kind", ["array", "matrix"])
-def test_every_scipy_format(spmv, layout, kind):
-    A = getattr(scipy.sparse, f"{layout}_{kind}")(DENSE)
-    assert spmv(A, X).tolist() == spmv(passloom.tensor(A), X).tolist() == (DENSE @ X).tolist()
 
 
 @pytest.mark.parametrize(

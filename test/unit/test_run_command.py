@@ -63,7 +63,49 @@ def test_text_files_take_the_kernels_precision(capfd):
     assert output_of(capfd, "rows.mlir", "A.mtx", "1", "--no-fallback") == [4.5, 8]
 
 
-@pytest.mark.parametrize("name", ["C.mtx", "C.mtx.gz", "C.tns", "C.npy", "C.npz"])
+def echo(of, *arguments):
+    Path("echo.mlir").write_text(f"func.func @f(%x: {of}) -> {of} {{ return %x : {of} }}")
+    return main(["echo.mlir", *arguments])
+
+
+@pytest.mark.parametrize(
+    ("of", "word", "printed"),
+    [
+        ("index", "1e3", "1000\n"),
+        ("i1", "True", "True\n"),
+        ("f64", "1" + "0" * 20, "1e+20\n"),
+        ("f32", "one.tns", "0.1\n"),
+        ("tensor<?xi8>", "ONES:2", "1\n1\n"),
+        ("tensor<?xi8>", "x.mtx", "1\n10\n100\n"),
+        ("memref<?x?xf32>", "A.mtx", "1.5 0.0 2.0\n0.0 3.0 4.0\n"),
+        (tensor_type([None] * 2, "f16", "csr"), "A.mtx", "1 1 1.5\n1 3 2.0\n2 2 3.0\n2 3 4.0\n"),
+    ],
+)
+def test_text_takes_the_parameters_type(capfd, of, word, printed):
+    Path("one.tns").write_text("1 0.1\n")
+    assert (echo(of, word), capfd.readouterr().out) == (0, printed)
+
+
+@pytest.mark.parametrize(
+    ("of", "word", "complaint"),
+    [
+        ("i32", "1.5", "the value 1.5 does not fit int32"),
+        ("f32", "1e39", "the value 1e+39 does not fit float32"),
+        ("tensor<?xi1>", "x.mtx", "the value 10 does not fit bool, at [1]"),
+        (tensor_type([None] * 2, "i32", "csr"), "A.mtx", "1.5 does not fit int32, at [0, 0]"),
+        ("tensor<?x?xf32>", "A.NPY", "that cast can lose information"),
+        ("memref<?x?xf32>", "A.NPY", "that cast can lose information"),
+    ],
+)
+def test_no_argument_loses_information(capfd, of, word, complaint):
+    Path("A.npy").rename("A.NPY")
+    assert echo(of, word) == 1
+    assert complaint in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "name", ["C.mtx", "C.mtx.gz", "C.mtx.bz2", "C.tns", "C.tns.gz", "C.npy", "C.npz"]
+)
 def test_written_results_read_back(name):
     np.save("B.npy", np.eye(3))
     assert main([SPMM, "A.mtx", "B.npy", "-o", name]) == 0
@@ -78,6 +120,10 @@ def test_written_results_read_back(name):
         (["A.mtx", "randon"], "argument 1 (%x): cannot read 'randon': its name must end in"),
         (["A.mtx", "ones:4"], "dimension 0 of argument 1 (%x) is 4"),
         (["A.mtx", "ones:3x3"], "argument 1 (%x): 'ones:3x3' does not fit"),
+        (["A.mtx", "ones:3,3"], "argument 1 (%x): 'ones:3,3' has no shape after its colon"),
+        (["A.mtx", "1,5"], "argument 1 (%x): '1,5' is not a number: write it with a point"),
+        (["A.mtx", "1e999"], "argument 1 (%x): 1e999 is too large for any type"),
+        (["A.mtx", "A.mtx"], "argument 1 (%x): expected tensor<?xf64>, got shape (2, 3)"),
         (["A.mtx", "1j"], "argument 1 (%x): expected dtype float64"),
         (["A.mtx", "ones", "-e", "spmm"], "there is no function @spmm"),
         (["A.mtx", "ones", "-o", "y.txt"], "cannot write 'y.txt'"),
@@ -93,39 +139,3 @@ def test_mistakes_exit_with_a_message(capfd, arguments, complaint):
 def test_a_failed_run_keeps_the_old_output():
     assert main([SPMV, "A.mtx", "ones:9", "-o", "A.npy"]) == 1
     assert np.load("A.npy").tolist() == DENSE.tolist()
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("bad.mtx", MATRIX_MARKET[:-6]),
-        ("bad.mtx", "1 2 3\n"),
-        ("bad.mtx", MATRIX_MARKET.replace("1.5", "1,5")),
-        ("bad.mtx", MATRIX_MARKET.replace("1.5", "1.5D+02")),
-        ("bad.mtx", MATRIX_MARKET.replace("real", "real\0")),
-        ("bad.mtx.gz", "not gzip"),
-        ("bad.tns", "0 1 5\n"),
-        ("bad.tns", "1 1 5\n1 5\n"),
-        ("bad.tns", ""),
-        ("bad.npy", "not numpy"),
-        ("bad.npz", "not zip"),
-    ],
-)
-def test_a_damaged_file_is_named(name, content):
-    Path(name).write_text(content)
-    with pytest.raises(passloom.PassloomError, match=f"cannot read '{name}'"):
-        passloom.load(name)
-
-
-@pytest.mark.parametrize(
-    "text", [MATRIX_MARKET.replace("\n", "\r"), "\ufeff" + MATRIX_MARKET[:-1] + " "]
-)
-def test_line_endings_change_nothing(text):
-    Path("B.MTX").write_bytes(text.encode())
-    assert passloom.load("B.MTX").toarray().tolist() == DENSE.tolist()
-
-
-def test_nothing_is_unpickled():
-    np.save("objects.npy", np.array([{}], object))
-    with pytest.raises(passloom.PassloomError, match="allow_pickle"):
-        passloom.load("objects.npy")

@@ -1,19 +1,25 @@
 """Turns the words of a `passloom-run` command line into a kernel's arguments."""
 
+import math
+import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from passloom.runtime.arrays import Array, DType
-from passloom.runtime.files import load
-from passloom.runtime.signature import Parameter, Signature, Size
+from passloom.runtime.arrays import Array, DType, Place, convert, misfit, numeric_array, subscript
+from passloom.runtime.files import is_text, load
+from passloom.runtime.scipy_formats import unchecked
+from passloom.runtime.signature import DataType, Parameter, Signature, Size
 from passloom_plugin.core.errors import PassloomError
 
-_GENERATOR = re.compile(r"(ones|zeros|random)(?::(\d+(?:x\d+)*))?")
+_GENERATOR = re.compile(r"(ones|zeros|random)(?::(.*))?", re.I | re.S | re.ASCII)
+_SHAPE = re.compile(r"[0-9]{1,18}(?:x[0-9]{1,18})*", re.I)
 _FREE_SIZE = 8
 _RANDOM_ENTRIES_PER_ROW = 8
 
@@ -23,71 +29,110 @@ Number = bool | int | float | complex
 def read_arguments(signature: Signature, words: Sequence[str]) -> list[Any]:
     """Files and numbers come first: they give the generated arguments their sizes."""
     signature.check_count(len(words))
-    parameters = signature.parameters
     values: dict[int, Any] = {}
     sizes: dict[Size, int] = {}
-    for number, (parameter, word) in enumerate(zip(parameters, words, strict=True)):
-        shape: Sequence[int | None] = parameter.type.shape or ()
-        if match := _GENERATOR.fullmatch(word):
-            shape = [int(size) for size in match[2].split("x")] if match[2] else shape
-            if len(shape) != len(parameter.type.shape or ()):
-                raise PassloomError(f"{parameter}: '{word}' does not fit {parameter.type}")
-        elif _number(word) is None:
-            values[number] = _from_file(parameter, word)
-            shape = values[number].shape
-        elif parameter.type.shape is None:
-            values[number] = _number(word)
-            if isinstance(values[number], int):
-                sizes[Size(number, None)] = values[number]
+    for parameter, word in zip(signature.parameters, words, strict=True):
+        number, wanted = parameter.number, parameter.type
+        shape: Sequence[int | None] = wanted.shape or ()
+        with _naming(parameter):
+            if match := _GENERATOR.fullmatch(word):
+                shape = shape if match[2] is None else _shape(word, match[2], wanted)
+            elif (given := _number(word)) is None:
+                values[number] = _from_file(word, wanted)
+                shape = values[number].shape
+            elif wanted.shape is None:
+                values[number] = _from_text(numeric_array(given), wanted.dtype)[()]
+        if wanted.shape is None and number in values and wanted.dtype.kind in "iu":
+            sizes[Size(number, None)] = int(values[number])
         sizes |= {Size(number, at): size for at, size in enumerate(shape) if size is not None}
 
     random = np.random.default_rng(0)
-    for number, (parameter, word) in enumerate(zip(parameters, words, strict=True)):
-        if number not in values:
+    for parameter, word in zip(signature.parameters, words, strict=True):
+        if (number := parameter.number) not in values:
             rank = len(parameter.type.shape or ())
             known = tuple(_size(Size(number, at), signature, sizes) for at in range(rank))
-            try:
-                values[number] = _generate(parameter, word.partition(":")[0], known, random)
-            except (ValueError, OverflowError) as error:
-                raise PassloomError(f"{parameter}: cannot generate '{word}': {error}") from None
+            with _naming(parameter):
+                values[number] = _generate(word, parameter.type, known, random)
     return [values[number] for number in range(len(words))]
 
 
+@contextmanager
+def _naming(parameter: Parameter) -> Iterator[None]:
+    try:
+        yield
+    except PassloomError as error:
+        raise PassloomError(f"{parameter}: {error}") from None
+
+
+def _shape(word: str, text: str, wanted: DataType) -> list[int]:
+    if not _SHAPE.fullmatch(text):
+        raise PassloomError(f"{word!r} has no shape after its colon, as random:100x32 has")
+    shape = list(map(int, text.lower().split("x")))
+    declared = wanted.shape or ()
+    if len(shape) != len(declared) or any(
+        size not in (None, given) for size, given in zip(declared, shape, strict=True)
+    ):
+        raise PassloomError(f"'{word}' does not fit {wanted}")
+    return shape
+
+
 def _number(word: str) -> Number | None:
-    if word in ("true", "false"):
-        return word == "true"
+    if word.lower() in ("true", "false"):
+        return word.lower() == "true"
     for kind in (int, float, complex):
-        try:
-            return kind(word)
-        except ValueError:
-            continue
+        with suppress(ValueError):
+            number: Number = kind(word)
+            if kind is int and not -(2**63) <= number.real < 2**64:
+                continue
+            if np.isinf(number) and "inf" not in word.lower():
+                raise PassloomError(f"{word} is too large for any type")
+            return number
+    if re.fullmatch(r"[+-]?[0-9.]*,[0-9,.]+", word):
+        raise PassloomError(f"{word!r} is not a number: write it with a point, and no commas")
     return None
 
 
-def _from_file(parameter: Parameter, path: str) -> Any:
-    try:
-        data: Any = load(path)
-    except PassloomError as error:
-        raise PassloomError(f"{parameter}: {error}") from None
-    wanted = parameter.type
-    if len(wanted.shape or ()) == 1 and data.ndim == 2 and 1 in data.shape:
-        data = data.reshape(-1)  # Matrix Market stores a vector as a matrix.
-    if not path.endswith((".npy", ".npz")):
-        # Text has no precision of its own, and a pattern's ones may as well be integers.
-        entries = data.data if scipy.sparse.issparse(data) else data
-        is_whole = entries.dtype.kind == "f" and np.all((entries % 1 == 0) & (abs(entries) < 2**63))
-        if wanted.dtype.kind in "fc" and np.can_cast(data.dtype, wanted.dtype, "same_kind"):
-            data = _with_dtype(data, wanted.dtype)
-        elif is_whole:
-            data = data.astype(np.int64)
-    if wanted.is_buffer:
-        data = parameter.convert_number(data.toarray() if scipy.sparse.issparse(data) else data)
-    return np.ascontiguousarray(data) if isinstance(data, np.ndarray) and data.ndim else data
+def _from_file(path: str, wanted: DataType) -> Any:
+    data = load(path)
+    if wanted.shape is None and data.shape in ((1,), (1, 1)):
+        data = (data.toarray() if scipy.sparse.issparse(data) else data).reshape(())
+    elif len(wanted.shape or ()) == 1 and data.ndim == 2 and 1 in data.shape:
+        data = data.reshape(math.prod(data.shape))  # Matrix Market stores a vector as a matrix.
+    wanted.check_shape(data.shape)
+    if scipy.sparse.issparse(data) and wanted.encoding is None:
+        _check_memory(f"'{path}' as a dense array", math.prod(data.shape), data.dtype)
+        data = data.toarray()
+    if is_text(Path(path)):
+        data = _from_text(data, wanted.dtype)
+    elif wanted.is_buffer:
+        data = convert(data, wanted.dtype)
+    return np.require(data, requirements="C") if isinstance(data, np.ndarray) else data
 
 
-def _with_dtype(data: Any, dtype: DType) -> Any:
-    is_beyond_scipy = dtype == np.float16 and scipy.sparse.issparse(data)
-    return (data.toarray() if is_beyond_scipy else data).astype(dtype)
+def _from_text(data: Any, dtype: DType) -> Any:
+    """Text has no type of its own: 0.1 may round to float32, and 1.0 may be an integer."""
+    if isinstance(data, np.ndarray):
+        return _numbers_as(data, dtype)
+
+    def place(at: int) -> str:
+        return subscript(each[at] for each in data.tocoo().coords)
+
+    if data.format == "coo":
+        data.sum_duplicates()  # Before a narrow type can overflow.
+    data.data = _numbers_as(data.data, dtype, place)
+    return data
+
+
+def _numbers_as(numbers: Array, dtype: DType, place: Place | None = None) -> Array:
+    if numbers.dtype.kind == "f" and dtype.kind in "biu":
+        # From 2**53 on, the text may have had digits that the float lacks.
+        is_whole = (numbers == np.trunc(numbers)) & (abs(numbers) < 2**53)
+        if not is_whole.all():
+            raise PassloomError(misfit(numbers, ~is_whole, dtype, place))
+        numbers = numbers.astype(np.int64)
+    if numbers.dtype.kind == "c" != dtype.kind:
+        raise PassloomError(f"expected dtype {dtype}, got complex numbers")
+    return convert(numbers, dtype, may_round=True, place=place)
 
 
 def _size(size: Size, signature: Signature, known: dict[Size, int]) -> int:
@@ -109,22 +154,36 @@ def _size(size: Size, signature: Signature, known: dict[Size, int]) -> int:
 
 
 def _generate(
-    parameter: Parameter, word: str, shape: tuple[int, ...], random: np.random.Generator
+    word: str, wanted: DataType, shape: tuple[int, ...], random: np.random.Generator
 ) -> Any:
-    dtype = parameter.type.dtype
-
-    def draw(size: tuple[int, ...]) -> Array:
-        if dtype.kind in "biu":
-            return np.asarray(random.integers(0, 2 if dtype.kind == "b" else 10, size), dtype)
-        imaginary = 1j * random.random(size) if dtype.kind == "c" else 0
-        return np.asarray(random.random(size) + imaginary, dtype)
-
-    if parameter.type.encoding is not None and word in ("zeros", "random"):
-        count = 0 if word == "zeros" or 0 in shape else _RANDOM_ENTRIES_PER_ROW * shape[0]
+    kind, dtype = word.partition(":")[0].lower(), wanted.dtype
+    what = f"'{word}' with shape {shape}"
+    if min(shape, default=0) < 0:
+        raise PassloomError(f"{what} has a negative size")
+    if wanted.encoding is not None and kind in ("zeros", "random"):
+        count = 0 if kind == "zeros" or 0 in shape else _RANDOM_ENTRIES_PER_ROW * shape[0]
+        _check_memory(what, max(count * (len(shape) + 1), shape[0]), np.dtype(np.int64))
         coordinates = tuple(random.integers(0, max(size, 1), count) for size in shape)
-        entries = draw((count,)).astype(np.float32 if dtype == np.float16 else dtype)
-        return _with_dtype(scipy.sparse.coo_array((entries, coordinates), shape=shape), dtype)
-    if word == "random":
-        return draw(shape)
-    fill = {"ones": 1, "zeros": 0}.get(word, _number(word))
-    return np.full(shape, parameter.convert_number(fill))
+        entries = _draw((count,), dtype, random)
+        return unchecked("coo", shape, data=entries, coords=coordinates, has_canonical_format=False)
+    _check_memory(what, math.prod(max(size, 1) for size in shape), dtype)
+    if kind == "random":
+        return _draw(shape, dtype, random)
+    fill = {"ones": 1, "zeros": 0}.get(kind, _number(word))
+    return np.full(shape, _numbers_as(numeric_array(fill), dtype))
+
+
+def _draw(shape: tuple[int, ...], dtype: DType, random: np.random.Generator) -> Array:
+    if dtype.kind in "biu":
+        return np.asarray(random.integers(0, 2 if dtype.kind == "b" else 10, shape), dtype)
+    imaginary = 1j * random.random(shape) if dtype.kind == "c" else 0
+    return np.asarray(random.random(shape) + imaginary, dtype)
+
+
+def _check_memory(what: str, count: int, dtype: DType) -> None:
+    """Linux may grant more than it has, and then kill the process that fills it."""
+    needed, most = count * dtype.itemsize, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if needed > most // 2:
+        raise PassloomError(
+            f"{what} takes {needed / 2**30:,.1f} GiB, more than half of this machine's memory"
+        )

@@ -10,6 +10,7 @@ import scipy.sparse
 from passloom.contraction.formats import NARROW, WIDE, named_encoding, width_for
 from passloom.runtime.arrays import DType, numeric_array
 from passloom.runtime.conversion import as_tensor
+from passloom.runtime.foreign import adopt
 from passloom.runtime.signature import DTYPES
 from passloom.runtime.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
@@ -37,7 +38,7 @@ class Operand:
     def of(data: Any) -> "Operand":
         if isinstance(data, Tensor) and not data._is_dense():
             return _sparse(data.shape, data.dtype, _own_encoding(data), data.nnz)
-        if scipy.sparse.issparse(data):
+        if scipy.sparse.issparse(data := adopt(data)):
             try:
                 return _sparse(data.shape, data.dtype, _scipy_encoding(data), data.nnz)
             except MALFORMED as error:
@@ -59,9 +60,9 @@ def fingerprint(data: Any) -> object:
         return known
     if isinstance(data, np.generic | float | complex | None):
         return kind
-    if scipy.sparse.issparse(data):
-        return kind, data.shape, data.dtype, _scipy_traits(data), int(data.nnz).bit_length()
-    return fingerprint(np.asarray(data))
+    if scipy.sparse.issparse(data := adopt(data)):
+        return type(data), data.shape, data.dtype, _scipy_traits(data), int(data.nnz).bit_length()
+    return fingerprint(np.asarray(numeric_array(data)))
 
 
 def _sparse(shape: tuple[int, ...], dtype: DType, encoding: Encoding, entries: int) -> Operand:

@@ -1,6 +1,7 @@
 """NumPy arrays as native code needs them. No cast here loses information."""
 
 import ctypes
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from passloom_plugin.core.errors import PassloomError
 
 Array = np.ndarray[Any, np.dtype[Any]]
 DType = np.dtype[Any]
+Place = Callable[[int], str]
+"""Names an element for the user, given its index in the flattened array."""
 
 _first_byte = ctypes.c_char.from_buffer
 
@@ -23,9 +26,12 @@ def address_of(array: Any) -> int:
 def numeric_array(data: object) -> Array:
     try:
         array = np.asarray(data)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, RuntimeError) as error:
         raise PassloomError(f"cannot read it as an array: {error}") from None
     if array.dtype.kind not in "biufc":
+        is_untyped = not isinstance(data, np.ndarray) and array.dtype == object
+        if is_untyped and array.size and all(isinstance(each, int | float) for each in array.flat):
+            raise PassloomError("it has an integer that does not fit 64 bits")
         what = f"dtype {array.dtype}" if isinstance(data, np.ndarray) else type(data).__name__
         raise PassloomError(f"expected numbers, got {what}")
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
@@ -33,23 +39,48 @@ def numeric_array(data: object) -> Array:
     return array
 
 
-def convert(array: Array, dtype: DType, *, may_round: bool = False) -> Array:
+def convert(
+    array: Array, dtype: DType, *, may_round: bool = False, place: Place | None = None
+) -> Array:
     """`array` as `dtype`. With `may_round`, floats may lose precision, as a Python float does."""
     if array.dtype == dtype:
         return array
-    if array.dtype.kind in "iu":
-        with np.errstate(invalid="ignore", over="ignore"):
-            converted = array.astype(dtype)
-            changed = (converted.real.astype(array.dtype) != array) | (converted != array)
-        if np.any(changed) and not (may_round and dtype.kind in "fc"):
-            raise PassloomError(f"the value {array[changed].flat[0]} does not fit {dtype}")
-        return converted
-    if np.can_cast(array.dtype, dtype, "same_kind" if may_round else "safe"):
+    is_integer = array.dtype.kind in "iu"
+    # NumPy calls int64 to float64 safe.
+    is_safe = np.can_cast(array.dtype, dtype) and not (is_integer and array.itemsize == 8)
+    if is_safe or (may_round and not array.size):
         return array.astype(dtype)
-    raise PassloomError(
-        f"expected dtype {dtype}, got {array.dtype}, and that cast can lose information; "
-        "use .astype if you mean it"
-    )
+    is_allowed = is_integer or (may_round and np.can_cast(array.dtype, dtype, "same_kind"))
+    with np.errstate(invalid="ignore", over="ignore"):
+        converted = (array if dtype.kind == "c" else array.real).astype(dtype)
+        if may_round and is_allowed and dtype.kind in "fc":
+            changed = np.isfinite(array) & ~np.isfinite(converted)
+        elif is_integer:
+            changed = (converted.real.astype(array.dtype) != array) | (converted != array)
+        else:
+            changed = (converted != array) & ~(np.isnan(converted) & np.isnan(array))
+    loss = misfit(array, changed, dtype, place) if np.any(changed) else ""
+    if not is_allowed:
+        raise PassloomError(
+            f"expected dtype {dtype}, got {array.dtype}, and that cast can lose information"
+            + (loss and f" ({loss})")
+            + "; use .astype if you mean it"
+        )
+    if loss:
+        raise PassloomError(loss)
+    return converted
+
+
+def misfit(array: Array, changed: Array, dtype: DType, place: Place | None) -> str:
+    """Describes the first element that a cast would change."""
+    at = int(np.argmax(changed))
+    where = place(at) if place else subscript(np.unravel_index(at, array.shape))
+    return f"the value {array.flat[at]} does not fit {dtype}" + (where and f", at {where}")
+
+
+def subscript(indices: Iterable[Any]) -> str:
+    """Such as [2, 0]; nothing for a scalar."""
+    return str(numbers) if (numbers := list(map(int, indices))) else ""
 
 
 def convert_indices(indices: Array, width: int, what: str) -> Array:

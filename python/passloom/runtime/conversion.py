@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from passloom.runtime.arrays import Array, DType, convert, convert_indices, numeric_array
+from passloom.runtime.arrays import Array, DType, convert, convert_indices, numeric_array, subscript
+from passloom.runtime.foreign import adopt
 from passloom.runtime.packing import pack
 from passloom.runtime.scipy_formats import block_shape, from_scipy, scipy_format, to_scipy
 from passloom.runtime.tensors import Tensor, dense_encoding
+from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.sparse.encoding import Encoding
 from passloom_plugin.sparse.layout import layout_of
 
@@ -18,7 +20,7 @@ def as_tensor(data: Any, dtype: DType | None = None) -> Tensor:
     """A validated tensor, which may share memory with `data`. Repeats add up in `dtype`."""
     if isinstance(data, Tensor):
         return data
-    if scipy.sparse.issparse(data):
+    if scipy.sparse.issparse(data := adopt(data)):
         return from_scipy(data, dtype)
     array = numeric_array(data)
     return Tensor(array.shape, dense_encoding(array.ndim), [array.reshape(-1)])
@@ -32,9 +34,18 @@ def stored_as(tensor: Tensor, encoding: Encoding, dtype: DType) -> Tensor:
             convert_indices(buffer, field.width or 0, field.kind.value)
             for buffer, field in zip(indices, fields, strict=False)
         ]
-        buffers = list(map(_contiguous, [*buffers, convert(values, dtype)]))
+        buffers = list(map(_contiguous, [*buffers, _values_as(values, dtype, tensor)]))
         converted = tensor._converted[encoding, dtype] = Tensor(tensor.shape, encoding, buffers)
     return converted
+
+
+def _values_as(values: Array, dtype: DType, source: Tensor) -> Array:
+    try:
+        return convert(values, dtype)
+    except PassloomError:  # Say it again, with coordinates in place of a position in a buffer.
+        coordinates, entries = source._entries()
+        convert(entries, dtype, place=lambda at: subscript(each[at] for each in coordinates))
+        raise
 
 
 def _restructured(tensor: Tensor, encoding: Encoding) -> tuple[Array, ...]:

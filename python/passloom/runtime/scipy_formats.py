@@ -1,16 +1,17 @@
 """Views SciPy's arrays as tensors, and tensors as SciPy's arrays, without copying."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from passloom.runtime.arrays import Array, DType, convert, numeric_array
+from passloom.runtime.arrays import Array, DType, convert, numeric_array, subscript
 from passloom.runtime.packing import pack
 from passloom.runtime.tensors import Tensor
-from passloom.runtime.validation import check_compressed, check_coordinates
+from passloom.runtime.validation import check_scipy
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.sparse.encoding import Axis, Encoding, Format, Level
 
@@ -21,49 +22,57 @@ CSC_LEVELS = (Level(Format.DENSE, Axis(1)), Level(Format.COMPRESSED, Axis(0)))
 
 def from_scipy(array: Any, dtype: DType | None = None) -> Tensor:
     """Validates `array`. Its own arrays are used if they are sorted and free of repeats."""
-    is_thin_bsr = array.format == "bsr" and 1 in np.shape(array.data)[1:]
-    if (
-        array.format not in ("csr", "csc", "bsr", "coo")
-        or (array.format, array.ndim) == ("csr", 1)
-        or is_thin_bsr
-    ):
-        try:
-            array = array.tocoo()
-        except (ValueError, TypeError) as error:
-            raise PassloomError(f"it is not a valid {array.format} array: {error}") from None
+    is_canonical = check_scipy(array)
+    if array.format not in ("csr", "csc", "bsr", "coo"):
+        return from_scipy(_as_coo(array), dtype)
     shape, values = tuple(map(int, array.shape)), numeric_array(array.data)
-    values = values if dtype is None else convert(values, dtype)
-    if values.ndim != (3 if array.format == "bsr" else 1):
-        raise PassloomError(f"its data has the shape {values.shape}")
+    dtype = values.dtype.newbyteorder("=") if dtype is None else dtype
     if array.format == "coo":
-        encoding = Encoding(coo_levels(len(shape)))
-        if check_coordinates(array.coords, len(values), shape):
-            return Tensor(shape, encoding, [np.array([0, len(values)]), *array.coords, values])
-        return Tensor(shape, encoding, pack(shape, encoding, array.coords, values))
+        values = convert(values, dtype, place="data[{}]".format)
+        return _from_coordinates(shape, list(map(np.asarray, array.coords)), values, is_canonical)
 
-    levels = (
-        _bsr(*values.shape[1:])
-        if values.ndim == 3
-        else CSR_LEVELS
-        if array.format == "csr"
-        else CSC_LEVELS
+    indptr = np.asarray(array.indptr)
+    indices, values = np.asarray(array.indices)[: indptr[-1]], values[: indptr[-1]]
+    block = values.shape[1:]
+    values = convert(
+        values,
+        dtype,
+        place=lambda at: f"data{subscript(np.unravel_index(at, (len(indices), *block)))}",
     )
-    encoding = Encoding(levels)
-    encoding.check_blocks(shape)
-    rows, columns = (level.axis.size(shape) for level in levels[:2] if level.axis)
-    indptr, indices = np.asarray(array.indptr), np.asarray(array.indices)
-    if not check_compressed(indptr, indices, len(values), (rows, columns)):
+    if len(shape) == 1:
+        return _from_coordinates(shape, [indices], values, is_canonical)
+    if not is_canonical or 1 in block:
         # A new object, because the caller's remembers whether it was sorted once.
-        wide = values.astype(np.float32 if values.dtype == np.float16 else values.dtype.type)
+        # SciPy would leave Fortran-ordered blocks behind when it sorts their indices.
+        wide = values.astype(np.float32 if dtype == np.float16 else dtype, order="C")
         copy = type(array)((wide, indices.astype(int), indptr.astype(int)), shape=shape)
+        if 1 in block:  # No encoding has such blocks.
+            copy = copy.tocoo()
+            return _from_coordinates(shape, copy.coords, copy.data.astype(dtype), False)
         copy.sum_duplicates()
-        values, indices, indptr = (
-            copy.data.astype(values.dtype, copy=False),
-            copy.indices,
-            copy.indptr,
-        )
-    count = indptr[-1]
-    return Tensor(shape, encoding, [indptr, indices[:count], values[:count].reshape(-1)])
+        values, indices, indptr = copy.data.astype(dtype, copy=False), copy.indices, copy.indptr
+    levels = _bsr(*block) if block else CSR_LEVELS if array.format == "csr" else CSC_LEVELS
+    return Tensor(shape, Encoding(levels), [indptr, indices, values.reshape(-1)])
+
+
+def _from_coordinates(
+    shape: tuple[int, ...], coordinates: Sequence[Array], values: Array, is_canonical: bool
+) -> Tensor:
+    encoding = Encoding(coo_levels(len(shape)))
+    if is_canonical:
+        return Tensor(shape, encoding, [np.array([0, len(values)]), *coordinates, values])
+    return Tensor(shape, encoding, pack(shape, encoding, coordinates, values))
+
+
+def _as_coo(array: Any) -> Any:
+    try:
+        if array.format == "dia":
+            values = np.asarray(array.data)
+            values = values.astype(values.dtype.newbyteorder("="), copy=False)
+            array = scipy.sparse.dia_array((values, array.offsets), shape=array.shape)
+        return array.tocoo()
+    except (ValueError, TypeError, OverflowError) as error:
+        raise PassloomError(f"it is not a valid {array.format} array: {error}") from None
 
 
 @functools.cache
@@ -96,17 +105,17 @@ def to_scipy(tensor: Tensor) -> Any:
             coordinates = list(coordinates[0].reshape(-1, len(shape)).T)
         signed = tuple(_signed(each, largest) for each in coordinates)
         is_sorted = all(level.ordered for level in tensor._encoding.levels)
-        return _unchecked(name, shape, data=values, coords=signed, has_canonical_format=is_sorted)
+        return unchecked(name, shape, data=values, coords=signed, has_canonical_format=is_sorted)
     indptr, columns = _signed(indices[0], largest), _signed(indices[1], largest)
     if name != "bsr" and indptr.dtype == columns.dtype:
-        return _unchecked(name, shape, data=values, indices=columns, indptr=indptr)
+        return unchecked(name, shape, data=values, indices=columns, indptr=indptr)
     if name == "bsr":
         values = values.reshape(-1, *block_shape(tensor._encoding))
     return getattr(scipy.sparse, f"{name}_array")((values, columns, indptr), shape=shape)
 
 
-def _unchecked(name: str, shape: tuple[int, ...], **attributes: object) -> Any:
-    """SciPy's constructors check their arguments, which takes longer than a small kernel."""
+def unchecked(name: str, shape: tuple[int, ...], **attributes: object) -> Any:
+    """SciPy's constructors cast and check their arguments, in more time than a small kernel."""
     blank = _blank(name)
     array = object.__new__(type(blank))
     vars(array).update(vars(blank), _shape=shape, **attributes)

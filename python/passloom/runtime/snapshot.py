@@ -11,7 +11,7 @@ from passloom_plugin.sparse.encoding import Encoding
 
 
 def tensor(data: object) -> Tensor:
-    """An immutable, validated copy of a SciPy sparse array or of anything that NumPy can read.
+    """An immutable, validated copy of a sparse array, or of anything that NumPy can read.
 
     Passing it to a kernel again checks and copies nothing. Later changes to `data` do not reach it.
     """

@@ -1,11 +1,34 @@
 """Checks the index arrays of SciPy's formats, which SciPy lets anyone edit."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from passloom.runtime.arrays import Array
+from passloom.runtime.arrays import Array, numeric_array
 from passloom_plugin.core.errors import PassloomError
+
+
+def check_scipy(array: Any) -> bool:
+    """Raises unless SciPy's native code can be trusted with `array`.
+
+    Returns whether its entries are known to be sorted and unique.
+    """
+    if array.format == "lil":
+        _check_lists(array.rows, array.data, array.shape)
+    if array.format not in ("csr", "csc", "bsr", "coo"):
+        return False
+    shape, values = tuple(map(int, array.shape)), numeric_array(array.data)
+    if values.ndim != (3 if array.format == "bsr" else 1) or 0 in values.shape[1:]:
+        raise PassloomError(f"its data has the shape {values.shape}")
+    if array.format == "coo":
+        return check_coordinates(list(map(np.asarray, array.coords)), len(values), shape)
+    rows, columns = shape[::-1] if array.format == "csc" else (1, *shape)[-2:]
+    height, width = values.shape[1:] or (1, 1)
+    if rows % height or columns % width:
+        raise PassloomError(f"its blocks of {height} x {width} do not divide its shape {shape}")
+    indptr, indices = np.asarray(array.indptr), np.asarray(array.indices)
+    return check_compressed(indptr, indices, len(values), (rows // height, columns // width))
 
 
 def check_compressed(indptr: Array, indices: Array, stored: int, shape: tuple[int, int]) -> bool:
@@ -48,6 +71,16 @@ def check_coordinates(coordinates: Sequence[Array], stored: int, shape: tuple[in
     for each in reversed(coordinates):
         rises = (each[1:] > each[:-1]) | ((each[1:] == each[:-1]) & rises)
     return bool(rises.all())
+
+
+def _check_lists(rows: Sequence[Any], values: Sequence[Any], shape: tuple[int, int]) -> None:
+    if not len(rows) == len(values) == shape[0]:
+        raise PassloomError(f"rows has {len(rows)} lists and data {len(values)}, not {shape[0]}")
+    for number, (columns, entries) in enumerate(zip(rows, values, strict=True)):
+        if not (type(columns) is type(entries) is list and len(columns) == len(entries)):
+            raise PassloomError(f"rows[{number}] and data[{number}] are not lists of one length")
+        if columns and not 0 <= min(columns) <= max(columns) < shape[1]:
+            _check_range(np.asarray(columns), shape[1], f"rows[{number}]")
 
 
 def _check_integers(indices: Array, name: str) -> None:

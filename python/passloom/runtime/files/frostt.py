@@ -1,0 +1,129 @@
+"""FROSTT's .tns files: each line has an entry's coordinates, counted from 1, and then its value.
+
+The shape is as large as the coordinates, unless the file states it: in a first line such as
+`# shape: 4 5 6`, or in the two lines that begin MLIR's "extended FROSTT" files.
+"""
+
+import io
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from passloom.runtime.arrays import Array
+from passloom.runtime.files import limits
+from passloom.runtime.files.columns import Column, read_line, read_sizes
+from passloom.runtime.files.printing import entries_of, entry_lines
+from passloom.runtime.files.text import Block, Line, Text
+from passloom_plugin.core.errors import PassloomError
+
+_SHAPE_COMMENT = re.compile(rb"#\s*shape:((?:\s+\d+)+)", re.I)
+_EXACT_IN_FLOAT = 2**53
+_REAL, _INTEGER = Column("value"), Column("value", (-(2**63), 2**63 - 1))
+
+
+class _Header(NamedTuple):
+    rank: int
+    shape: Sequence[int] | None = None
+    entries: int | None = None
+    """Stated only in the extended form."""
+
+
+def read(file: IO[bytes]) -> Any:
+    """A `coo_array` of float64; of int64 if its values are integers that float64 would round."""
+    header = _read_header(file)
+    coordinates, values = _read_entries(file, header, _REAL)
+    if len(values) and _EXACT_IN_FLOAT <= np.abs(values).max() <= 2**63:
+        with suppress(PassloomError):
+            coordinates, values = _read_entries(file, header, _INTEGER)
+    shape = header.shape or [int(each.max()) + 1 for each in coordinates]
+    if max(shape) < 2**31:  # SciPy keeps the width that it is given.
+        coordinates = coordinates.astype(np.int32)
+    return scipy.sparse.coo_array((values, tuple(coordinates)), shape=tuple(shape))
+
+
+def write(file: IO[bytes], result: Any) -> None:
+    if result.dtype.kind == "c" or result.ndim == 0:
+        raise PassloomError("a .tns file holds real numbers, in one dimension or more")
+    coordinates, values = entries_of(result)
+    if not len(values) or tuple(int(each.max()) + 1 for each in coordinates) != result.shape:
+        file.write(f"# shape: {' '.join(map(str, result.shape))}\n".encode())
+    file.writelines(line.encode() for line in entry_lines(coordinates, values))
+
+
+def _read_header(file: IO[bytes]) -> _Header:
+    top = Text(file).next_line(with_comments=True)
+    if top and (stated := _SHAPE_COMMENT.fullmatch(top.text)):
+        shape = _read_shape(Line(top.number, stated[1]))
+        return _Header(len(shape), shape)
+    text = Text(file)
+    first, second, third = (text.next_line() for _ in range(3))
+    if first is None or top is None:
+        raise PassloomError("it has no entries, and no first line such as '# shape: 4 5'")
+    words = first.text.split()
+    # The extended form begins with the rank and the entry count, and then the shape.
+    if len(words) == 2 and second and words[0] == b"%d" % len(second.text.split()):
+        is_vector = words[0] == b"2" and (third is None or len(third.text.split()) == 2)
+        if not is_vector or b"extended frostt" in top.text.lower():
+            rank, entries = read_sizes(first, ["rank", "entry count"])
+            return _Header(rank, _read_shape(second), entries)
+    return _Header(_checked_rank(first, max(len(words) - 1, 1)))
+
+
+def _read_shape(line: Line) -> list[int]:
+    return read_sizes(line, ["size"] * _checked_rank(line, len(line.text.split())))
+
+
+def _checked_rank(line: Line, rank: int) -> int:
+    if rank > limits.MOST_DIMENSIONS:
+        raise line.error(f"{rank:,} dimensions are past the limit of {limits.MOST_DIMENSIONS}")
+    return rank
+
+
+def _read_entries(file: IO[bytes], header: _Header, value: Column) -> tuple[Array, Array]:
+    """The coordinates, from 0 and with a row for each dimension, and the values."""
+    text = Text(file)
+    counts = None if header.entries is None else [text.next_line(), text.next_line()][0]
+    sizes = header.shape or [limits.LARGEST_SIZE] * header.rank
+    columns = [*(Column("coordinate", (1, size)) for size in sizes), value]
+    parts = [_read_slowly([], columns)]
+    parts += (
+        (value is _REAL and _read_quickly(block, sizes)) or _read_slowly(block.entries(), columns)
+        for block in text.blocks()
+    )
+    coordinates, values = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
+    if counts and len(values) != header.entries:
+        raise counts.error(
+            f"it promises {header.entries:,} entries, but the file has {len(values):,} "
+            f"and ends at line {text.line_count}"
+        )
+    return np.subtract(coordinates, 1, order="C"), values
+
+
+def _read_quickly(block: Block, sizes: Sequence[int]) -> tuple[Array, Array] | None:
+    """None leaves it to `_read_slowly` to take other spellings, or to find the fault."""
+    is_plain = not block.text.translate(None, b"0123456789+-.eE \t\r\n")
+    if not is_plain or block.text.isspace():
+        return None
+    try:
+        table = np.loadtxt(io.BytesIO(block.text), ndmin=2, comments=None).T
+    except ValueError:
+        return None
+    coordinates = table[:-1]
+    if len(coordinates) != len(sizes) or not (
+        coordinates.min() >= 1
+        and np.all(coordinates.max(axis=1) <= np.minimum(sizes, _EXACT_IN_FLOAT - 1))
+        and np.array_equal(whole := coordinates.astype(np.int64), coordinates)
+    ):
+        return None
+    return whole, table[-1].copy()
+
+
+def _read_slowly(lines: Iterable[Line], columns: Sequence[Column]) -> tuple[Array, Array]:
+    rows = [read_line(line, columns) for line in lines]
+    coordinates = np.array([row[:-1] for row in rows], np.int64).reshape(-1, len(columns) - 1)
+    dtype = np.float64 if columns[-1] is _REAL else np.int64
+    return coordinates.T, np.array([row[-1] for row in rows], dtype)

@@ -1,0 +1,184 @@
+"""Matrix Market files. SciPy parses the numbers, but sees only lines that it is known to get right.
+
+By itself it reads 1.5D+02 as 1.5 and 1,5 as 1, drops extra columns, fills a truncated symmetric
+array with zeros, allocates whatever the header claims, and crashes on a NUL or an empty array.
+"""
+
+import io
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import IO, Any
+
+import numpy as np
+import scipy.io
+import scipy.sparse
+
+from passloom.runtime.files import limits
+from passloom.runtime.files.columns import read_line
+from passloom.runtime.files.matrix_market_header import Header, read_header
+from passloom.runtime.files.plain_lines import count_plain_lines
+from passloom.runtime.files.printing import as_array
+from passloom.runtime.files.text import Block, Line, Text
+from passloom_plugin.core.errors import PassloomError
+
+
+def read(file: IO[bytes]) -> Any:
+    """A `csr_array`, or an ndarray for the array form."""
+    text = Text(file)
+    header = read_header(text)
+    body = _checked_body(text, header)
+    if not 0 < 2 * len(header.columns) * header.entries <= text.most_bytes:
+        _count_through(body)  # The claim is zero, or false. Nothing is allocated for it.
+    if header.is_dense and not header.entries:
+        return _parse_empty_array(header)
+    if not header.is_dense:
+        try:
+            limits.check_rows(header.shape[0], header.entries)
+        except PassloomError as error:
+            raise header.size_line.error(error) from None
+    try:
+        matrix = _parse(file, header, body)
+    except MemoryError:
+        _count_through(body)  # A false claim is the better explanation.
+        raise
+    if header.is_dense:
+        return matrix
+    return (matrix if header.symmetry == "general" else _mirrored(file, header, matrix)).tocsr()
+
+
+def write(file: IO[bytes], result: Any) -> None:
+    if result.ndim > 2:
+        raise PassloomError(f"Matrix Market holds at most two dimensions, not {result.ndim}")
+    array = as_array(result)
+    matrix = array if array.ndim == 2 else array.reshape(np.prod(array.shape, dtype=int), 1)
+    if matrix.dtype != np.uint64:  # Every other type fits int64, float64 or complex128.
+        matrix = matrix.astype(np.result_type(matrix.dtype, np.int64), copy=False)
+    text = io.BytesIO()  # SciPy seeks, which bzip2 cannot.
+    scipy.io.mmwrite(text, matrix, symmetry="general")
+    file.write(text.getbuffer())
+
+
+def _checked_body(text: Text, header: Header) -> Iterator[bytes]:
+    """Blocks of plain numbers on their original lines, as many as the header promises."""
+    columns, count = header.columns, 0
+    promise = f"the {header.entries:,} that line {header.size_line.number} promises"
+    for block in text.blocks():
+        plain = block.text
+        if (found := count_plain_lines(plain, columns)) is None:
+            plain, found = _respelled(block, header)
+        if count + found > header.entries:
+            extra = next(islice(block.entries(), header.entries - count, None))
+            raise extra.error(f"there are more entries than {promise}")
+        count += found
+        yield plain
+    if count < header.entries:
+        raise PassloomError(
+            f"the file is truncated: it ends at line {text.line_count}, "
+            f"with {count:,} entries of {promise}"
+        )
+
+
+def _count_through(body: Iterator[bytes]) -> None:
+    for _ in body:
+        pass
+
+
+def _respelled(block: Block, header: Header) -> tuple[bytes, int]:
+    """The slow way, for comments, Fortran's exponents, plus signs, inf and nan; and for faults."""
+    columns, lines = header.columns, [""] * block.text.count(b"\n")
+    for line in block.entries():
+        lines[line.number - block.first_line] = " ".join(map(str, read_line(line, columns)))
+    return "\n".join([*lines, ""]).encode(), len(lines) - lines.count("")
+
+
+def _parse(file: IO[bytes], header: Header, body: Iterator[bytes]) -> Any:
+    stream = _Stream(chain([_header_for_scipy(header)], body))
+    try:
+        matrix = scipy.io.mmread(io.BufferedReader(stream, 2**17), spmatrix=False)
+    except (ValueError, OverflowError) as error:
+        if found := re.match(r"Line (\d+)", str(error)):
+            _explain(file, header, int(found[1]))
+        if stream.failure is None:
+            raise
+    if stream.failure is not None:
+        raise stream.failure
+    return matrix
+
+
+def _header_for_scipy(header: Header) -> bytes:
+    """On two lines. It leaves a sparse matrix for `_mirrored` to complete."""
+    rows, columns = header.shape
+    if header.is_dense:
+        rest = f"array {header.field} {header.symmetry}\n{rows} {columns}"
+    else:
+        rest = f"coordinate {header.field} general\n{rows} {columns} {header.entries}"
+    return f"%%MatrixMarket matrix {rest}\n".encode()
+
+
+def _parse_empty_array(header: Header) -> Any:
+    dtypes = {"integer": np.int64, "unsigned-integer": np.uint64, "complex": np.complex128}
+    return np.zeros(header.shape, dtypes.get(header.field, np.float64))
+
+
+def _explain(file: IO[bytes], header: Header, scipys_line: int) -> None:
+    """Raises a better error for the line that SciPy refuses, as for an index out of range."""
+    number = header.size_line.number + scipys_line - 2
+    for block in _reread(file):
+        if block.first_line <= number < block.first_line + block.text.count(b"\n"):
+            _respelled(block, header)
+
+
+def _reread(file: IO[bytes]) -> Iterator[Block]:
+    text = Text(file)
+    read_header(text)
+    return text.blocks()
+
+
+def _mirrored(file: IO[bytes], header: Header, half: Any) -> Any:
+    (rows, columns), values = half.coords, half.data
+    is_below, is_above = rows > columns, rows < columns
+    if is_below.any() and is_above.any():
+        _check_no_twins(file, header, rows, columns)
+    is_off = is_below | is_above
+    mirror = values[is_off]
+    if header.symmetry != "symmetric":
+        mirror = -mirror if header.symmetry == "skew-symmetric" else mirror.conj()
+    coordinates = np.concatenate([rows, columns[is_off]]), np.concatenate([columns, rows[is_off]])
+    return scipy.sparse.coo_array((np.concatenate([values, mirror]), coordinates), header.shape)
+
+
+def _check_no_twins(file: IO[bytes], header: Header, rows: Any, columns: Any) -> None:
+    """A file with both (i, j) and (j, i) may mean their sum, or may list the whole matrix."""
+    low, high = np.minimum(rows, columns), np.maximum(rows, columns)
+    order = np.lexsort((low, high))
+    is_twin = (np.diff(low[order]) == 0) & (np.diff(high[order]) == 0) & (np.diff(rows[order]) != 0)
+    if is_twin.any():
+        entry = int(order[1:][is_twin].min())
+        row, column = rows[entry] + 1, columns[entry] + 1
+        lines: Iterator[Line] = chain.from_iterable(block.entries() for block in _reread(file))
+        raise next(islice(lines, entry, None)).error(
+            f"({row}, {column}) and ({column}, {row}) are both listed, but a {header.symmetry} "
+            "file holds one triangle; remove the other, or change the banner to 'general'"
+        )
+
+
+class _Stream(io.RawIOBase):
+    """Feeds SciPy, whose threads parse one block while the next is checked."""
+
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks, self._rest = blocks, memoryview(b"")
+        self.failure: BaseException | None = None
+        """What ended the stream early. It must not unwind through SciPy's native code."""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            self._rest = self._rest or memoryview(next(self._blocks, b""))
+        except BaseException as failure:
+            self.failure = failure
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
