@@ -12,6 +12,7 @@ import scipy.sparse
 from passloom.runtime.abi import QuickCheck
 from passloom.runtime.arrays import Array, address_of, convert, convert_indices, numeric_array
 from passloom.runtime.conversion import as_tensor, stored_as
+from passloom.runtime.foreign import adopt
 from passloom.runtime.scipy_formats import scipy_format
 from passloom.runtime.signature import DataType
 from passloom.runtime.tensors import Tensor
@@ -56,8 +57,9 @@ def _descriptor(array: Array, offset: int = 0) -> bytes:
 
 
 def _bind_scalar(argument: Any, declared: DataType) -> Bound:
-    is_untyped = not isinstance(argument, np.ndarray | np.generic) or isinstance(argument, float)
-    value = convert(numeric_array(argument), declared.dtype, may_round=is_untyped)
+    is_untyped = isinstance(argument, int | float | complex)
+    array = numeric_array(argument if is_untyped else adopt(argument))
+    value = convert(array, declared.dtype, may_round=is_untyped)
     declared.check_shape(value.shape)
     return value.tobytes().ljust(8, b"\0"), (value.item(),), ()
 
@@ -86,7 +88,7 @@ def _dense_binder(declared: DataType) -> Binder:
 
 
 def _dense_array(argument: Any, declared: DataType) -> Array:
-    if scipy.sparse.issparse(argument):
+    if scipy.sparse.issparse(argument := adopt(argument)):
         declared.check_shape(argument.shape)
         argument = as_tensor(argument, declared.dtype).toarray()
     is_untyped = isinstance(argument, list | tuple | int | float | complex)
