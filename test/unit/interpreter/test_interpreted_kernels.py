@@ -19,16 +19,24 @@ CASES = tiles.portable_cases(8, 8, 8) | {
 }
 
 
+def check(case, passes, entry="kernel", launch_sizes=()):
+    def kernel(*arguments):
+        arguments = [*launch_sizes, *arguments]
+        outcome = program(case.source, passes).run(entry, arguments)
+        arguments[-1][...] = outcome.buffers[len(arguments) - 1]
+
+    case.check(kernel)
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_every_tile_op_before_and_after_fusion(name):
-    case = CASES[name]
-    for passes in "", "loom-fuse-tile-ops":
+    check(CASES[name], "")
+    check(CASES[name], "loom-fuse-tile-ops")
 
-        def kernel(*arguments, passes=passes):
-            outcome = program(case.source, passes).run("kernel", arguments)
-            arguments[-1][...] = outcome.buffers[len(arguments) - 1]
 
-        case.check(kernel)
+@pytest.mark.parametrize("name", ["transfers-f16", "float_tests-f32", "products-si8-i32"])
+def test_tiles_as_vectors(name):
+    check(CASES[name], "loom-tiles-to-vector", "tiles.kernel", [1, 1, 1, 32, 1, 1])
 
 
 @pytest.mark.parametrize("widens", [False, True])

@@ -22,11 +22,10 @@ class Case(NamedTuple):
     lines: str
     result: str = "T"
     ulps: int = 0
-    beside: float = 0
 
 
-def ops(dialect, names, operands, result="T", ulps=0, suffix=""):
-    return [Case(f"%r = {dialect}.{name} {operands} : T{suffix}", result, ulps) for name in names]
+def ops(dialect, names, operands, result="T", ulps=0):
+    return [Case(f"%r = {dialect}.{name} {operands} : T", result, ulps) for name in names]
 
 
 def casts(name, *targets):
@@ -64,17 +63,16 @@ def integer_cases(width):
 def float_cases(width):
     tests = """false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true"""
     functions = """acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 log log10 log2
-        rsqrt sin sinh tan tanh"""
+        expm1 log1p rsqrt sin sinh tan tanh"""
     return [
         *ops("arith", ["addf", "subf", "mulf", "divf", "remf"], "%a, %b"),
-        # Upstream's expansion of these does not tell the two zeros apart.
-        *ops("arith", ["maximumf", "minimumf", "maxnumf", "minnumf"], "%a, %b", ulps=1),
-        # It computes exp(a) - 1 and log(1 + a), which is accurate only beside 1.
-        *(Case(f"%r = math.{name} %a : T", ulps=4, beside=1) for name in ("expm1", "log1p")),
+        *ops("arith", ["maximumf", "minimumf"], "%a, %b"),
+        *ops("arith", ["maxnumf", "minnumf"], "%a, %b", ulps=1),  # Either zero will do.
+        Case("%low = arith.negf %b : T \n %r = math.clampf %a to [%low, %b] : T", ulps=1),
         *ops("arith", [f"cmpf {test}," for test in tests.split()], "%a, %b", "i1"),
         *ops("arith", ["negf"], "%a"),
         *ops("math", ["absf", "ceil", "floor", "round", "roundeven", "trunc", "sqrt"], "%a"),
-        *ops("math", ["isnan", "isfinite"], "%a", "i1"),
+        *ops("math", ["isnan", "isinf", "isfinite", "isnormal"], "%a", "i1"),
         *ops("math", functions.split(), "%a", ulps=4),
         *ops("math", ["atan2", "powf"], "%a, %b", ulps=4),
         *ops("math", ["copysign"], "%a, %b"),
@@ -156,14 +154,13 @@ def source_for(element, cases):
     }}""".replace("T", element)
 
 
-def agree(found, expected, case):
+def agree(found, expected, ulps):
     if found.dtype.kind in "bi":
         return found == expected
     with np.errstate(all="ignore"):
         same = (found == expected) | (np.isnan(found) & np.isnan(expected))
-        if case.ulps:
-            ulp = np.spacing(abs(expected) + case.beside)
-            return same | (abs(found - expected) <= case.ulps * ulp)
+        if ulps:
+            return same | (abs(found - expected) <= ulps * np.spacing(abs(expected)))
     return same & ((np.signbit(found.real) == np.signbit(expected.real)) | np.isnan(found))
 
 
@@ -183,28 +180,10 @@ def test_edge_values(element):
     wrong = [
         f"{case.lines} on {A[i]}, {B[i]}: {ours[i]}, but natively {theirs[i]}"
         for case, ours, theirs in zip(cases, found, native, strict=True)
-        for i in np.flatnonzero(~agree(ours, theirs, case))[:3]
+        for i in np.flatnonzero(~agree(ours, theirs, case.ulps))[:3]
     ]
     assert not wrong, "\n".join(wrong)
     assert is_defined.any(axis=1).all()
-
-
-@pytest.mark.parametrize("element", ["f16", "f32", "f64"])
-def test_ops_that_upstream_cannot_compile(element):
-    source = f"""!t = tensor<?x{element}>
-    func.func @main(%x: !t) -> (tensor<?xi1>, tensor<?xi1>, !t) {{
-      %inf = math.isinf %x : !t
-      %normal = math.isnormal %x : !t
-      %high = math.sqrt %x : !t
-      %low = arith.negf %high : !t
-      %clamped = math.clampf %x to [%low, %high] : !t
-      return %inf, %normal, %clamped : tensor<?xi1>, tensor<?xi1>, !t
-    }}"""
-    x = np.array(edge_values(ELEMENTS[element]), ELEMENTS[element])
-    with np.errstate(invalid="ignore"):
-        is_normal = np.isfinite(x) & (abs(x) >= np.finfo(x.dtype).tiny)
-        expected = np.isinf(x), is_normal, np.clip(x, -np.sqrt(x), np.sqrt(x))
-    np.testing.assert_equal(program(source).run("main", [x]).results, expected)
 
 
 def test_every_op_of_the_scalar_dialects_has_a_rule():

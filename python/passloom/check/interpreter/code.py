@@ -42,8 +42,8 @@ class Op:
     type: Type
     """The type of the first result."""
     successors: list[Block] = field(default_factory=list)
-    rule: Any = None
-    takes_poison: bool = False
+    step: Any = None
+    """Its rule, ready to run."""
 
     def on_elements(self) -> "Op":
         """An element-wise op as it applies to one element of each operand."""

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from passloom.check.interpreter.arrays import array_of, require_same_shape
-from passloom.check.interpreter.code import Op
-from passloom.check.interpreter.machine import RULES, Entry, Frame, Rule, not_covered
+from passloom.check.interpreter.code import Name, Op
+from passloom.check.interpreter.machine import RULES, Frame, Rule, Step, not_covered, step_of
 from passloom.check.interpreter.packing import from_dense
 from passloom.check.interpreter.poison import Poison
 from passloom.check.interpreter.storage import Storage
@@ -30,8 +30,7 @@ def elementwise(*names: str, takes_poison: bool = False) -> Callable[[_Function]
     """
 
     def register(function: _Function) -> _Function:
-        entry = Entry(functools.partial(_rule, function, takes_poison), takes_poison=True)
-        RULES.update(dict.fromkeys(names, entry))
+        RULES.update(dict.fromkeys(names, functools.partial(_step, function, takes_poison)))
         FUNCTIONS.update(dict.fromkeys(names, function))
         return function
 
@@ -44,7 +43,7 @@ def ieee(ufunc: Callable[..., Any], *numbers: complex) -> Any:
         return ufunc(*numbers).item()
 
 
-def _rule(function: Function, takes_poison: bool, op: Op) -> Rule:
+def _step(function: Function, takes_poison: bool, op: Op) -> Step:
     types = [name.type for name in (*op.operands, *op.results)]
     for of in map(element_of, types):
         if isinstance(of, Opaque) and op.name != "arith.select":
@@ -58,9 +57,25 @@ def _rule(function: Function, takes_poison: bool, op: Op) -> Rule:
         poison = next(number for number in numbers if type(number) is Poison)
         return [poison] * len(op.results) if op.results[1:] else poison
 
-    if not isinstance(types[0], Shaped):
-        return on_numbers
-    return functools.partial(_on_arrays, on_numbers, op.on_elements())
+    if isinstance(types[0], Shaped):
+        return step_of(functools.partial(_on_arrays, on_numbers, op.on_elements()), True, op)
+    step = step_of(on_numbers, True, op)
+    return _shortcut(function, op, step) if len(op.operands) <= 2 and not op.results[1:] else step
+
+
+def _shortcut(function: Function, op: Op, general: Step) -> Step:
+    """The same as `general`, in half the time. Most of the ops that a program runs come here."""
+    first, last, (result,) = op.operands[0], op.operands[-1], op.results
+    is_binary = len(op.operands) == 2
+
+    def step(frame: Frame, values: dict[Name, Any]) -> None:
+        left, right = values[first], values[last]
+        if type(left) is Poison or type(right) is Poison:
+            general(frame, values)
+        else:
+            values[result] = function(op, left, right) if is_binary else function(op, left)
+
+    return step
 
 
 def _on_arrays(on_numbers: Rule, scalar_op: Op, frame: Frame, op: Op, *operands: Any) -> Any:

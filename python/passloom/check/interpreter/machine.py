@@ -4,14 +4,16 @@ A rule takes the frame, the op and the values of its operands. It returns the re
 results, or None. A terminator's rule returns the list that its region yields, or a `Jump`.
 """
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from passloom.check.interpreter.code import Block, Name, Op, Region
 from passloom.check.interpreter.errors import InterpreterError, LimitError, NotCoveredError
-from passloom.check.interpreter.poison import Poison, defined
+from passloom.check.interpreter.poison import Poison
 
 Rule = Callable[..., Any]
 _Rule = TypeVar("_Rule", bound=Rule)
@@ -25,33 +27,53 @@ class Jump(NamedTuple):
     arguments: Sequence[Any]
 
 
-class Entry(NamedTuple):
-    rule_for: Callable[[Op], Rule]
-    takes_poison: bool
+Step = Callable[["Frame", dict[Name, Any]], Any]
+"""One op, ready to run: it takes its operands from a frame's values, and adds its results."""
 
-
-RULES: dict[str, Entry] = {}
+RULES: dict[str, Callable[[Op], Step]] = {}
 
 
 def rule(*names: str, takes_poison: bool = False) -> Callable[[_Rule], _Rule]:
     """Declares what ops mean. Unless they take poison, it is undefined behaviour as an operand."""
 
     def register(function: _Rule) -> _Rule:
-        RULES.update(dict.fromkeys(names, Entry(lambda _: function, takes_poison)))
+        RULES.update(dict.fromkeys(names, functools.partial(step_of, function, takes_poison)))
         return function
 
     return register
 
 
-def link(op: Op, name: str) -> bool:
-    """Gives `op` the rule for `name`, and says whether there is one."""
-    entry = RULES.get(name)
-    op.rule = entry.rule_for(op) if entry else not_covered("there is no rule for this op")
-    op.takes_poison = entry.takes_poison if entry else True
-    return entry is not None
+def step_of(function: Rule, takes_poison: bool, op: Op) -> Step:
+    fetch, results = _getter(op.operands), op.results
+
+    def step(frame: Frame, values: dict[Name, Any]) -> Any:
+        operands = fetch(values)
+        if not takes_poison:
+            for operand in operands:
+                if type(operand) is Poison:
+                    operand.report()
+        outcome = function(frame, op, *operands)
+        if results and type(outcome) is list:
+            values.update(zip(results, outcome, strict=False))
+        elif results:
+            values[results[0]] = outcome
+        return outcome
+
+    return step
 
 
-def not_covered(reason: str) -> Rule:
+def _getter(names: list[Name]) -> Callable[[dict[Name, Any]], tuple[Any, ...]]:
+    match names:
+        case []:
+            return lambda _: ()
+        case [only]:
+            return lambda values: (values[only],)
+    return operator.itemgetter(*names)
+
+
+def not_covered(reason: str) -> Callable[..., None]:
+    """It serves as a rule, or as a step."""
+
     def refuse(*_: object) -> None:
         raise NotCoveredError(reason)
 
@@ -94,37 +116,30 @@ class Frame:
 
     def run(self, region: Region, *arguments: Any) -> list[Any]:
         """Gives what the region yields."""
-        block, values = region[0], self.values
+        block = region[0]
         while True:
             self.machine.spend(len(block.ops))
-            values.update(zip(block.arguments, arguments, strict=False))
+            if arguments:
+                self.values.update(zip(block.arguments, arguments, strict=False))
             outcome: list[Any] = self.execute(block.ops)
-            if not isinstance(outcome, Jump):
+            if type(outcome) is list:
                 return outcome
             block, arguments = outcome
 
     def execute(self, ops: Iterable[Op]) -> Any:
         """Gives what the rule of the last op returned."""
         values, outcome = self.values, None
-        value_of = values.__getitem__
-        for op in ops:
-            operands = [*map(value_of, op.operands)]
-            try:
-                if not op.takes_poison and Poison in map(type, operands):
-                    operands = [*map(defined, operands)]
-                outcome = op.rule(self, op, *operands)
-            except InterpreterError as error:
-                error.locate(op.name, op.position)
-                raise
-            except (RecursionError, MemoryError):
-                raise
-            except Exception as error:  # MLIR's verifier admits more than the rules foresee.
-                failure = NotCoveredError(f"its rule failed with {error!r}")
-                raise failure.locate(op.name, op.position) from error
-            if type(outcome) is list:
-                values.update(zip(op.results, outcome, strict=False))
-            elif op.results:
-                values[op.results[0]] = outcome
+        try:
+            for op in ops:
+                outcome = op.step(self, values)
+        except InterpreterError as error:
+            error.locate(op.name, op.position)
+            raise
+        except (RecursionError, MemoryError):
+            raise
+        except Exception as error:  # MLIR's verifier admits more than the rules foresee.
+            failure = NotCoveredError(f"its rule failed with {error!r}")
+            raise failure.locate(op.name, op.position) from error
         return outcome
 
     def release_stack(self, keep: int = 0) -> None:

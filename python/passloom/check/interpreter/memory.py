@@ -61,10 +61,10 @@ class View:
 
     def address(self, point: Sequence[int]) -> int:
         address = self.offset
-        for index, size, stride in zip(point, self.shape, self.strides, strict=True):
-            if not 0 <= index < size:
+        for dimension, index in enumerate(point):
+            if not 0 <= index < self.shape[dimension]:
                 raise out_of_bounds(self.shape, point)
-            address += index * stride
+            address += index * self.strides[dimension]
         if not 0 <= address < len(self.buffer.live_cells()):
             raise UndefinedBehaviourError(f"the element {list(point)} lies outside its buffer")
         return address
@@ -78,12 +78,22 @@ class View:
         self.buffer.cells[self.address(point)] = element
 
     def read(self) -> Array:
+        if self._is_whole_buffer:
+            return array_of(self.shape, self.buffer.live_cells())
         return array_of(self.shape, map(self.__getitem__, points(self.shape)))
 
     def write(self, array: Array) -> None:
         require_same_shape(array.shape, self.shape)
+        if self._is_whole_buffer and not self.buffer.is_read_only:
+            self.buffer.live_cells()[:] = array.flat
+            return
         for point, element in zip(points(self.shape), array.flat, strict=True):
             self[point] = element
+
+    @property
+    def _is_whole_buffer(self) -> bool:
+        is_as_long = math.prod(self.shape) == len(self.buffer.cells)
+        return is_as_long and self.offset == 0 and self.strides == row_major(self.shape)
 
     @property
     def is_contiguous(self) -> bool:
@@ -92,7 +102,7 @@ class View:
 
 
 def row_major(shape: Sequence[int]) -> tuple[int, ...]:
-    return tuple(math.prod(shape[dimension + 1 :]) for dimension in range(len(shape)))
+    return tuple([math.prod(shape[dimension + 1 :]) for dimension in range(len(shape))])
 
 
 def laid_out(of: Any, shape: Sequence[int], blank: Any, owner: str) -> View:

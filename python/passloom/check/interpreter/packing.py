@@ -14,6 +14,7 @@ from passloom.check.interpreter.storage import (
     Entry,
     Field,
     Storage,
+    axes_of,
     fields_of,
     index_type,
     level_sizes,
@@ -41,10 +42,11 @@ def pack(machine: Machine, of: Tensor, shape: Sequence[int], entries: Sequence[E
     if encoding.is_slice:
         raise NotCoveredError("there are no slices of sparse tensors")
     machine.spend(len(entries))
-    sizes = level_sizes(encoding, shape)
+    axes = axes_of(encoding)
+    sizes = level_sizes(axes, shape)
     if encoding.levels[-1].unique:
         entries = list(summed(of.element, entries).items())
-    by_level = [(to_levels(encoding, point), value) for point, value in entries]
+    by_level = [(to_levels(axes, point), value) for point, value in entries]
     batch_shape = sizes[: encoding.batch_rank]
     machine.spend_on(batch_shape)
     batches = [
@@ -134,4 +136,4 @@ def _narrowed(encoding: Encoding, kind: str, indices: list[int]) -> list[int]:
         raise AbortError(
             f"the {kind} of a sparse tensor do not fit its index width of {of.width} bits"
         )
-    return list(map(of.fit, indices))
+    return indices if max(indices, default=0) < -of.lowest else list(map(of.fit, indices))

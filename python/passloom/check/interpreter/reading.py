@@ -9,8 +9,8 @@ from passloom.check.interpreter import types
 from passloom.check.interpreter.affine_maps import AffineMap, IntegerSet
 from passloom.check.interpreter.code import Block, Name, Op, Region
 from passloom.check.interpreter.literals import Literal, number
-from passloom.check.interpreter.machine import link, not_covered
-from passloom.check.interpreter.scalars import FLOATS, INDEX, Complex, Integer
+from passloom.check.interpreter.machine import RULES, Frame, Machine, Step, not_covered
+from passloom.check.interpreter.scalars import FLOATS, INDEX, Complex, Float, Integer
 from passloom.check.interpreter.types import Type
 from passloom_plugin.core.diagnostics import position_of
 from passloom_plugin.sparse.encoding import Encoding
@@ -58,13 +58,20 @@ class Reader:
             results[0].constant = op.attributes["value"]
         if "sym_name" in op.attributes:
             scope[op.attributes["sym_name"]] = op
-        is_structured = name.startswith("linalg.") and op.attributes.get("indexing_maps")
-        if not link(op, "linalg.generic" if is_structured else name):
-            self.uncovered.add(name)
-        if isinstance(op.type, types.Opaque) and op.type.is_shaped:
-            op.rule = not_covered(f"there are no values of {op.type.spelling}")
+        op.step = self._step(op)
         self.ops.append(op)
         return op
+
+    def _step(self, op: Op) -> Step:
+        is_structured = op.name.startswith("linalg.") and op.attributes.get("indexing_maps")
+        if (step_for := RULES.get("linalg.generic" if is_structured else op.name)) is None:
+            self.uncovered.add(op.name)
+            return not_covered("there is no rule for this op")
+        if isinstance(op.type, types.Opaque) and op.type.is_shaped:
+            return not_covered(f"there are no values of {op.type.spelling}")
+        if op.name == "arith.constant" and isinstance(op.type, Integer | Float):
+            return _once(step_for(op), op.results[0])
+        return step_for(op)
 
     def _region(self, region: ir.Region, scope: dict[str, Op]) -> Region:
         blocks = {block: Block(list(map(self._name, block.arguments))) for block in region.blocks}
@@ -179,3 +186,13 @@ class Reader:
 
 def _known(numbers: list[int]) -> tuple[int | None, ...]:
     return tuple(None if ir.ShapedType.is_dynamic_size(each) else each for each in numbers)
+
+
+def _once(step: Step, result: Name) -> Step:
+    """For an op that always gives the same number."""
+    value = step(Frame(Machine(step_limit=0)), {})
+
+    def repeat(_: Frame, values: dict[Name, Any]) -> None:
+        values[result] = value
+
+    return repeat

@@ -31,6 +31,8 @@ class Integer:
 
     def fit(self, exact: int) -> int:
         """Wraps around."""
+        if self.lowest <= exact < -self.lowest:
+            return +exact  # The sign makes an int of a bool.
         return ((exact - self.lowest) & self.mask) + self.lowest
 
     def to_bits(self, value: int) -> int:

@@ -85,8 +85,7 @@ def _integer(width: int) -> Integer:
     return Integer(width) if width else INDEX
 
 
-def level_sizes(encoding: Encoding, shape: Sequence[int]) -> Point:
-    axes = axes_of(encoding)
+def level_sizes(axes: Sequence[Axis], shape: Sequence[int]) -> Point:
     if any(shape[axis.dimension] % axis.block for axis in axes):
         raise UndefinedBehaviourError(f"the shape {tuple(shape)} is not made of whole blocks")
     return tuple(axis.size(shape) for axis in axes)
@@ -100,15 +99,13 @@ def shape_of_levels(encoding: Encoding, sizes: Sequence[int]) -> Point:
     )
 
 
-def to_levels(encoding: Encoding, point: Sequence[int]) -> Point:
-    return tuple(
-        divmod(point[axis.dimension], axis.block)[axis.within_block] for axis in axes_of(encoding)
-    )
+def to_levels(axes: Sequence[Axis], point: Sequence[int]) -> Point:
+    return tuple([divmod(point[axis.dimension], axis.block)[axis.within_block] for axis in axes])
 
 
-def to_dimensions(encoding: Encoding, coordinates: Sequence[int]) -> Point:
+def to_dimensions(axes: Sequence[Axis], coordinates: Sequence[int]) -> Point:
     point: dict[int, int] = {}
-    for axis, coordinate in zip(axes_of(encoding), coordinates, strict=True):
+    for axis, coordinate in zip(axes, coordinates, strict=True):
         part = coordinate if axis.within_block else coordinate * axis.block
         point[axis.dimension] = point.get(axis.dimension, 0) + part
     return tuple(point[dimension] for dimension in range(len(point)))
@@ -132,10 +129,12 @@ class Storage:
     """Each is cut to its size in use, and has a leading dimension for each batch level."""
     inserted: tuple[Entry, ...] = ()
     """Entries that `sparse_tensor.load` has yet to add."""
+    axes: tuple[Axis, ...] = field(init=False)
     sizes: Point = field(init=False)
 
     def __post_init__(self) -> None:
-        self.sizes = level_sizes(self.encoding, self.shape)
+        self.axes = axes_of(self.encoding)
+        self.sizes = level_sizes(self.axes, self.shape)
 
     def coordinates(self, level: int) -> View:
         """The coordinates of one level, picked out from any that share their buffer."""
@@ -218,7 +217,7 @@ class Storage:
         if self.inserted:
             raise UndefinedBehaviourError("the tensor is read before 'sparse_tensor.load'")
         return [
-            (to_dimensions(self.encoding, coordinates), value)
+            (to_dimensions(self.axes, coordinates), value)
             for coordinates, leaf in self.descendants(range(len(self.sizes)))
             for value in self.values_at(leaf)
         ]

@@ -40,11 +40,13 @@ def select(op: Op, condition: Number, if_true: Any, if_false: Any) -> Any:
 
 # Integers
 
+_MAY_WRAP = "#arith.overflow<none>"
+
 
 def _wrapping(op: Op, exact: Callable[..., int], *numbers: int) -> Number:
     """`nsw` and `nuw` promise that no wrap occurs if the operands are signed, or unsigned."""
     result = op.type.fit(exact(*numbers))
-    if op.attributes.get("overflowFlags", "<none>").endswith("<none>"):
+    if op.attributes.get("overflowFlags", _MAY_WRAP) == _MAY_WRAP:
         return result
     flags, unsigned = op.flags("overflowFlags"), map(_source(op).to_bits, numbers)
     if "nsw" in flags and exact(*numbers) != result:

@@ -1,13 +1,16 @@
-"""The llvm dialect's structs and arrays, which is what a storage specifier lowers to."""
+"""What the passes emit of the llvm dialect before the rest is lowered: structs, and intrinsics."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 from passloom.check.interpreter.code import Op
+from passloom.check.interpreter.dialects import arith
+from passloom.check.interpreter.elementwise import elementwise
 from passloom.check.interpreter.errors import NotCoveredError
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.poison import Poison
-from passloom.check.interpreter.scalars import Float, Integer
+from passloom.check.interpreter.scalars import Float, Integer, boolean
 from passloom.check.interpreter.types import Opaque
 
 Path = tuple[int, ...]
@@ -69,3 +72,20 @@ def extractvalue(frame: Frame, op: Op, aggregate: Any) -> Any:
         return aggregate
     path = tuple(op.attributes["position"])
     return aggregate.part(path) if _is_aggregate(op) else aggregate.get(path)
+
+
+@elementwise("llvm.intr.maximum", "llvm.intr.minimum")
+def extremum(op: Op, left: float, right: float) -> Any:
+    return arith.combine(op.name.removeprefix("llvm.intr.") + "f", op, op.type, left, right)
+
+
+@elementwise("llvm.intr.is.fpclass")
+def is_fpclass(op: Op, value: float) -> int:
+    """The mask has two bits for NaN, then one for each class from -inf up to +inf."""
+    if math.isnan(value):
+        return boolean(op.attributes["bit"] & 0b11)
+    thresholds = math.ulp(0), op.operands[0].type.smallest_normal, math.inf
+    size = sum(abs(value) >= each for each in thresholds)  # Zero, subnormal, normal or infinite.
+    return boolean(
+        op.attributes["bit"] >> (5 - size if math.copysign(1, value) < 0 else 6 + size) & 1
+    )

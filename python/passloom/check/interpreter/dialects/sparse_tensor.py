@@ -18,6 +18,7 @@ from passloom.check.interpreter.scalars import FALSE, Complex, Float, Integer
 from passloom.check.interpreter.storage import (
     Entry,
     Storage,
+    axes_of,
     shape_of_levels,
     to_dimensions,
     to_levels,
@@ -127,16 +128,16 @@ def lvl(frame: Frame, op: Op, tensor: Storage, level: int) -> int:
 @rule("sparse_tensor.reinterpret_map")
 def reinterpret_map(frame: Frame, op: Op, tensor: Storage) -> Storage:
     """The same levels, as other dimensions."""
-    old, new = tensor.encoding, op.type.encoding
+    old, new = tensor.axes, axes_of(op.type.encoding)
     inserted = tuple((to_dimensions(new, to_levels(old, at)), each) for at, each in tensor.inserted)
-    shape = shape_of_levels(new, tensor.sizes)
-    return dataclasses.replace(tensor, encoding=new, shape=shape, inserted=inserted)
+    shape = shape_of_levels(op.type.encoding, tensor.sizes)
+    return dataclasses.replace(tensor, encoding=op.type.encoding, shape=shape, inserted=inserted)
 
 
 @rule("sparse_tensor.crd_translate")
 def crd_translate(frame: Frame, op: Op, *coordinates: int) -> list[int]:
     translate = to_levels if "dim_to_lvl" in op.attributes["direction"] else to_dimensions
-    return list(translate(op.attributes["encoder"], coordinates))
+    return list(translate(axes_of(op.attributes["encoder"]), coordinates))
 
 
 rule("sparse_tensor.has_runtime_library")(lambda frame, op: FALSE)
@@ -169,7 +170,7 @@ def compress(
     frame.machine.spend(max(count, 0))
     entries = []
     for coordinate in sorted(defined(added[number,]) for number in range(count)):
-        point = inside(tensor.shape, to_dimensions(tensor.encoding, (*above, coordinate)))
+        point = inside(tensor.shape, to_dimensions(tensor.axes, (*above, coordinate)))
         entries.append((point, values[coordinate,]))
         values[coordinate,], is_filled[coordinate,] = tensor.element.zero, FALSE
     return dataclasses.replace(tensor, inserted=(*tensor.inserted, *entries))
@@ -184,7 +185,7 @@ def load(frame: Frame, op: Op, tensor: Storage) -> Storage:
         level.is_full for level in encoding.levels
     ):
         for (before, _), (after, _) in itertools.pairwise(tensor.inserted):
-            if to_levels(encoding, before) > to_levels(encoding, after):
+            if to_levels(tensor.axes, before) > to_levels(tensor.axes, after):
                 raise UndefinedBehaviourError(f"{list(after)} was inserted after {list(before)}")
     new = dict(tensor.inserted)
     old = [

@@ -17,8 +17,9 @@ from passloom.check.interpreter.errors import UndefinedBehaviourError
 from passloom.check.interpreter.machine import Frame, Rule, rule
 from passloom.check.interpreter.memory import View
 from passloom.check.interpreter.poison import Poison, defined, read_by
+from passloom.check.interpreter.reinterpreting import from_bytes, size_in_bytes, to_bytes
 from passloom.check.interpreter.scalars import Float
-from passloom.check.interpreter.types import Type, Vector
+from passloom.check.interpreter.types import Type
 
 _ALIGNMENT = 16
 
@@ -166,8 +167,8 @@ def insert_thread_local(frame: Frame, op: Op, element: Any, tile: Array, index: 
 def load_matrix(frame: Frame, op: Op, view: View, *indices: int) -> Array:
     held, element, rows = op.operands[0].type.element, op.type.element, []
     for cells, length in _rows(op, view, indices, op.type, held):
-        data = _encode(held, view.buffer.cells[cells])
-        rows.append([read_by(op, each) for each in _decode(element, data[:length])])
+        data = to_bytes(held, view.buffer.cells[cells])
+        rows.append([read_by(op, each) for each in from_bytes(element, data[:length])])
     tile = array_of([len(rows), -1], (each for row in rows for each in row))
     return tile.T if "transpose" in op.attributes else tile
 
@@ -179,10 +180,10 @@ def store_matrix(frame: Frame, op: Op, tile: Array, view: View, *indices: int) -
         raise UndefinedBehaviourError("the buffer is read-only")
     rows = tile.T if "transpose" in op.attributes else tile
     for row, (cells, length) in zip(rows, _rows(op, view, indices, of, held), strict=True):
-        if op.attributes["leadDimension"] * _size(held) < length and len(rows) > 1:
+        if op.attributes["leadDimension"] * size_in_bytes(held) < length and len(rows) > 1:
             raise UndefinedBehaviourError("the rows that it stores overlap")
-        rest = _encode(held, view.buffer.cells[cells])[length:]
-        view.buffer.cells[cells] = _decode(held, _encode(of.element, row) + rest)
+        rest = to_bytes(held, view.buffer.cells[cells])[length:]
+        view.buffer.cells[cells] = from_bytes(held, to_bytes(of.element, row) + rest)
 
 
 def _rows(
@@ -191,44 +192,14 @@ def _rows(
     """For each row in memory, the cells that it touches and its length in bytes."""
     count, columns = tile.sizes()[:: -1 if "transpose" in op.attributes else 1]
     first, stride = view.address(indices), op.attributes["leadDimension"]
-    length, end = columns * _size(tile.element), view.address([size - 1 for size in view.shape]) + 1
-    if any(cells * _size(held) % min(_ALIGNMENT, length) for cells in (first, stride)):
+    length, end = (
+        columns * size_in_bytes(tile.element),
+        view.address([size - 1 for size in view.shape]) + 1,
+    )
+    if any(cells * size_in_bytes(held) % min(_ALIGNMENT, length) for cells in (first, stride)):
         raise UndefinedBehaviourError("the tile's start or stride is misaligned")
     for start in (first + row * stride for row in range(count)):
-        stop = start + -(-length // _size(held))
+        stop = start + -(-length // size_in_bytes(held))
         if start < first or stop > end:
             raise UndefinedBehaviourError(f"the tile at {list(indices)} goes outside its buffer")
         yield slice(start, stop), length
-
-
-def _size(of: Type) -> int:
-    return (
-        math.prod(of.sizes()) * _size(of.element) if isinstance(of, Vector) else int(of.width // 8)
-    )
-
-
-def _encode(of: Type, values: Any) -> list[Any]:
-    """Bytes, of which any may be poison."""
-    data: list[Any] = []
-    for value in values:
-        if type(value) is Poison:
-            data += [value] * _size(of)
-        elif isinstance(of, Vector):
-            data += _encode(of.element, value.flat)
-        else:
-            data += of.to_bits(value).to_bytes(_size(of), "little")
-    return data
-
-
-def _decode(of: Type, data: list[Any]) -> list[Any]:
-    size = _size(of)
-    chunks = [data[start : start + size] for start in range(0, len(data), size)]
-    if isinstance(of, Vector):
-        return [array_of(of.sizes(), _decode(of.element, chunk)) for chunk in chunks]
-    return [_number(of, chunk) for chunk in chunks]
-
-
-def _number(of: Type, data: list[Any]) -> Any:
-    if Poison in map(type, data):
-        return next(byte for byte in data if type(byte) is Poison)
-    return of.from_bits(int.from_bytes(data, "little"))

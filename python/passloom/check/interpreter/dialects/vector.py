@@ -14,6 +14,7 @@ from passloom.check.interpreter.errors import NotCoveredError
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.memory import View
 from passloom.check.interpreter.poison import Poison, defined, read_by
+from passloom.check.interpreter.reinterpreting import from_bytes, to_bytes
 from passloom.check.interpreter.scalars import boolean
 from passloom.check.interpreter.types import Vector
 
@@ -39,6 +40,11 @@ rule("vector.shape_cast")(lambda frame, op, vector: vector.reshape(op.type.sizes
 rule("vector.transpose")(lambda frame, op, vector: vector.transpose(op.attributes["permutation"]))
 rule("vector.deinterleave")(lambda frame, op, vector: [vector[..., 0::2], vector[..., 1::2]])
 rule("vector.interleave")(lambda frame, op, *halves: np.stack(halves, -1).reshape(op.type.sizes()))
+
+
+@rule("vector.bitcast")
+def bitcast(frame: Frame, op: Op, vector: Array) -> Any:
+    return from_bytes(op.type, to_bytes(op.operands[0].type, [vector]))
 
 
 def _poison(op: Op, what: str) -> Any:
