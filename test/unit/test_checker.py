@@ -217,6 +217,8 @@ def test_an_assertion_is_part_of_the_meaning(checker):
             "@g is declared but never defined",
         ),
         (ADD + "\nfunc.func @f(%x: !llvm.ptr) { return }", "cse", "@f: argument 0"),
+        (ADD + f"module {{{SCALE}}}", "cse", "@scale: it lies in a nested module"),
+        (ADD + "llvm.func @f() { llvm.return }", "cse", "@f: it needs a 'func.func'"),
         (ADD, Rewrite(old="@add", new="@other"), "@add is gone"),
         (ADD, Rewrite(old="i32", new="i64"), "a new signature"),
         (ADD, [Rewrite(old="i32)", new="i32, %z: i8)"), "convert-to-llvm"], "a new signature"),

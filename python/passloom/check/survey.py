@@ -9,13 +9,13 @@ from passloom.check.programs import CONTEXT, collected_errors, dump, load
 from passloom.check.signatures import callables, signature_of
 from passloom.pipeline.runner import Runner
 from passloom.pipeline.source import Source
-from passloom.pipeline.steps import Native
+from passloom.pipeline.steps import MODULE, Native
 from passloom.runtime.entry import find_entry
 from passloom.runtime.guards import Guards
 from passloom.runtime.shapes import require_equal_sizes
 from passloom.runtime.signature import Signature
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.core.traversal import function_type, ops_in, symbol_name
+from passloom_plugin.core.traversal import ancestors, function_type, has_body, ops_in, symbol_name
 from passloom_plugin.sparse.types import is_sparse
 
 _FUNCTIONS = ("func.func", "gpu.func")
@@ -78,7 +78,22 @@ def survey(source: Source, entry: str | None, named: frozenset[str | None]) -> S
             except PassloomError as error:
                 signature = str(error)
             functions.append(Function(name, signature, name in required, named_as))
+        if entry is None and None not in named:
+            functions += _out_of_reach(module)
         return Survey(program, tuple(functions), _traits(ops_in(module.operation)))
+
+
+def _out_of_reach(module: ir.Module) -> Iterator[Function]:
+    """Public functions that the checker cannot call, and so must not vouch for."""
+    calls = (op for op in ops_in(module.operation, "llvm.call") if "callee" in op.attributes)
+    called = {symbol_name(call, "callee") for call in calls}
+    for op in ops_in(module.operation, "func.func", "llvm.func"):
+        name, parent = symbol_name(op), next(ancestors(op))
+        if has_body(op) and _is_public(op) and parent.name == MODULE and name not in called:
+            if parent != module.operation:
+                yield Function(name, "it lies in a nested module", True, frozenset())
+            elif op.name == "llvm.func":
+                yield Function(name, "it needs a 'func.func' that calls it", True, frozenset())
 
 
 def _full_name(name: str | None, module: ir.Module, defined: dict[str, ir.Operation]) -> str:

@@ -177,17 +177,19 @@ def _keep_apart_from_libc(module: ir.Module, functions: dict[str, ir.Operation])
 
 
 def _imports(names: list[str]) -> dict[str, int]:
-    if not any(name.startswith(PREFIX) for name in names):
-        return {}
+    return _sparse_library()[0] if any(name.startswith(PREFIX) for name in names) else {}
+
+
+@functools.cache
+def _sparse_library() -> tuple[dict[str, int], object]:
+    """The addresses of its functions, and what keeps one of them alive."""
     from passloom.runtime.library.library import sparse_library  # SciPy is slow to import.
 
-    fail = ctypes.cast(_FAIL, ctypes.c_void_p).value or 0
-    return sparse_library("host").addresses | {FAIL: fail}
+    library = sparse_library("host")
 
+    def fail() -> None:
+        print(library._error, file=sys.stderr)
+        os._exit(1)
 
-def _fail() -> None:
-    print("a call on the sparse library failed", file=sys.stderr)
-    os._exit(1)
-
-
-_FAIL = ctypes.CFUNCTYPE(None)(_fail)
+    callback = ctypes.CFUNCTYPE(None)(fail)
+    return library.addresses | {FAIL: ctypes.cast(callback, ctypes.c_void_p).value or 0}, callback
