@@ -8,6 +8,7 @@ from passloom.check.checker import DEFAULT_MEMORY, DEFAULT_SECONDS
 from passloom.check.trial import Settings, Trial
 from passloom.check.verdict import Kind
 from passloom.cli import check_generate, check_reduce
+from passloom.cli.command import exit_code
 from passloom.cli.opt_flags import FlagParser, parse_flags, steps_of
 from passloom.cli.pass_list import pass_list
 from passloom.cli.version import version_text
@@ -23,14 +24,9 @@ _EXIT_CODES = """exit codes:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    try:
-        code = _check(sys.argv[1:] if arguments is None else arguments)
-        sys.stdout.flush()
-    except (PassloomError, OSError) as error:
-        # Not 1, which says that a pass is at fault.
-        print(f"passloom-check: error: {error}", file=sys.stderr)
-        return Kind.UNKNOWN.exit_code
-    return code
+    words = sys.argv[1:] if arguments is None else arguments
+    # An error must not give 1, which says that a pass is at fault.
+    return exit_code("passloom-check", lambda: _check(words), Kind.UNKNOWN.exit_code)
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -1,5 +1,6 @@
 """The inputs that a function is tried on, simplest first, so that a failure is easy to read."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -108,7 +109,7 @@ def _at_index_limits(
         rank = min(
             len(each.type.shape or ()) for each in signature.parameters if each.type.encoding
         )
-        roomy = assign(groups, [int(np.ceil(256 ** (1 / rank)))] * len(groups))
+        roomy = assign(groups, [math.ceil(256 ** (1 / rank))] * len(groups))
         if dense_elements(signature, roomy) <= _MOST_ELEMENTS_BY_CHOICE:
             yield Recipe("positions at the limit of 8 bits", roomy, Pattern.FULL)
 
@@ -163,15 +164,10 @@ def _array(
     # Zeros in a dense operand would hide what happens to the entries of a sparse one.
     is_beside_sparse = any(each.type.encoding for each in signature.parameters)
     is_thinned = pattern in (Pattern.EMPTY, Pattern.ONE_ENTRY, Pattern.EMPTY_ROWS)
-    if declared.encoding is None and (
-        is_beside_sparse or not is_thinned or recipe.numbers is Numbers.TAME
-    ):
-        count = int(np.prod(shape))
-        return draw(recipe.numbers, count, declared.dtype, traits, random).reshape(shape)
+    is_full = is_beside_sparse or not is_thinned or not shape or recipe.numbers is Numbers.TAME
+    if declared.encoding is None and is_full:
+        return draw(recipe.numbers, math.prod(shape), declared.dtype, traits, random).reshape(shape)
     at = places(pattern, shape, declared.encoding, random)
     values = draw(recipe.numbers, len(at), declared.dtype, traits, random)
-    if declared.encoding:
-        return SparseValue(shape, at, values)
-    return (
-        SparseValue(shape, at, values).toarray() if shape else values.sum(keepdims=True).reshape(())
-    )
+    entries = SparseValue(shape, at, values)
+    return entries if declared.encoding else entries.toarray()

@@ -39,17 +39,13 @@ class Buffer:
         pairs = zip(strides or usual, usual, strict=True)
         self._strides = [default if given is None else given for given, default in pairs]
         self._offset, self._fill = offset, fill
-        reach = sum(
-            abs(size - 1) * abs(n) for size, n in zip(array.shape, self._strides, strict=True)
-        )
-        before = (
-            -(-reach * array.itemsize // _MARGIN) * _MARGIN * (min(self._strides, default=0) < 0)
-        )
-        length = before + (offset + reach + 1) * array.itemsize + 2 * _MARGIN
+        steps = [max(size - 1, 0) * n for size, n in zip(array.shape, self._strides, strict=True)]
+        below = -sum(min(step, 0) for step in steps) * array.itemsize
+        length = (offset + sum(map(abs, steps)) + 1) * array.itemsize + 2 * _MARGIN
         self._allocated = _LIBC.malloc(length)
         if not self._allocated:
             raise MemoryError
-        self._aligned = (self._allocated + before + _MARGIN) // _ALIGNMENT * _ALIGNMENT
+        self._aligned = (self._allocated + below + _MARGIN) // _ALIGNMENT * _ALIGNMENT
         self._bytes = view(self._allocated, [length], [1], np.dtype(np.uint8))
         self._bytes[:] = fill
         first = self._aligned + offset * array.itemsize
@@ -69,11 +65,10 @@ class Buffer:
         ]
 
     def take(self, name: str) -> Array:
-        """What it holds now."""
+        """What it holds now. This spends it: all of it is filled, to find any other write."""
         held = copied(self._elements)
-        self._elements[...] = np.full(held.itemsize, self._fill, np.uint8).view(held.dtype)[0]
-        if held.dtype == bool:
-            self._elements.view(np.uint8)[...] = self._fill
+        raw = np.dtype(f"V{held.itemsize}")
+        self._elements.view(raw)[...] = np.void(bytes([self._fill] * held.itemsize))
         if (self._bytes != self._fill).any():
             raise MalformedError(f"it writes outside {name}")
         return held

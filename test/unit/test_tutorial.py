@@ -1,0 +1,47 @@
+"""Follows docs/tutorial.md: saves its files, makes its changes, and runs its commands."""
+
+import re
+import subprocess
+from pathlib import Path
+
+from support.suites import user_environment
+
+TUTORIAL = Path(__file__).parents[2] / "docs/tutorial.md"
+BLOCK = re.compile(r"(?:`([\w./]+)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
+
+
+def change(path, diff):
+    old, new = (
+        "".join(line[1:] for line in diff.splitlines(keepends=True) if line[0] == sign)
+        for sign in "-+"
+    )
+    assert path.read_text().count(old) == 1
+    path.write_text(path.read_text().replace(old, new))
+
+
+def run(session, directory):
+    """`...` stands for any text."""
+    lines = session.splitlines(keepends=True)
+    script = "".join(line[2:] for line in lines if line.startswith("$ "))
+    shown = "".join(line for line in lines if not line.startswith("$ "))
+    done = subprocess.run(
+        ["bash", "-c", script],
+        cwd=directory,
+        env=user_environment(),
+        capture_output=True,
+        text=True,
+    )
+    pattern = ".*".join(map(re.escape, re.split(r"\.\.\.\n?", shown)))
+    assert re.fullmatch(pattern, done.stdout, re.DOTALL), script + done.stdout + done.stderr
+
+
+def test_the_tutorial(tmp_path):
+    blocks = BLOCK.findall(TUTORIAL.read_text())
+    assert {language for _, language, _ in blocks} == {"py", "mlir", "console", "diff"}
+    for name, language, text in blocks:
+        if language == "console":
+            run(text, tmp_path)
+        elif language == "diff":
+            change(tmp_path / name, text)
+        else:
+            (tmp_path / name).write_text(text)
