@@ -51,7 +51,7 @@ def incremented(kernel, number):
 
 
 def child():
-    return DRIVER._child.process.pid
+    return DRIVER._call(os.getpid)
 
 
 def is_running(pid):
@@ -78,7 +78,7 @@ def test_kernels_and_threads_share_one_child():
 def test_a_crash_is_an_error_and_the_next_launch_works():
     kernel, endless, x = compiled(INCREMENT), compiled(ENDLESS), np.zeros((), np.int32)
     threading.Timer(0.5, os.kill, [child(), signal.SIGKILL]).start()
-    with pytest.raises(passloom.PassloomError, match=r"the Vulkan driver crashed \(Killed\)"):
+    with pytest.raises(passloom.PassloomError, match=r"the Vulkan driver crashed \(SIGKILL\)"):
         endless(x, **HUGE)
     assert x == 0
     assert incremented(kernel, 4) == 5
@@ -88,7 +88,7 @@ def test_an_interrupt_stops_the_launch():
     done = run_python(f"""
 import signal
 kernel, x = compile({ENDLESS!r}), np.array(1)
-pid = DRIVER._child.process.pid
+pid = DRIVER._call(os.getpid)
 signal.signal(signal.SIGALRM, signal.default_int_handler)
 signal.setitimer(signal.ITIMER_REAL, 0.5)
 try:
@@ -102,7 +102,7 @@ except KeyboardInterrupt:
 def test_a_busy_child_ends_with_its_parent():
     done = run_python(f"""
 kernel = compile({ENDLESS!r})
-print(DRIVER._child.process.pid, flush=True)
+print(DRIVER._call(os.getpid), flush=True)
 threading.Timer(0.5, os._exit, [0]).start()
 kernel(np.zeros((), np.int32), **{HUGE})""")
     assert (done.returncode, done.stderr) == (0, "")
@@ -115,11 +115,11 @@ kernel(np.zeros((), np.int32), **{HUGE})""")
 def test_a_forked_process_starts_its_own_child():
     done = run_python("""
 kernel, x = compile(), np.array(0)
-pid = DRIVER._child.process.pid
+pid = DRIVER._call(os.getpid)
 if os.fork():
     os.wait()
 kernel(x, block=1)
-print(x, DRIVER._child.process.pid == pid)""")
+print(x, DRIVER._call(os.getpid) == pid)""")
     assert done.stdout == "1 False\n1 True\n"
     assert "ResourceWarning" not in done.stderr
 

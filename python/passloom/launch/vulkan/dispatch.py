@@ -50,12 +50,12 @@ class _Buffer:
 
 class Dispatcher:
     def __init__(self, device: Device) -> None:
-        self._device = device
+        self.device = device
         self._pipelines: OrderedDict[Program, _Pipeline] = OrderedDict()
 
     def run(self, launch: Launch) -> list[bytes]:
         pipeline = self._cached(launch.program)
-        with _Objects(self._device) as objects:
+        with _Objects(self.device) as objects:
             buffers = [self._upload(contents, objects) for contents in launch.buffers]
             commands = self._begin(objects)
             vk.vkCmdBindPipeline(commands, vk.VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.handle)
@@ -77,7 +77,7 @@ class Dispatcher:
         return self._pipelines[program]
 
     def _compile(self, program: Program) -> _Pipeline:
-        objects = _Objects(self._device)
+        objects = _Objects(self.device)
         bindings = [
             vk.VkDescriptorSetLayoutBinding(number, _STORAGE, 1, _COMPUTE)
             for number in range(program.binding_count)
@@ -96,10 +96,10 @@ class Dispatcher:
             pData=vk.ffi.from_buffer(sides),
         )
         subgroups = vk.VkPipelineShaderStageRequiredSubgroupSizeCreateInfo(
-            requiredSubgroupSize=self._device.description.subgroup_size
+            requiredSubgroupSize=self.device.description.subgroup_size
         )
         stage = vk.VkPipelineShaderStageCreateInfo(
-            pNext=subgroups if self._device.fixes_subgroup_size else None,
+            pNext=subgroups if self.device.fixes_subgroup_size else None,
             stage=_COMPUTE,
             module=objects.create(
                 "ShaderModule", codeSize=len(program.binary), pCode=program.binary
@@ -108,14 +108,14 @@ class Dispatcher:
             pSpecializationInfo=constants,
         )
         info = vk.VkComputePipelineCreateInfo(stage=stage, layout=layout)
-        handles = vk.vkCreateComputePipelines(self._device.handle, None, 1, [info], None)
+        handles = vk.vkCreateComputePipelines(self.device.handle, None, 1, [info], None)
         return _Pipeline(objects.own("Pipeline", handles[0]), layout, set_layout, objects)
 
     def _upload(self, contents: bytes, objects: _Objects) -> _Buffer:
         # A buffer cannot be empty, and a robust access may count its size in whole words.
         size = max(-(-len(contents) // 16) * 16, 16)
         buffer = objects.create("Buffer", size=size, usage=vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT)
-        device = self._device.handle
+        device = self.device.handle
         memory = self._allocate(vk.vkGetBufferMemoryRequirements(device, buffer))
         objects.callback(vk.vkFreeMemory, device, memory, None)
         vk.vkBindBufferMemory(device, buffer, memory, 0)
@@ -125,7 +125,7 @@ class Dispatcher:
 
     def _allocate(self, needs: Any) -> Any:
         """Memory that the host can map: on the device while there is room, else on the host."""
-        memories = vk.vkGetPhysicalDeviceMemoryProperties(self._device.physical.handle)
+        memories = vk.vkGetPhysicalDeviceMemoryProperties(self.device.physical.handle)
         flags = [memories.memoryTypes[n].propertyFlags for n in range(memories.memoryTypeCount)]
         fitting = [
             number
@@ -136,13 +136,13 @@ class Dispatcher:
         for number in fitting:
             info = vk.VkMemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=number)
             with suppress(vk.VkErrorOutOfDeviceMemory, vk.VkErrorOutOfHostMemory):
-                return vk.vkAllocateMemory(self._device.handle, info, None)
+                return vk.vkAllocateMemory(self.device.handle, info, None)
         raise PassloomError(f"the Vulkan device has no room for a buffer of {needs.size} bytes")
 
     def _begin(self, objects: _Objects) -> Any:
-        pool = objects.create("CommandPool", queueFamilyIndex=self._device.queue_family)
+        pool = objects.create("CommandPool", queueFamilyIndex=self.device.queue_family)
         info = vk.VkCommandBufferAllocateInfo(commandPool=pool, commandBufferCount=1)
-        commands = vk.vkAllocateCommandBuffers(self._device.handle, info)[0]
+        commands = vk.vkAllocateCommandBuffers(self.device.handle, info)[0]
         vk.vkBeginCommandBuffer(commands, vk.VkCommandBufferBeginInfo())
         return commands
 
@@ -154,7 +154,7 @@ class Dispatcher:
         info = vk.VkDescriptorSetAllocateInfo(
             descriptorPool=pool, pSetLayouts=[pipeline.set_layout]
         )
-        descriptors = vk.vkAllocateDescriptorSets(self._device.handle, info)[0]
+        descriptors = vk.vkAllocateDescriptorSets(self.device.handle, info)[0]
         writes = [
             vk.VkWriteDescriptorSet(
                 dstSet=descriptors,
@@ -165,7 +165,7 @@ class Dispatcher:
             )
             for number, buffer in enumerate(buffers)
         ]
-        vk.vkUpdateDescriptorSets(self._device.handle, len(writes), writes, 0, None)
+        vk.vkUpdateDescriptorSets(self.device.handle, len(writes), writes, 0, None)
         point = vk.VK_PIPELINE_BIND_POINT_COMPUTE
         vk.vkCmdBindDescriptorSets(commands, point, pipeline.layout, 0, 1, [descriptors], 0, None)
 
@@ -177,5 +177,5 @@ class Dispatcher:
         vk.vkCmdPipelineBarrier(commands, *stages, 0, 1, [barrier], 0, None, 0, None)
         vk.vkEndCommandBuffer(commands)
         submission = vk.VkSubmitInfo(pCommandBuffers=[commands])
-        vk.vkQueueSubmit(self._device.queue, 1, [submission], None)
-        vk.vkQueueWaitIdle(self._device.queue)
+        vk.vkQueueSubmit(self.device.queue, 1, [submission], None)
+        vk.vkQueueWaitIdle(self.device.queue)

@@ -1,16 +1,19 @@
-"""The child process: it loads Vulkan, and answers requests until its parent ends."""
+"""What the child process is asked to do. Vulkan is loaded only there."""
 
 import ctypes
+import functools
 import importlib.util
 import os
-import sys
-import threading
-import time
-from multiprocessing.connection import Connection
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING
 
+from passloom.launch.vulkan.messages import Description, Launch
 from passloom_plugin.core.errors import PassloomError
+
+if TYPE_CHECKING:
+    from passloom.launch.vulkan.dispatch import Dispatcher
 
 _LOADER = "libvulkan.so.1"
 _HOW_TO_INSTALL = (
@@ -20,13 +23,39 @@ _HOW_TO_INSTALL = (
 )
 
 
-def _end_with(parent: int) -> NoReturn:
-    """A kernel may never finish, so waiting for the connection to close is not enough."""
-    while os.getppid() == parent:
-        time.sleep(0.1)
-    os._exit(0)
+def describe() -> Description:
+    with _dispatcher() as dispatcher:
+        return dispatcher.device.description
 
 
+def run(launch: Launch) -> list[bytes]:
+    with _dispatcher() as dispatcher:
+        return dispatcher.run(launch)
+
+
+@contextmanager
+def _dispatcher() -> Iterator["Dispatcher"]:
+    _load_vulkan()
+    import vulkan as vk
+
+    try:
+        yield _open_device()
+    except (vk.VkError, vk.VkException) as error:
+        raise PassloomError(f"the Vulkan driver failed with {type(error).__name__}") from None
+
+
+@functools.cache
+def _open_device() -> "Dispatcher":
+    from passloom.launch.vulkan.device import Device, choose_device
+    from passloom.launch.vulkan.dispatch import Dispatcher
+
+    physical = choose_device(os.environ.get("PASSLOOM_VULKAN_DEVICE", ""))
+    if physical is None:
+        raise PassloomError(f"no driver offers a Vulkan 1.3 device: {_HOW_TO_INSTALL}")
+    return Dispatcher(Device(physical))
+
+
+@functools.cache
 def _load_vulkan() -> None:
     if importlib.util.find_spec("vulkan") is None:
         raise PassloomError("the target 'vulkan' needs `pip install 'passloom[vulkan]'`")
@@ -36,39 +65,3 @@ def _load_vulkan() -> None:
         ctypes.CDLL(str(Path(prefix).absolute() / "lib" / _LOADER) if prefix else _LOADER)
     except OSError as error:
         raise PassloomError(f"cannot load Vulkan ({error}): {_HOW_TO_INSTALL}") from None
-
-
-def _serve(connection: Connection) -> NoReturn:
-    request = connection.recv()
-    _load_vulkan()
-    import vulkan as vk
-
-    from passloom.launch.vulkan.device import Device, choose_device
-    from passloom.launch.vulkan.dispatch import Dispatcher
-
-    try:
-        physical = choose_device(os.environ.get("PASSLOOM_VULKAN_DEVICE", ""))
-        if physical is None:
-            raise PassloomError(f"no driver offers a Vulkan 1.3 device: {_HOW_TO_INSTALL}")
-        device = Device(physical)
-        dispatcher = Dispatcher(device)
-        while True:
-            connection.send(device.description if request is None else dispatcher.run(request))
-            request = connection.recv()
-    except (vk.VkError, vk.VkException) as error:
-        raise PassloomError(f"the Vulkan driver failed with {type(error).__name__}") from None
-
-
-def main(descriptor: int, parent: int) -> None:
-    threading.Thread(target=_end_with, args=[parent], daemon=True).start()
-    connection = Connection(descriptor)
-    try:
-        _serve(connection)
-    except PassloomError as error:
-        connection.send(error)
-    except EOFError:
-        pass
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
