@@ -81,7 +81,8 @@ class _Nests:
         self._dice, self._function, self._merges = dice, function, merges
         self._loops = 0
         # A pass gives up on a busy nest, so many programs must be plain ones with one twist.
-        self._pure, self._effect, self._twist = (dice.pick(0, 0.2, 0.6) for _ in range(3))
+        self._pure, self._twist = (dice.pick(0, 0, 0.2, 0.6) for _ in range(2))
+        self._effect = dice.pick(0, 0.4, 0.8)
 
     def program(self, walks: list[_Walk]) -> Values:
         dice, scope = self._dice, Scope(self._dice, self._function)

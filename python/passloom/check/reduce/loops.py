@@ -17,7 +17,7 @@ from passloom.check.reduce.draft import (
     without,
 )
 from passloom_plugin.core.building import Value, segments
-from passloom_plugin.core.traversal import blocks_of, body_of, is_used, ops_of
+from passloom_plugin.core.traversal import blocks_of, body_of, contains, is_used, ops_of
 from passloom_plugin.sparse.iteration.ops import (
     COITERATE,
     ITERATE,
@@ -41,9 +41,18 @@ def carried_arguments(op: ir.Operation, block: ir.Block) -> dict[Value, Value]:
 
 
 def drop_carried_values(draft: Draft) -> Iterator[Edit]:
-    for op in draft.ops(*_FIRST_CARRIED, *_BRANCHES):
-        if op.name in _BRANCHES or _is_loop(op):
-            yield from (partial(_drop_result, op, n) for n in reversed(range(len(op.results))))
+    """From one op, or from a whole nest, since a pass may need its loops to match."""
+
+    def drop(ops: list[ir.Operation], number: int) -> None:
+        for op in reversed(ops):
+            if number < len(op.results):
+                _drop_result(op, number)
+
+    carriers = [op for op in draft.ops() if op.name in _BRANCHES or _is_loop(op)]
+    for op in carriers:
+        nest = [each for each in carriers if contains(op, each)]
+        for ops in [nest, [op]] if nest[1:] else [nest]:
+            yield from (partial(drop, ops, number) for number in reversed(range(len(op.results))))
 
 
 def drop_coordinates(draft: Draft) -> Iterator[Edit]:
