@@ -12,7 +12,15 @@ from passloom.check.interpreter.memory import laid_out
 from passloom.check.interpreter.packing import pack
 from passloom.check.interpreter.poison import Poison
 from passloom.check.interpreter.scalars import Complex, Float, Integer
-from passloom.check.interpreter.types import MemRef, Shaped, Type, Vector, element_of, is_sparse
+from passloom.check.interpreter.types import (
+    MemRef,
+    Shaped,
+    Tensor,
+    Type,
+    Vector,
+    element_of,
+    is_sparse,
+)
 from passloom.check.values import SparseValue, Value
 from passloom_plugin.core.errors import PassloomError
 
@@ -23,12 +31,12 @@ def take_in(machine: Machine, of: Type, value: Any) -> Any:
         if np.ndim(value) or isinstance(value, SparseValue):
             raise PassloomError(f"expected one {of}")
         return _elements(of, value).item()
-    if is_sparse(of):
+    if isinstance(of, Tensor) and of.encoding:
         sparse = value if isinstance(value, SparseValue) else SparseValue.from_dense(value)
         _require_shape(of, sparse.shape)
-        at = map(tuple, sparse.coordinates.tolist())
+        at = (tuple(point) for point in sparse.coordinates.tolist())
         entries = list(zip(at, _elements(of.element, sparse.values), strict=True))
-        return pack(machine, of, tuple(map(int, sparse.shape)), entries)  # type: ignore[arg-type]
+        return pack(machine, of, tuple(map(int, sparse.shape)), entries)
     array = _elements(of.element, value.toarray() if isinstance(value, SparseValue) else value)
     _require_shape(of, array.shape)
     if not isinstance(of, MemRef):

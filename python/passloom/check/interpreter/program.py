@@ -1,6 +1,6 @@
 """A module that is read once, and run on any number of arguments."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -41,9 +41,7 @@ class Program:
 
     def __init__(self, module: ir.Module | ir.Operation | ir.OpView) -> None:
         reader = Reader()
-        reader.op(module.operation, {})
-        self._functions = [op for op in reader.ops if op.name in ("func.func", "gpu.func")]
-        self._modules = [op for op in reader.ops if op.name.endswith(".module")]
+        self._functions = list(_functions_in(reader.op(module.operation, {})))
         self.uncovered = sorted(reader.uncovered)
         """The names of the ops that have no rule. Only a run that reaches one fails."""
 
@@ -71,16 +69,11 @@ class Program:
         raise error
 
     def _find(self, entry: str) -> Op:
-        module, _, name = entry.rpartition("::")
-        functions = self._functions
-        if module:
-            owners = [op for op in self._modules if op.attributes.get("sym_name") == module]
-            functions = [op for owner in owners for op in owner.regions[0][0].ops]
-        found = [op for op in functions if op.attributes.get("sym_name") == name and op.regions[0]]
-        if len(found) > 1:  # A host function comes before a kernel.
-            found = [op for op in found if op.scope is self._modules[-1].regions[0][0].ops[0].scope]
-            if not found:
-                raise PassloomError(f"several modules define @{name}: write 'module::{name}'")
+        """With no module in `entry`, a host function comes before a kernel."""
+        found = [op for path, op in self._functions if path == entry]
+        found = found or [op for path, op in self._functions if path.endswith(f"::{entry}")]
+        if len(found) > 1:
+            raise PassloomError(f"several modules define @{entry}: write 'module::{entry}'")
         if not found:
             raise PassloomError(f"the module defines no function @{entry}")
         return found[0]
@@ -97,6 +90,16 @@ def interpret(
 ) -> Outcome:
     """Reads `module` and runs it once."""
     return Program(module).run(entry, arguments, step_limit=step_limit, grid=grid, block=block)
+
+
+def _functions_in(op: Op, prefix: str | None = None) -> Iterator[tuple[str, Op]]:
+    """Those with a body, each with its name and those of the inner modules around it."""
+    path = (prefix or "") + op.attributes.get("sym_name", "")
+    if op.name in ("func.func", "gpu.func") and op.regions[0]:
+        yield path, op
+    elif op.name.endswith(".module"):
+        for inner in op.regions[0][0].ops:
+            yield from _functions_in(inner, "" if prefix is None else f"{path}::")
 
 
 def _run(

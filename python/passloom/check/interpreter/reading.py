@@ -1,5 +1,6 @@
 """Copies a module out of the bindings. Nothing that runs afterwards touches MLIR."""
 
+import math
 from typing import Any
 
 from mlir import ir
@@ -24,6 +25,7 @@ _WORKGROUP_SPACES = (
     "#gpu.address_space<workgroup>",
     "#spirv.storage_class<Workgroup>",
 )
+_MOST_LANES = 1 << 20
 _LISTS = (
     ir.DenseBoolArrayAttr,
     ir.DenseI8ArrayAttr,
@@ -35,7 +37,6 @@ _LISTS = (
 
 class Reader:
     def __init__(self) -> None:
-        self.ops: list[Op] = []
         self.uncovered: set[str] = set()
         self._names: dict[ir.Value[Any], Name] = {}
         self._types: dict[ir.Type, Type] = {}
@@ -59,7 +60,6 @@ class Reader:
         if "sym_name" in op.attributes:
             scope[op.attributes["sym_name"]] = op
         op.step = self._step(op)
-        self.ops.append(op)
         return op
 
     def _step(self, op: Op) -> Step:
@@ -168,7 +168,7 @@ class Reader:
                 return types.Tensor(shape, element, encoding_of(native))
             case ir.UnrankedTensorType():
                 return types.Tensor(shape, element)
-            case ir.VectorType() if not native.scalable:
+            case ir.VectorType() if not native.scalable and math.prod(native.shape) <= _MOST_LANES:
                 return types.Vector(shape, element)
             case ir.UnrankedMemRefType():
                 return types.MemRef(shape, element)

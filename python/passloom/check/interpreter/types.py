@@ -82,7 +82,7 @@ class Opaque:
 
     spelling: str
     is_shaped: bool = False
-    """Whether it is a scalable vector, or a memref with no strides. No rule can make those."""
+    """Whether it is a scalable or huge vector, or a memref with no strides. No rule makes those."""
 
 
 def element_of(of: Type) -> Type:

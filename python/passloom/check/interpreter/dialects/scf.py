@@ -22,7 +22,7 @@ def nest(frame: Frame, *bounds: Sequence[int]) -> Iterator[tuple[int, ...]]:
     ranges = list(map(steps, *bounds))
     if not all(ranges):
         return iter(())
-    frame.machine.spend_on((each[-1] - each[0]) // each.step for each in ranges)
+    frame.machine.spend_on((each[-1] - each[0]) // each.step + 1 for each in ranges)
     return itertools.product(*ranges)
 
 

@@ -65,8 +65,10 @@ def convert(frame: Frame, op: Op, tensor: AnyTensor) -> AnyTensor:
     if not isinstance(tensor, Storage) and not is_sparse(target):
         target.require(tensor.shape)
         return array_of(tensor.shape, map(cast, tensor.flat))
-    is_copy = isinstance(tensor, Storage) and source.encoding == target.encoding
-    entries = tensor.entries() if is_copy else _entries(op.operands[0], tensor)  # type: ignore[union-attr]
+    if isinstance(tensor, Storage) and source.encoding == target.encoding:
+        entries = tensor.entries()  # A plain copy keeps repeated entries apart.
+    else:
+        entries = _entries(op.operands[0], tensor)
     return _result(frame, op, tensor.shape, [(point, cast(value)) for point, value in entries])
 
 
@@ -103,12 +105,12 @@ def concatenate(frame: Frame, op: Op, *tensors: AnyTensor) -> AnyTensor:
 @rule("sparse_tensor.foreach", takes_poison=True)
 def foreach(frame: Frame, op: Op, tensor: AnyTensor, *carried: Any) -> list[Any]:
     """Visits a sparse tensor's entries in storage order, and all elements of a dense one."""
-    if isinstance(defined(tensor), Storage):
-        entries = tensor.entries()  # type: ignore[union-attr]
+    if isinstance(tensor, Storage):
+        entries = tensor.entries()
     elif (listed := _listed_entries(op.operands[0])) is not None:
         entries = listed
     else:
-        entries = [(point, tensor[point]) for point in points(tensor.shape)]  # type: ignore[index]
+        entries = [(point, tensor[point]) for point in points(defined(tensor).shape)]
     if order := op.attributes.get("order"):
         entries.sort(key=lambda entry: order(entry[0]))
     state = list(carried)
