@@ -100,6 +100,18 @@ def test_absent_entries_annihilate_products_and_stored_zeros_do_not():
     np.testing.assert_equal(result.values, [-np.inf, np.nan])
 
 
+def test_arith_on_whole_sparse_tensors():
+    (of,) = matrices("csr")
+    source = f"""func.func @kernel(%A: {of}, %B: {of}) -> {of} {{
+      %product = arith.mulf %A, %B : {of}
+      %difference = arith.subf %product, %A : {of}
+      return %difference : {of}
+    }}"""
+    arguments = [[[2.0, 0, 3, 0]], [[1, np.inf, 0, 0]]]
+    for passes in "", f"loom-elementwise-to-linalg,{SPARSIFY}":
+        assert stored(result_of(source, arguments, passes)) == [([0, 0], 0), ([0, 2], -3)]
+
+
 def test_a_masked_sum_keeps_the_whole_mask():
     source = generic("ij,ik,kj->ij", matrices(*["csr"] * 4), "f64", sum_of_products(3, "f64"), True)
     mask, A = np.ones((2, 2)), np.diag([2.0, 3.0])
@@ -132,3 +144,28 @@ def test_a_result_that_outgrows_its_index_width_aborts():
     for passes in "", SPARSIFY:
         with pytest.raises(AbortError, match="positions of a sparse tensor do not fit"):
             result_of(source, [np.ones((16, 16)), np.zeros((16, 16))], passes)
+
+
+def test_upstreams_sparsifier_gives_the_same_product():
+    """Its loops insert through a workspace, and its codegen grows and sorts buffers."""
+    (of,) = matrices("csr")
+    source = generic("ij,jk->ik", matrices(*["csr"] * 3), "f64", sum_of_products(2, "f64"), True)
+    source = (
+        source.replace("func.func", "func.func private", 1)
+        + f"""
+    func.func @main(%dense: tensor<8x8xf64>) -> tensor<8x8xf64> {{
+      %A = sparse_tensor.convert %dense : tensor<8x8xf64> to {of}
+      %square = func.call @kernel(%A, %A, %A) : ({of}, {of}, {of}) -> {of}
+      %static = tensor.cast %square : {of} to {of.replace("?", "8")}
+      %result = sparse_tensor.convert %static : {of.replace("?", "8")} to tensor<8x8xf64>
+      return %result : tensor<8x8xf64>
+    }}"""
+    )
+    A = random_array(np.random.default_rng(0), (8, 8), "f64", "csr")
+    loops = (
+        "sparse-reinterpret-map,sparsification,func.func(stage-sparse-ops),"
+        "lower-sparse-ops-to-foreach{enable-runtime-library=0},"
+        "func.func(lower-sparse-foreach-to-scf)"
+    )
+    for passes in loops, f"{loops},sparse-tensor-codegen":
+        np.testing.assert_array_equal(program(source, passes).run("main", [A]).results[0], A @ A)

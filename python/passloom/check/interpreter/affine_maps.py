@@ -30,6 +30,10 @@ class AffineMap:
             ),
         )
 
+    @classmethod
+    def identity(cls, rank: int) -> Self:
+        return cls(rank, tuple(map(operator.itemgetter, range(rank))), tuple(range(rank)))
+
     def __call__(self, inputs: Sequence[int]) -> tuple[int, ...]:
         return tuple([result(inputs) for result in self.results])
 

@@ -11,10 +11,8 @@ import numpy as np
 from passloom.check.interpreter.arrays import array_of, require_same_shape
 from passloom.check.interpreter.code import Name, Op
 from passloom.check.interpreter.machine import RULES, Frame, Rule, Step, not_covered, step_of
-from passloom.check.interpreter.packing import from_dense
 from passloom.check.interpreter.poison import Poison
-from passloom.check.interpreter.storage import Storage
-from passloom.check.interpreter.types import Opaque, Shaped, element_of, is_sparse
+from passloom.check.interpreter.types import Opaque, Shaped, element_of
 
 Function = Callable[..., Any]
 _Function = TypeVar("_Function", bound=Function)
@@ -85,16 +83,11 @@ def _on_arrays(on_numbers: Rule, scalar_op: Op, frame: Frame, op: Op, *operands:
     shape = operands[0].shape
     require_same_shape(*(each.shape for each in operands))
     frame.machine.spend(math.prod(shape))
-    arrays = [each.to_dense() if isinstance(each, Storage) else each for each in operands]
-    columns = [each.flat for each in arrays]
+    columns = [each.flat for each in operands]
     rows = [on_numbers(frame, scalar_op, *numbers) for numbers in zip(*columns, strict=True)]
-    results = [
+    return [
         array_of(shape, (row[number] for row in rows) if op.results[1:] else rows)
         for number in range(len(op.results))
-    ]
-    return [
-        from_dense(frame.machine, name.type, result) if is_sparse(name.type) else result
-        for name, result in zip(op.results, results, strict=True)
     ]
 
 

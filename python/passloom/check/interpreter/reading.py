@@ -9,8 +9,9 @@ from mlir.dialects import linalg, sparse_tensor
 from passloom.check.interpreter import types
 from passloom.check.interpreter.affine_maps import AffineMap, IntegerSet
 from passloom.check.interpreter.code import Block, Name, Op, Region
+from passloom.check.interpreter.dialects.linalg import is_on_sparse_elements, on_sparse_elements
 from passloom.check.interpreter.literals import Literal, number
-from passloom.check.interpreter.machine import RULES, Frame, Machine, Step, not_covered
+from passloom.check.interpreter.machine import RULES, Frame, Machine, Step, not_covered, step_of
 from passloom.check.interpreter.scalars import FLOATS, INDEX, Complex, Float, Integer
 from passloom.check.interpreter.types import Type
 from passloom_plugin.core.diagnostics import position_of
@@ -71,6 +72,8 @@ class Reader:
             return not_covered(f"there are no values of {op.type.spelling}")
         if op.name == "arith.constant" and isinstance(op.type, Integer | Float):
             return _once(step_for(op), op.results[0])
+        if is_on_sparse_elements(op):
+            return step_of(on_sparse_elements, False, op)
         return step_for(op)
 
     def _region(self, region: ir.Region, scope: dict[str, Op]) -> Region:

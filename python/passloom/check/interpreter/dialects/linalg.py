@@ -2,21 +2,24 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from passloom.check.interpreter.affine_maps import AffineMap
 from passloom.check.interpreter.arrays import array_of, points, require_same_shape
 from passloom.check.interpreter.code import Block, Name, Op
 from passloom.check.interpreter.dialects.operands import Operand
 from passloom.check.interpreter.dialects.semiring import ABSENT, SEMIRING_OPS, Body
 from passloom.check.interpreter.dialects.skipping import Skipper
-from passloom.check.interpreter.dialects.tensor import dense
+from passloom.check.interpreter.dialects.tensor import blank, dense
+from passloom.check.interpreter.elementwise import FUNCTIONS
 from passloom.check.interpreter.errors import UndefinedBehaviourError
-from passloom.check.interpreter.machine import Frame, rule
+from passloom.check.interpreter.machine import RULES, Frame, rule
 from passloom.check.interpreter.memory import View
 from passloom.check.interpreter.poison import Poison, defined, read_by
-from passloom.check.interpreter.types import Tensor
+from passloom.check.interpreter.types import Tensor, is_sparse
 
 _CHOOSING = ("sparse_tensor.reduce", "sparse_tensor.select")
 
@@ -33,10 +36,10 @@ def structured(frame: Frame, op: Op, *values: Any) -> list[Any]:
         _run_sparse(frame, op, operands, outputs, sizes)
     else:
         frame.machine.spend_on(sizes)
-        for frame.point in points(sizes):
-            elements = [read_by(op, each.read(frame.point)) for each in operands]
+        for point in points(sizes):
+            frame.point, elements = point, [read_by(op, each.read(point)) for each in operands]
             for output, result in zip(outputs, frame.run(op.regions[0], *elements), strict=True):
-                output.write(frame.point, result)
+                output.write(point, result)
     frame.point = outer_point
     return [each.result(frame) for each in outputs if isinstance(each.type, Tensor)]
 
@@ -94,6 +97,27 @@ def _keep_mask(skipper: Skipper, operands: list[Operand]) -> None:
                 if output.read(indices) is ABSENT:
                     output.write(indices, output.type.element.zero)
             return
+
+
+def is_on_sparse_elements(op: Op) -> bool:
+    """Whether it is an element-wise op, such as `arith.mulf`, on whole sparse tensors."""
+    return (
+        op.name in FUNCTIONS
+        and isinstance(op.operands[0].type, Tensor)
+        and any(is_sparse(name.type) for name in (*op.operands, *op.results))
+    )
+
+
+def on_sparse_elements(frame: Frame, op: Op, *tensors: Any) -> list[Any]:
+    """It means the generic op that has it as its body, so that absent entries stay absent."""
+    scalar, shape = op.on_elements(), tensors[0].shape
+    scalar.step = RULES[op.name](scalar)
+    body = Block(scalar.operands, [scalar, replace(scalar, operands=scalar.results)])
+    names = [*op.operands, *op.results]
+    maps = {"indexing_maps": [AffineMap.identity(len(shape))] * len(names)}
+    generic = replace(op, operands=names, attributes=maps, regions=[[body]])
+    blanks = [blank(frame, op, name.type, shape) for name in op.results]
+    return structured(frame, generic, *tensors, *blanks)
 
 
 @rule("linalg.index")

@@ -69,7 +69,7 @@ class Body:
         if op.name in _PRODUCTS:
             self._bind(result, ABSENT)
         elif op.name in _SUMS or (op.name in _DIFFERENCES and is_absent[1]):
-            self._bind(result, operands[is_absent[0]])
+            self._bind(result, operands[1] if is_absent[0] else operands[0])
         elif op.name == "math.fma" and any(is_absent[:2]):
             self._bind(result, operands[2])
         else:

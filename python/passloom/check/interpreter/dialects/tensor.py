@@ -25,7 +25,7 @@ from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.packing import from_dense, pack
 from passloom.check.interpreter.poison import Poison, defined, read_by
 from passloom.check.interpreter.storage import Storage
-from passloom.check.interpreter.types import is_sparse
+from passloom.check.interpreter.types import Tensor, is_sparse
 
 AnyTensor = Array | Storage
 
@@ -46,12 +46,17 @@ def _shape(frame: Frame, op: Op, sizes: Sequence[int]) -> tuple[int, ...]:
     return shape
 
 
+def blank(frame: Frame, op: Op, of: Tensor, shape: Sequence[int]) -> AnyTensor:
+    """A sparse one has no entries."""
+    if is_sparse(of):
+        return pack(frame.machine, of, shape, [])
+    frame.machine.spend_on(shape)
+    return filled(shape, Poison.uninitialised(op))
+
+
 @rule("tensor.empty")
 def empty(frame: Frame, op: Op, *sizes: int) -> AnyTensor:
-    """A sparse one has no entries."""
-    if is_sparse(op.type):
-        return pack(frame.machine, op.type, op.type.sizes(sizes), [])
-    return filled(_shape(frame, op, sizes), Poison.uninitialised(op))
+    return blank(frame, op, op.type, op.type.sizes(sizes))
 
 
 @rule("tensor.splat", takes_poison=True)
