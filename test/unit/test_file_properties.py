@@ -75,6 +75,7 @@ def test_matrix_market_is_read_as_python_reads_it_or_refused(monkeypatch, seed):
     rng, verdicts = random.Random(seed), Counter()
     for _ in range(600):
         monkeypatch.setattr(text, "_BLOCK_SIZE", rng.choice([50, 2**19]))
+        monkeypatch.setattr(text, "_SMALL_BLOCK", rng.choice([20, 2**12]))
         field, width = rng.choice([("pattern", 0), ("integer", 1), ("real", 1), ("complex", 2)])
         rank, count = rng.choice([0, 2]) if width else 2, rng.randint(1, 6)
         body = damaged(random_lines(rng, count, rank, width, field == "integer"), SPLINTERS, rng)
@@ -109,6 +110,7 @@ def test_frostt_is_read_as_python_reads_it_or_refused(monkeypatch, seed):
     rng, verdicts = random.Random(seed), Counter()
     for _ in range(400):
         monkeypatch.setattr(text, "_BLOCK_SIZE", rng.choice([50, 2**19]))
+        monkeypatch.setattr(text, "_SMALL_BLOCK", rng.choice([20, 2**12]))
         rank = rng.randint(1, 4)
         start = random_lines(rng, 3, rank, 1)  # Damage here could make it the extended form.
         body = start + damaged(random_lines(rng, 3, rank, 1), SPLINTERS, rng)

@@ -10,8 +10,8 @@ from passloom.runtime.files.text import Line
 from passloom_plugin.core.errors import PassloomError
 
 _NUMBER = re.compile(rb"[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:[ed][+-]?\d++)?|inf(?:inity)?|nan)", re.I)
-_FORTRAN_EXPONENT = bytes.maketrans(b"dD", b"ee")
-_LONGEST_QUOTE = 40
+FORTRAN_EXPONENT = bytes.maketrans(b"dD", b"ee")
+_LONGEST_QUOTE = 80
 
 
 class Column(NamedTuple):
@@ -22,7 +22,7 @@ class Column(NamedTuple):
     def read(self, word: bytes) -> int | float:
         if not _NUMBER.fullmatch(word):
             raise PassloomError(f"the {self.name} {quoted(word)} is not a number")
-        spelling = word.translate(_FORTRAN_EXPONENT).decode()
+        spelling = word.translate(FORTRAN_EXPONENT).decode()
         if self.bounds is None:
             return float(spelling)
         least, greatest = self.bounds
@@ -41,17 +41,16 @@ class Column(NamedTuple):
 
 
 def read_line(line: Line, columns: Sequence[Column]) -> list[int | float]:
-    words = line.text.split()
-    if any(b"," in word or b";" in word for word in words):
+    words, shown = line.text.split(), line.text.strip()
+    if b"," in shown or b";" in shown:
         raise line.error(
-            f"{quoted(b' '.join(words))} has a comma or a semicolon: write decimals with a point, "
+            f"{quoted(shown)} has a comma or a semicolon: write decimals with a point, "
             "and put spaces between the numbers"
         )
     if len(words) != len(columns):
         names = ", ".join(column.name for column in columns)
         raise line.error(
-            f"expected {len(columns)} number(s) ({names}), "
-            f"found {len(words)} in {quoted(b' '.join(words))}"
+            f"expected {len(columns)} number(s) ({names}), found {len(words)} in {quoted(shown)}"
         )
     try:
         return [column.read(word) for column, word in zip(columns, words, strict=True)]

@@ -6,8 +6,9 @@ The shape is as large as the coordinates, unless the file states it: in a first 
 
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from passloom.runtime.files.text import Block, Line, Text
 from passloom_plugin.core.errors import PassloomError
 
 _SHAPE_COMMENT = re.compile(rb"#\s*shape:((?:\s+\d+)+)", re.I)
+_NUMBER_BYTES = b"0123456789+-.eE \t\r\nafintyAFINTY"
 _EXACT_IN_FLOAT = 2**53
 _REAL, _INTEGER = Column("value"), Column("value", (-(2**63), 2**63 - 1))
 
@@ -28,8 +30,9 @@ _REAL, _INTEGER = Column("value"), Column("value", (-(2**63), 2**63 - 1))
 class _Header(NamedTuple):
     rank: int
     shape: Sequence[int] | None = None
-    entries: int | None = None
-    """Stated only in the extended form."""
+    count_line: Line | None = None
+    """Where the extended form states its `entries`."""
+    entries: int = 0
 
 
 def read(file: IO[bytes]) -> Any:
@@ -69,7 +72,7 @@ def _read_header(file: IO[bytes]) -> _Header:
         is_vector = words[0] == b"2" and (third is None or len(third.text.split()) == 2)
         if not is_vector or b"extended frostt" in top.text.lower():
             rank, entries = read_sizes(first, ["rank", "entry count"])
-            return _Header(rank, _read_shape(second), entries)
+            return _Header(rank, _read_shape(second), first, entries)
     return _Header(_checked_rank(first, max(len(words) - 1, 1)))
 
 
@@ -86,44 +89,44 @@ def _checked_rank(line: Line, rank: int) -> int:
 def _read_entries(file: IO[bytes], header: _Header, value: Column) -> tuple[Array, Array]:
     """The coordinates, from 0 and with a row for each dimension, and the values."""
     text = Text(file)
-    counts = None if header.entries is None else [text.next_line(), text.next_line()][0]
+    if header.count_line:
+        text.next_line()
+        text.next_line()
     sizes = header.shape or [limits.LARGEST_SIZE] * header.rank
-    columns = [*(Column("coordinate", (1, size)) for size in sizes), value]
-    parts = [_read_slowly([], columns)]
-    parts += (
-        (value is _REAL and _read_quickly(block, sizes)) or _read_slowly(block.entries(), columns)
-        for block in text.blocks()
-    )
+    slowly = partial(_read_slowly, [*(Column("coordinate", (1, size)) for size in sizes), value])
+    quickly = partial(_read_quickly, sizes) if value is _REAL else lambda _: None
+    parts = [slowly(Block(1, b""))]  # There may be no other.
+    parts += (part for block in text.blocks() for part in block.read(quickly, slowly))
     coordinates, values = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
-    if counts and len(values) != header.entries:
-        raise counts.error(
+    if header.count_line and len(values) != header.entries:
+        raise header.count_line.error(
             f"it promises {header.entries:,} entries, but the file has {len(values):,} "
             f"and ends at line {text.line_count}"
         )
     return np.subtract(coordinates, 1, order="C"), values
 
 
-def _read_quickly(block: Block, sizes: Sequence[int]) -> tuple[Array, Array] | None:
+def _read_quickly(sizes: Sequence[int], text: bytes) -> tuple[Array, Array] | None:
     """None leaves it to `_read_slowly` to take other spellings, or to find the fault."""
-    is_plain = not block.text.translate(None, b"0123456789+-.eE \t\r\n")
-    if not is_plain or block.text.isspace():
+    if text.translate(None, _NUMBER_BYTES) or text.isspace():
         return None
+    row = np.dtype([("coordinates", np.float64, len(sizes)), ("value", np.float64)])
     try:
-        table = np.loadtxt(io.BytesIO(block.text), ndmin=2, comments=None).T
+        table = np.loadtxt(io.BytesIO(text), row, comments=None, ndmin=1)
     except ValueError:
         return None
-    coordinates = table[:-1]
-    if len(coordinates) != len(sizes) or not (
+    coordinates = np.ascontiguousarray(table["coordinates"].T)
+    if not (
         coordinates.min() >= 1
         and np.all(coordinates.max(axis=1) <= np.minimum(sizes, _EXACT_IN_FLOAT - 1))
         and np.array_equal(whole := coordinates.astype(np.int64), coordinates)
     ):
         return None
-    return whole, table[-1].copy()
+    return whole, table["value"].copy()
 
 
-def _read_slowly(lines: Iterable[Line], columns: Sequence[Column]) -> tuple[Array, Array]:
-    rows = [read_line(line, columns) for line in lines]
+def _read_slowly(columns: Sequence[Column], block: Block) -> tuple[Array, Array]:
+    rows = [read_line(line, columns) for line in block.entries()]
     coordinates = np.array([row[:-1] for row in rows], np.int64).reshape(-1, len(columns) - 1)
     dtype = np.float64 if columns[-1] is _REAL else np.int64
     return coordinates.T, np.array([row[-1] for row in rows], dtype)

@@ -6,7 +6,8 @@ array with zeros, allocates whatever the header claims, and crashes on a NUL or 
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -15,11 +16,11 @@ import scipy.io
 import scipy.sparse
 
 from passloom.runtime.files import limits
-from passloom.runtime.files.columns import read_line
+from passloom.runtime.files.columns import FORTRAN_EXPONENT, Column, read_line
 from passloom.runtime.files.matrix_market_header import Header, read_header
 from passloom.runtime.files.plain_lines import count_plain_lines
 from passloom.runtime.files.printing import as_array
-from passloom.runtime.files.text import Block, Line, Text
+from passloom.runtime.files.text import Block, Text
 from passloom_plugin.core.errors import PassloomError
 
 
@@ -31,7 +32,7 @@ def read(file: IO[bytes]) -> Any:
     if not 0 < 2 * len(header.columns) * header.entries <= text.most_bytes:
         _count_through(body)  # The claim is zero, or false. Nothing is allocated for it.
     if header.is_dense and not header.entries:
-        return _parse_empty_array(header)
+        return _empty_array(header)
     if not header.is_dense:
         try:
             limits.check_rows(header.shape[0], header.entries)
@@ -61,17 +62,17 @@ def write(file: IO[bytes], result: Any) -> None:
 
 def _checked_body(text: Text, header: Header) -> Iterator[bytes]:
     """Blocks of plain numbers on their original lines, as many as the header promises."""
-    columns, count = header.columns, 0
+    quickly, slowly = partial(_plain, header.columns), partial(_respelled, header.columns)
+    count = 0
     promise = f"the {header.entries:,} that line {header.size_line.number} promises"
     for block in text.blocks():
-        plain = block.text
-        if (found := count_plain_lines(plain, columns)) is None:
-            plain, found = _respelled(block, header)
+        parts = list(block.read(quickly, slowly))
+        found = sum(lines for _, lines in parts)
         if count + found > header.entries:
             extra = next(islice(block.entries(), header.entries - count, None))
             raise extra.error(f"there are more entries than {promise}")
         count += found
-        yield plain
+        yield from (plain for plain, _ in parts)
     if count < header.entries:
         raise PassloomError(
             f"the file is truncated: it ends at line {text.line_count}, "
@@ -84,9 +85,16 @@ def _count_through(body: Iterator[bytes]) -> None:
         pass
 
 
-def _respelled(block: Block, header: Header) -> tuple[bytes, int]:
-    """The slow way, for comments, Fortran's exponents, plus signs, inf and nan; and for faults."""
-    columns, lines = header.columns, [""] * block.text.count(b"\n")
+def _plain(columns: Sequence[Column], text: bytes) -> tuple[bytes, int] | None:
+    """The text, but for Fortran's exponents, and the number of its entries."""
+    text = text.translate(FORTRAN_EXPONENT) if b"D" in text or b"d" in text else text
+    count = count_plain_lines(text, columns)
+    return None if count is None else (text, count)
+
+
+def _respelled(columns: Sequence[Column], block: Block) -> tuple[bytes, int]:
+    """The slow way, for comments, plus signs, inf and nan; and for faults."""
+    lines = [""] * block.text.count(b"\n")
     for line in block.entries():
         lines[line.number - block.first_line] = " ".join(map(str, read_line(line, columns)))
     return "\n".join([*lines, ""]).encode(), len(lines) - lines.count("")
@@ -116,7 +124,7 @@ def _header_for_scipy(header: Header) -> bytes:
     return f"%%MatrixMarket matrix {rest}\n".encode()
 
 
-def _parse_empty_array(header: Header) -> Any:
+def _empty_array(header: Header) -> Any:
     dtypes = {"integer": np.int64, "unsigned-integer": np.uint64, "complex": np.complex128}
     return np.zeros(header.shape, dtypes.get(header.field, np.float64))
 
@@ -126,7 +134,7 @@ def _explain(file: IO[bytes], header: Header, scipys_line: int) -> None:
     number = header.size_line.number + scipys_line - 2
     for block in _reread(file):
         if block.first_line <= number < block.first_line + block.text.count(b"\n"):
-            _respelled(block, header)
+            _respelled(header.columns, block)
 
 
 def _reread(file: IO[bytes]) -> Iterator[Block]:
@@ -156,7 +164,7 @@ def _check_no_twins(file: IO[bytes], header: Header, rows: Any, columns: Any) ->
     if is_twin.any():
         entry = int(order[1:][is_twin].min())
         row, column = rows[entry] + 1, columns[entry] + 1
-        lines: Iterator[Line] = chain.from_iterable(block.entries() for block in _reread(file))
+        lines = chain.from_iterable(block.entries() for block in _reread(file))
         raise next(islice(lines, entry, None)).error(
             f"({row}, {column}) and ({column}, {row}) are both listed, but a {header.symmetry} "
             "file holds one triangle; remove the other, or change the banner to 'general'"

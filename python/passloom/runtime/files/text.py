@@ -7,17 +7,20 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from itertools import accumulate, chain
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from passloom.runtime.files import limits
 from passloom_plugin.core.errors import PassloomError
 
+T = TypeVar("T")
+
 _ENTRY = re.compile(rb"(?:\s++|[%#].*+)*+([^%#\n]*+)")
 """Skips blank lines and comments, and takes the next line up to any comment."""
 _COMMENT_OR_ENTRY = re.compile(rb"\s*+(.*+)")
 _BLOCK_SIZE = 2**19  # It stays in the cache while it is checked.
+_SMALL_BLOCK = 2**12
 _Decompressor = Callable[[IO[bytes]], Any]
 _DECOMPRESSORS: dict[bytes, _Decompressor] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open}
 
@@ -43,6 +46,21 @@ class Block(NamedTuple):
                 number += self.text.count(b"\n", counted, match.start(1))
                 counted = match.start(1)
                 yield Line(number, match[1])
+
+    def read(
+        self, quickly: Callable[[bytes], T | None], slowly: Callable[["Block"], T]
+    ) -> Iterator[T]:
+        """Halves what `quickly` declines, so that one odd line slows only its neighbours."""
+        if (result := quickly(self.text)) is not None:
+            yield result
+        elif len(self.text) < _SMALL_BLOCK or not (
+            middle := self.text.rfind(b"\n", 0, len(self.text) // 2) + 1
+        ):
+            yield slowly(self)
+        else:
+            first, second = self.text[:middle], self.text[middle:]
+            yield from Block(self.first_line, first).read(quickly, slowly)
+            yield from Block(self.first_line + first.count(b"\n"), second).read(quickly, slowly)
 
 
 class Text:
