@@ -224,3 +224,11 @@ def test_a_snapshot_ignores_later_changes(layout):
     else:
         A[0, :] = 77
     check_read_as(DENSE, snapshot, pickle.dumps)
+
+
+def test_a_sparse_tensor_converts_to_scipy_without_densifying():
+    A = scipy.sparse.coo_array(([1.0, 0], ([5, 2], [10**12 - 1, 0])), shape=(10**12, 10**12))
+    result = passloom.einsum("ij->ij", A, format="dcsr")
+    result.tocoo().data[:] = 7
+    back = result.tocoo()
+    assert (back.shape, back.row.tolist(), back.data.tolist()) == (A.shape, [2, 5], [0, 1])

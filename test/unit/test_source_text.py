@@ -111,3 +111,9 @@ def test_old_syntax_gets_todays_spelling(tmp_path, capfd, source, today):
 )
 def test_other_errors_get_no_hint(source):
     assert "older MLIR" not in complaint(source)
+
+
+def test_a_file_name_in_a_string_is_told_from_text():
+    with pytest.raises(passloom.PassloomError, match=re.escape("pass Path('my kernels/a.mlir')")):
+        parse("my kernels/a.mlir")
+    assert str(parse("module {} // From a.mlir")) == str(parse("// From a.mlir"))

@@ -87,7 +87,7 @@ class Source:
         if not isinstance(source, str):
             kind = type(source).__name__
             raise PassloomError(f"the source must be MLIR text, a Path or a Module, not {kind}")
-        if re.fullmatch(r"\S+\.mlir(bc)?", source):
+        if re.fullmatch(r"(?!\s*//)[^\n{}]+\.mlir(bc)?", source):
             raise PassloomError(f"a string is taken for MLIR text: pass Path({source!r})")
         return Source(_plain(source.encode(errors="replace")))
 

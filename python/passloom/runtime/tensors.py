@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse
 
 from passloom.runtime.arrays import Array, DType
 from passloom.runtime.unpacking import unpack
+from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.sparse.encoding import Axis, Encoding, Format, Level
 
 
@@ -52,6 +54,14 @@ class Tensor:
         dense = np.zeros(self._shape, self.dtype)
         np.add.at(dense, tuple(coordinates), values)
         return dense
+
+    def tocoo(self) -> Any:
+        """Its entries, as a new SciPy `coo_array`. SciPy lacks float16, which becomes float32."""
+        if not self._shape:
+            raise PassloomError("SciPy has no sparse scalars: call toarray()")
+        coordinates, values = self._entries()
+        values = values.astype(np.float32) if values.dtype == np.float16 else values
+        return scipy.sparse.coo_array((values, tuple(coordinates)), shape=self._shape)
 
     def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> Array:
         if copy is False or not self._is_dense():

@@ -5,6 +5,7 @@ array with zeros, allocates whatever the header claims, and crashes on a NUL or 
 """
 
 import io
+import math
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -19,8 +20,8 @@ from passloom.runtime.files import limits
 from passloom.runtime.files.columns import FORTRAN_EXPONENT, Column, read_line
 from passloom.runtime.files.matrix_market_header import Header, read_header
 from passloom.runtime.files.plain_lines import count_plain_lines
-from passloom.runtime.files.printing import as_array
 from passloom.runtime.files.text import Block, Text
+from passloom.runtime.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 
 
@@ -51,8 +52,8 @@ def read(file: IO[bytes]) -> Any:
 def write(file: IO[bytes], result: Any) -> None:
     if result.ndim > 2:
         raise PassloomError(f"Matrix Market holds at most two dimensions, not {result.ndim}")
-    array = as_array(result)
-    matrix = array if array.ndim == 2 else array.reshape(np.prod(array.shape, dtype=int), 1)
+    array = result.tocoo() if isinstance(result, Tensor) else result
+    matrix = array if array.ndim == 2 else array.reshape(math.prod(array.shape), 1)
     if matrix.dtype != np.uint64:  # Every other type fits int64, float64 or complex128.
         matrix = matrix.astype(np.result_type(matrix.dtype, np.int64), copy=False)
     text = io.BytesIO()  # SciPy seeks, which bzip2 cannot.

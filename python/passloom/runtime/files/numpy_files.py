@@ -14,7 +14,7 @@ from numpy.lib import format as npy
 
 from passloom.runtime.arrays import Array
 from passloom.runtime.files import limits
-from passloom.runtime.files.printing import as_array
+from passloom.runtime.tensors import Tensor
 from passloom.runtime.validation import check_scipy
 from passloom_plugin.core.errors import PassloomError
 
@@ -54,7 +54,8 @@ def write_npy(file: IO[bytes], result: Any) -> None:
 
 
 def write_npz(file: IO[bytes], result: Any) -> None:
-    if scipy.sparse.issparse(array := as_array(result)):
+    array = result.tocoo() if isinstance(result, Tensor) else result
+    if scipy.sparse.issparse(array):
         scipy.sparse.save_npz(file, array)
     else:
         np.savez(file, array)

@@ -1,14 +1,12 @@
-"""A kernel's results as text, and as what the file formats can hold."""
+"""A kernel's results as text."""
 
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
 import numpy as np
-import scipy.sparse
 
 from passloom.runtime.arrays import Array
 from passloom.runtime.conversion import as_tensor
-from passloom.runtime.tensors import Tensor
 
 
 def write_text(file: IO[str], result: Any) -> None:
@@ -32,12 +30,3 @@ def entry_lines(coordinates: Sequence[Array], values: Array) -> Iterator[str]:
     values = values.astype(np.int8) if values.dtype == bool else values
     entries = zip(*(each + 1 for each in coordinates), values, strict=True)
     return (" ".join(map(str, entry)) + "\n" for entry in entries)
-
-
-def as_array(result: Any) -> Any:
-    """An ndarray or a SciPy array. SciPy lacks float16, which therefore becomes float32."""
-    if not isinstance(result, Tensor):
-        return result if scipy.sparse.issparse(result) else np.asarray(result)
-    coordinates, values = result._entries()
-    values = values.astype(np.float32) if values.dtype == np.float16 else values
-    return scipy.sparse.coo_array((values, tuple(coordinates)), shape=result.shape)
