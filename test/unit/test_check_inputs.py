@@ -41,9 +41,9 @@ def test_positions_reach_the_limit_of_their_width_and_no_more():
 
 
 def test_sizes_differ_unless_an_op_ties_them():
-    matrix = "tensor<?x?xf32>"
-    parameters = f"%A: {matrix}, %B: {matrix}, %C: tensor<?x7xf32>"
-    body = f"linalg.matmul ins(%A, %B : {matrix}, {matrix}) outs(%C : tensor<?x7xf32>) -> tensor<?x7xf32>"
+    matrix, result = "tensor<?x?xf32>", "tensor<?x7xf32>"
+    parameters = f"%A: {matrix}, %B: {matrix}, %C: {result}"
+    body = f"linalg.matmul ins(%A, %B : {matrix}, {matrix}) outs(%C : {result}) -> {result}"
     _, inputs = inputs_of(parameters, body)
     assert [each.shape for each in inputs["full"]] == [(5, 4), (4, 7), (5, 7)]
 

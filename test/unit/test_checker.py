@@ -132,7 +132,7 @@ def test_the_limits():
     endless = Rewrite(old="arith.constant 1 : index", new="arith.constant 0 : index")
     with Checker(timeout=2, memory=256 << 20) as checker:
         assert checker.check(ADD, Misbehave(how="hang")).kind is Kind.HUNG
-        assert "MemoryError" in str(checker.check(ADD, Misbehave(how="hog")))
+        assert "ran out of memory" in checker.check(ADD, Misbehave(how="hog")).summary
         passes = ["convert-scf-to-cf", endless]
         verdict = checker.check(FILL.replace("memref.store", "// "), passes, arguments=[([1], 2)])
         assert (verdict.cause, verdict.guilty_pass) == ("the program hangs", "test-rewrite")

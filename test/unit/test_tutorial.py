@@ -6,7 +6,7 @@ from pathlib import Path
 
 from support.suites import user_environment
 
-TUTORIAL = Path(__file__).parents[2] / "docs/tutorial.md"
+ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"(?:`([\w./]+)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
 
 
@@ -36,7 +36,7 @@ def run(session, directory):
 
 
 def test_the_tutorial(tmp_path):
-    blocks = BLOCK.findall(TUTORIAL.read_text())
+    blocks = BLOCK.findall((ROOT / "docs/tutorial.md").read_text())
     assert {language for _, language, _ in blocks} == {"py", "mlir", "console", "diff"}
     for name, language, text in blocks:
         if language == "console":
@@ -45,3 +45,9 @@ def test_the_tutorial(tmp_path):
             change(tmp_path / name, text)
         else:
             (tmp_path / name).write_text(text)
+
+
+def test_the_report_in_the_manual():
+    blocks = BLOCK.findall((ROOT / "docs/checker.md").read_text())
+    (session,) = (text for _, language, text in blocks if language == "console")
+    run(session, ROOT)

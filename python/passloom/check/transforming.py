@@ -92,9 +92,8 @@ def _failed(culprit: SinglePass, applied: Applied, source: Source) -> Verdict:
     if applied.is_invalid:
         summary = f"{culprit} leaves IR that does not verify"
         return Verdict(Kind.INVALID, summary, details, cause, culprit.name)
-    return Verdict(
-        Kind.CRASHED, f"{culprit} stops on a bug in its own code", details, cause, culprit.name
-    )
+    what = "ran out of memory" if "MemoryError" in cause else "stops on a bug in its own code"
+    return Verdict(Kind.CRASHED, f"{culprit} {what}", details, cause, culprit.name)
 
 
 def _brief(error: Diagnostic) -> Diagnostic:
