@@ -146,7 +146,7 @@ class _Tracer:
 
     def _step(self, value: Value, at: int) -> Dimension | Size | int | None:
         shaped = ir.ShapedType(value.type)
-        if not shaped.has_rank:
+        if not shaped.has_rank or at not in range(shaped.rank):
             return None
         if not shaped.is_dynamic_dim(at):
             return shaped.shape[at]

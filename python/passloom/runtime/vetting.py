@@ -9,6 +9,7 @@ from mlir import ir
 from passloom.pipeline.source import CompileError, Source
 from passloom.runtime.limits import check_limits, element_count
 from passloom.runtime.signature import DTYPES
+from passloom_plugin.core import indices as ix
 from passloom_plugin.core.diagnostics import PassError, report
 from passloom_plugin.core.traversal import ops_in, values_defined_by
 from passloom_plugin.sparse.encoding import Format
@@ -29,11 +30,11 @@ _SAFE_OPS = frozenset(
     gpu.barrier gpu.block_dim gpu.block_id gpu.func gpu.grid_dim gpu.module gpu.return
     gpu.subgroup_id gpu.subgroup_size gpu.thread_id
     linalg.index linalg.yield loom.tile_map loom.yield
-    memref.dim memref.load memref.store
+    memref.load memref.store
     scf.condition scf.for scf.if scf.while scf.yield
     sparse_tensor.binary sparse_tensor.convert sparse_tensor.reduce sparse_tensor.select
     sparse_tensor.unary sparse_tensor.yield
-    tensor.dim tensor.empty tensor.extract
+    tensor.empty tensor.extract
     vector.load vector.store
     """.split()  # noqa: SIM905
 )
@@ -76,6 +77,9 @@ def vet_sparsified(module: ir.Module) -> None:
 
 def _is_safe_op(op: ir.Operation) -> bool:
     name = op.name
+    if name in ("memref.dim", "tensor.dim"):  # MLIR aborts if it folds a dimension past the rank.
+        shaped = ir.ShapedType(op.operands[0].type)
+        return shaped.has_rank and ix.known(op.operands[1]) in range(shaped.rank)
     return name in _SAFE_OPS or name.startswith(_SAFE_DIALECTS) or indexing_maps(op) is not None
 
 
