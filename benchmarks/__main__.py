@@ -4,13 +4,13 @@ import os
 from itertools import chain
 from pathlib import Path
 
-from benchmarks import costs, formats, growth, loading, matrices, peers, scaling, speed
+from benchmarks import costs, formats, growth, leaks, loading, matrices, peers, scaling, speed
 from benchmarks.contest import Figures, Settings
 from benchmarks.kernels import KERNELS, Kernel
 from benchmarks.workloads import GENERATED, Workloads
 
 _KERNEL_SUITES = tuple(dict.fromkeys(kernel.name.partition("-")[0] for kernel in KERNELS))
-_SUITES = (*_KERNEL_SUITES, "formats", "growth", "costs", "loading", "scaling")
+_SUITES = (*_KERNEL_SUITES, "formats", "growth", "costs", "leaks", "loading", "scaling")
 _PARTS = tuple(kernel.name for kernel in KERNELS if kernel.name not in _SUITES)
 
 
@@ -43,6 +43,8 @@ def main() -> None:
             costs.run(flags.threads, flags.rounds)
         elif suite == "loading":
             loading.run(flags.rounds, flags.scale, flags.matrices)
+        elif suite == "leaks":
+            leaks.run(flags.threads, flags.scale)
         elif suite == "scaling":
             scaling.run()
         else:

@@ -3,16 +3,51 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
+# The versions of Python that pyproject.toml declares, oldest first.
+mapfile -t python_versions < <(
+  sed -n 's/.*"Programming Language :: Python :: \(3\.[0-9]*\)".*/\1/p' "$root/pyproject.toml"
+)
+
+version_of() {
+  "$1" -c 'import sys; print(*sys.version_info[:2], sep=".")' 2>/dev/null
+}
+
 find_python() {
   local candidate
-  for candidate in ${PYTHON:-python3 python3.13 python3.12 python3.11}; do
-    if "$candidate" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+  for candidate in ${PYTHON:-python3 ${python_versions[@]/#/python}}; do
+    if [[ " ${python_versions[*]} " == *" $(version_of "$candidate") "* ]]; then
       echo "$candidate"
       return
     fi
   done
-  echo "passloom needs Python 3.11 or later; name one in the variable PYTHON" >&2
+  echo "passloom needs Python ${python_versions[0]} to ${python_versions[-1]};" \
+    "name one in the variable PYTHON" >&2
   return 1
+}
+
+# Prints an interpreter of exactly this version: one on the PATH, or else conda-forge's.
+python_of_version() {
+  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/passloom/python-$1 candidate
+  for candidate in python3 "python$1" "$prefix/bin/python"; do
+    if [ "$(version_of "$candidate")" = "$1" ]; then
+      "$candidate" -c 'import sys; print(sys.executable)'
+      return
+    fi
+  done
+  conda_install "Python $1" "$prefix" "python=$1" && echo "$prefix/bin/python"
+}
+
+# conda_install WHAT PREFIX PACKAGE...
+conda_install() {
+  if ! command -v micromamba >/dev/null; then
+    echo "micromamba is needed to install $1; see docs/installing.md" >&2
+    return 1
+  fi
+  local action=create
+  [ -d "$2/conda-meta" ] && action=install
+  echo "Installing $1 into $2" >&2
+  micromamba "$action" --quiet --yes --prefix "$2" --override-channels --channel conda-forge \
+    "${@:3}" >&2
 }
 
 use_environment() {
@@ -36,13 +71,6 @@ install_vulkan() {
   if [ -e "$prefix/lib/libvulkan_lvp.so" ] && [ -x "$prefix/bin/spirv-val" ]; then
     return
   fi
-  if ! command -v micromamba >/dev/null; then
-    echo "micromamba is needed to install lavapipe for the Vulkan tests; see docs/vulkan.md" >&2
-    return 1
-  fi
-  local action=create
-  [ -d "$prefix/conda-meta" ] && action=install
-  echo "Installing lavapipe, the Vulkan loader and spirv-tools into $prefix" >&2
-  micromamba "$action" --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
-    'mesa-lavapipe>=26' libvulkan-loader spirv-tools >&2
+  conda_install "lavapipe, the Vulkan loader and spirv-tools" "$prefix" \
+    'mesa-lavapipe>=26' libvulkan-loader spirv-tools
 }

@@ -10,6 +10,8 @@ import pytest
 import scipy.io
 import scipy.sparse
 
+from passloom.cli import pass_reference
+
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -66,3 +68,8 @@ def test_the_demo_on_a_file(tmp_path, dtype):
         tmp_path / "A.mtx", scipy.sparse.random_array((30, 20), density=0.2, dtype=dtype, rng=0)
     )
     assert "matches SciPy" in run(sys.executable, "examples/demo.py", tmp_path / "A.mtx")
+
+
+def test_the_pass_reference_is_current():
+    page = (ROOT / "docs" / "pass-reference.md").read_text()
+    assert page == pass_reference.pass_reference(), f"run: {pass_reference.COMMAND}"

@@ -1,6 +1,7 @@
 """A pass's dataclass fields as `mlir-opt` options: `name=value`, separated by spaces."""
 
 import dataclasses
+import re
 import typing
 from collections.abc import Iterator
 from typing import Any, Literal, TypeVar
@@ -83,9 +84,12 @@ def spell(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, tuple):
-        return ",".join(map(spell, value))
+        items = ",".join(map(spell, value))
+        return f"{{{items}}}" if items.startswith(("'", '"')) else items
     text = str(value)
-    return f'"{text}"' if any(character in text for character in " ,{}()") else text
+    if text and not re.search(r"""[][\s,{}()'"]""", text):
+        return text
+    return f"'{text}'" if '"' in text else f'"{text}"'
 
 
 def split_outside_brackets(text: str, separators: str) -> Iterator[str]:
@@ -110,15 +114,20 @@ def split_outside_brackets(text: str, separators: str) -> Iterator[str]:
 
 
 def _parse(annotation: Any, text: str) -> Any:
-    if text[:1] + text[-1:] in ('""', "''", "{}"):
-        text = text[1:-1]
+    text = _unwrapped(text)
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is tuple:
-        items = split_outside_brackets(text, ",")
+        items = map(str.strip, split_outside_brackets(text, ","))
         return tuple(_parse(arguments[0], item) for item in items if item)
     if origin is Literal:
-        return {spell(choice): choice for choice in arguments}[text]
+        return {_unwrapped(spell(choice)): choice for choice in arguments}[text]
     return _BOOLEANS[text.lower()] if annotation is bool else annotation(text)
+
+
+def _unwrapped(text: str) -> str:
+    """Without quotes or braces around all of it, which those of `"a","b"` are not."""
+    is_wrapped = text[:1] + text[-1:] in ('""', "''", "{}")
+    return text[1:-1] if is_wrapped and len(list(split_outside_brackets(text, ","))) == 1 else text
 
 
 def _describe(annotation: Any) -> str:

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from passloom.cli.version import PrintVersion
 from passloom.pipeline.progress import activity
 from passloom.pipeline.source import Source
 from passloom.runtime.compiler import Options, compile_source
-from passloom.runtime.files import check_writable, save, write_text
+from passloom.runtime.files import check_writable, save_all, write_text
 from passloom_plugin.core.errors import PassloomError
 
 
@@ -23,8 +23,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return run_command("passloom-run", lambda: _run(_parser().parse_intermixed_args(arguments)))
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise PassloomError(f"{message} (see --help)")
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="passloom-run",
         description="Compile an MLIR function through passloom's passes and call it.",
     )
@@ -36,8 +41,8 @@ def _parser() -> argparse.ArgumentParser:
         "arguments",
         nargs="*",
         metavar="ARG",
-        help="a file (.mtx, .mtx.gz, .tns, .npy, .npz), a number, or ones, zeros or random, "
-        "which may have a shape: random:100x32",
+        help="a file (.mtx or .tns, either also as .gz or .bz2; .npy; .npz), a number, or ones, "
+        "zeros or random, which may have a shape: random:100x32",
     )
     add(
         "-e",
@@ -52,7 +57,7 @@ def _parser() -> argparse.ArgumentParser:
         default=[],
         type=Path,
         metavar="FILE",
-        help="write a result to a .mtx, .tns, .npy or .npz file; repeat it for several results",
+        help="write a result to a file in one of those formats; repeat it for several results",
     )
     add("--threads", type=int, metavar="N", help="the most threads to use (default: all cores)")
     add("--target", default="cpu", metavar="cpu|cuda|vulkan", help="where to run (default: cpu)")
@@ -99,10 +104,10 @@ def _run(flags: argparse.Namespace) -> bool:
         returned = kernel(*arguments, grid=flags.grid, block=flags.block)
     results = [returned] if len(signature.results) == 1 else returned
     results = [arguments[number] for number in buffers] if results is None else results
-    for number, result in enumerate(results):
-        if flags.outputs:
-            save(flags.outputs[number], result)
-        else:
+    if flags.outputs:
+        save_all(flags.outputs, results)
+    else:
+        for result in results:
             _show(result)
     return True
 

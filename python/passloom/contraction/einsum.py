@@ -15,6 +15,7 @@ from passloom_plugin.core.errors import PassloomError
 
 MOST_OPERANDS = 32
 
+_MOST_KERNELS = 128
 _MOST_REMEMBERED = 4096
 
 
@@ -92,8 +93,10 @@ def _each(read: Callable[[Any], Any], operands: Sequence[Any], pattern: Any) -> 
     return results
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=_MOST_KERNELS)
 def _kernel(program: Program, threads: int) -> Kernel:
+    if _kernel.cache_info().currsize == _MOST_KERNELS:
+        _calls.clear()  # Or they would keep alive the kernel that is about to be dropped.
     kernel = compile(build_module(program), threads=threads, fallback=False)
     # MLIR's integers have no sign, so the kernel would take and return signed ones.
     return kernel._with_dtypes([term.dtype for term in program.operands], [program.result.dtype])

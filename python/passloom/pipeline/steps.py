@@ -14,6 +14,7 @@ from passloom_plugin.core.passes import Pass, PassGroup
 from passloom_plugin.core.registry import registered_passes
 
 MODULE = "builtin.module"
+MOST_PIPELINE_NESTING = 64
 _ELEMENT = re.compile(r"([\w.-]+)\s*(?:\{(.*)\}|\((.*)\))?", re.DOTALL)
 
 
@@ -82,7 +83,9 @@ def named_pass(name: str, options: str) -> Native | Pass | PassGroup:
     return Native(name, options.strip()) if cls is None else cls.from_options(options)
 
 
-def _parse(text: str) -> Iterator[Step]:
+def _parse(text: str, depth: int = 0) -> Iterator[Step]:
+    if depth > MOST_PIPELINE_NESTING:
+        raise PassloomError(f"the pipeline is nested past the limit of {MOST_PIPELINE_NESTING}")
     for element in split_outside_brackets(text, ",") if text.strip() else ():
         match = _ELEMENT.fullmatch(element.strip())
         if match is None:
@@ -94,4 +97,4 @@ def _parse(text: str) -> Iterator[Step]:
         if nested is None:
             yield from expand([named_pass(name, options or "")])
         else:
-            yield Nest(name, tuple(_parse(nested)))
+            yield Nest(name, tuple(_parse(nested, depth + 1)))

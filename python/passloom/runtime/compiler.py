@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 from mlir import ir
 
@@ -21,6 +22,9 @@ from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.lowering.lower import Lower
 
 _MOST_THREADS = 1024
+_MOST_KEPT = 32  # A kernel takes about a megabyte.
+
+_alive: "WeakValueDictionary[tuple[Source, Options], Kernel]" = WeakValueDictionary()
 
 
 def compile(
@@ -87,8 +91,14 @@ def thread_count(threads: int | None) -> int:
     return int(count)
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=_MOST_KEPT)
 def compile_source(source: Source, options: Options) -> Kernel:
+    """A kernel is found again if it is among the latest, or if the caller still has it."""
+    kernel = _alive.get((source, options))
+    return kernel or _alive.setdefault((source, options), _with_recipe(source, options))
+
+
+def _with_recipe(source: Source, options: Options) -> Kernel:
     kernel, lowering = _build(source, options), options.lowering
     threads = None if options.has_default_threads else lowering.threads
     request = (

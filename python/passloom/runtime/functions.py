@@ -138,6 +138,7 @@ def _lower(
         _run(module, *lowering.to_sparse_loops())
         if is_cautious:
             vet_sparsified(module)
+        hazards.mark_again(module)
         _run(module, *lowering.to_scheduled_loops())
         guards.guard_lowered_code(hazards.patterns(guards))
         _run(module, *lowering.to_llvm())

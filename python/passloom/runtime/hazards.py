@@ -61,11 +61,17 @@ class Hazards:
         for op in ops_in(module.operation):
             name = op.name
             if name in _ACCESSES and _is_indexed(op.operands[_ACCESSES[name]]):
-                op.location, accesses = ir.Location.name(_MARK, op.location), True
+                _mark(op)
+                accesses = True
             # An affine map may divide by a symbol.
             divisions |= name.startswith("affine.") or (name in _DIVISIONS and _may_trap(op))
             steps |= name == "scf.for" and not _is_positive(op.operands[2])
         return Hazards(accesses, divisions, steps)
+
+    def mark_again(self, module: ir.Module) -> None:
+        """The sparsifier builds the ops of a body anew, at the location of their linalg op."""
+        for op in ops_in(module.operation, "tensor.extract") if self.accesses else ():
+            _mark(op)
 
     def patterns(self, guards: Guards) -> list[Pattern]:
         chosen = {
@@ -79,6 +85,10 @@ class Hazards:
 def _is_indexed(shaped: Value) -> bool:
     """An insertion into a sparse tensor becomes many accesses, so bounds.py guards it earlier."""
     return ir.ShapedType(shaped.type).rank > 0 and not is_sparse(shaped.type)
+
+
+def _mark(op: ir.Operation) -> None:
+    op.location = ir.Location.name(_MARK, op.location)
 
 
 def _is_marked(location: ir.Location) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from passloom.runtime.arrays import Array, DType, convert, numeric_array
+from passloom.runtime.arrays import DType
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.sparse.encoding import Encoding
 
@@ -44,12 +44,6 @@ class Parameter:
 
     def __str__(self) -> str:
         return f"argument {self.number}" + (f" ({self.name})" if self.name else "")
-
-    def convert_number(self, number: object) -> Array:
-        try:
-            return convert(numeric_array(number), self.type.dtype, may_round=True)
-        except PassloomError as error:
-            raise PassloomError(f"{self}: {error}") from None
 
 
 class Size(NamedTuple):

@@ -22,20 +22,24 @@ _MOST_TEXT_BYTES = 16 << 10
 _MOST_STATIC_ELEMENTS = 1 << 32
 _MOST_VECTOR_ELEMENTS = 64
 
-_SAFE_DIALECTS = ("arith.", "complex.", "math.", "gpu.subgroup_mma_")
+_SAFE_DIALECTS = ("arith.", "complex.", "index.", "math.", "gpu.subgroup_mma_")
 _SAFE_OPS = frozenset(
     """
-    bufferization.materialize_in_destination bufferization.to_tensor builtin.module cf.assert
-    func.call func.func func.return
-    gpu.barrier gpu.block_dim gpu.block_id gpu.func gpu.grid_dim gpu.module gpu.return
-    gpu.subgroup_id gpu.subgroup_size gpu.thread_id
-    linalg.index linalg.yield loom.tile_map loom.yield
-    memref.load memref.store
+    builtin.module cf.assert func.call func.func func.return
+    gpu.barrier gpu.block_dim gpu.block_id gpu.func gpu.global_id gpu.grid_dim gpu.lane_id
+    gpu.module gpu.num_subgroups gpu.return gpu.subgroup_id gpu.subgroup_size gpu.thread_id
+    gpu.yield linalg.index linalg.yield loom.tile_map
+    memref.alloc memref.alloca memref.copy memref.dealloc memref.load memref.store
     scf.condition scf.for scf.if scf.while scf.yield
     sparse_tensor.binary sparse_tensor.convert sparse_tensor.reduce sparse_tensor.select
     sparse_tensor.unary sparse_tensor.yield
-    tensor.empty tensor.extract
-    vector.load vector.store
+    tensor.empty vector.load vector.store
+    """.split()  # noqa: SIM905
+)
+_SAFE_IF_DENSE = frozenset(
+    """
+    bufferization.alloc_tensor bufferization.materialize_in_destination bufferization.to_tensor
+    tensor.cast tensor.extract tensor.from_elements tensor.insert tensor.splat
     """.split()  # noqa: SIM905
 )
 _SAFE_FORMATS = (Format.DENSE, Format.COMPRESSED, Format.SINGLETON)
@@ -80,6 +84,8 @@ def _is_safe_op(op: ir.Operation) -> bool:
     if name in ("memref.dim", "tensor.dim"):  # MLIR aborts if it folds a dimension past the rank.
         shaped = ir.ShapedType(op.operands[0].type)
         return shaped.has_rank and ix.known(op.operands[1]) in range(shaped.rank)
+    if name in _SAFE_IF_DENSE:
+        return not any(is_sparse(each.type) for each in (*op.operands, *op.results))
     return name in _SAFE_OPS or name.startswith(_SAFE_DIALECTS) or indexing_maps(op) is not None
 
 

@@ -1,0 +1,172 @@
+"""`compile` keeps what could crash MLIR or LLVM out of the caller's process."""
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import passloom
+from passloom.runtime import compiler, isolation
+from passloom.workers import Limits
+from support.formats import tensor_type
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+CSR = tensor_type([None] * 2, "f64", "csr")
+
+BAD_DIMENSION = f"""
+func.func @f(%A: {CSR}) -> index {{
+  %too_far = arith.constant 7 : index
+  %size = tensor.dim %A, %too_far : {CSR}
+  return %size : index
+}}"""
+
+
+def through(middle, widen="arith.extui"):
+    return f"""
+        func.func @f(%x: i64) -> i64 {{
+          %narrow = arith.trunci %x : i64 to {middle}
+          %twice = arith.addi %narrow, %narrow : {middle}
+          %wide = {widen} %twice : {middle} to i64
+          return %wide : i64
+        }}"""
+
+
+@pytest.fixture
+def children(monkeypatch):
+    """The calls that go to a child process."""
+    calls = []
+
+    def in_child(*call):
+        calls.append(call)
+        return isolation.in_child(*call)
+
+    monkeypatch.setattr(compiler, "in_child", in_child)
+    return calls
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(set(EXAMPLES.glob("*.mlir")) - {EXAMPLES / "cuda_host.mlir"}),
+    ids=lambda p: p.stem,
+)
+def test_the_examples_need_no_child(path, children, monkeypatch):
+    class EnoughError(Exception):
+        pass
+
+    def stop(*_):
+        raise EnoughError
+
+    monkeypatch.setattr("passloom.runtime.functions.Lower.to_scheduled_loops", stop)
+    entries = ["spgemm", "sddmm"] if path.stem == "sparse_results" else [None]
+    for entry in entries:
+        with pytest.raises(EnoughError):
+            passloom.compile(path.read_text() + "// Not in the cache.", entry)
+    assert not children
+
+
+def test_einsum_needs_no_child(children):
+    A = scipy.sparse.random_array((6, 6), density=0.5, rng=0, dtype=np.complex64)
+    B, x = A.real.tobsr((2, 2)), np.ones(6, np.float16)
+    total = passloom.einsum("ii,ij,j->", A, B, x)
+    assert np.isclose(total, np.einsum("ii,ij,j->", A.toarray(), B.toarray(), x))
+    assert not children
+
+
+def test_the_fallback_compiles_in_a_child_and_remarks_once(children, caplog):
+    types = [tensor_type([8], "f64", "vector"), "tensor<3xf64>", "tensor<6xf64>"]
+    kernel = passloom.compile(f"""
+        func.func @f(%x: {types[0]}, %w: {types[1]}, %y: {types[2]}) -> {types[2]} {{
+          %z = linalg.conv_1d ins(%x, %w : {types[0]}, {types[1]}) outs(%y : {types[2]})
+            -> {types[2]}
+          return %z : {types[2]}
+        }}""")
+    x, w = np.arange(8.0) % 3, np.array([1.0, 10, 100])
+    assert kernel(x, w, np.zeros(6)).tolist() == np.correlate(x, w).tolist()
+    assert len(children) == 1
+    assert caplog.text.count("goes to upstream's sparsifier") == 1
+
+
+def test_a_pass_that_aborts_is_an_error_with_a_reproducer(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with pytest.raises(passloom.CompileError, match=r"^the pass '.*' crashed \(SIG") as caught:
+        passloom.compile(BAD_DIMENSION)
+    headline, *_, repeat = str(caught.value).splitlines()
+    script = "import sys; from passloom.cli.main import opt; sys.exit(opt())"
+    again = subprocess.run(
+        [sys.executable, "-c", script, *shlex.split(repeat)[1:]],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+    )
+    assert headline in again.stderr
+    assert passloom.compile(through("i5"))(17) == 2  # The next one gets a new child.
+
+
+@pytest.mark.parametrize(
+    ("source", "complaint"),
+    [
+        (through("i0"), "LLVM's code generator crashed .*\n.*bitwidth too small"),
+        (
+            """func.func @f() -> i32 {
+                 %x = llvm.call_intrinsic "llvm.nvvm.read.ptx.sreg.tid.x"() : () -> i32
+                 return %x : i32
+               }""",
+            "LLVM's code generator crashed .*\n.*Cannot select",
+        ),
+        (f"#deep = affine_map<(d) -> ({'-' * 1_000_000}d)>", "MLIR's parser crashed"),
+    ],
+    ids=["i0", "foreign intrinsic", "deep expression"],
+)
+def test_a_crash_outside_the_passes_is_an_error(source, complaint):
+    with pytest.raises(passloom.CompileError, match=complaint):
+        passloom.compile(source)
+
+
+def test_an_error_in_the_child_keeps_its_diagnostics():
+    with pytest.raises(passloom.CompileError) as caught:
+        passloom.compile("""
+            func.func @f(%x: f32) -> f32 {
+              %small = arith.truncf %x : f32 to f8E4M3FN
+              %sum = arith.addf %small, %small : f8E4M3FN
+              %y = arith.extf %sum : f8E4M3FN to f32
+              return %y : f32
+            }""")
+    assert caught.value.diagnostics[0].position.line == 3
+
+
+def test_the_child_has_a_limit_of_time(monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(isolation, "LIMITS", Limits(seconds=0.5))
+    with pytest.raises(passloom.CompileError, match=r"did not finish in 0\.5 s"):
+        passloom.compile("""
+            func.func @f(%x: memref<16384xf32>, %at: index) {
+              %v = vector.load %x[%at] : memref<16384xf32>, vector<16384xf32>
+              %w = math.erf %v : vector<16384xf32>
+              vector.store %w, %x[%at] : memref<16384xf32>, vector<16384xf32>
+              return
+            }""")
+
+
+def test_threads_share_the_child():
+    with ThreadPoolExecutor(8) as threads:
+        kernels = list(threads.map(passloom.compile, (through(f"i{n}") for n in range(17, 25))))
+    assert [kernel(-1) for kernel in kernels] == [2**n - 2 for n in range(17, 25)]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_process_gets_a_child_of_its_own():
+    assert passloom.compile(through("i3"))(3) == 6
+    if (child := os.fork()) == 0:
+        try:
+            os._exit(0 if passloom.compile(through("i4"))(9) == 2 else 1)
+        finally:
+            os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0
+    assert passloom.compile(through("i6"))(33) == 2
