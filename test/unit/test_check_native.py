@@ -95,7 +95,7 @@ def test_a_kernel_is_launched(checker):
     assert checker.check(program, "loom-tiles-to-vector").kind is Kind.SAME
     assert_same_natively(checker.check(program, "loom-lower"))
     verdict = checker.check(program, [Rewrite(old="thread_id", new="block_id"), "loom-lower"])
-    assert (verdict.cause, verdict.entry) == ("written buffer", "device::number")
+    assert (verdict.cause, verdict.entry) == ("lost write", "device::number")
 
 
 def test_native_execution_can_be_asked_for(checker):

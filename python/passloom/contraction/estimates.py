@@ -1,6 +1,5 @@
 """What a product of tensors costs and how full it is, judged from sizes and entry counts."""
 
-import functools
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -52,9 +51,6 @@ class Estimator:
     def summed(self, factor: Factor, kept: Iterable[str]) -> Factor:
         """`factor`, summed over the labels that are not `kept`."""
         return Factor(common(factor.labels, kept), common(factor.sparse, kept), factor.entries)
-
-    def contracted(self, factors: Iterable[Factor], kept: str) -> Factor:
-        return self.summed(functools.reduce(self.product, factors), kept)
 
 
 def distinct(labels: Iterable[str]) -> str:
