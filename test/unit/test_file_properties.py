@@ -14,7 +14,8 @@ import scipy.sparse
 import passloom
 from passloom import PassloomError
 from passloom.cli.run_arguments import read_arguments
-from passloom.runtime.files import text
+from passloom.runtime.files import scipy_reader, text
+from passloom.runtime.files.bit_strings import Characters
 from passloom.runtime.files.columns import Column
 from passloom.runtime.files.plain_lines import count_plain_lines
 from support.files import dense, loaded
@@ -70,8 +71,14 @@ def attempt(name, content):
         return None
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_matrix_market_is_read_as_python_reads_it_or_refused(monkeypatch, seed):
+@pytest.mark.parametrize(
+    ("seed", "setting"),
+    [(0, {}), (1, {"_FEWEST_ENTRIES_FOR_THREADS": 0}), (2, {"_get_read_cursor": None})],
+    ids=["one thread", "threads", "mmread"],
+)
+def test_matrix_market_is_read_as_python_reads_it_or_refused(monkeypatch, seed, setting):
+    for name, value in setting.items():
+        monkeypatch.setattr(scipy_reader, name, value)
     rng, verdicts = random.Random(seed), Counter()
     for _ in range(600):
         monkeypatch.setattr(text, "_BLOCK_SIZE", rng.choice([50, 2**19]))
@@ -131,7 +138,7 @@ def test_ordinary_lines_take_the_quick_way_at_any_alignment(ending):
     rng, columns = random.Random(0), [Column("row", (1, 12)), Column("a"), Column("b")]
     for count in range(200):
         lines = random_lines(rng, count, 1, 2).replace("\n", ending) + "\n"
-        assert count_plain_lines(lines.encode(), columns) == count
+        assert count_plain_lines(Characters(lines.encode()), columns) == count
 
 
 def samples():

@@ -106,13 +106,13 @@ def _read_entries(file: IO[bytes], header: _Header, value: Column) -> tuple[Arra
     return np.subtract(coordinates, 1, order="C"), values
 
 
-def _read_quickly(sizes: Sequence[int], text: bytes) -> tuple[Array, Array] | None:
+def _read_quickly(sizes: Sequence[int], block: Block) -> tuple[Array, Array] | None:
     """None leaves it to `_read_slowly` to take other spellings, or to find the fault."""
-    if text.translate(None, _NUMBER_BYTES) or text.isspace():
+    if block.text.translate(None, _NUMBER_BYTES) or block.text.isspace():
         return None
     row = np.dtype([("coordinates", np.float64, len(sizes)), ("value", np.float64)])
     try:
-        table = np.loadtxt(io.BytesIO(text), row, comments=None, ndmin=1)
+        table = np.loadtxt(io.BytesIO(block.text), row, comments=None, ndmin=1)
     except ValueError:
         return None
     coordinates = np.ascontiguousarray(table["coordinates"].T)

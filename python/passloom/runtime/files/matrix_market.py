@@ -6,7 +6,6 @@ array with zeros, allocates whatever the header claims, and crashes on a NUL or 
 
 import io
 import math
-import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
@@ -16,10 +15,11 @@ import numpy as np
 import scipy.io
 import scipy.sparse
 
-from passloom.runtime.files import limits
+from passloom.runtime.files import limits, scipy_reader
 from passloom.runtime.files.columns import FORTRAN_EXPONENT, Column, read_line
 from passloom.runtime.files.matrix_market_header import Header, read_header
 from passloom.runtime.files.plain_lines import count_plain_lines
+from passloom.runtime.files.scipy_reader import Entries
 from passloom.runtime.files.text import Block, Text
 from passloom.runtime.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
@@ -40,13 +40,14 @@ def read(file: IO[bytes]) -> Any:
         except PassloomError as error:
             raise header.size_line.error(error) from None
     try:
-        matrix = _parse(file, header, body)
+        parsed = _parse(file, header, body)
     except MemoryError:
         _count_through(body)  # A false claim is the better explanation.
         raise
     if header.is_dense:
-        return matrix
-    return (matrix if header.symmetry == "general" else _mirrored(file, header, matrix)).tocsr()
+        return parsed
+    entries = parsed if header.symmetry == "general" else _mirrored(file, header, parsed)
+    return scipy.sparse.coo_array(entries, header.shape).tocsr()
 
 
 def write(file: IO[bytes], result: Any) -> None:
@@ -86,56 +87,36 @@ def _count_through(body: Iterator[bytes]) -> None:
         pass
 
 
-def _plain(columns: Sequence[Column], text: bytes) -> tuple[bytes, int] | None:
+def _plain(columns: Sequence[Column], block: Block) -> tuple[bytes, int] | None:
     """The text, but for Fortran's exponents, and the number of its entries."""
-    text = text.translate(FORTRAN_EXPONENT) if b"D" in text or b"d" in text else text
-    count = count_plain_lines(text, columns)
-    return None if count is None else (text, count)
+    if b"D" in block.text or b"d" in block.text:
+        block = Block(block.first_line, block.text.translate(FORTRAN_EXPONENT))
+    count = count_plain_lines(block.characters, columns)
+    return None if count is None else (block.text, count)
 
 
 def _respelled(columns: Sequence[Column], block: Block) -> tuple[bytes, int]:
     """The slow way, for comments, plus signs, inf and nan; and for faults."""
-    lines = [""] * block.text.count(b"\n")
+    lines = [""] * block.line_count
     for line in block.entries():
         lines[line.number - block.first_line] = " ".join(map(str, read_line(line, columns)))
     return "\n".join([*lines, ""]).encode(), len(lines) - lines.count("")
 
 
 def _parse(file: IO[bytes], header: Header, body: Iterator[bytes]) -> Any:
-    stream = _Stream(chain([_header_for_scipy(header)], body))
     try:
-        matrix = scipy.io.mmread(io.BufferedReader(stream, 2**17), spmatrix=False)
-    except (ValueError, OverflowError) as error:
-        if found := re.match(r"Line (\d+)", str(error)):
-            _explain(file, header, int(found[1]))
-        if stream.failure is None:
-            raise
-    if stream.failure is not None:
-        raise stream.failure
-    return matrix
-
-
-def _header_for_scipy(header: Header) -> bytes:
-    """On two lines. It leaves a sparse matrix for `_mirrored` to complete."""
-    rows, columns = header.shape
-    if header.is_dense:
-        rest = f"array {header.field} {header.symmetry}\n{rows} {columns}"
-    else:
-        rest = f"coordinate {header.field} general\n{rows} {columns} {header.entries}"
-    return f"%%MatrixMarket matrix {rest}\n".encode()
+        return scipy_reader.parse(header, body)
+    except scipy_reader.RefusalError as refusal:
+        # An index out of range, say. `read_line` words that better.
+        for block in _reread(file):
+            if block.first_line <= refusal.line < block.first_line + block.line_count:
+                _respelled(header.columns, block)
+        raise
 
 
 def _empty_array(header: Header) -> Any:
     dtypes = {"integer": np.int64, "unsigned-integer": np.uint64, "complex": np.complex128}
     return np.zeros(header.shape, dtypes.get(header.field, np.float64))
-
-
-def _explain(file: IO[bytes], header: Header, scipys_line: int) -> None:
-    """Raises a better error for the line that SciPy refuses, as for an index out of range."""
-    number = header.size_line.number + scipys_line - 2
-    for block in _reread(file):
-        if block.first_line <= number < block.first_line + block.text.count(b"\n"):
-            _respelled(header.columns, block)
 
 
 def _reread(file: IO[bytes]) -> Iterator[Block]:
@@ -144,17 +125,20 @@ def _reread(file: IO[bytes]) -> Iterator[Block]:
     return text.blocks()
 
 
-def _mirrored(file: IO[bytes], header: Header, half: Any) -> Any:
-    (rows, columns), values = half.coords, half.data
+def _mirrored(file: IO[bytes], header: Header, half: Entries) -> Entries:
+    values, (rows, columns) = half
     is_below, is_above = rows > columns, rows < columns
-    if is_below.any() and is_above.any():
+    if (has_above := is_above.any()) and is_below.any():
         _check_no_twins(file, header, rows, columns)
-    is_off = is_below | is_above
-    mirror = values[is_off]
+    off = np.flatnonzero(is_below | is_above)
+    mirror = values.take(off)
     if header.symmetry != "symmetric":
         mirror = -mirror if header.symmetry == "skew-symmetric" else mirror.conj()
-    coordinates = np.concatenate([rows, columns[is_off]]), np.concatenate([columns, rows[is_off]])
-    return scipy.sparse.coo_array((np.concatenate([values, mirror]), coordinates), header.shape)
+    # With the lower triangle first, the rows of a sorted file need no sorting.
+    step = -1 if has_above else 1
+    pairs = (values, mirror), (rows, columns.take(off)), (columns, rows.take(off))
+    values, rows, columns = (np.concatenate(pair[::step]) for pair in pairs)
+    return values, (rows, columns)
 
 
 def _check_no_twins(file: IO[bytes], header: Header, rows: Any, columns: Any) -> None:
@@ -170,24 +154,3 @@ def _check_no_twins(file: IO[bytes], header: Header, rows: Any, columns: Any) ->
             f"({row}, {column}) and ({column}, {row}) are both listed, but a {header.symmetry} "
             "file holds one triangle; remove the other, or change the banner to 'general'"
         )
-
-
-class _Stream(io.RawIOBase):
-    """Feeds SciPy, whose threads parse one block while the next is checked."""
-
-    def __init__(self, blocks: Iterator[bytes]) -> None:
-        self._blocks, self._rest = blocks, memoryview(b"")
-        self.failure: BaseException | None = None
-        """What ended the stream early. It must not unwind through SciPy's native code."""
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        try:
-            self._rest = self._rest or memoryview(next(self._blocks, b""))
-        except BaseException as failure:
-            self.failure = failure
-        size = min(len(buffer), len(self._rest))
-        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
-        return size

@@ -9,9 +9,8 @@ from collections.abc import Callable, Iterator
 from itertools import accumulate, chain
 from typing import IO, Any, NamedTuple, TypeVar
 
-import numpy as np
-
 from passloom.runtime.files import limits
+from passloom.runtime.files.bit_strings import Characters, count, following
 from passloom_plugin.core.errors import PassloomError
 
 T = TypeVar("T")
@@ -19,7 +18,7 @@ T = TypeVar("T")
 _ENTRY = re.compile(rb"(?:\s++|[%#].*+)*+([^%#\n]*+)")
 """Skips blank lines and comments, and takes the next line up to any comment."""
 _COMMENT_OR_ENTRY = re.compile(rb"\s*+(.*+)")
-_BLOCK_SIZE = 2**19  # It stays in the cache while it is checked.
+_BLOCK_SIZE = 2**20
 _SMALL_BLOCK = 2**12
 _Decompressor = Callable[[IO[bytes]], Any]
 _DECOMPRESSORS: dict[bytes, _Decompressor] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open}
@@ -33,10 +32,16 @@ class Line(NamedTuple):
         return PassloomError(f"line {self.number}: {cause}")
 
 
-class Block(NamedTuple):
-    first_line: int
-    text: bytes
-    """Every line ends in LF or CRLF."""
+class Block:
+    """Whole lines, which end in LF or CRLF."""
+
+    def __init__(self, first_line: int, text: bytes) -> None:
+        self.first_line, self.text = first_line, text
+        self.characters = Characters(text)
+
+    @property
+    def line_count(self) -> int:
+        return count(self.characters.any_of(b"\n"))
 
     def entries(self) -> Iterator[Line]:
         """The lines that have more than a comment."""
@@ -48,19 +53,20 @@ class Block(NamedTuple):
                 yield Line(number, match[1])
 
     def read(
-        self, quickly: Callable[[bytes], T | None], slowly: Callable[["Block"], T]
+        self, quickly: Callable[["Block"], T | None], slowly: Callable[["Block"], T]
     ) -> Iterator[T]:
         """Halves what `quickly` declines, so that one odd line slows only its neighbours."""
-        if (result := quickly(self.text)) is not None:
+        if (result := quickly(self)) is not None:
             yield result
         elif len(self.text) < _SMALL_BLOCK or not (
             middle := self.text.rfind(b"\n", 0, len(self.text) // 2) + 1
         ):
             yield slowly(self)
         else:
-            first, second = self.text[:middle], self.text[middle:]
-            yield from Block(self.first_line, first).read(quickly, slowly)
-            yield from Block(self.first_line + first.count(b"\n"), second).read(quickly, slowly)
+            first = Block(self.first_line, self.text[:middle])
+            second = Block(self.first_line + first.line_count, self.text[middle:])
+            yield from first.read(quickly, slowly)
+            yield from second.read(quickly, slowly)
 
 
 class Text:
@@ -115,14 +121,11 @@ class Text:
             yield self._counted(unfinished + b"\n")
 
     def _counted(self, text: bytes) -> Block:
-        codes = np.frombuffer(text, np.uint8)
-        is_feed = codes == ord("\n")
-        if b"\r" in text and (
-            text.endswith(b"\r") or ((codes[:-1] == ord("\r")) > is_feed[1:]).any()
-        ):
-            return self._counted(text.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
         block = Block(self.line_count + 1, text)
-        self.line_count += int(np.count_nonzero(is_feed))
+        find = block.characters.any_of
+        if b"\r" in text and (following(find(b"\r")) & ~find(b"\n")).any():
+            return self._counted(text.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
+        self.line_count += block.line_count
         return block
 
 
