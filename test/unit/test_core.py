@@ -223,7 +223,7 @@ class Configurable(Pass, name="test-configurable"):
     scale: float = 1.0
     label: str = ""
     mode: Literal["fast", "exact"] = "fast"
-    sizes: tuple[int, ...] = ()
+    sizes: tuple[int, ...] = option((), "Some numbers", minimum=1)
 
     def run(self, root):
         root.attributes["test.options"] = ir.StringAttr.get(str(self))
@@ -243,6 +243,7 @@ def test_options_round_trip():
         ("test-configurable{colour=red}", "no option 'colour': its options are dry-run, count"),
         ("test-configurable{count=many}", "option 'count' takes <int>, not 'many'"),
         ("test-configurable{count=0}", "must be at least 1"),
+        ("test-configurable{sizes=4,0}", "must be at least 1"),
         ("test-configurable{count}", "needs a value"),
         ("test-configurable{mode=slow}", r"takes <fast\|exact>"),
         ("func.func(cse", r"missing '\)'"),

@@ -42,7 +42,8 @@ class Option:
             raise PassloomError(
                 f"option '{self.name}' takes <{self.placeholder}>, not '{text}'"
             ) from None
-        if self.minimum is not None and value < self.minimum:
+        items = value if isinstance(value, tuple) else (value,)
+        if self.minimum is not None and any(item < self.minimum for item in items):
             raise PassloomError(f"option '{self.name}' must be at least {self.minimum}, not {text}")
         return value
 
