@@ -305,3 +305,22 @@ def test_many_independent_flags_do_not_multiply_the_paths():
     refined = passloom.Pipeline("loom-refine-handles").run(source)
     kernel = passloom.compile(refined, library="host")
     assert counted(kernel, 1, *(n % 3 == 0 for n in flags))[1]["dnvec"] == 20
+
+
+@pytest.mark.parametrize(("element", "size"), [("vector<4xf32>", 16), ("i24", 4), ("i1", 1)])
+def test_a_copy_moves_whole_elements(element, size):
+    whole, rest = f"memref<4x{element}>", f"memref<3x{element}, strided<[1], offset: 1>>"
+    source = f"""func.func @copy(%x: memref<?xi8>, %y: memref<?xi8>) {{
+      %c0 = arith.constant 0 : index
+      %source = memref.view %x[%c0][] : memref<?xi8> to {whole}
+      %target = memref.view %y[%c0][] : memref<?xi8> to memref<3x{element}>
+      %device = gpu.alloc () : {whole}
+      gpu.memcpy %device, %source : {whole}, {whole}
+      %rest = memref.subview %device[1] [3] [1] : {whole} to {rest}
+      gpu.memcpy %target, %rest : memref<3x{element}>, {rest}
+      gpu.dealloc %device : {whole}
+      return
+    }}"""
+    x, y = np.arange(4 * size, dtype=np.int8), np.zeros(3 * size, np.int8)
+    counted(passloom.compile(source, library="host"), x, y)
+    np.testing.assert_array_equal(y, x[size:])

@@ -123,6 +123,7 @@ def is_contiguous(buffer: Value) -> bool:
 
 
 def element_bytes(buffer: Value) -> int:
+    """For a buffer of numbers. `memrefs.padded_bytes` also knows vectors and odd widths."""
     element, parts = element_type(buffer), 1
     if isinstance(element, ir.ComplexType):
         element, parts = element.element_type, 2

@@ -1,6 +1,7 @@
 """Lowers `loom` ops, and the gpu dialect's memory ops, to calls on the library interface."""
 
 import functools
+from collections.abc import Sequence
 
 from mlir import ir
 
@@ -22,6 +23,7 @@ from passloom_plugin.core.control import branch
 from passloom_plugin.core.conversion import cast, convert_types
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.indices import Index
+from passloom_plugin.core.memrefs import is_plain, padded_bytes
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import pattern
 from passloom_plugin.core.traversal import AnyOp, body_of, ops_in, symbol_name
@@ -85,14 +87,12 @@ def lower_library_op(op: ir.OpView, operands: Values) -> Values:
 @pattern("gpu.alloc")
 def lower_alloc(op: ir.OpView, _: Values) -> Values:
     buffer, sizes = ir.MemRefType(op.results[0].type), iter(AsyncOp(op).operands)
-    if "hostShared" in op.attributes or buffer != ir.MemRefType.get(
-        buffer.shape, buffer.element_type
-    ):
+    if "hostShared" in op.attributes or not is_plain(buffer) or buffer.memory_space is not None:
         raise PassError(op, "the library allocates only plain device buffers, with no layout")
-    shape = [
+    shape: list[Index] = [
         next(sizes) if buffer.is_dynamic_dim(n) else size for n, size in enumerate(buffer.shape)
     ]
-    size = functools.reduce(ix.mul, list[Index](shape), element_bytes(op.results[0]))
+    size = _bytes_in(shape, buffer.element_type)
     mirrors = [use.owner for use in op.results[0].uses if MIRROR in use.owner.attributes]
     if mirrors:
         address = _call("upload", _address(AsyncOp(mirrors[0]).operands[1]), size)
@@ -105,7 +105,8 @@ def lower_alloc(op: ir.OpView, _: Values) -> Values:
 def lower_memcpy(op: ir.OpView, _: Values) -> Values:
     target, source = AsyncOp(op).operands
     if MIRROR not in op.attributes:
-        _call("copy", _address(target), _address(source), ix.bytes_of(source))
+        shape = [ix.size_of(source, at) for at in range(ir.MemRefType(source.type).rank)]
+        _call("copy", _address(target), _address(source), _bytes_in(shape, element_type(source)))
     return _token(op)
 
 
@@ -163,6 +164,10 @@ def _words(value: Value) -> list[Index]:
     return [emit("arith.index_cast", each, to=ir.IndexType.get()) for each in bits]
 
 
+def _bytes_in(shape: Sequence[Index], element: ir.Type) -> Index:
+    return functools.reduce(ix.mul, shape, padded_bytes(element))
+
+
 def _address(buffer: Value) -> Index:
     """Of the first element: unlike upstream's lowering, this honours the offset."""
     memory = ir.MemRefType(buffer.type)
@@ -171,7 +176,7 @@ def _address(buffer: Value) -> Index:
     base = emit("memref.extract_aligned_pointer_as_index", buffer)
     if not isinstance(memory.layout, ir.StridedLayoutAttr):
         return base
-    return ix.add(base, ix.mul(strided_metadata(buffer)[1], element_bytes(buffer)))
+    return ix.add(base, ix.mul(strided_metadata(buffer)[1], padded_bytes(memory.element_type)))
 
 
 def _buffer_at(address: Value, shape: list[Index], buffer: ir.MemRefType) -> Value:

@@ -1,0 +1,30 @@
+"""What the type of a buffer says about its memory."""
+
+import math
+
+from mlir import ir
+
+from passloom_plugin.core.diagnostics import PassError
+
+
+def is_plain(buffer: ir.MemRefType) -> bool:
+    """Whether it has the default layout: row-major with no gaps."""
+    return buffer.layout == ir.AffineMapAttr.get(ir.AffineMap.get_identity(buffer.rank))
+
+
+def padded_bytes(element: ir.Type) -> int:
+    """The distance between two elements of a buffer. LLVM pads each to a power of two."""
+    if isinstance(element, ir.VectorType):
+        *outer, last = element.shape or [1]
+        return math.prod(outer) * _power_of_two(last * padded_bytes(element.element_type))
+    if isinstance(element, ir.ComplexType):
+        return 2 * padded_bytes(element.element_type)
+    if isinstance(element, ir.IntegerType | ir.FloatType):
+        return _power_of_two(-(-element.width // 8))
+    if isinstance(element, ir.IndexType):
+        return 8
+    raise PassError(None, f"this buffer must hold numbers or vectors, not {element}")
+
+
+def _power_of_two(at_least: int) -> int:
+    return 1 << (at_least - 1).bit_length()
