@@ -93,6 +93,30 @@ assert (c == -1).all()
 """)
 
 
+def test_host_and_kernel_share_a_buffer_of_booleans(run):
+    run("""
+kernel = passloom.compile('''
+  func.func @spread(%host: memref<4xi1>) {
+    %z = arith.constant 0 : index
+    %one = arith.constant 1 : index
+    %three = arith.constant 3 : index
+    %first = memref.load %host[%z] : memref<4xi1>
+    %x = gpu.alloc () : memref<4xi1>
+    gpu.memcpy %x, %host : memref<4xi1>, memref<4xi1>
+    gpu.launch blocks(%i, %j, %k) in (%l = %one, %m = %one, %n = %one)
+               threads(%p, %q, %r) in (%s = %three, %t = %one, %u = %one) {
+      memref.store %first, %x[%p] : memref<4xi1>
+      gpu.terminator
+    }
+    gpu.memcpy %host, %x : memref<4xi1>, memref<4xi1>
+    gpu.dealloc %x : memref<4xi1>
+    return
+  }''', target="cuda")
+kernel(flags := np.array([True, False, False, False]))
+assert flags.tolist() == [True, True, True, False]
+""")
+
+
 def test_failures_are_raised(run):
     run("""
 kernel = passloom.compile(source.replace("constant 32", "constant 2048"), target="cuda")

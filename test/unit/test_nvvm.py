@@ -123,12 +123,15 @@ def test_a_load_is_not_sunk_into_one_threads_branch():
 @pytest.mark.parametrize(
     "space", ["3", "#gpu.address_space<workgroup>", "#spirv.storage_class<Workgroup>"]
 )
-def test_allocated_workgroup_memory(space):
+@pytest.mark.parametrize("allocation", ["alloc", "alloca"])
+def test_allocated_workgroup_memory(space, allocation):
     shared = f"memref<16x16xf32, {space}>"
-    body = f"""%w = memref.alloc() : {shared}
+    body = f"""%w = memref.{allocation}() : {shared}
       {STORE} %old, %w[%z, %z] {{leadDimension = 16 : index, transpose}} : {C}, {shared}
       %new = {LOAD} %w[%z, %z] {{leadDimension = 16 : index}} : {shared} -> {C}
-      memref.dealloc %w : {shared}"""
+"""
+    if allocation == "alloc":
+        body += f"memref.dealloc %w : {shared}"
     x = np.arange(256, dtype=np.float32).reshape(16, 16)
     expected = x.T.copy()
     kernel_of(body)(x)
@@ -161,8 +164,24 @@ def test_allocated_workgroup_memory(space):
             "",
             "'tensor.empty' has no lowering to NVVM",
         ),
+        (
+            f"%new = arith.negf %old : {C}\nfunc.call @hoard(%z) : (index) -> ()",
+            """func.func @hoard(%i: index) {
+              %w = memref.alloc() : memref<8192xindex, 3>
+              memref.store %i, %w[%i] : memref<8192xindex, 3>
+              return }""",
+            "needs 65536 bytes of workgroup memory",
+        ),
+        *(
+            (f"%new = arith.negf %old : {C}\n%w = memref.{allocation}", "", complaint)
+            for allocation, complaint in (
+                ("alloca() : memref<4xf32, 1>", "'memref.alloca' cannot make a memref<4xf32, 1>"),
+                ("alloc() : memref<4xf32, 5>", "'memref.alloc' cannot make a memref<4xf32, 5>"),
+                ("alloc() : memref<4xf32, 9>", "CUDA has no memory like that of memref<4xf32, 9>"),
+            )
+        ),
     ],
-    ids=["undefined", "too much memory", "tensor"],
+    ids=["undefined", "too much memory", "tensor", "in a callee", "stack", "heap", "no such space"],
 )
 def test_located_errors(body, functions, complaint):
     with pytest.raises(passloom.CompileError, match=r":\d+:\d+: error: .*" + re.escape(complaint)):
@@ -188,3 +207,32 @@ def test_a_view_is_copied():
     expected = np.tile(x[:2, 8:].ravel(), (16, 1))
     kernel_of(body)(x)
     np.testing.assert_array_equal(x, expected)
+
+
+def test_an_argument_lies_in_global_memory():
+    with pytest.raises(passloom.PassloomError, match=r"\(%y\) is a .*passes global memory"):
+        kernel_of(f"%new = arith.negf %old : {C}", parameters=", %y: memref<4xf32, 5>")
+
+
+def test_a_buffer_of_booleans():
+    body = f"""%new = arith.negf %old : {C}
+      %lane = gpu.lane_id
+      %flag = memref.load %flags[%lane] : memref<32xi1>
+      %true = arith.constant true
+      %opposite = arith.xori %flag, %true : i1
+      memref.store %opposite, %flags[%lane] : memref<32xi1>"""
+    flags = np.arange(32) % 3 == 0
+    kernel_of(body, parameters=", %flags: memref<32xi1>")(np.ones((16, 16), np.float32), flags)
+    np.testing.assert_array_equal(flags, np.arange(32) % 3 != 0)
+
+
+@needs_ptxas
+def test_a_stack_buffer_of_dynamic_size(tmp_path):
+    body = f"""%new = arith.negf %old : {C}
+      %own = memref.alloca(%n) : memref<?xf32>
+      %lane = gpu.lane_id
+      %first = memref.load %x[%z, %z] : {BUFFER}
+      memref.store %first, %own[%z] : memref<?xf32>
+      %found = memref.load %own[%lane] : memref<?xf32>
+      memref.store %found, %x[%z, %lane] : {BUFFER}"""
+    assert "registers" in assemble(kernel_of(body, parameters=", %n: index"), tmp_path)

@@ -6,6 +6,7 @@ from mlir import ir
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, read_integer
+from passloom_plugin.core.memrefs import is_plain
 from passloom_plugin.core.traversal import ancestors, defining_op
 from passloom_plugin.tiles.multiples import ANY, Congruence, congruence
 from passloom_plugin.tiles.ops import STORE
@@ -128,11 +129,6 @@ class Access:
         if first < 0:
             return "starts before its buffer"
         return f"needs at least {end} bytes, but its buffer has {room}" if end > room else None
-
-
-def is_plain(buffer: ir.MemRefType) -> bool:
-    """Whether it has the default layout: row-major with no gaps."""
-    return buffer.layout == ir.AffineMapAttr.get(ir.AffineMap.get_identity(buffer.rank))
 
 
 def _static(number: int) -> Congruence:

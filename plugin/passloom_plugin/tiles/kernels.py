@@ -1,10 +1,12 @@
-"""What the attributes and types of a `gpu.func` say."""
+"""What all targets need to know about a `gpu.func` kernel and its buffers."""
 
 import re
 
 from mlir import ir
 
-from passloom_plugin.core.traversal import AnyOp, attributes_of, ops_in
+from passloom_plugin.core.control_flow import dependents
+from passloom_plugin.core.diagnostics import PassError
+from passloom_plugin.core.traversal import AnyOp, ancestors, attributes_of, body_of, ops_in
 
 Triple = tuple[int, int, int]
 
@@ -25,6 +27,14 @@ def is_kernel(op: AnyOp) -> bool:
 def is_workgroup(buffer: ir.Type) -> bool:
     space = buffer.memory_space if isinstance(buffer, ir.MemRefType) else None
     return str(space.value if isinstance(space, ir.IntegerAttr) else space) in _WORKGROUP_SPACES
+
+
+def require_not_carried(allocation: AnyOp) -> None:
+    """For an op that gets the same memory each time: two of its buffers must not live at once."""
+    views = dependents([allocation.result], lambda value: isinstance(value.type, ir.MemRefType))
+    for op in ancestors(allocation):
+        if op.name in ("scf.for", "scf.while") and not views.isdisjoint(body_of(op).arguments):
+            raise PassError(allocation, "a loop carries this buffer: allocate it outside the loop")
 
 
 def declared_grid(kernel: AnyOp) -> Triple | None:

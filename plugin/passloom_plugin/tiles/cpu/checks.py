@@ -17,8 +17,8 @@ from passloom_plugin.core.building import (
 from passloom_plugin.core.control import Condition, all_of, any_of, as_value
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.indices import Index
+from passloom_plugin.core.memrefs import is_plain
 from passloom_plugin.core.patterns import MODIFIED, Rewrite, pattern
-from passloom_plugin.tiles.access import is_plain
 
 
 def require(condition: Condition, message: str) -> None:

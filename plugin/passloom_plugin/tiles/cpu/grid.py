@@ -38,6 +38,7 @@ from passloom_plugin.tiles.kernels import (
     declared_block,
     declared_grid,
     is_workgroup,
+    require_not_carried,
 )
 from passloom_plugin.tiles.ops import STORE
 from passloom_plugin.tiles.types import is_tile
@@ -144,6 +145,7 @@ class _Buffers:
 
 @pattern("memref.alloc", "memref.alloca")
 def place_allocation(op: ir.OpView, buffers: _Buffers) -> Rewrite:
+    require_not_carried(op)
     return buffers.new(op.result.type, is_workgroup(op.result.type))
 
 

@@ -19,8 +19,8 @@ from passloom_plugin.core.building import (
 from passloom_plugin.core.control import for_each
 from passloom_plugin.core.conversion import CAST, cast, convert_types
 from passloom_plugin.core.diagnostics import PassError
+from passloom_plugin.core.memrefs import is_plain, padded_bytes
 from passloom_plugin.core.traversal import ancestors, blocks_of, body_of, ops_in, ops_of
-from passloom_plugin.tiles.access import is_plain
 from passloom_plugin.tiles.kernels import MOST_THREADS
 
 _ALIGNMENT = 64
@@ -74,7 +74,7 @@ def relax_alignment(root: ir.Operation) -> None:
     for op in ops_in(root, "memref.load", "memref.store", "vector.load", "vector.store"):
         element = element_type(op.operands[op.name.endswith("store")])
         if isinstance(element, ir.VectorType):
-            op.attributes["alignment"] = integer_attr(_padded_bytes(element.element_type))
+            op.attributes["alignment"] = integer_attr(padded_bytes(element.element_type))
 
 
 def _view(memory: Value, start: ix.Index, of: ir.Type) -> Value:
@@ -94,23 +94,5 @@ def _bytes_of_buffer(of: ir.Type) -> int:
     buffer = ir.MemRefType(of)
     if not (buffer.has_static_shape and is_plain(buffer)):
         raise PassError(None, f"a kernel's own buffer needs a static shape and no layout, not {of}")
-    size = math.prod(buffer.shape) * _padded_bytes(buffer.element_type)
+    size = math.prod(buffer.shape) * padded_bytes(buffer.element_type)
     return -(-size // _ALIGNMENT) * _ALIGNMENT
-
-
-def _padded_bytes(element: ir.Type) -> int:
-    """The most that LLVM sets aside for it."""
-    if isinstance(element, ir.VectorType):
-        *outer, last = element.shape or [1]
-        return math.prod(outer) * _power_of_two(last * _padded_bytes(element.element_type))
-    if isinstance(element, ir.ComplexType):
-        return 2 * _padded_bytes(element.element_type)
-    if isinstance(element, ir.IntegerType | ir.FloatType):
-        return _power_of_two(-(-element.width // 8))
-    if isinstance(element, ir.IndexType):
-        return 8
-    raise PassError(None, f"a kernel's own buffer holds numbers or vectors, not {element}")
-
-
-def _power_of_two(at_least: int) -> int:
-    return 1 << (at_least - 1).bit_length()

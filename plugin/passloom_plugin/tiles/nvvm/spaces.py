@@ -9,12 +9,14 @@ from passloom_plugin.core.conversion import convert_types
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import body_of, ops_in
+from passloom_plugin.tiles.kernels import require_not_carried
 
-GENERIC, GLOBAL, SHARED, LOCAL = 0, 1, 3, 5
+GENERIC, GLOBAL, SHARED, CONSTANT, LOCAL = 0, 1, 3, 4, 5
 ALIGNMENT = 32
 """What the address of any fragment may need."""
 
-_OF_BUFFERS = "workgroup_attrib_attrs"
+_PER_ATTRIBUTION = "workgroup_attrib_attrs"
+_ALLOCATES_IN = {"memref.alloc": (GENERIC, GLOBAL), "memref.alloca": (GENERIC, LOCAL)}
 _SPACES = {
     "#gpu.address_space<global>": GLOBAL,
     "#gpu.address_space<workgroup>": SHARED,
@@ -27,12 +29,15 @@ _SPACES = {
 
 
 def address_space(of: ir.MemRefType) -> int:
-    space = of.memory_space
-    if space is None or isinstance(space, ir.IntegerAttr):
-        return GENERIC if space is None else space.value
-    if str(space) not in _SPACES:
-        raise PassError(None, f"CUDA has no memory like {space}")
-    return _SPACES[str(space)]
+    number = _number_of(of.memory_space)
+    if number is None or number not in (GENERIC, GLOBAL, SHARED, CONSTANT, LOCAL):
+        raise PassError(None, f"CUDA has no memory like that of {of}")
+    return number
+
+
+def is_global(of: ir.MemRefType) -> bool:
+    """Whether it can lie in the memory that the host allocates."""
+    return _number_of(of.memory_space) in (GENERIC, GLOBAL)
 
 
 def pointer_type(space: int) -> ir.Type:
@@ -49,10 +54,10 @@ def lower_memory_spaces(scope: ir.Operation) -> None:
         if "alignment" not in op.attributes:
             op.attributes["alignment"] = integer_attr(ALIGNMENT)
     for op in ops_in(scope, "gpu.func"):
-        if "workgroup_attributions" in op.attributes and _OF_BUFFERS not in op.attributes:
+        if "workgroup_attributions" in op.attributes and _PER_ATTRIBUTION not in op.attributes:
             count = read_integer(op, "workgroup_attributions")
             aligned = ir.DictAttr.get({"llvm.align": integer_attr(ALIGNMENT)})
-            op.attributes[_OF_BUFFERS] = ir.ArrayAttr.get([aligned] * count)
+            op.attributes[_PER_ATTRIBUTION] = ir.ArrayAttr.get([aligned] * count)
 
 
 def define_shared(scope: ir.Operation, stem: str, of: ir.Type) -> str:
@@ -75,13 +80,16 @@ def get_global(name: str, of: ir.Type) -> Value:
     return emit("memref.get_global", to=of, name=ir.FlatSymbolRefAttr.get(name))
 
 
-@pattern("memref.alloc")
+@pattern("memref.alloc", "memref.alloca")
 def allocate_statically(op: ir.OpView, scope: ir.Operation) -> Rewrite:
     of = ir.MemRefType(op.result.type)
-    if address_space(of) != SHARED:
+    if address_space(of) in _ALLOCATES_IN[op.operation.name]:
         return None
+    if address_space(of) != SHARED:
+        raise PassError(op, f"on CUDA, '{op.operation.name}' cannot make a {of}")
     if not of.has_static_shape:
         raise PassError(op, "a buffer in workgroup memory needs a static shape")
+    require_not_carried(op)
     return get_global(define_shared(scope, "loom_workgroup", of), of)
 
 
@@ -91,10 +99,18 @@ def drop_deallocation(op: ir.OpView) -> Rewrite:
     return ERASE if isinstance(of, ir.MemRefType) and address_space(of) == SHARED else None
 
 
+def _number_of(space: ir.Attribute | None) -> int | None:
+    if space is None:
+        return GENERIC
+    return space.value if isinstance(space, ir.IntegerAttr) else _SPACES.get(str(space))
+
+
 def _without_storage_class(of: ir.Type) -> ir.Type | None:
-    if not isinstance(of, ir.MemRefType) or not str(of.memory_space).startswith("#spirv."):
+    if not isinstance(of, ir.MemRefType):
         return None
-    space = address_space(of)
+    space = address_space(of)  # LLVM would abort on one that this refuses.
+    if not str(of.memory_space).startswith("#spirv."):
+        return None
     return ir.MemRefType.get(
         of.shape, of.element_type, of.layout, integer_attr(space) if space else None
     )

@@ -8,8 +8,8 @@ from mlir.dialects.arith import AtomicRMWKind
 
 from passloom_plugin.core.building import Value, emit, integer, integer_attr, read_integer
 from passloom_plugin.core.diagnostics import PassError
+from passloom_plugin.core.memrefs import is_plain
 from passloom_plugin.core.traversal import body_of, function_type, symbol_name
-from passloom_plugin.tiles.access import is_plain
 from passloom_plugin.tiles.kernels import is_workgroup
 from passloom_plugin.tiles.spirv.buffers import Buffer, Cells, cell_count, row_major_strides
 from passloom_plugin.tiles.spirv.instructions import (

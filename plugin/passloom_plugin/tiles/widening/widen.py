@@ -8,6 +8,7 @@ from mlir import ir
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, element_type, index_attr, integer_attr
 from passloom_plugin.core.diagnostics import remark
+from passloom_plugin.core.memrefs import is_plain
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import (
@@ -18,7 +19,7 @@ from passloom_plugin.core.traversal import (
     symbol_name,
     users,
 )
-from passloom_plugin.tiles.access import Access, is_plain
+from passloom_plugin.tiles.access import Access
 from passloom_plugin.tiles.kernels import is_kernel, is_workgroup
 from passloom_plugin.tiles.multiples import congruence
 from passloom_plugin.tiles.ops import LOAD, STORE

@@ -9,6 +9,7 @@ from passloom.runtime.description import CudaDescription
 from passloom.runtime.signature import Signature
 from passloom_plugin.core.building import integer_attr
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.core.memrefs import is_plain
 from passloom_plugin.core.traversal import (
     ancestors,
     body_of,
@@ -16,8 +17,8 @@ from passloom_plugin.core.traversal import (
     ops_in,
     ops_of,
 )
-from passloom_plugin.tiles.access import is_plain
 from passloom_plugin.tiles.kernels import declared_block, declared_grid, is_kernel, kernels_in
+from passloom_plugin.tiles.nvvm.spaces import is_global
 from passloom_plugin.tiles.types import is_tile
 
 
@@ -32,6 +33,9 @@ def build(module: ir.Module, kernel: ir.Operation, signature: Signature) -> Cuda
     symbol, grid, block = ptx_name(signature.name), declared_grid(kernel), declared_block(kernel)
     kernel.attributes["sym_name"] = ir.StringAttr.get(symbol)
     types = function_type(kernel).inputs
+    for parameter, of in zip(signature.parameters, types, strict=True):
+        if isinstance(of, ir.MemRefType) and not is_global(of):
+            raise PassloomError(f"{parameter} is a {of}, but a launch passes global memory")
     _promise_alignment(kernel, types)
     ranks = tuple(of.rank if isinstance(of, ir.MemRefType) else None for of in types)
     has_tiles = any(is_tile(each.type) for op in ops_in(module.operation) for each in op.results)

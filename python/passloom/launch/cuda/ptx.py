@@ -10,9 +10,12 @@ from passloom.pipeline.runner import Runner
 from passloom.pipeline.source import CompileError
 from passloom.pipeline.steps import expand
 from passloom_plugin.core import llvm
+from passloom_plugin.core.building import Value
 from passloom_plugin.core.diagnostics import PassError
+from passloom_plugin.core.memrefs import padded_bytes
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import (
+    ancestors,
     body_of,
     function_type,
     has_body,
@@ -23,10 +26,10 @@ from passloom_plugin.lowering.checks import require_lowered
 from passloom_plugin.tiles.nvvm.lower import TilesToNVVM
 from passloom_plugin.tiles.nvvm.spaces import SHARED, address_space
 from passloom_plugin.tiles.nvvm.transfers import SCRATCH
-from passloom_plugin.tiles.types import bytes_of
 
-# The first with every WMMA product. The driver compiles its PTX for any later GPU too.
-_TARGETS = '[#nvvm.target<chip = "sm_80", O = 3>]'
+# sm_80 is the first with every WMMA product; the driver compiles its PTX for any later GPU too.
+# Below PTX 7.3, LLVM ends the process at a `memref.alloca` that it cannot hoist.
+_TARGETS = '[#nvvm.target<chip = "sm_80", features = "+ptx73", O = 3>]'
 _MOST_SHARED_BYTES = 48 * 1024
 _OF_THE_DRIVER = ("vprintf", "malloc", "free", "__assertfail")
 _OF_LIBDEVICE = "__nv_"
@@ -41,6 +44,7 @@ TO_CONTROL_FLOW = (
     "convert-scf-to-cf",
     "convert-complex-to-standard",
     "arith-expand",
+    "loom-widen-bools",
 )
 _TO_NVVM = (
     *TO_CONTROL_FLOW,
@@ -85,12 +89,10 @@ class _CheckSharedMemory(Pass):
     def run(self, root: ir.Operation) -> None:
         for kernel in ops_in(root, "gpu.func"):
             attributions = list(body_of(kernel).arguments)[len(function_type(kernel).inputs) :]
-            named = {
-                symbol_name(op, "name"): op.result for op in ops_in(kernel, "memref.get_global")
-            }
+            named = _globals_used_by(kernel)
             buffers = [ir.MemRefType(each.type) for each in [*attributions, *named.values()]]
             size = sum(
-                math.prod(of.shape) * (bytes_of(of.element_type) or 1)
+                math.prod(of.shape) * padded_bytes(of.element_type)
                 for of in buffers
                 if address_space(of) == SHARED
             )
@@ -102,6 +104,17 @@ class _CheckSharedMemory(Pass):
                     f"the kernel needs {size} bytes of workgroup memory, but CUDA allows "
                     f"{_MOST_SHARED_BYTES}" + advice * is_wasteful,
                 )
+
+
+def _globals_used_by(kernel: ir.Operation) -> dict[str, Value]:
+    """By name, with those of the functions that it calls."""
+    symbols, reached = ir.SymbolTable(next(ancestors(kernel))), [kernel]
+    for function in reached:
+        for call in ops_in(function, "func.call"):
+            if (callee := symbols[symbol_name(call, "callee")].operation) not in reached:
+                reached.append(callee)
+    uses = (op for function in reached for op in ops_in(function, "memref.get_global"))
+    return {symbol_name(op, "name"): op.result for op in uses}
 
 
 class _PrepareLinking(Pass):

@@ -62,3 +62,17 @@ gpu.module @device {
     gpu.return
   }
 }
+
+// -----
+
+gpu.module @device {
+  gpu.func @kernel(%first: memref<2xf32>, %n: index) kernel {
+    scf.for %i = %n to %n step %n iter_args(%old = %first) -> memref<2xf32> {
+      // expected-error @below {{a loop carries this buffer: allocate it outside the loop}}
+      %new = memref.alloca() : memref<2xf32>
+      memref.copy %old, %new : memref<2xf32> to memref<2xf32>
+      scf.yield %new : memref<2xf32>
+    }
+    gpu.return
+  }
+}
