@@ -4,9 +4,18 @@ import re
 
 from mlir import ir
 
+from passloom_plugin.core.building import Values
 from passloom_plugin.core.control_flow import dependents
 from passloom_plugin.core.diagnostics import PassError
-from passloom_plugin.core.traversal import AnyOp, ancestors, attributes_of, body_of, ops_in
+from passloom_plugin.core.memrefs import is_plain
+from passloom_plugin.core.traversal import (
+    AnyOp,
+    ancestors,
+    attributes_of,
+    body_of,
+    function_type,
+    ops_in,
+)
 
 Triple = tuple[int, int, int]
 
@@ -27,6 +36,17 @@ def is_kernel(op: AnyOp) -> bool:
 def is_workgroup(buffer: ir.Type) -> bool:
     space = buffer.memory_space if isinstance(buffer, ir.MemRefType) else None
     return str(space.value if isinstance(space, ir.IntegerAttr) else space) in _WORKGROUP_SPACES
+
+
+def attributions_of(kernel: AnyOp) -> Values:
+    """Its workgroup buffers, then its private ones."""
+    return list(body_of(kernel).arguments)[len(function_type(kernel).inputs) :]
+
+
+def require_static(buffer: ir.MemRefType) -> None:
+    if not (buffer.has_static_shape and is_plain(buffer)):
+        rule = "a kernel's own buffer needs a static shape and no layout"
+        raise PassError(None, f"{rule}, not {buffer}")
 
 
 def require_not_carried(allocation: AnyOp) -> None:

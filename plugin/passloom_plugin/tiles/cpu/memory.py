@@ -19,9 +19,9 @@ from passloom_plugin.core.building import (
 from passloom_plugin.core.control import for_each
 from passloom_plugin.core.conversion import CAST, cast, convert_types
 from passloom_plugin.core.diagnostics import PassError
-from passloom_plugin.core.memrefs import is_plain, padded_bytes
+from passloom_plugin.core.memrefs import padded_bytes
 from passloom_plugin.core.traversal import ancestors, blocks_of, body_of, ops_in, ops_of
-from passloom_plugin.tiles.kernels import MOST_THREADS
+from passloom_plugin.tiles.kernels import MOST_THREADS, require_static
 
 _ALIGNMENT = 64
 
@@ -92,7 +92,6 @@ def _without_space(of: ir.Type) -> ir.Type | None:
 
 def _bytes_of_buffer(of: ir.Type) -> int:
     buffer = ir.MemRefType(of)
-    if not (buffer.has_static_shape and is_plain(buffer)):
-        raise PassError(None, f"a kernel's own buffer needs a static shape and no layout, not {of}")
+    require_static(buffer)
     size = math.prod(buffer.shape) * padded_bytes(buffer.element_type)
     return -(-size // _ALIGNMENT) * _ALIGNMENT

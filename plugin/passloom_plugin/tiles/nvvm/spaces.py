@@ -9,7 +9,7 @@ from passloom_plugin.core.conversion import convert_types
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import body_of, ops_in
-from passloom_plugin.tiles.kernels import require_not_carried
+from passloom_plugin.tiles.kernels import attributions_of, require_not_carried, require_static
 
 GENERIC, GLOBAL, SHARED, CONSTANT, LOCAL = 0, 1, 3, 4, 5
 ALIGNMENT = 32
@@ -54,6 +54,9 @@ def lower_memory_spaces(scope: ir.Operation) -> None:
         if "alignment" not in op.attributes:
             op.attributes["alignment"] = integer_attr(ALIGNMENT)
     for op in ops_in(scope, "gpu.func"):
+        with op.location:
+            for buffer in attributions_of(op):
+                require_static(ir.MemRefType(buffer.type))
         if "workgroup_attributions" in op.attributes and _PER_ATTRIBUTION not in op.attributes:
             count = read_integer(op, "workgroup_attributions")
             aligned = ir.DictAttr.get({"llvm.align": integer_attr(ALIGNMENT)})
@@ -87,8 +90,7 @@ def allocate_statically(op: ir.OpView, scope: ir.Operation) -> Rewrite:
         return None
     if address_space(of) != SHARED:
         raise PassError(op, f"on CUDA, '{op.operation.name}' cannot make a {of}")
-    if not of.has_static_shape:
-        raise PassError(op, "a buffer in workgroup memory needs a static shape")
+    require_static(of)
     require_not_carried(op)
     return get_global(define_shared(scope, "loom_workgroup", of), of)
 

@@ -10,7 +10,7 @@ from passloom_plugin.core.building import Value, emit, integer, integer_attr, re
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.memrefs import is_plain
 from passloom_plugin.core.traversal import body_of, function_type, symbol_name
-from passloom_plugin.tiles.kernels import is_workgroup
+from passloom_plugin.tiles.kernels import is_workgroup, require_static
 from passloom_plugin.tiles.spirv.buffers import Buffer, Cells, cell_count, row_major_strides
 from passloom_plugin.tiles.spirv.instructions import (
     Word,
@@ -130,8 +130,7 @@ def _storage_buffer(
 
 
 def _own_buffer(shader: Shader, of: ir.MemRefType) -> Buffer:
-    if not (of.has_static_shape and is_plain(of)):
-        raise PassError(None, f"a shader's own buffers have a static shape and no layout, not {of}")
+    require_static(of)
     cell, count = Cells.of(of.element_type).type, cell_count(of)
     shader.require_type(cell)
     if is_workgroup(of):

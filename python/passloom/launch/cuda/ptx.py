@@ -16,13 +16,12 @@ from passloom_plugin.core.memrefs import padded_bytes
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import (
     ancestors,
-    body_of,
-    function_type,
     has_body,
     ops_in,
     symbol_name,
 )
 from passloom_plugin.lowering.checks import require_lowered
+from passloom_plugin.tiles.kernels import attributions_of
 from passloom_plugin.tiles.nvvm.lower import TilesToNVVM
 from passloom_plugin.tiles.nvvm.spaces import SHARED, address_space
 from passloom_plugin.tiles.nvvm.transfers import SCRATCH
@@ -88,9 +87,9 @@ class _CheckSharedMemory(Pass):
 
     def run(self, root: ir.Operation) -> None:
         for kernel in ops_in(root, "gpu.func"):
-            attributions = list(body_of(kernel).arguments)[len(function_type(kernel).inputs) :]
             named = _globals_used_by(kernel)
-            buffers = [ir.MemRefType(each.type) for each in [*attributions, *named.values()]]
+            own = [*attributions_of(kernel), *named.values()]
+            buffers = [ir.MemRefType(each.type) for each in own]
             size = sum(
                 math.prod(of.shape) * padded_bytes(of.element_type)
                 for of in buffers

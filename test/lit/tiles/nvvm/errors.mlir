@@ -35,9 +35,27 @@ func.func @past_the_end(%c: !C) -> f32 {
 // -----
 
 func.func @dynamic(%n: index) {
-  // expected-error @+1 {{a buffer in workgroup memory needs a static shape}}
+  // expected-error @+1 {{a kernel's own buffer needs a static shape}}
   %w = memref.alloc(%n) : memref<?xf16, 3>
   return
+}
+
+// -----
+
+gpu.module @device {
+  // expected-error @+1 {{a kernel's own buffer needs a static shape and no layout}}
+  gpu.func @dynamic() private(%own: memref<?xf16, 5>) kernel {
+    gpu.return
+  }
+}
+
+// -----
+
+gpu.module @device {
+  // expected-error @+1 {{a kernel's own buffer needs a static shape and no layout}}
+  gpu.func @gaps() workgroup(%shared: memref<4xf16, strided<[2]>, 3>) kernel {
+    gpu.return
+  }
 }
 
 // -----
