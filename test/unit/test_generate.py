@@ -10,12 +10,12 @@ import pytest
 
 from passloom.check import Checker, Kind
 from passloom.check.campaign import Campaign
-from passloom.check.generate import FAMILIES, generate, program_seeds, sampled_arguments
-from passloom.check.interpreter import Program
-from passloom.check.programs import load
+from passloom.check.generate import FAMILIES, generate, program_seeds
 from passloom.check.reduce import Reducer, lit_test
 from passloom.check.trial import Settings, Trial
 from passloom.cli.check import main
+from passloom.cli.check_flags import build_parser
+from passloom.cli.opt_flags import parse_flags
 from passloom.pipeline.source import Source
 from passloom.pipeline.steps import Native
 
@@ -36,10 +36,27 @@ def run(capsys, *arguments):
 
 
 def test_programs_run_without_undefined_behaviour(programs):
-    for program in programs[:100]:
-        runnable = Program(load(program.text.encode()))
-        outcomes = [runnable.run("kernel", each) for each in sampled_arguments(program)]
-        assert outcomes, program.text
+    with Checker() as checker:
+        for program in programs[:100]:
+            verdict = checker.check(program.text, "symbol-dce", seed=program.seed, quick=True)
+            assert re.fullmatch(r"@kernel: (1 run|[1-4] inputs?), interpreted", verdict.details[0])
+
+
+@pytest.mark.parametrize(
+    ("word", "flag", "value"),
+    [("-j1", "jobs", 1), ("-emain", "entry", "main"), ("-oa-b.mlir", "output", "a-b.mlir")],
+)
+def test_a_short_flag_may_have_its_value_attached(word, flag, value):
+    flags, passes = parse_flags([word, "-one-shot-bufferize", "-eliminate-typo"], build_parser())
+    assert getattr(flags, flag) == value
+    assert [name for name, _ in passes] == ["one-shot-bufferize", "eliminate-typo"]
+
+
+def test_a_usage_error_does_not_wait_for_the_checker():
+    code = "import sys, passloom.cli.check as c; print(c.main(['-j1', '--cse']), *sys.modules)"
+    status, *modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert status == "2"
+    assert not {"passloom.check.checker", "passloom_plugin.lowering"}.intersection(modules)
 
 
 @pytest.mark.parametrize(

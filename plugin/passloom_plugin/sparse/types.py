@@ -11,6 +11,8 @@ from passloom_plugin.sparse.encoding import Axis, Encoding, Format, Level
 _NONUNIQUE, _NONORDERED, _SOA = 1, 2, 4
 _ENCODING = "#sparse_tensor.encoding"
 _SPECIFIER = "!sparse_tensor.storage_specifier<"
+_MOST_REMEMBERED = 4096
+_encodings: dict[str, Encoding] = {}  # By their text, as an attribute would keep its context alive.
 
 
 def encoding_of(tensor: ir.Type) -> Encoding | None:
@@ -86,6 +88,14 @@ def read_encoding(attribute: ir.Attribute) -> Encoding | None:
     text = str(attribute)
     if not text.startswith(_ENCODING):
         return None
+    if (encoding := _encodings.get(text)) is None:
+        if len(_encodings) > _MOST_REMEMBERED:
+            _encodings.clear()
+        encoding = _encodings[text] = _new_encoding(attribute, text)
+    return encoding
+
+
+def _new_encoding(attribute: ir.Attribute, text: str) -> Encoding:
     native = sparse_tensor.EncodingAttr(attribute)  # type: ignore[attr-defined]
     expressions = native.dim_to_lvl.results
     levels = tuple(

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from passloom.check.checker import Checker
-from passloom.check.generate import FAMILIES, Program, generate, sampled_arguments
+from passloom.check.generate import FAMILIES, Program, generate
 from passloom.check.trial import Settings, Symptom, Trial
 from passloom.check.verdict import Kind, Verdict
 from passloom.workers import Worker
@@ -117,9 +117,8 @@ class Campaign:
         checker = checker or _checker_of_this_process(trial.settings)
         try:
             program = generate(seed, self.families)
-            inputs = None if self.all_inputs else sampled_arguments(program)
             verdict = checker.check(
-                program.text, trial.steps, arguments=inputs, seed=seed, native=trial.native
+                program.text, trial.steps, seed=seed, native=trial.native, quick=not self.all_inputs
             )
         except Exception as error:
             error.add_note(f"The program's seed was {seed}.")

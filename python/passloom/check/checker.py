@@ -11,19 +11,20 @@ from passloom.check import reporting
 from passloom.check.baseline import Baseline, measure
 from passloom.check.blame import blame
 from passloom.check.comparison import Tolerance, default_tolerance
+from passloom.check.defaults import DEFAULT_MEMORY, DEFAULT_SECONDS
 from passloom.check.execution import Executor, last_words
 from passloom.check.inputs.recipes import Input, generate
+from passloom.check.inputs.sampling import sample
 from passloom.check.judging import Judge, Judgement
 from passloom.check.literals import as_arguments, calls_in, read_call
-from passloom.check.survey import Function, Survey, survey
+from passloom.check.survey import Function, Survey, Traits, survey
 from passloom.check.transforming import Passes, SinglePass, Stage, single_passes, transform
 from passloom.check.verdict import Kind, Verdict
 from passloom.pipeline.source import Source
+from passloom.runtime.signature import Signature
 from passloom.workers import Limits, Worker, WorkerFailedError
 from passloom_plugin.core.errors import PassloomError
 
-DEFAULT_SECONDS = 30.0
-DEFAULT_MEMORY = 4 << 30
 _CHECKS_PER_PROCESS = 500
 
 Calls = Sequence[tuple[str | None, Sequence[Any]]]
@@ -74,6 +75,7 @@ class Checker:
         arguments: Iterable[Sequence[Any]] | None = None,
         seed: int = 0,
         native: bool = False,
+        quick: bool = False,
     ) -> Verdict:
         """Does the program mean the same after the passes?
 
@@ -87,6 +89,7 @@ class Checker:
                 default the source's `// ARGS:` lines. A function with none gets generated ones.
             seed: Varies the generated arguments.
             native: Whether to compile and run the result even if it can be interpreted.
+            quick: Whether to try only four of the generated inputs, as if they were given.
         """
         if seed < 0:
             raise PassloomError(f"the seed must be zero or more, not {seed}")
@@ -96,7 +99,7 @@ class Checker:
             calls = [read_call(a) if isinstance(a, str) else (None, a) for a in arguments]
         if arguments is not None and not calls:
             raise PassloomError("there is nothing to check: give at least one list of arguments")
-        request = _Request(text, single_passes(passes), entry, calls, seed, native)
+        request = _Request(text, single_passes(passes), entry, calls, seed, native, quick)
         if self._count % _CHECKS_PER_PROCESS == 0:
             self._worker.restart()  # Its context keeps every type and attribute that it has seen.
         self._count += 1
@@ -123,6 +126,7 @@ class _Request:
     calls: Calls
     seed: int
     native: bool
+    quick: bool
 
 
 @dataclass(frozen=True)
@@ -196,8 +200,14 @@ class _Check:
             if name in function.named_as
         ]
         try:
-            inputs = inputs or list(generate(signature, found.traits, self.request.seed))
+            inputs = inputs or self._generated(signature, found.traits)
         except PassloomError as error:
             return str(error)
         baseline = measure(signature, inputs, found.program, self.executor)
         return baseline if baseline.finishes else reporting.no_meaning(baseline)
+
+    def _generated(self, signature: Signature, traits: Traits) -> list[Iterable[Input]]:
+        kinds = generate(signature, traits, self.request.seed)
+        if self.request.quick:
+            return [[each] for each in sample(kinds, self.request.seed)]
+        return list(kinds)

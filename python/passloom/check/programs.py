@@ -36,12 +36,20 @@ class Applied:
         return not self.is_invalid and not any(_OWN_FAULT.match(e.message) for e in self.errors)
 
 
+_latest: dict[bytes, ir.Module] = {}  # The next call mostly wants what the last one made.
+
+
 def load(program: bytes) -> ir.Module:
-    return ir.Module.parse(program, CONTEXT)
+    """The caller has the module to itself."""
+    return _latest.pop(program, None) or ir.Module.parse(program, CONTEXT)
 
 
-def dump(module: ir.Module) -> bytes:
-    return Source.of(module).content
+def store(module: ir.Module) -> bytes:
+    """The caller must not change the module afterwards."""
+    _latest.clear()
+    program = Source.of(module).content
+    _latest[program] = module
+    return program
 
 
 def apply(program: bytes, step: Step) -> Applied:
@@ -58,7 +66,7 @@ def apply(program: bytes, step: Step) -> Applied:
                 admit_tile_ops(module.operation)  # A pass may build `arith` ops on tiles.
             if not _verifies(module):
                 return Applied(None, tuple(errors), is_invalid=True)
-    return Applied(dump(module))
+    return Applied(store(module))
 
 
 def _verifies(module: ir.Module) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from mlir import ir
 
-from passloom.check.programs import CONTEXT, collected_errors, dump, load
+from passloom.check.programs import CONTEXT, collected_errors, load, store
 from passloom.check.signatures import callables, signature_of
 from passloom.pipeline.runner import Runner
 from passloom.pipeline.source import Source
@@ -57,7 +57,7 @@ def survey(source: Source, entry: str | None, named: frozenset[str | None]) -> S
     """Covers `entry`, or else every public function. `named` are those with given arguments."""
     with source.raising(CONTEXT), CONTEXT, ir.Location.unknown():
         module = source.parse(CONTEXT)
-        program, defined = dump(module), callables(module)
+        defined = callables(module)
         full_names = {name: _full_name(name or entry, module, defined) for name in named}
         if entry is not None or None in named:
             chosen = required = {_full_name(entry, module, defined)}
@@ -74,13 +74,13 @@ def survey(source: Source, entry: str | None, named: frozenset[str | None]) -> S
             try:
                 signature = signature_of(defined[name], source)
                 if not named_as and any(None in (p.type.shape or ()) for p in signature.parameters):
-                    signature = _with_equal_sizes(signature, program, source)
+                    signature = _with_equal_sizes(signature, module, source)
             except PassloomError as error:
                 signature = str(error)
             functions.append(Function(name, signature, name in required, named_as))
         if entry is None and None not in named:
             functions += _out_of_reach(module)
-        return Survey(program, tuple(functions), _traits(ops_in(module.operation)))
+        return Survey(store(module), tuple(functions), _traits(ops_in(module.operation)))
 
 
 def _out_of_reach(module: ir.Module) -> Iterator[Function]:
@@ -126,8 +126,8 @@ def _callees(function: ir.Operation) -> Iterator[str]:
         yield "::".join(ir.SymbolRefAttr(launch.attributes["kernel"]).value)
 
 
-def _with_equal_sizes(signature: Signature, program: bytes, source: Source) -> Signature:
-    scratch = load(program)
+def _with_equal_sizes(signature: Signature, module: ir.Module, source: Source) -> Signature:
+    scratch = load(Source.of(module).content)
     function = callables(scratch)[signature.name]
     with collected_errors():
         if ops_in(function, "func.call"):

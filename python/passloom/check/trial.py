@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from passloom.check.checker import DEFAULT_MEMORY, DEFAULT_SECONDS, Checker
+from passloom.check.checker import Checker
+from passloom.check.defaults import DEFAULT_MEMORY, DEFAULT_SECONDS
 from passloom.check.verdict import Kind, Verdict
 from passloom.pipeline.steps import Step
 

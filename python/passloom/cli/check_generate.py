@@ -19,37 +19,6 @@ _SEEDS_SHOWN = 5
 _PROGRAMS_FOR_A_JOB = 10  # Fewer do not repay the start of a process.
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("generating").add_argument
-    add("--generate", type=int, metavar="N", help="check N random programs, in the place of FILE")
-    add(
-        "--family",
-        action="extend",
-        type=lambda names: names.split(","),
-        metavar="NAME,...",
-        help=f"generate only these: {', '.join(FAMILIES)}",
-    )
-    add("--all-inputs", action="store_true", help="try each program on all inputs, not on four")
-    add("--jobs", "-j", type=int, metavar="N", help="processes to use (default: one for each core)")
-
-
-def check_flags(flags: argparse.Namespace) -> None:
-    if flags.generate is None:
-        if flags.family is not None or flags.jobs is not None or flags.all_inputs:
-            raise PassloomError("--family, --all-inputs and --jobs need --generate")
-        return
-    for name, least in {"generate": 1, "jobs": 1, "seed": 0}.items():
-        if (number := getattr(flags, name)) is not None and number < least:
-            raise PassloomError(f"--{name} must be at least {least}, not {number}")
-    if flags.file != "-" or flags.entry or flags.args or flags.split_input_file:
-        raise PassloomError(
-            "--generate makes its own programs: it takes no FILE, --entry, --args "
-            "or --split-input-file"
-        )
-    for name in set(flags.family or ()) - set(FAMILIES):
-        raise PassloomError(f"unknown family '{name}': the families are {', '.join(FAMILIES)}")
-
-
 def run(flags: argparse.Namespace, trial: Trial) -> int:
     directory = None if flags.output == "-" else Path(flags.output)
     if directory is not None:

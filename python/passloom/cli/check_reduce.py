@@ -10,41 +10,6 @@ from passloom.check.verdict import Verdict
 from passloom.cli.progress_line import ProgressLine
 from passloom.pipeline.source import Source
 from passloom.replacing import replacing
-from passloom_plugin.core.errors import PassloomError
-
-_DEFAULT_SECONDS = 300.0
-
-
-def add_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("reducing").add_argument
-    add("--reduce", action="store_true", help="shrink a failure, and write it as a lit test")
-    add(
-        "--reduce-time",
-        type=float,
-        default=_DEFAULT_SECONDS,
-        metavar="SECONDS",
-        help="after this long on one failure, take the smallest so far (default: %(default)g)",
-    )
-    add(
-        "-o",
-        dest="output",
-        default="-",
-        metavar="PATH",
-        help="the file for the test, or with --generate a directory for them; - is stdout",
-    )
-
-
-def check_flags(flags: argparse.Namespace) -> None:
-    """Finds what would otherwise show only after the work is done."""
-    if not flags.reduce_time > 0:
-        raise PassloomError(f"--reduce-time must be positive, not {flags.reduce_time:g}")
-    if flags.output == "-" or flags.generate is not None:
-        return
-    if not flags.reduce:
-        raise PassloomError("-o needs --reduce or --generate: a plain check writes no file")
-    if (path := Path(flags.output)).is_dir() or not path.parent.is_dir():
-        problem = "it is a directory" if path.is_dir() else f"there is no directory '{path.parent}'"
-        raise PassloomError(f"cannot write '{path}': {problem}")
 
 
 def run(flags: argparse.Namespace, trial: Trial, source: Source, verdict: Verdict) -> int:

@@ -1,12 +1,14 @@
 """Reads the command line of `passloom-opt`, which is that of `mlir-opt`, and the like."""
 
 import argparse
+import re
 from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
 from passloom.pipeline.pipeline import top_level
 from passloom.pipeline.steps import MODULE, Step, expand, named_pass
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.core.registry import registered_passes
 
 DEFAULT_MARKER = "// -----"
 
@@ -113,20 +115,29 @@ def parse_flags(
 ) -> tuple[argparse.Namespace, list[tuple[str, str]]]:
     """The tool's own flags, and the name and options of each other flag, which must be a pass."""
     parser = parser or build_parser()
-    own, passes = [], []
+    own, passes, known = [], [], parser._option_string_actions
     for argument in arguments:
         if argument == "-" or not argument.startswith("-"):
             own.append(argument)
             continue
         name, equals, value = argument.lstrip("-").partition("=")
         flag = "--help" if name == "h" else f"-{name}" if len(name) == 1 else f"--{name}"
-        if flag not in parser._option_string_actions:
-            passes.append((name, value))
-        elif equals or flag in _IMPLIED:
-            own.append(f"{flag}={value if equals else _IMPLIED[flag]}")
+        if flag in known:
+            has_value = equals or flag in _IMPLIED
+            own.append(f"{flag}={value if equals else _IMPLIED[flag]}" if has_value else flag)
+        elif argument[:2] in known and not _may_be_pass(name, arguments):
+            own.append(f"{argument[:2]}={argument[2:]}")
         else:
-            own.append(flag)
+            passes.append((name, value))
     return parser.parse_intermixed_args(own), passes
+
+
+def _may_be_pass(word: str, arguments: Sequence[str]) -> bool:
+    """Tells `-one-shot-bufferize`, even if misspelt, from `-j2`, `-oout.mlir` and `-emain`."""
+    if not re.fullmatch(r"\w[\w-]*", word) or word[1:].isdigit():
+        return False
+    has_plugin = any("load-pass-plugin" in each for each in arguments)
+    return "-" in word or has_plugin or word in registered_passes()
 
 
 def steps_of(pipeline: str | None, passes: list[tuple[str, str]]) -> tuple[Step, ...]:

@@ -9,7 +9,8 @@ from typing import Any
 
 from mlir import ir
 
-from passloom.check.checker import DEFAULT_SECONDS, Checker
+from passloom.check.checker import Checker
+from passloom.check.defaults import DEFAULT_SECONDS
 from passloom.check.transforming import Passes
 from passloom.check.verdict import Kind, Verdict
 from passloom.pipeline.toolchain import program

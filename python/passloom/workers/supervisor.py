@@ -20,6 +20,7 @@ from passloom.workers.messages import EXIT_CODE
 from passloom.workers.serving import serve
 
 _SET_PARENT_DEATH_SIGNAL = 1
+_OBJECTS_PER_COLLECTION = 20_000  # By default, what a call builds is traced again and again.
 
 
 def main(descriptor: int, preload: list[str]) -> None:
@@ -28,6 +29,7 @@ def main(descriptor: int, preload: list[str]) -> None:
     for name in preload:
         importlib.import_module(name)
     gc.freeze()  # Or each worker's first collection would copy every page.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     with socket.socket(fileno=descriptor) as parent, contextlib.suppress(ConnectionError):
         while descriptors := socket.recv_fds(parent, 1, 3)[1]:
             worker = os.fork()

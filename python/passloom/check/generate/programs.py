@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from passloom.check.defaults import FAMILIES, FAMILY_SHARES
 from passloom.check.generate.algebra import linalg_program
 from passloom.check.generate.dice import Dice
 from passloom.check.generate.function import Function
@@ -15,17 +16,12 @@ from passloom.check.module_text import text_of
 from passloom.check.programs import CONTEXT
 from passloom_plugin.core.building import Values
 
-_Build = Callable[[Dice, Function], Values]
-
-# Each with its share of the programs.
-_FAMILIES: dict[str, tuple[_Build, int]] = {
-    "iterate": (iterate_program, 7),
-    "coiterate": (coiterate_program, 4),
-    "linalg": (linalg_program, 7),
-    "specifier": (specifier_program, 2),
+_BUILDERS: dict[str, Callable[[Dice, Function], Values]] = {
+    "iterate": iterate_program,
+    "coiterate": coiterate_program,
+    "linalg": linalg_program,
+    "specifier": specifier_program,
 }
-FAMILIES = tuple(_FAMILIES)
-
 _SEED_BITS = 40
 
 
@@ -46,14 +42,12 @@ def program_seeds(seed: int, count: int) -> Iterator[int]:
 def generate(seed: int, families: Sequence[str] = FAMILIES) -> Program:
     """The program depends on `families` only if they leave out the one that `seed` would pick."""
     dice = Dice(f"family {seed}")
-    shares = {name: share for name, (_, share) in _FAMILIES.items()}
-    family = dice.weighted(shares)
+    family = dice.weighted(FAMILY_SHARES)
     if family not in families:
-        family = dice.weighted({name: shares[name] for name in FAMILIES if name in families})
-    build, _ = _FAMILIES[family]
+        family = dice.weighted({name: FAMILY_SHARES[name] for name in FAMILIES if name in families})
     with CONTEXT, ir.Location.unknown():
         module = ir.Module.create()
         kernel = Function(module, "kernel", is_public=True)
-        kernel.define(lambda: build(Dice(f"program {seed}"), kernel))
+        kernel.define(lambda: _BUILDERS[family](Dice(f"program {seed}"), kernel))
         module.operation.verify()
         return Program(seed, family, text_of(module))

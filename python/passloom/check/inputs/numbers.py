@@ -7,6 +7,8 @@ import numpy as np
 from passloom.check.survey import Traits
 from passloom.runtime.arrays import Array, DType
 
+_SIGNS = np.array([1, 1, -1])
+
 
 class Numbers(enum.Enum):
     SMALL = enum.auto()
@@ -32,7 +34,7 @@ def draw(
         return random.integers(1, 4, count).astype(dtype)
     if numbers is Numbers.FRACTIONS and dtype.kind == "f":
         return random.uniform(0.5, 2, count).astype(dtype)
-    signs = 1 if dtype.kind == "u" else random.choice([1, 1, -1], count)
+    signs = 1 if dtype.kind == "u" else _SIGNS[random.integers(0, 3, count)]
     drawn = (random.integers(1, 10, count) * signs).astype(dtype)
     if numbers is Numbers.WITH_ZEROS:
         drawn[random.permutation(count)[: (count + 1) // 2]] = 0

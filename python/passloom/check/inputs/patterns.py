@@ -62,7 +62,7 @@ def fitted(chosen: Array, shape: tuple[int, ...], encoding: Encoding) -> Array:
             ]
             chosen = chosen[_first_children(by_level[:number], by_level[number], most)]
     if all(level.ordered for level in encoding.levels):
-        return np.unique(chosen, axis=0)
+        return chosen[np.lexsort(chosen.T[::-1])]
     return chosen
 
 

@@ -54,10 +54,14 @@ def generate(signature: Signature, traits: Traits, seed: int) -> Iterator[Iterat
     if dense_elements(signature, equal) > _MOST_ELEMENTS:
         raise PassloomError("its arguments are too large to make up")
     for number, recipe in enumerate(_recipes(signature, traits, groups)):
-        attempts = [recipe, replace(recipe, sizes=equal)] if equal != recipe.sizes else [recipe]
-        attempts.append(replace(recipe, sizes=equal, numbers=Numbers.TAME))
-        random = np.random.default_rng([seed, number])
-        yield _made(attempts, signature, traits, random)
+        yield _made(_attempts(recipe, equal), signature, traits, [seed, number])
+
+
+def _attempts(recipe: Recipe, equal: Sizes) -> Iterator[Recipe]:
+    yield recipe
+    if recipe.sizes != equal:
+        yield replace(recipe, sizes=equal)
+    yield replace(recipe, sizes=equal, numbers=Numbers.TAME)
 
 
 def _recipes(signature: Signature, traits: Traits, groups: list[Group]) -> Iterator[Recipe]:
@@ -119,8 +123,9 @@ def _stretched(groups: list[Group], long: Group, size: int, others: int = 2) -> 
 
 
 def _made(
-    recipes: list[Recipe], signature: Signature, traits: Traits, random: np.random.Generator
+    recipes: Iterator[Recipe], signature: Signature, traits: Traits, seed: list[int]
 ) -> Iterator[Input]:
+    random = np.random.default_rng(seed)
     for recipe in recipes:
         arguments = (
             _scalar(each, recipe, signature, traits, random)

@@ -43,7 +43,7 @@ class Op:
     """The type of the first result."""
     successors: list[Block] = field(default_factory=list)
     step: Any = None
-    """Its rule, ready to run."""
+    """Its rule, as a `Step`."""
 
     def on_elements(self) -> "Op":
         """An element-wise op as it applies to one element of each operand."""

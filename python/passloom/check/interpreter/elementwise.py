@@ -3,8 +3,9 @@
 import cmath
 import functools
 import math
+import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -42,38 +43,47 @@ def ieee(ufunc: Callable[..., Any], *numbers: complex) -> Any:
 
 
 def _step(function: Function, takes_poison: bool, op: Op) -> Step:
-    types = [name.type for name in (*op.operands, *op.results)]
-    for of in map(element_of, types):
-        if isinstance(of, Opaque) and op.name != "arith.select":
+    for name in op.operands + op.results:
+        if isinstance(of := element_of(name.type), Opaque) and op.name != "arith.select":
             return not_covered(f"there is no arithmetic on {of.spelling}")
-    if {"nnan", "ninf", "fast"}.intersection(op.flags("fastmath")):
+    on_numbers = _on_numbers(function, takes_poison, op.attributes.get("fastmath", ""))
+    if isinstance(op.operands[0].type, Shaped):
+        return step_of(functools.partial(_on_arrays, on_numbers.rule, op.on_elements()), True)
+    is_simple = len(op.operands) <= 2 and len(op.results) == 1
+    return on_numbers.shortcut if is_simple else on_numbers.step
+
+
+class _OnNumbers(NamedTuple):
+    rule: Rule
+    step: Step
+    shortcut: Step
+    """The same in half the time, for one or two operands and one result. Most ops come here."""
+
+
+@functools.cache
+def _on_numbers(function: Function, takes_poison: bool, fast_math: str) -> _OnNumbers:
+    if re.search(r"\b(nnan|ninf|fast)\b", fast_math):
         function = functools.partial(_keeping_promises, function)
 
-    def on_numbers(_: Frame, op: Op, *numbers: Any) -> Any:
+    def rule(_: Frame, op: Op, *numbers: Any) -> Any:
         if takes_poison or Poison not in map(type, numbers):
             return function(op, *numbers)
         poison = next(number for number in numbers if type(number) is Poison)
         return [poison] * len(op.results) if op.results[1:] else poison
 
-    if isinstance(types[0], Shaped):
-        return step_of(functools.partial(_on_arrays, on_numbers, op.on_elements()), True, op)
-    step = step_of(on_numbers, True, op)
-    return _shortcut(function, op, step) if len(op.operands) <= 2 and not op.results[1:] else step
+    step = step_of(rule, True)
 
-
-def _shortcut(function: Function, op: Op, general: Step) -> Step:
-    """The same as `general`, in half the time. Most of the ops that a program runs come here."""
-    first, last, (result,) = op.operands[0], op.operands[-1], op.results
-    is_binary = len(op.operands) == 2
-
-    def step(frame: Frame, values: dict[Name, Any]) -> None:
-        left, right = values[first], values[last]
+    def shortcut(frame: Frame, op: Op, values: dict[Name, Any]) -> None:
+        names = op.operands
+        left, right = values[names[0]], values[names[-1]]
         if type(left) is Poison or type(right) is Poison:
-            general(frame, values)
+            step(frame, op, values)
+        elif len(names) == 2:
+            values[op.results[0]] = function(op, left, right)
         else:
-            values[result] = function(op, left, right) if is_binary else function(op, left)
+            values[op.results[0]] = function(op, left)
 
-    return step
+    return _OnNumbers(rule, step, shortcut)
 
 
 def _on_arrays(on_numbers: Rule, scalar_op: Op, frame: Frame, op: Op, *operands: Any) -> Any:

@@ -4,9 +4,7 @@ A rule takes the frame, the op and the values of its operands. It returns the re
 results, or None. A terminator's rule returns the list that its region yields, or a `Jump`.
 """
 
-import functools
 import math
-import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
@@ -27,8 +25,8 @@ class Jump(NamedTuple):
     arguments: Sequence[Any]
 
 
-Step = Callable[["Frame", dict[Name, Any]], Any]
-"""One op, ready to run: it takes its operands from a frame's values, and adds its results."""
+Step = Callable[["Frame", Op, dict[Name, Any]], Any]
+"""Runs an op: it takes the operands from a frame's values, and adds the results."""
 
 RULES: dict[str, Callable[[Op], Step]] = {}
 
@@ -37,38 +35,29 @@ def rule(*names: str, takes_poison: bool = False) -> Callable[[_Rule], _Rule]:
     """Declares what ops mean. Unless they take poison, it is undefined behaviour as an operand."""
 
     def register(function: _Rule) -> _Rule:
-        RULES.update(dict.fromkeys(names, functools.partial(step_of, function, takes_poison)))
+        step = step_of(function, takes_poison)
+        RULES.update(dict.fromkeys(names, lambda _: step))
         return function
 
     return register
 
 
-def step_of(function: Rule, takes_poison: bool, op: Op) -> Step:
-    fetch, results = _getter(op.operands), op.results
-
-    def step(frame: Frame, values: dict[Name, Any]) -> Any:
-        operands = fetch(values)
-        if not takes_poison:
-            for operand in operands:
-                if type(operand) is Poison:
-                    operand.report()
+def step_of(function: Rule, takes_poison: bool) -> Step:
+    def step(frame: "Frame", op: Op, values: dict[Name, Any]) -> Any:
+        operands = []
+        for name in op.operands:
+            operands.append(operand := values[name])
+            if type(operand) is Poison and not takes_poison:
+                operand.report()
         outcome = function(frame, op, *operands)
-        if results and type(outcome) is list:
-            values.update(zip(results, outcome, strict=False))
-        elif results:
-            values[results[0]] = outcome
+        if results := op.results:
+            if type(outcome) is list:
+                values.update(zip(results, outcome, strict=False))
+            else:
+                values[results[0]] = outcome
         return outcome
 
     return step
-
-
-def _getter(names: list[Name]) -> Callable[[dict[Name, Any]], tuple[Any, ...]]:
-    match names:
-        case []:
-            return lambda _: ()
-        case [only]:
-            return lambda values: (values[only],)
-    return operator.itemgetter(*names)
 
 
 def not_covered(reason: str) -> Callable[..., None]:
@@ -131,7 +120,7 @@ class Frame:
         values, outcome = self.values, None
         try:
             for op in ops:
-                outcome = op.step(self, values)
+                outcome = op.step(self, op, values)
         except InterpreterError as error:
             error.locate(op.name, op.position)
             raise

@@ -11,7 +11,7 @@ from passloom.check.interpreter.affine_maps import AffineMap, IntegerSet
 from passloom.check.interpreter.code import Block, Name, Op, Region
 from passloom.check.interpreter.dialects.linalg import is_on_sparse_elements, on_sparse_elements
 from passloom.check.interpreter.literals import Literal, number
-from passloom.check.interpreter.machine import RULES, Frame, Machine, Step, not_covered, step_of
+from passloom.check.interpreter.machine import RULES, Frame, Step, not_covered, step_of
 from passloom.check.interpreter.scalars import FLOATS, INDEX, Complex, Float, Integer
 from passloom.check.interpreter.types import Type
 from passloom_plugin.core.diagnostics import position_of
@@ -41,17 +41,18 @@ class Reader:
         self.uncovered: set[str] = set()
         self._names: dict[ir.Value[Any], Name] = {}
         self._types: dict[ir.Type, Type] = {}
+        self._attributes: dict[ir.Attribute, Any] = {}
 
     def op(self, native: ir.Operation, scope: dict[str, Op]) -> Op:
         name = native.name
-        results = [self._name(result) for result in native.results]
+        results = list(map(self._name, native.results))
         inner_scope = {} if name in _MODULES else scope
         op = Op(
             name,
-            [self._name(operand) for operand in native.operands],
+            list(map(self._name, native.operands)),
             results,
-            self._attributes(native),
-            [self._region(region, inner_scope) for region in native.regions],
+            self._attributes_of(native),
+            [self._region(region, inner_scope) for region in native.regions or ()],
             position_of(native.location),
             scope,
             results[0].type if results else None,
@@ -71,9 +72,10 @@ class Reader:
         if isinstance(op.type, types.Opaque) and op.type.is_shaped:
             return not_covered(f"there are no values of {op.type.spelling}")
         if op.name == "arith.constant" and isinstance(op.type, Integer | Float):
-            return _once(step_for(op), op.results[0])
+            op.attributes["value"] = op.type.fit(op.attributes["value"])
+            return _constant
         if is_on_sparse_elements(op):
-            return step_of(on_sparse_elements, False, op)
+            return step_of(on_sparse_elements, False)
         return step_for(op)
 
     def _region(self, region: ir.Region, scope: dict[str, Op]) -> Region:
@@ -90,11 +92,11 @@ class Reader:
             name = self._names[value] = Name(self._type(value.type))
         return name
 
-    def _attributes(self, native: ir.Operation) -> dict[str, Any]:
-        attributes = {}
-        for name in native.attributes:
+    def _attributes_of(self, native: ir.Operation) -> dict[str, Any]:
+        attributes, natives = {}, native.attributes
+        for name in natives:
             try:
-                attributes[name] = self._attribute(native.attributes[name])
+                attributes[name] = self._attribute(natives[name])
             except TypeError:  # The bindings cannot even name a list of complex numbers.
                 attributes[name] = Literal.find(str(native.get_asm(use_local_scope=True)))
         if native.name.startswith("linalg.") and len(native.regions):
@@ -102,7 +104,12 @@ class Reader:
             attributes["indexing_maps"] = maps and self._attribute(maps)
         return attributes
 
-    def _attribute(self, native: Any) -> Any:
+    def _attribute(self, native: ir.Attribute) -> Any:
+        if (read := self._attributes.get(native)) is None:
+            read = self._attributes[native] = self._new_attribute(native)
+        return read
+
+    def _new_attribute(self, native: Any) -> Any:
         """Numbers, strings, lists, types and maps as such; anything else as its text."""
         match native:
             case ir.BoolAttr() | ir.StringAttr():
@@ -191,11 +198,5 @@ def _known(numbers: list[int]) -> tuple[int | None, ...]:
     return tuple(None if ir.ShapedType.is_dynamic_size(each) else each for each in numbers)
 
 
-def _once(step: Step, result: Name) -> Step:
-    """For an op that always gives the same number."""
-    value = step(Frame(Machine(step_limit=0)), {})
-
-    def repeat(_: Frame, values: dict[Name, Any]) -> None:
-        values[result] = value
-
-    return repeat
+def _constant(_: Frame, op: Op, values: dict[Name, Any]) -> None:
+    values[op.results[0]] = op.attributes["value"]
