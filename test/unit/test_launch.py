@@ -97,6 +97,23 @@ def test_a_kernel_is_named_beside_a_host_function(entry):
     assert y.tolist() == [0, 3, 6, 9]
 
 
+@pytest.mark.parametrize(
+    "target", ["cpu", "cuda", pytest.param("vulkan", marks=pytest.mark.vulkan)]
+)
+def test_only_the_kernel_and_what_it_uses_are_compiled(target):
+    unfit = """
+        gpu.func @other(%half: f16) kernel {
+          func.call @unused() : () -> ()
+          %wrong = gpu.subgroup_mma_constant_matrix %half : !gpu.mma_matrix<1x1xf16, "COp">
+          gpu.return }
+        func.func @unused() { gpu.barrier  func.call @unused() : () -> ()  return }"""
+    private = 'kernel attributes {sym_visibility = "private"}'
+    source = kernel_source("", "", private, unfit)
+    assert passloom.compile(source, "kernel", target=target).subgroup_size > 1
+    with pytest.raises(passloom.CompileError):
+        passloom.compile(source, "other", target=target)
+
+
 def test_a_host_function_launches_and_exports(tmp_path):
     passloom.compile(HOST).export(tmp_path)
     for host in passloom.compile(HOST), passloom.load_kernel(tmp_path):

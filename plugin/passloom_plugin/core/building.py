@@ -118,6 +118,7 @@ def element_type(shaped: Value) -> ir.Type:
 
 
 def is_contiguous(buffer: Value) -> bool:
+    """Whether it has the default layout and memory space."""
     memory = ir.MemRefType(buffer.type)
     return memory == ir.MemRefType.get(memory.shape, memory.element_type)
 

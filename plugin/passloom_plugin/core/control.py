@@ -102,6 +102,18 @@ def for_each(
     for_loop(start, stop, [], iteration, step=step, attributes=attributes)
 
 
+def for_each_element(buffer: Value, body: Callable[[Values], object]) -> None:
+    """A nest of loops in row-major order. `body` gets the indices."""
+
+    def nest(outer: Values) -> None:
+        if len(outer) == ir.ShapedType(buffer.type).rank:
+            body(outer)
+        else:
+            for_each(0, ix.size_of(buffer, len(outer)), lambda index: nest([*outer, index]))
+
+    nest([])
+
+
 def when(condition: Condition, body: Callable[[], object]) -> None:
     """A branch that yields nothing."""
 

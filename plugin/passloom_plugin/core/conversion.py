@@ -10,13 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from mlir import ir
 
 from passloom_plugin.core.building import Value, create
-from passloom_plugin.core.patterns import (
-    Outcome,
-    Pattern,
-    Rewrite,
-    apply_once,
-    replacement_values,
-)
+from passloom_plugin.core.patterns import Outcome, Pattern, Rewrite, apply_once, replacement_values
 from passloom_plugin.core.traversal import (
     AnyOp,
     after_definition,

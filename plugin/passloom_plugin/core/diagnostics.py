@@ -15,7 +15,7 @@ from typing import Any
 from mlir import ir
 
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.core.position import Position as Position
+from passloom_plugin.core.position import Position
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from passloom_plugin.core.building import (
 from passloom_plugin.core.traversal import ops_in
 
 
-def pointer_type() -> ir.Type:
-    return ir.Type.parse("!llvm.ptr")
+def pointer_type(space: int = 0) -> ir.Type:
+    return ir.Type.parse(f"!llvm.ptr<{space}>")
 
 
 def array_type(length: int, element: ir.Type) -> ir.Type:
@@ -61,13 +61,28 @@ def offset(address: Value, size: int) -> Value:
     )
 
 
-def make_internal(function: ir.Operation) -> None:
-    function.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
+def make_internal(symbol: ir.Operation) -> None:
+    symbol.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
 
 
-def address_of(symbol: str) -> Value:
+def define_constant(
+    name: str, of: ir.Type, content: ir.Attribute, **attributes: ir.Attribute
+) -> None:
+    op = create(
+        "llvm.mlir.global",
+        regions=1,
+        sym_name=ir.StringAttr.get(name),
+        global_type=ir.TypeAttr.get(of),
+        value=content,
+        constant=ir.UnitAttr.get(),
+        **attributes,
+    )
+    make_internal(op)
+
+
+def address_of(symbol: str, space: int = 0) -> Value:
     name = ir.FlatSymbolRefAttr.get(symbol)
-    return emit("llvm.mlir.addressof", to=pointer_type(), global_name=name)
+    return emit("llvm.mlir.addressof", to=pointer_type(space), global_name=name)
 
 
 def call(callee: str, arguments: Sequence[Value], results: Sequence[ir.Type] = ()) -> Values:

@@ -12,6 +12,20 @@ def is_plain(buffer: ir.MemRefType) -> bool:
     return buffer.layout == ir.AffineMapAttr.get(ir.AffineMap.get_identity(buffer.rank))
 
 
+def has_no_gaps(buffer: ir.MemRefType) -> bool:
+    """Like `is_plain`, but with any offset. A dynamic stride fails: nothing proves it right."""
+    if is_plain(buffer):
+        return True
+    if not isinstance(buffer.layout, ir.StridedLayoutAttr):
+        return False
+    for at, stride in enumerate(buffer.layout.strides):
+        inner = range(at + 1, buffer.rank)
+        is_known = not any(map(buffer.is_dynamic_dim, inner))
+        if buffer.shape[at] != 1 and not (is_known and stride == math.prod(buffer.shape[at + 1 :])):
+            return False
+    return True
+
+
 def padded_bytes(element: ir.Type) -> int:
     """The distance between two elements of a buffer. LLVM pads each to a power of two."""
     if isinstance(element, ir.VectorType):

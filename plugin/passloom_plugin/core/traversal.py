@@ -1,5 +1,6 @@
 """Finding, moving and copying ops."""
 
+import itertools
 from collections.abc import Iterable, Iterator, MutableMapping
 
 from mlir import ir
@@ -56,6 +57,12 @@ def symbol_name(op: AnyOp, attribute: str = "sym_name") -> str:
     return name.value if isinstance(name, ir.StringAttr) else ir.FlatSymbolRefAttr(name).value
 
 
+def fresh_symbol(scope: AnyOp, stem: str, first: int = 0) -> str:
+    """`stem` with the least number after it that no symbol of `scope` has."""
+    taken = ir.SymbolTable(scope)
+    return next(name for n in itertools.count(first) if (name := f"{stem}_{n}") not in taken)
+
+
 def function_type(function: AnyOp) -> ir.FunctionType:
     return ir.FunctionType(ir.TypeAttr(function.attributes["function_type"]).value)
 
@@ -81,6 +88,11 @@ def ancestors(op: AnyOp) -> Iterator[ir.Operation]:
     while parent is not None:
         yield parent.operation
         parent = parent.operation.parent
+
+
+def enclosing(op: AnyOp, name: str) -> ir.Operation | None:
+    """The innermost op with this name that is `op` or holds it."""
+    return next((each for each in (op.operation, *ancestors(op)) if each.name == name), None)
 
 
 def contains(outer: AnyOp, op: AnyOp) -> bool:

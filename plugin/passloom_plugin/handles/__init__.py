@@ -1,1 +1,1 @@
-"""Typed handles for a sparse library: the `loom` dialect, and the checks on its use."""
+"""Typed handles for a sparse library: the `loom` dialect, and the passes into and out of it."""

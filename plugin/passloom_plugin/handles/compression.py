@@ -7,14 +7,7 @@ converted on the host, because `cusparseXcoo2csr` takes only 32-bit indices.
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import (
-    Value,
-    Values,
-    allocate,
-    element_type,
-    emit,
-    index_attr,
-)
+from passloom_plugin.core.building import Value, Values, allocate, element_type, emit, index_attr
 from passloom_plugin.core.control import for_each, for_loop, scan_while
 from passloom_plugin.sparse.assembly import assemble, level_sizes
 from passloom_plugin.sparse.layout import layout_of

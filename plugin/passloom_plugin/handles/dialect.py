@@ -18,6 +18,9 @@ IRDL_FILE = Path(str(files(__package__).joinpath("loom.irdl.mlir")))
 VERSION = 1
 _VERSION_ATTRIBUTE = "loom.version"
 
+MIRROR = "loom.mirror"
+"""On a `gpu.memcpy` that alone writes a new device buffer: a copy made earlier will do."""
+
 
 def load_dialect(context: ir.Context) -> None:
     """Call it before parsing or running passes. MLIR would abort on a second load."""

@@ -7,9 +7,9 @@ from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import (
     AnyOp,
-    ancestors,
     attributes_of,
     body_of,
+    enclosing,
     function_type,
     is_used,
     ops_in,
@@ -60,7 +60,7 @@ def _pass_environment(op: ir.OpView, environments: Environments) -> Rewrite:
 
 
 def _function_around(op: AnyOp) -> ir.Operation:
-    function = next((each for each in ancestors(op) if each.name == "func.func"), None)
+    function = enclosing(op, "func.func")
     if function is None:
         raise PassError(op, f"'{op.operation.name}' must be inside a 'func.func'")
     return function

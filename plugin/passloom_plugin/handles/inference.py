@@ -8,12 +8,12 @@ from mlir import ir
 
 from passloom_plugin.core.building import Value, element_type
 from passloom_plugin.core.control_flow import branches, receivers
+from passloom_plugin.core.findings import Findings
 from passloom_plugin.core.traversal import blocks_of, ops_in, symbol_name
 from passloom_plugin.handles.dialect import AsyncOp
-from passloom_plugin.handles.findings import Findings
 from passloom_plugin.handles.types import HandleType, Kind
 
-DENSE, SPARSE = "!gpu.sparse.dntensor_handle", "!gpu.sparse.spmat_handle"
+DENSE, _SPARSE = "!gpu.sparse.dntensor_handle", "!gpu.sparse.spmat_handle"
 SPARSE_CREATORS = {f"gpu.create_{name}": name for name in ("csr", "csc", "coo")}
 
 _ROLES = {
@@ -28,7 +28,7 @@ _ONE_SIGNATURE = (
 
 
 def is_untyped(type: ir.Type) -> bool:
-    return str(type) in (DENSE, SPARSE)
+    return str(type) in (DENSE, _SPARSE)
 
 
 def handles_of(op: ir.Operation) -> list[Value]:

@@ -17,24 +17,26 @@ MODES = ("none", "transpose", "conjugate")
 _SPARSE = "rows columns entries major minor values element major_bytes minor_bytes"
 _PRODUCT = "env alpha_real alpha_imaginary a b beta_real beta_imaginary c mode_a mode_b"
 
-PARAMETERS = {
-    name: tuple(parameters.split())
-    for name, parameters in {
-        "allocate": "size",
-        "upload": "source size",
-        "release": "buffer",
-        "copy": "target source size",
-        "synchronize": "",
-        "create_env": "",
-        "create_dnvec": "values size element",
-        "create_dnmat": "values rows columns element",
-        **{f"create_{format}": _SPARSE for format in ("csr", "csc", "coo")},
-        **{f"destroy_{kind}": "handle" for kind in ("env", "dnvec", "dnmat", "spmat")},
-        "spmat_size": "matrix which",
-        "set_csr_buffers": "matrix major minor values",
-        **{f"{name}_buffer_size": _PRODUCT for name in ("spmv", "spmm", "sddmm")},
-        **dict.fromkeys(("spmv", "spmm", "sddmm"), f"{_PRODUCT} workspace"),
-        "spgemm": _PRODUCT,
-        "spgemm_copy": "env c",
-    }.items()
+_MEMORY = {
+    "allocate": "size",
+    "upload": "source size",
+    "release": "buffer",
+    "copy": "target source size",
+    "synchronize": "",
 }
+OPS = {
+    "create_env": "",
+    "create_dnvec": "values size element",
+    "create_dnmat": "values rows columns element",
+    **{f"create_{format}": _SPARSE for format in ("csr", "csc", "coo")},
+    **{f"destroy_{kind}": "handle" for kind in ("env", "dnvec", "dnmat", "spmat")},
+    "spmat_size": "matrix which",
+    "set_csr_buffers": "matrix major minor values",
+    **{f"{name}_buffer_size": _PRODUCT for name in ("spmv", "spmm", "sddmm")},
+    **dict.fromkeys(("spmv", "spmm", "sddmm"), f"{_PRODUCT} workspace"),
+    "spgemm": _PRODUCT,
+    "spgemm_copy": "env c",
+}
+"""The functions that each stand for the `loom` op of the same name."""
+
+PARAMETERS = {name: tuple(words.split()) for name, words in (_MEMORY | OPS).items()}

@@ -6,9 +6,9 @@ from dataclasses import replace
 from mlir import ir
 
 from passloom_plugin.core.building import Value, Values
+from passloom_plugin.core.findings import Findings
 from passloom_plugin.core.traversal import defining_op
 from passloom_plugin.handles.dialect import AsyncOp, named_operands
-from passloom_plugin.handles.findings import Findings
 from passloom_plugin.handles.operands import Described, check_capacity, check_shapes
 from passloom_plugin.handles.state import VIEWS, Events, Resource, State, Status, is_resource
 from passloom_plugin.handles.types import HandleType, is_token
@@ -80,14 +80,9 @@ class Lifetimes:
         key = (op, self.calls, False)
         if any(status.uses & self._bits.get(key, 0) for status in state.statuses.values()):
             key = (op, self.calls, True)
-        is_new = key not in self._bits
-        bit = self._bits.setdefault(key, 1 << len(self._bits))
-        if not is_new:
-            state.finished &= ~bit
-            for value, meaning in state.meanings.items():
-                if type(meaning) is int:
-                    state.meanings[value] = meaning & ~bit
-        return bit
+        if key in self._bits:
+            state.unorder(self._bits[key])
+        return self._bits.setdefault(key, 1 << len(self._bits))
 
     def _begin(self, op: ir.Operation, result: Value, event: Events, state: State) -> None:
         if state.meanings.pop(result, None) is not None:

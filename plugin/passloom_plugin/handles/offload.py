@@ -18,7 +18,7 @@ from passloom_plugin.core.building import (
     integer,
     is_zero,
 )
-from passloom_plugin.core.control import for_loop
+from passloom_plugin.core.control import for_each_element
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
@@ -84,13 +84,13 @@ class _Offload:
 
     def sddmm(self) -> Value:
         scale = self._found.scale
-        pattern = scale or self._found.output
-        tensor = _uncast(pattern.value)
+        mask = scale or self._found.output
+        tensor = _uncast(mask.value)
         with self._describing(max(self._nest.depth_of(tensor), self._nest.shared_depth)) as chain:
-            indices = list(map(chain.upload, csr_index_buffers(tensor, _format(pattern))))
+            indices = list(map(chain.upload, csr_index_buffers(tensor, _format(mask))))
             values = chain.allocate_like(_values(tensor))
             c = chain.sparse("csr", level_sizes(tensor), [*indices, values])
-        result = copy_of(pattern.value)
+        result = copy_of(mask.value)
         host = _values(result)
         self._update(c, values, None if scale else host, host)
         if scale:
@@ -243,22 +243,18 @@ def _transposed(matrix: Value) -> Value:
     )
     result = allocate([columns, rows], shaped.element_type)
 
-    def move(i: Value, j: Value) -> Values:
-        create("memref.store", [emit("memref.load", matrix, i, j), result, j, i])
-        return []
+    def move(at: Values) -> None:
+        create("memref.store", [emit("memref.load", matrix, *at), result, *reversed(at)])
 
-    for_loop(0, rows, [], lambda i, _: for_loop(0, columns, [], lambda j, _: move(i, j)))
+    for_each_element(matrix, move)
     return result
 
 
 def _multiply(target: Value, factors: Value) -> None:
-    is_complex = isinstance(ir.ShapedType(target.type).element_type, ir.ComplexType)
+    name = "complex.mul" if isinstance(element_type(target), ir.ComplexType) else "arith.mulf"
 
-    def scale(at: Value, _: Values) -> Values:
-        pair = (emit("memref.load", buffer, at) for buffer in (target, factors))
-        create(
-            "memref.store", [emit("complex.mul" if is_complex else "arith.mulf", *pair), target, at]
-        )
-        return []
+    def scale(at: Values) -> None:
+        pair = (emit("memref.load", buffer, *at) for buffer in (target, factors))
+        create("memref.store", [emit(name, *pair), target, *at])
 
-    for_loop(0, ix.size_of(target, 0), [], scale)
+    for_each_element(target, scale)

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from mlir import ir
 
 from passloom_plugin.core.building import Value
+from passloom_plugin.core.findings import Findings, Note
+from passloom_plugin.core.memrefs import has_no_gaps
 from passloom_plugin.handles.dialect import named_operands
-from passloom_plugin.handles.findings import Findings, Note
 from passloom_plugin.handles.interface import ELEMENTS
 from passloom_plugin.handles.types import HandleType
 
@@ -86,23 +87,9 @@ def _type_fault(name: str, buffer: ir.MemRefType, handle: HandleType) -> str | N
         return f"holds {element}, but the handle is of {handle.element}"
     if name not in ("values", "workspace") and str(element) not in _INDICES:
         return f"has the unsupported index type {element}: use one of {', '.join(_INDICES)}"
-    if not is_contiguous(buffer):
+    if not has_no_gaps(buffer):
         return f"is strided ({buffer.layout}), but the library reads its elements one after another"
     return None
-
-
-def is_contiguous(buffer: ir.MemRefType) -> bool:
-    """An offset is fine. A dynamic stride is not, as nothing proves it right."""
-    if buffer == ir.MemRefType.get(buffer.shape, buffer.element_type, None, buffer.memory_space):
-        return True
-    if not isinstance(buffer.layout, ir.StridedLayoutAttr):
-        return False
-    for at, stride in enumerate(buffer.layout.strides):
-        inner = range(at + 1, buffer.rank)
-        is_known = not any(map(buffer.is_dynamic_dim, inner))
-        if buffer.shape[at] != 1 and not (is_known and stride == math.prod(buffer.shape[at + 1 :])):
-            return False
-    return True
 
 
 def _size_fault(

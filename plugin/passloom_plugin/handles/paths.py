@@ -20,7 +20,7 @@ from passloom_plugin.handles.conditions import assuming, truth, without_idle_con
 from passloom_plugin.handles.lifetimes import Lifetimes, is_relevant
 from passloom_plugin.handles.state import Size, State, is_resource
 
-MOST_STATES = 4096
+_MOST_STATES = 4096
 _LOOPS = ("scf.for", "scf.while", "affine.for", "affine.parallel", "scf.parallel", "scf.forall")
 
 Exit = tuple[ir.Operation, State]
@@ -174,7 +174,8 @@ class Paths:
                 state.forget_finished()
                 if _is_new(op, state.key(), seen):
                     pending.append(state)
-                    results += [(carried, state.copy())] * is_for
+                    if is_for:
+                        results.append((carried, state.copy()))
         return results
 
     def _leave(self, op: ir.Operation, scope: ir.Operation, state: State) -> State:
@@ -210,8 +211,8 @@ def _is_new(op: ir.Operation, key: Hashable, seen: set[Hashable]) -> bool:
     if key in seen:
         return False
     seen.add(key)
-    if len(seen) > MOST_STATES:
+    if len(seen) > _MOST_STATES:
         raise PassError(
-            op, f"cannot check the handles: over {MOST_STATES} different paths meet here"
+            op, f"cannot check the handles: over {_MOST_STATES} different paths meet here"
         )
     return True

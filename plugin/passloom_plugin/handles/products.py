@@ -9,12 +9,7 @@ from passloom_plugin.handles.interface import ELEMENTS
 from passloom_plugin.sparse.encoding import Encoding, Format
 from passloom_plugin.sparse.sparsify.body import read_body
 from passloom_plugin.sparse.sparsify.expression import Accumulator, Apply, Element, Expression
-from passloom_plugin.sparse.sparsify.kernel import (
-    Kernel,
-    Operand,
-    UnsupportedError,
-    indexing_maps,
-)
+from passloom_plugin.sparse.sparsify.kernel import Kernel, Operand, UnsupportedError, indexing_maps
 
 Loops = tuple[int | None, ...]
 

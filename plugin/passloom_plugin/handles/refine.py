@@ -72,10 +72,8 @@ def _assign_types(root: ir.Operation) -> bool:
         if not is_untyped(old):
             return old
         # Nothing tells the type of a handle that is only passed on or destroyed, so any will do.
-        unknown = (Kind.DNVEC, None) if str(old) == DENSE else (Kind.SPMAT, "any")
-        return (
-            inference.type_of(holder) or HandleType(unknown[0], ir.F64Type.get(), unknown[1])
-        ).get()
+        kind, format = (Kind.DNVEC, None) if str(old) == DENSE else (Kind.SPMAT, "any")
+        return (inference.type_of(holder) or HandleType(kind, ir.F64Type.get(), format)).get()
 
     handles = [v for op in ops_in(root) for v in values_defined_by(op) if is_untyped(v.type)]
     for value in handles:

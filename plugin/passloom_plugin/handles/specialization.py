@@ -1,19 +1,19 @@
 """Copies a private function whose callers give it handles of different types."""
 
-import itertools
 from collections.abc import Hashable
 
 from mlir import ir
 
+from passloom_plugin.core.findings import Findings
 from passloom_plugin.core.traversal import (
     attributes_of,
+    fresh_symbol,
     function_type,
     has_body,
     ops_in,
     symbol_name,
     values_defined_by,
 )
-from passloom_plugin.handles.findings import Findings
 from passloom_plugin.handles.inference import Inference
 from passloom_plugin.handles.types import HandleType
 
@@ -70,9 +70,7 @@ class Specializer:
 
     def _copy_for(self, calls: list[ir.Operation], name: str) -> None:
         function, original = self._functions[name], self._originals.get(name, name)
-        symbols = ir.SymbolTable(function.parent or self._module)
-        names = (f"{original}_{number}" for number in itertools.count(1))
-        fresh = next(each for each in names if each not in symbols)
+        fresh = fresh_symbol(function.parent or self._module, original, first=1)
         copy = function.clone(ir.InsertionPoint.after(function)).operation
         copy.attributes["sym_name"] = ir.StringAttr.get(fresh)
         for call in calls:
@@ -107,6 +105,5 @@ def _callee(call: ir.Operation) -> str:
 
 
 def _is_private_definition(function: ir.Operation) -> bool:
-    private = ir.StringAttr.get("private")
-    visibility = attributes_of(function).get("sym_visibility", ir.StringAttr.get("public"))
-    return has_body(function) and visibility == private
+    visibility = attributes_of(function).get("sym_visibility")
+    return has_body(function) and str(visibility) == '"private"'

@@ -84,14 +84,20 @@ class State:
 
     def forget_finished(self) -> None:
         """Nothing needs ordering after these events, and paths that differ only in them merge."""
-        pending, self.finished = ~self.finished, 0
-        self.meanings = {v: m & pending if type(m) is int else m for v, m in self.meanings.items()}
-        statuses = {r: replace(s, uses=s.uses & pending) for r, s in self.statuses.items()}
-        self.statuses = {
-            r: s
-            for r, s in statuses.items()
-            if r.generation or s.ended_by is not None or s.uses or s.buffers
-        }
+        finished = self.finished
+        self.unorder(finished)
+        statuses, self.statuses = self.statuses, {}
+        for resource, status in statuses.items():
+            uses = status.uses & ~finished
+            if resource.generation or status.ended_by is not None or uses or status.buffers:
+                self.statuses[resource] = replace(status, uses=uses)
+
+    def unorder(self, events: Events) -> None:
+        """From here on, neither the host nor any token is known to follow `events`."""
+        self.finished &= ~events
+        for value, meaning in self.meanings.items():
+            if type(meaning) is int:  # A truth is an instance of int too.
+                self.meanings[value] = meaning & ~events
 
     def resource(self, value: Value) -> Resource:
         """One that comes from outside is borrowed, and is alive when first seen."""

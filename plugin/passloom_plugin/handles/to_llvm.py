@@ -19,23 +19,17 @@ from passloom_plugin.core.building import (
     integer,
     strided_metadata,
 )
-from passloom_plugin.core.control import branch
+from passloom_plugin.core.control import when
 from passloom_plugin.core.conversion import cast, convert_types
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.indices import Index
-from passloom_plugin.core.memrefs import is_plain, padded_bytes
+from passloom_plugin.core.memrefs import has_no_gaps, is_plain, padded_bytes
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import pattern
 from passloom_plugin.core.traversal import AnyOp, body_of, ops_in, symbol_name
 from passloom_plugin.handles import interface
-from passloom_plugin.handles.dialect import AsyncOp, check_version
-from passloom_plugin.handles.operands import is_contiguous
+from passloom_plugin.handles.dialect import MIRROR, AsyncOp, check_version
 from passloom_plugin.handles.types import HandleType, is_token
-
-MIRROR = "loom.mirror"
-"""On a `gpu.memcpy` that alone writes a new device buffer: a copy made earlier will do."""
-
-_LIBRARY_OPS = [f"loom.{name}" for name in list(interface.PARAMETERS)[5:]]
 
 
 class HandlesToLLVM(Pass, name="loom-handles-to-llvm", anchor="builtin.module"):
@@ -64,7 +58,7 @@ def _converted(old: ir.Type) -> ir.Type | None:
     return llvm.pointer_type() if is_token(old) or HandleType.of(old) else None
 
 
-@pattern(*_LIBRARY_OPS)
+@pattern(*(f"loom.{name}" for name in interface.OPS))
 def lower_library_op(op: ir.OpView, operands: Values) -> Values:
     name, view = op.operation.name.removeprefix("loom."), AsyncOp(op)
     operands = operands[len(view.dependencies) :]
@@ -75,8 +69,8 @@ def lower_library_op(op: ir.OpView, operands: Values) -> Values:
         *indices, values = (each for each in operands if isinstance(each.type, ir.MemRefType))
         words += [interface.ELEMENTS.index(str(element_type(values))), *map(element_bytes, indices)]
     elif "transpose_a" in op.attributes:
-        # The modes follow the eight words of the operands, and precede any workspace.
-        words[8:8] = (_mode(op, f"transpose_{operand}") for operand in "ab")
+        at = interface.PARAMETERS[name].index("mode_a")  # The modes precede any workspace.
+        words[at:at] = (_mode(op, f"transpose_{operand}") for operand in "ab")
     result = _call(name, *words)
     if name.startswith("create_"):
         address = emit("arith.index_cast", result, to=integer(64))
@@ -127,12 +121,11 @@ def _call(name: str, *words: Index) -> Value:
     callee = ir.FlatSymbolRefAttr.get(interface.PREFIX + name)
     result = emit("func.call", *ix.values(words), to=ir.IndexType.get(), callee=callee)
 
-    def fail() -> Values:
+    def fail() -> None:
         arguments = ix.values([interface.LIBRARY_FAILURE, 0, 0])
         create("func.call", arguments, callee=ir.FlatSymbolRefAttr.get(interface.FAIL))
-        return []
 
-    branch(ix.equal(result, interface.FAILED), [], fail)
+    when(ix.equal(result, interface.FAILED), fail)
     return result
 
 
@@ -171,7 +164,7 @@ def _bytes_in(shape: Sequence[Index], element: ir.Type) -> Index:
 def _address(buffer: Value) -> Index:
     """Of the first element: unlike upstream's lowering, this honours the offset."""
     memory = ir.MemRefType(buffer.type)
-    if not is_contiguous(memory):
+    if not has_no_gaps(memory):
         raise PassError(None, f"the library cannot use a strided buffer, {memory}")
     base = emit("memref.extract_aligned_pointer_as_index", buffer)
     if not isinstance(memory.layout, ir.StridedLayoutAttr):

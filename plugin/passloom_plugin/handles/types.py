@@ -15,8 +15,12 @@ class Kind(enum.Enum):
 
     @property
     def description(self) -> str:
-        words = ("an environment", "a dense vector", "a dense matrix", "a sparse matrix")
-        return words[list(Kind).index(self)]
+        return {
+            Kind.ENV: "an environment",
+            Kind.DNVEC: "a dense vector",
+            Kind.DNMAT: "a dense matrix",
+            Kind.SPMAT: "a sparse matrix",
+        }[self]
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from mlir import ir
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, read_integer
 from passloom_plugin.core.memrefs import is_plain
-from passloom_plugin.core.traversal import ancestors, defining_op
+from passloom_plugin.core.traversal import defining_op, enclosing
 from passloom_plugin.tiles.multiples import ANY, Congruence, congruence
 from passloom_plugin.tiles.ops import STORE
-from passloom_plugin.tiles.types import Tile, bytes_of, tile_of
+from passloom_plugin.tiles.types import Tile, packed_bytes, tile_of
 
 STORAGE_CLASSES = ("Workgroup", "StorageBuffer", "PhysicalStorageBuffer")
 STORAGE_RULE = "Workgroup, StorageBuffer or PhysicalStorageBuffer"
@@ -32,9 +32,9 @@ class Lines:
     """In bytes, as are strides and starts here."""
 
     @staticmethod
-    def of(rows: int, columns: int, element: ir.Type, *, by_column: bool) -> "Lines":
-        count, length = (columns, rows) if by_column else (rows, columns)
-        return Lines(count, length * (bytes_of(element) or 1))
+    def of(rows: int, columns: int, element: ir.Type, *, by_columns: bool) -> "Lines":
+        count, length = (columns, rows) if by_columns else (rows, columns)
+        return Lines(count, length * (packed_bytes(element) or 1))
 
     @property
     def alignment(self) -> int:
@@ -79,14 +79,18 @@ class Access:
         return read_integer(self.op, "leadDimension")
 
     @property
+    def by_columns(self) -> bool:
+        return "transpose" in self.op.attributes
+
+    @property
     def lines(self) -> Lines:
-        tile, by_column = self.tile, "transpose" in self.op.attributes
-        return Lines.of(tile.rows, tile.columns, tile.element, by_column=by_column)
+        tile = self.tile
+        return Lines.of(tile.rows, tile.columns, tile.element, by_columns=self.by_columns)
 
     def problem(self) -> str | None:
         buffer = ir.MemRefType(self.buffer.type)
-        size = bytes_of(buffer.element_type)
-        if size is None:
+        size = packed_bytes(buffer.element_type)
+        if not size:
             return f"needs a buffer of numbers or of 1-D vectors, not of {buffer.element_type}"
         if len(self.indices) != buffer.rank:
             return f"has {len(self.indices)} index(es) for a buffer of rank {buffer.rank}"
@@ -98,7 +102,7 @@ class Access:
     def _is_shared(self) -> bool:
         space = ir.MemRefType(self.buffer.type).memory_space
         if space is None:
-            on_device = any(op.name == "gpu.module" for op in ancestors(self.op))
+            on_device = enclosing(self.op, "gpu.module") is not None
             return not (on_device and defining_op(self.buffer, "memref.alloca"))
         if isinstance(space, ir.IntegerAttr):
             return space.value in _SHARED_SPACE_NUMBERS

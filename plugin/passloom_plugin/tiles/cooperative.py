@@ -1,7 +1,6 @@
 """The rules of `spirv.KHR` cooperative-matrix loads and stores that upstream does not check."""
 
 import re
-from typing import NamedTuple
 
 from mlir import ir
 
@@ -9,7 +8,7 @@ from passloom_plugin.core.building import Value, read_integer
 from passloom_plugin.core.traversal import defining_op
 from passloom_plugin.tiles.access import STORAGE_CLASSES, STORAGE_RULE, Lines
 from passloom_plugin.tiles.multiples import ANY, Congruence
-from passloom_plugin.tiles.types import bytes_of
+from passloom_plugin.tiles.types import packed_bytes
 
 KHR_LOAD, KHR_STORE = "spirv.KHR.CooperativeMatrixLoad", "spirv.KHR.CooperativeMatrixStore"
 
@@ -18,36 +17,26 @@ _MATRIX = re.compile(r"!spirv\.coopmatrix<(\d+)x(\d+)x(\w+), \w+, \w+>")
 _POINTER = re.compile(r"!spirv\.ptr<(.*), (\w+)>")
 
 
-class _Matrix(NamedTuple):
-    rows: int
-    columns: int
-    element: ir.Type
-
-
 def khr_access_problem(op: ir.Operation) -> str | None:
     is_store = op.name == KHR_STORE
     pointer, stride = op.operands[0], op.operands[1 + is_store]
-    matrix = _matrix(op.operands[1] if is_store else op.result)
+    matrix = _MATRIX.fullmatch(str((op.operands[1] if is_store else op.result).type))
     spelling = _POINTER.fullmatch(str(pointer.type))
-    assert spelling is not None
+    assert matrix is not None and spelling is not None
     pointee, storage = ir.Type.parse(spelling[1]), spelling[2]
-    size = bytes_of(pointee)
-    if size is None:
+    size = packed_bytes(pointee)
+    if not size:
         return f"needs a pointer to a number or a vector of numbers, not to {pointee}"
     if storage not in STORAGE_CLASSES:
         return f"needs a pointer into {STORAGE_RULE}, not {storage}"
     if "alignment" in op.attributes and read_integer(op, "alignment").bit_count() != 1:
         return "has an alignment that is not a power of two"
-    by_column = "ColumnMajor" in str(op.attributes["matrix_layout"])
-    lines = Lines.of(matrix.rows, matrix.columns, matrix.element, by_column=by_column)
+    by_columns = "ColumnMajor" in str(op.attributes["matrix_layout"])
+    lines = Lines.of(
+        int(matrix[1]), int(matrix[2]), ir.Type.parse(matrix[3]), by_columns=by_columns
+    )
     unit = Congruence(size)
     return lines.problem(_start(pointer) * unit, _number(stride) * unit, is_store=is_store)
-
-
-def _matrix(value: Value) -> _Matrix:
-    match = _MATRIX.fullmatch(str(value.type))
-    assert match is not None
-    return _Matrix(int(match[1]), int(match[2]), ir.Type.parse(match[3]))
 
 
 def _number(value: Value) -> Congruence:

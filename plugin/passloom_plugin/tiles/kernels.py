@@ -16,11 +16,7 @@ from passloom_plugin.core.traversal import (
     function_type,
     ops_in,
 )
-
-Triple = tuple[int, int, int]
-
-MOST_THREADS = 1024
-"""In one block, as on GPUs."""
+from passloom_plugin.tiles.sizes import Triple
 
 _WORKGROUP_SPACES = ("3", "#gpu.address_space<workgroup>", "#spirv.storage_class<Workgroup>")
 

@@ -12,7 +12,7 @@ from mlir import ir
 from passloom_plugin.core.building import Value, Values, create
 from passloom_plugin.core.effects import is_pure
 from passloom_plugin.core.traversal import AnyOp, body_of, clone_block, ops_in, ops_of
-from passloom_plugin.tiles.types import is_tile, mismatch, tile_of
+from passloom_plugin.tiles.types import mismatch, tile_of, uses_tiles
 
 MAP = "loom.tile_map"
 
@@ -44,7 +44,7 @@ def map_problem(op: ir.Operation) -> str | None:
     if last.name != "gpu.yield" or [each.type for each in last.operands] != [result.scalar]:
         return f"must end in a 'gpu.yield' of one {result.scalar}"
     for nested in (nested for each in body for nested in ops_in(each)):
-        if any(is_tile(value.type) for value in (*nested.operands, *nested.results)):
+        if uses_tiles(nested):
             return f"computes on scalars, but its '{nested.name}' uses a tile"
         if not is_pure(nested):
             return f"visits elements in no fixed order, so it cannot hold '{nested.name}'"

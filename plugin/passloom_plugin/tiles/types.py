@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from mlir import ir
 
 from passloom_plugin.core.building import Value, integer
+from passloom_plugin.core.traversal import AnyOp
 
 _SPELLING = re.compile(r'!gpu\.mma_matrix<(\d+)x(\d+)x(\w+), "(\w+)">')
 
@@ -41,15 +42,19 @@ def is_tile(of: ir.Type) -> bool:
     return str(of).startswith("!gpu.mma_matrix<")
 
 
-def bytes_of(element: ir.Type) -> int | None:
-    """The size of a number or a vector of numbers, if it has one in whole bytes."""
+def uses_tiles(op: AnyOp) -> bool:
+    return any(is_tile(value.type) for value in (*op.operands, *op.results))
+
+
+def packed_bytes(element: ir.Type) -> int:
+    """The size of a number or a 1-D vector, unpadded; 0 if it is not whole bytes."""
     count = 1
     if isinstance(element, ir.VectorType):
         if element.rank != 1 or element.scalable:
-            return None
+            return 0
         count, element = element.shape[0], element.element_type
     if not isinstance(element, ir.IntegerType | ir.FloatType) or element.width % 8:
-        return None
+        return 0
     return count * element.width // 8
 
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from mlir import ir
 
+from passloom_plugin.core.findings import Findings
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import ops_in
-from passloom_plugin.handles.findings import Findings
 from passloom_plugin.tiles.access import Access
 from passloom_plugin.tiles.cooperative import KHR_LOAD, KHR_STORE, khr_access_problem
 from passloom_plugin.tiles.kinds import kind_problem

@@ -13,7 +13,7 @@ from passloom_plugin.core.diagnostics import Diagnostic, PassError, collect_diag
 from passloom_plugin.core.traversal import AnyOp, clone, defining_op, is_used, ops_in, users
 from passloom_plugin.tiles.map import tile_map
 from passloom_plugin.tiles.ops import CONSTANT
-from passloom_plugin.tiles.types import Tile, is_tile, mismatch, tile_of
+from passloom_plugin.tiles.types import Tile, is_tile, mismatch, tile_of, uses_tiles
 
 TESTS = ("arith.cmpf", "arith.cmpi", "math.isfinite", "math.isinf", "math.isnan", "math.isnormal")
 _LOGIC = ("arith.andi", "arith.ori", "arith.xori")
@@ -51,9 +51,7 @@ def verification_errors(op: AnyOp) -> list[Diagnostic]:
 
 
 def _is_on_tiles(op: ir.Operation) -> bool:
-    return op.name.startswith(("arith.", "math.")) and any(
-        is_tile(value.type) for value in (*op.results, *op.operands)
-    )
+    return op.name.startswith(("arith.", "math.")) and uses_tiles(op)
 
 
 def _filled(op: ir.Operation) -> Value:

@@ -11,12 +11,12 @@ from passloom.runtime.signature import DataType, Parameter, Signature
 from passloom_plugin.core.traversal import body_of, function_type, ops_of, symbol_name
 from passloom_plugin.tiles.cpu.to_vector import TilesToVector
 from passloom_plugin.tiles.kernels import (
-    Triple,
     declared_block,
     declared_grid,
     is_kernel,
     kernels_in,
 )
+from passloom_plugin.tiles.sizes import Triple
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from passloom.pipeline.source import Source
-from passloom_plugin.core.diagnostics import Diagnostic, Position
+from passloom_plugin.core.diagnostics import Diagnostic
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.core.position import Position
 
 _EXPECTATION = re.compile(
     r"expected-(?P<severity>error|warning|remark|note)(?P<regex>-re)? *"

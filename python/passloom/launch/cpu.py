@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from mlir import ir
 
-from passloom.launch.kernel import Argument, Launcher, Triple
-from passloom.pipeline.runner import Runner
+from passloom.launch.kernel import Argument, Launcher
+from passloom.launch.modules import run_passes
 from passloom.pipeline.source import Source
 from passloom.runtime.functions import build_kernel
 from passloom.runtime.kernel import Kernel
@@ -16,11 +16,11 @@ from passloom.runtime.signature import Signature
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, create, declare_function, emit, integer
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.core.traversal import ancestors, function_type, ops_of, symbol_name
+from passloom_plugin.core.traversal import ancestors, function_type, symbol_name
 from passloom_plugin.lowering.lower import Lower
 from passloom_plugin.tiles.cpu.modules import host_name
 from passloom_plugin.tiles.cpu.to_vector import TilesToVector
-from passloom_plugin.tiles.kernels import kernels_in
+from passloom_plugin.tiles.sizes import Triple
 
 _ENTRY = "launch"
 
@@ -47,19 +47,10 @@ class _CpuLauncher:
 
 
 def build(module: ir.Module, kernel: ir.Operation, signature: Signature) -> Launcher:
-    device = next(ancestors(kernel))
-    name = host_name(symbol_name(device), symbol_name(kernel))
+    name = host_name(symbol_name(next(ancestors(kernel))), symbol_name(kernel))
     holds_vectors = [_holds_vectors(of) for of in function_type(kernel).inputs]
-    # Nothing else in the module should cost time, or fail the compilation.
-    for op in ops_of(module.body):
-        if op != device and op not in ancestors(device):
-            op.erase()
-    for other in kernels_in(device):
-        if other != kernel:
-            other.erase()
-    module.body.append(device)
     lowering = TilesToVector()
-    Runner(module.context).prepare([lowering])(module.operation)
+    run_passes(module, lowering)
     _add_entry(module, ir.SymbolTable(module.operation)[name].operation)
     function = build_kernel(Source.of(module), _ENTRY, Lower(link_pool=False))
     return _CpuLauncher(function, holds_vectors, lowering.subgroup_size)

@@ -8,6 +8,7 @@ from passloom.pipeline.source import Source
 from passloom.runtime.entry import argument_name, data_type, defined_functions
 from passloom.runtime.signature import DataType, Parameter, Signature
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.core.memrefs import is_plain
 from passloom_plugin.core.traversal import ancestors, body_of, function_type, symbol_name
 from passloom_plugin.tiles.kernels import is_workgroup, kernels_in
 
@@ -53,7 +54,7 @@ def _type(of: ir.Type, what: str) -> DataType:
         plain = ir.MemRefType.get(of.shape, element, of.layout)
     elif not _is_packed(element):
         raise PassloomError(f"{what} holds {element}, which memory pads or packs unlike NumPy")
-    elif of != ir.MemRefType.get(of.shape, element, memory_space=of.memory_space):
+    elif not is_plain(of):
         raise PassloomError(f"{what} has the type {of}, but a buffer of vectors takes no layout")
     else:
         plain = ir.MemRefType.get([*of.shape, *element.shape], element.element_type)
@@ -62,5 +63,5 @@ def _type(of: ir.Type, what: str) -> DataType:
 
 def _is_packed(vector: ir.VectorType) -> bool:
     is_bits = isinstance(vector.element_type, ir.IntegerType) and vector.element_type.width < 8
-    is_plain = vector.rank == 1 and not vector.scalable and not is_bits
-    return is_plain and vector.shape[0].bit_count() == 1
+    is_flat = vector.rank == 1 and not vector.scalable
+    return is_flat and not is_bits and vector.shape[0].bit_count() == 1

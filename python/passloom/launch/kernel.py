@@ -14,11 +14,10 @@ from passloom.runtime.arrays import Array
 from passloom.runtime.kernel import Extent, Kernel
 from passloom.runtime.signature import Parameter, Signature
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.tiles.sizes import MOST_THREADS, Triple
 
-Triple = tuple[int, int, int]
 Argument = Array | np.generic
 
-_MOST_THREADS = 1024
 _LARGEST_SIDE = 2**31 - 1
 
 
@@ -68,9 +67,9 @@ class LaunchedKernel(Kernel):
                 raise PassloomError(f"{parameter}: {error}") from None
         blocks = self._sizes("grid", grid, self._declared.grid) or (1, 1, 1)
         threads = self._sizes("block", block, self._declared.block) or (self.subgroup_size, 1, 1)
-        if math.prod(threads) > _MOST_THREADS:
+        if math.prod(threads) > MOST_THREADS:
             raise PassloomError(
-                f"block {threads} has {math.prod(threads)} threads; the most is {_MOST_THREADS}"
+                f"block {threads} has {math.prod(threads)} threads; the most is {MOST_THREADS}"
             )
         self._launcher.launch(checked, blocks, threads)
 
@@ -94,6 +93,14 @@ class LaunchedKernel(Kernel):
         if declared not in (None, sizes):
             raise PassloomError(f"@{self._signature.name} declares {name} {declared}, not {sizes}")
         return sizes
+
+
+def require_whole_subgroups(block: Triple, subgroup_size: int) -> None:
+    if math.prod(block) % subgroup_size:
+        raise PassloomError(
+            f"tiles need whole subgroups of {subgroup_size} threads, "
+            f"but block {block} has {math.prod(block)}"
+        )
 
 
 def _triple(name: str, given: Any) -> Triple:

@@ -1,8 +1,7 @@
 """Sends a module to the target that launches its kernel.
 
-A target is the module or package of its name, with a function
-`build(module, kernel, signature) -> Launcher`. It is imported at first use, as its drivers are
-optional. `build` runs inside the module's context, and may change the module.
+Each target has a function `build(module, kernel, signature) -> Launcher`, which is imported at
+first use. It runs inside the module's context, and may change the module.
 """
 
 import importlib
@@ -11,6 +10,7 @@ from mlir import ir
 
 from passloom.launch.entry import find_kernel, kernel_signature
 from passloom.launch.kernel import DeclaredSizes, LaunchedKernel
+from passloom.launch.modules import keep_only
 from passloom.pipeline.source import Source, new_context
 from passloom.runtime.entry import find_entry
 from passloom.runtime.kernel import Kernel
@@ -19,7 +19,8 @@ from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.traversal import ops_in, symbol_name
 from passloom_plugin.tiles.kernels import declared_block, declared_grid
 
-TARGETS = ("cpu", "cuda", "vulkan")
+_BUILDERS = {"cpu": "cpu", "cuda": "cuda.building", "vulkan": "vulkan.building"}
+TARGETS = tuple(_BUILDERS)
 
 
 def build_for_target(
@@ -40,17 +41,15 @@ def build_for_target(
         if kernel is not None:
             signature = kernel_signature(kernel, source)
             declared = DeclaredSizes(declared_grid(kernel), declared_block(kernel))
-            launcher = importlib.import_module(f"{__package__}.{target}").build(
-                module, kernel, signature
-            )
-            return LaunchedKernel(signature, launcher, declared)
+            keep_only(module, kernel)
+            build = importlib.import_module(f"{__package__}.{_BUILDERS[target]}").build
+            return LaunchedKernel(signature, build(module, kernel, signature), declared)
         name = symbol_name(find_entry(module, entry_name))
         if target != "cuda" or not ops_in(module.operation, "gpu.launch_func", "gpu.launch"):
             hosts = ", or a function that launches one" if target == "cuda" else ""
             raise PassloomError(
                 f"@{name} is a function, but the target '{target}' runs a 'gpu.func' kernel{hosts}"
             )
-    host: Kernel = importlib.import_module(f"{__package__}.cuda.host").build_host_kernel(
-        source, name
-    )
-    return host
+    from passloom.launch.cuda.host import build_host_kernel
+
+    return build_host_kernel(source, name)

@@ -21,11 +21,11 @@ from passloom_plugin.core.diagnostics import (
     Diagnostic,
     Handler,
     PassError,
-    Position,
     collect_diagnostics,
     report,
 )
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.core.position import Position
 from passloom_plugin.handles.dialect import load_dialect
 
 MLIRError: type[Exception] = ir.MLIRError  # type: ignore[attr-defined]

@@ -14,8 +14,8 @@ from passloom_plugin.tiles.cpu.checks import require
 from passloom_plugin.tiles.cpu.memory import scratch
 from passloom_plugin.tiles.cpu.splitting import STANDS_FOR
 from passloom_plugin.tiles.cpu.threads import Thread
-from passloom_plugin.tiles.kernels import MOST_THREADS
 from passloom_plugin.tiles.ops import EXTRACT, INSERT, LOAD, STORE, enum_name
+from passloom_plugin.tiles.sizes import MOST_THREADS
 from passloom_plugin.tiles.types import Tile, tile_of
 
 BARRIER = "gpu.barrier"

@@ -17,31 +17,28 @@ from passloom_plugin.core.building import (
 from passloom_plugin.core.control import all_of
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.indices import Index
-from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import (
-    body_of,
-    function_type,
-    inline_block,
-    ops_in,
-    symbol_name,
-)
+from passloom_plugin.core.patterns import apply_once
+from passloom_plugin.core.traversal import body_of, function_type, inline_block, ops_in, symbol_name
 from passloom_plugin.tiles.cpu import exchange
+from passloom_plugin.tiles.cpu.buffers import (
+    Buffers,
+    drop_deallocation,
+    place_allocation,
+    place_global,
+)
 from passloom_plugin.tiles.cpu.calls import only_block
 from passloom_plugin.tiles.cpu.checks import CHECKS, require
 from passloom_plugin.tiles.cpu.exchange import BARRIER, WITHIN_SUBGROUP
-from passloom_plugin.tiles.cpu.memory import private_buffer, workgroup_buffer
 from passloom_plugin.tiles.cpu.printing import call_printf
 from passloom_plugin.tiles.cpu.splitting import Group, split_loop
 from passloom_plugin.tiles.cpu.threads import Thread, answer_about_subgroup, answer_along_axis
-from passloom_plugin.tiles.kernels import (
-    MOST_THREADS,
-    declared_block,
-    declared_grid,
-    is_workgroup,
-    require_not_carried,
-)
+from passloom_plugin.tiles.kernels import declared_block, declared_grid
 from passloom_plugin.tiles.ops import STORE
+from passloom_plugin.tiles.sizes import MOST_THREADS
 from passloom_plugin.tiles.types import is_tile
+
+_SHARED_COUNT = "workgroup_attributions"
+_LOWERED_LATER = (BARRIER, "gpu.subgroup_mma_", "gpu.yield")
 
 
 @dataclass(frozen=True)
@@ -76,13 +73,14 @@ def build_nest(kernel: ir.Operation, body: ir.Operation, name: str, subgroup_siz
     function = declare_function(name, inputs, [])
     del function.attributes["sym_visibility"]
     entry = function.regions[0].blocks.append(*inputs)
-    grid, block, arguments = (list(entry.arguments)[at] for at in _GRID_BLOCK_AND_REST)
+    parameters: Values = list(entry.arguments)
+    grid, block, arguments = parameters[:3], parameters[3:6], parameters[6:]
     with ir.InsertionPoint(entry):
         end = create("func.return")
     with ir.InsertionPoint(end):
         threads = _count_threads(kernel, grid, block)
         size = ix.value(ix.minimum(subgroup_size, threads))
-        if any(map(_has_tiles, ops_in(body))):
+        if any(map(_is_collective_on_tiles, ops_in(body))):
             rule = f"a block that uses tiles must hold whole subgroups of {subgroup_size} threads"
             require(ix.equal(ix.rem(threads, size), 0), rule)
         subgroups = emit("arith.ceildivui", threads, size)
@@ -101,7 +99,7 @@ def build_nest(kernel: ir.Operation, body: ir.Operation, name: str, subgroup_siz
     thread = Thread(grid, block, block_id, threads, subgroups, size, subgroup, number)
 
     apply_once(body, CHECKS)
-    buffers = _Buffers(over_subgroups, number)
+    buffers = Buffers(over_subgroups, number)
     with _inside(over_threads):
         shared = read_integer(kernel, _SHARED_COUNT) if _SHARED_COUNT in kernel.attributes else 0
         attributions = list(only_block(body).arguments)[len(arguments) :]
@@ -124,45 +122,6 @@ def build_nest(kernel: ir.Operation, body: ir.Operation, name: str, subgroup_siz
     return Nest(function, over_subgroups, over_threads, -(-MOST_THREADS // subgroup_size))
 
 
-_GRID_BLOCK_AND_REST = slice(3), slice(3, 6), slice(6, None)
-_SHARED_COUNT = "workgroup_attributions"
-_LOWERED_LATER = (BARRIER, "gpu.subgroup_mma_", "gpu.yield")
-
-
-class _Buffers:
-    """Makes the buffers of a block where it starts, and those of a thread where they are asked."""
-
-    def __init__(self, over_subgroups: ir.Operation, thread: Value) -> None:
-        self._over_subgroups, self._thread = over_subgroups, thread
-        self.globals: dict[str, Value] = {}
-
-    def new(self, of: ir.Type, is_shared: bool) -> Value:
-        if not is_shared:
-            return private_buffer(of, self._thread)
-        with ir.InsertionPoint(self._over_subgroups):
-            return workgroup_buffer(of)
-
-
-@pattern("memref.alloc", "memref.alloca")
-def place_allocation(op: ir.OpView, buffers: _Buffers) -> Rewrite:
-    require_not_carried(op)
-    return buffers.new(op.result.type, is_workgroup(op.result.type))
-
-
-@pattern("memref.get_global")
-def place_global(op: ir.OpView, buffers: _Buffers) -> Rewrite:
-    if not is_workgroup(op.result.type):
-        return None
-    if (name := symbol_name(op, "name")) not in buffers.globals:
-        buffers.globals[name] = buffers.new(op.result.type, is_shared=True)
-    return buffers.globals[name]
-
-
-@pattern("memref.dealloc")
-def drop_deallocation(op: ir.OpView) -> Rewrite:
-    return ERASE
-
-
 def _count_threads(kernel: ir.Operation, grid: Values, block: Values) -> Value:
     for what, sizes, declared in (
         ("grid", grid, declared_grid(kernel)),
@@ -177,12 +136,13 @@ def _count_threads(kernel: ir.Operation, grid: Values, block: Values) -> Value:
     return threads
 
 
-def _has_tiles(op: ir.Operation) -> bool:
+def _is_collective_on_tiles(op: ir.Operation) -> bool:
+    """A thread extracts its own element alone."""
     return op.name == STORE or any(is_tile(result.type) for result in op.results)
 
 
 def _involves_subgroup(op: ir.Operation) -> bool:
-    return op.name == BARRIER or _has_tiles(op)
+    return op.name == BARRIER or _is_collective_on_tiles(op)
 
 
 def _loop(start: Index, stop: Index) -> ir.Operation:

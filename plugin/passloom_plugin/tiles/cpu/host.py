@@ -3,21 +3,21 @@
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value, Values, create, emit, segments
+from passloom_plugin.core.building import Values, create, emit, integer, segments
 from passloom_plugin.core.control import as_value
 from passloom_plugin.core.conversion import convert_types
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.patterns import ERASE, Rewrite, pattern
+from passloom_plugin.handles.dialect import AsyncOp
+from passloom_plugin.handles.types import is_token
 from passloom_plugin.tiles.cpu.memory import fill
 from passloom_plugin.tiles.cpu.modules import host_name
 
-_TOKEN = "!gpu.async.token"
-
 
 def lower_host_code(root: ir.Operation) -> None:
-    token, flag = ir.Type.parse(_TOKEN), ir.IntegerType.get_signless(1)
+    """A token becomes a flag that is always true."""
     rules = [call_kernel, allocate, release, copy, set_all, do_nothing]
-    convert_types(root, lambda of: flag if of == token else None, rules)
+    convert_types(root, lambda of: integer(1) if is_token(of) else None, rules)
 
 
 @pattern("gpu.launch_func")
@@ -38,26 +38,28 @@ def call_kernel(op: ir.OpView, _: Values) -> Rewrite:
 @pattern("gpu.alloc")
 def allocate(op: ir.OpView, _: Values) -> Rewrite:
     counts = segments(*list(ir.DenseI32ArrayAttr(op.attributes["operandSegmentSizes"]))[1:])
-    buffer = emit("memref.alloc", *_data(op), to=op.results[0].type, operandSegmentSizes=counts)
+    buffer = emit(
+        "memref.alloc", *AsyncOp(op).operands, to=op.results[0].type, operandSegmentSizes=counts
+    )
     return [buffer, *[as_value(True)] * (len(op.results) - 1)]
 
 
 @pattern("gpu.dealloc")
 def release(op: ir.OpView, _: Values) -> Rewrite:
-    create("memref.dealloc", _data(op))
+    create("memref.dealloc", AsyncOp(op).operands)
     return _finished(op)
 
 
 @pattern("gpu.memcpy")
 def copy(op: ir.OpView, _: Values) -> Rewrite:
-    target, source = _data(op)
+    target, source = AsyncOp(op).operands
     create("memref.copy", [source, target])
     return _finished(op)
 
 
 @pattern("gpu.memset")
 def set_all(op: ir.OpView, _: Values) -> Rewrite:
-    buffer, element = _data(op)
+    buffer, element = AsyncOp(op).operands
     fill(buffer, element)
     return _finished(op)
 
@@ -65,10 +67,6 @@ def set_all(op: ir.OpView, _: Values) -> Rewrite:
 @pattern("gpu.wait", "gpu.host_register", "gpu.host_unregister", "gpu.set_default_device")
 def do_nothing(op: ir.OpView, _: Values) -> Rewrite:
     return _finished(op)
-
-
-def _data(op: ir.OpView) -> list[Value]:
-    return [operand for operand in op.operands if str(operand.type) != _TOKEN]
 
 
 def _finished(op: ir.OpView) -> Rewrite:

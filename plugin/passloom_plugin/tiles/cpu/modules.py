@@ -1,14 +1,10 @@
 """Dissolves a `gpu.module` into functions of the module around it."""
 
 from mlir import ir
-from mlir.passmanager import PassManager
 
-from passloom_plugin.core.building import create, declare_function
-from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import (
     ancestors,
-    blocks_of,
     body_of,
     clone_block,
     has_body,
@@ -19,6 +15,7 @@ from passloom_plugin.tiles.cpu.calls import DeviceFunctions
 from passloom_plugin.tiles.cpu.checks import CHECKS
 from passloom_plugin.tiles.cpu.grid import Nest, build_nest
 from passloom_plugin.tiles.kernels import is_workgroup, kernels_in
+from passloom_plugin.tiles.upstream import move_body_to_function, run_upstream
 
 
 def host_name(module: str, symbol: str) -> str:
@@ -27,7 +24,7 @@ def host_name(module: str, symbol: str) -> str:
 
 def dissolve(module: ir.Operation, subgroup_size: int) -> list[Nest]:
     prefix = symbol_name(module)
-    bodies = [(kernel, _as_function(kernel)) for kernel in kernels_in(module)]
+    bodies = [(kernel, move_body_to_function(kernel)) for kernel in kernels_in(module)]
     # Only structured control flow can be split at barriers.
     for function in ops_of(body_of(module)):
         if function.name == "func.func":
@@ -55,30 +52,6 @@ def dissolve(module: ir.Operation, subgroup_size: int) -> list[Nest]:
             nests.append(build_nest(kernel, body, name, subgroup_size))
     module.erase()
     return nests
-
-
-def run_upstream(pipeline: str, op: ir.Operation) -> None:
-    try:
-        PassManager.parse(pipeline).run(op)
-    except ir.MLIRError:  # type: ignore[attr-defined]
-        raise PassError(op, f"cannot prepare this for the CPU with '{pipeline}'") from None
-
-
-def _as_function(kernel: ir.Operation) -> ir.Operation:
-    """Upstream's passes want a `func.func`. Its arguments include the kernel's attributions."""
-    inputs = [argument.type for argument in body_of(kernel).arguments]
-    with ir.InsertionPoint(kernel), kernel.location:
-        function = declare_function(f"{symbol_name(kernel)} body", inputs, [])
-    for block in list(blocks_of(kernel)):
-        block.append_to(function.regions[0])
-    apply_once(function, [return_from_function])
-    return function
-
-
-@pattern("gpu.return")
-def return_from_function(op: ir.OpView) -> Rewrite:
-    create("func.return")
-    return ERASE
 
 
 @pattern("scf.execute_region")

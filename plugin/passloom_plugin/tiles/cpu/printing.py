@@ -1,16 +1,15 @@
 """`gpu.printf`, as a call to the C library's."""
 
-import itertools
 import re
 
 from mlir import ir
 
 from passloom_plugin.core import llvm
-from passloom_plugin.core.building import Value, create, emit, integer
+from passloom_plugin.core.building import Value, emit, integer
 from passloom_plugin.core.conversion import cast
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.patterns import ERASE, Rewrite, pattern
-from passloom_plugin.core.traversal import ancestors, body_of
+from passloom_plugin.core.traversal import ancestors, body_of, fresh_symbol
 
 _PRINTF = "printf"
 _SIGNATURE = "!llvm.func<i32 (ptr, ...)>"
@@ -26,11 +25,11 @@ def call_printf(op: ir.OpView) -> Rewrite:
     module = next(each for each in ancestors(op) if each.name == "builtin.module")
     signature = ir.TypeAttr.get(ir.Type.parse(_SIGNATURE))
     with ir.InsertionPoint.at_block_begin(body_of(module)):
-        taken = ir.SymbolTable(module)
-        if _PRINTF not in taken:
+        if _PRINTF not in ir.SymbolTable(module):
             llvm.declare(_PRINTF, []).attributes["function_type"] = signature
-        name = next(name for n in itertools.count() if (name := f"loom_format_{n}") not in taken)
-        _define_string(name, text + "\0")
+        name, string = fresh_symbol(module, "loom_format"), text.encode() + b"\0"
+        characters = llvm.array_type(len(string), integer(8))
+        llvm.define_constant(name, characters, ir.StringAttr.get(string))
     arguments = [llvm.address_of(name), *map(_promoted, op.operands)]
     (count,) = llvm.call(_PRINTF, arguments, [integer(32)])
     count.owner.attributes["var_callee_type"] = signature
@@ -53,15 +52,3 @@ def _promoted(value: Value) -> Value:
     (bits,) = cast([value], [integer(of.width)])
     extension = "arith.extui" if of.is_unsigned or of.width == 1 else "arith.extsi"
     return bits if of.width >= 32 else emit(extension, bits, to=integer(32))
-
-
-def _define_string(name: str, text: str) -> None:
-    create(
-        "llvm.mlir.global",
-        regions=1,
-        sym_name=ir.StringAttr.get(name),
-        global_type=ir.TypeAttr.get(llvm.array_type(len(text.encode()), integer(8))),
-        value=ir.StringAttr.get(text),
-        constant=ir.UnitAttr.get(),
-        linkage=ir.Attribute.parse("#llvm.linkage<internal>"),
-    )

@@ -8,14 +8,15 @@ from passloom_plugin.core.patterns import apply_once
 from passloom_plugin.core.traversal import ops_in
 from passloom_plugin.tiles.cpu.host import lower_host_code
 from passloom_plugin.tiles.cpu.memory import drop_memory_spaces, relax_alignment
-from passloom_plugin.tiles.cpu.modules import dissolve, run_upstream
+from passloom_plugin.tiles.cpu.modules import dissolve
 from passloom_plugin.tiles.cpu.vectors import tiles_to_vectors
 from passloom_plugin.tiles.fuse import FuseTileOps
 from passloom_plugin.tiles.map import MAP
 from passloom_plugin.tiles.scalars import SCALAR_RULES
+from passloom_plugin.tiles.upstream import run_upstream
 from passloom_plugin.tiles.verify import VerifyTiles
 
-_SIGNS_OF_WORK = ("gpu.module", "gpu.launch", "gpu.subgroup_mma_", MAP)
+_PREFIXES_TO_LOWER = ("gpu.module", "gpu.launch", "gpu.subgroup_mma_", MAP)
 
 
 class TilesToVector(Pass, name="loom-tiles-to-vector", anchor="builtin.module"):
@@ -32,7 +33,7 @@ class TilesToVector(Pass, name="loom-tiles-to-vector", anchor="builtin.module"):
     )
 
     def run(self, root: ir.Operation) -> None:
-        if not any(op.name.startswith(_SIGNS_OF_WORK) for op in ops_in(root)):
+        if not any(op.name.startswith(_PREFIXES_TO_LOWER) for op in ops_in(root)):
             return
         FuseTileOps().run(root)
         VerifyTiles().run(root)

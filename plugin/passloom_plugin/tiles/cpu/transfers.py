@@ -14,26 +14,27 @@ from passloom_plugin.core.building import (
     element_type,
     emit,
     integer,
+    integer_attr,
     segments,
 )
 from passloom_plugin.core.patterns import ERASE, Rewrite, pattern
 from passloom_plugin.tiles.access import Access
 from passloom_plugin.tiles.cpu.checks import Place, require
 from passloom_plugin.tiles.ops import LOAD, STORE
-from passloom_plugin.tiles.types import bytes_of
+from passloom_plugin.tiles.types import packed_bytes
 
 
 @pattern(LOAD)
 def load_tile(op: ir.OpView, _: Values) -> Rewrite:
     access = Access(op.operation)
     lines = _reinterpret(read(_window(access)), access.tile.scalar, access.lines.length)
-    return _transposed(lines) if "transpose" in op.attributes else lines
+    return _transposed(lines) if access.by_columns else lines
 
 
 @pattern(STORE)
 def store_tile(op: ir.OpView, operands: Values) -> Rewrite:
     access = Access(op.operation)
-    lines = _transposed(operands[0]) if "transpose" in op.attributes else operands[0]
+    lines = _transposed(operands[0]) if access.by_columns else operands[0]
     window = _window(access)
     whole = _held(window)
     if _line_bytes(whole) > access.lines.length:
@@ -79,7 +80,7 @@ def write(held: Value, window: Value) -> None:
 def _window(access: Access) -> Value:
     """The elements of the buffer that hold the tile, with a row for each of its lines."""
     element, lines, name = element_type(access.buffer), access.lines, access.op.name
-    size = bytes_of(element) or 1
+    size = packed_bytes(element)
     shape, strides = [lines.count, -(-lines.length // size)], [access.lead, 1]
     place = Place.of(access.buffer, access.indices)
     span = (lines.count - 1) * access.lead + shape[1]
@@ -119,7 +120,7 @@ def _reinterpret(lines: Value, element: ir.Type, length: int) -> Value:
 
 def _bitcast(lines: Value, element: ir.Type) -> Value:
     of = ir.VectorType(lines.type)
-    to = ir.VectorType.get([of.shape[0], _line_bytes(of) // (bytes_of(element) or 1)], element)
+    to = ir.VectorType.get([of.shape[0], _line_bytes(of) // packed_bytes(element)], element)
     return lines if to == of else emit("vector.bitcast", lines, to=to)
 
 
@@ -130,7 +131,7 @@ def _transposed(lines: Value) -> Value:
 
 
 def _line_bytes(lines: ir.VectorType) -> int:
-    return lines.shape[1] * (bytes_of(lines.element_type) or 1)
+    return lines.shape[1] * packed_bytes(lines.element_type)
 
 
 def _held(window: Value) -> ir.VectorType:
@@ -158,4 +159,4 @@ def _transfer(*operand_counts: int) -> dict[str, ir.Attribute]:
 
 
 def _numbers(*numbers: int) -> ir.Attribute:
-    return ir.ArrayAttr.get([ir.IntegerAttr.get(integer(64), each) for each in numbers])
+    return ir.ArrayAttr.get([integer_attr(each) for each in numbers])

@@ -7,6 +7,7 @@ from mlir import ir
 
 from passloom_plugin.core.building import Value
 from passloom_plugin.core.traversal import ops_in, users, values_defined_by
+from passloom_plugin.tiles.access import Access
 from passloom_plugin.tiles.map import MAP
 from passloom_plugin.tiles.nvvm.fragments import Fragment, product_shape
 from passloom_plugin.tiles.ops import COMPUTE, LOAD
@@ -28,7 +29,7 @@ class Choice:
         for op in ops_in(scope):
             for value in values_defined_by(op):
                 if is_tile(value.type):
-                    Fragment.of(tile_of(value), value.location)
+                    Fragment.of(tile_of(value), value.location)  # Refuses one that WMMA lacks.
         for op in ops_in(scope, LOAD):
             self._note_load(op)
         for result, (_, shape) in products.items():
@@ -41,6 +42,7 @@ class Choice:
         self.largest_rearranged = max(
             (new.tile_bytes for old, new in moves if old != new), default=0
         )
+        """The bytes of the largest tile that moves from one fragment to another."""
 
     def of(self, tile: Value) -> Fragment:
         return self._own.get(tile) or self.of_type(tile.type)
@@ -51,13 +53,13 @@ class Choice:
         return wanted.most_common(1)[0][0] if wanted else Fragment.of(tile)
 
     def of_product(self, result: Value) -> list[Fragment]:
-        """What it multiplies and adds to. Only the last may not be how the operand is held."""
+        """The fragments of its three operands. The accumulator may have to move into its own."""
         return self._of_products[result]
 
     def _note_load(self, op: ir.Operation) -> None:
         fragment = Fragment.of(tile_of(op.result))
         if not fragment.is_accumulator:
-            fragment = replace(fragment, by_columns="transpose" in op.attributes)
+            fragment = replace(fragment, by_columns=Access(op).by_columns)
             if all(user.name == COMPUTE for user in users(op.result)):
                 self._own[op.result] = fragment
             else:

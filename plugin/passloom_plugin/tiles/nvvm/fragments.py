@@ -11,9 +11,8 @@ from mlir import ir
 
 from passloom_plugin.core.building import integer
 from passloom_plugin.core.diagnostics import PassError
+from passloom_plugin.tiles.nvvm.hardware import WARP
 from passloom_plugin.tiles.types import Tile, tile_of
-
-WARP = 32
 
 
 class Shape(NamedTuple):

@@ -6,12 +6,13 @@ from mlir import ir
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, create, elements_of, emit, vector_from
-from passloom_plugin.core.control import for_each
+from passloom_plugin.core.control import for_each_element
 from passloom_plugin.core.conversion import cast, convert_types, forwards_values
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import ops_in, values_defined_by
+from passloom_plugin.tiles.access import Access
 from passloom_plugin.tiles.fuse import FuseTileOps
 from passloom_plugin.tiles.kernels import declared_block, kernels_in
 from passloom_plugin.tiles.map import MAP, apply_to_elements
@@ -61,7 +62,7 @@ class _Lowering:
     fragments: Choice
     transfers: Transfers
     has_extractions: bool
-    """If not, each use of a tile involves the whole warp."""
+    """If not, each use of a tile involves the whole warp, and nothing needs pinning."""
 
     def pinned(self, held: Value, fragment: Fragment) -> Value:
         if self.has_extractions:
@@ -100,17 +101,15 @@ def _first_with_tiles(scope: ir.Operation) -> ir.Operation | None:
 
 
 @pattern(LOAD)
-def load(op: ir.OpView, operands: Values, lowering: _Lowering) -> Rewrite:
-    buffer, *indices = operands
-    fragment, place = lowering.fragments.of(op.result), Place.of(op, buffer, indices)
+def load(op: ir.OpView, _: Values, lowering: _Lowering) -> Rewrite:
+    fragment, place = lowering.fragments.of(op.result), Place.of(Access(op.operation))
     return lowering.pinned(lowering.transfers.load(fragment, place), fragment)
 
 
 @pattern(STORE)
 def store(op: ir.OpView, operands: Values, lowering: _Lowering) -> Rewrite:
-    held, buffer, *indices = operands
     fragment = lowering.fragments.of_type(op.operands[0].type)
-    lowering.transfers.store(fragment, held, Place.of(op, buffer, indices))
+    lowering.transfers.store(fragment, operands[0], Place.of(Access(op.operation)))
     return ERASE
 
 
@@ -171,13 +170,10 @@ def copy_elements(op: ir.OpView) -> Rewrite:
     if not all(isinstance(each.type, ir.MemRefType) for each in op.operands):
         raise PassError(op, "on CUDA, a copy needs buffers of known rank")
 
-    def copy_from(*indices: Value) -> None:
-        if len(indices) == ir.MemRefType(source.type).rank:
-            create("memref.store", [emit("memref.load", source, *indices), target, *indices])
-        else:
-            for_each(0, ix.size_of(source, len(indices)), lambda at: copy_from(*indices, at))
+    def move(at: Values) -> None:
+        create("memref.store", [emit("memref.load", source, *at), target, *at])
 
-    copy_from()
+    for_each_element(source, move)
     return ERASE
 
 
@@ -189,4 +185,5 @@ def _position(op: ir.OpView, fragment: Fragment, index: Value) -> Value:
 
 
 def _at_operand() -> ir.Attribute:
+    """The `static_position` of a vector op whose position is an operand."""
     return ir.DenseI64ArrayAttr.get([ir.ShapedType.get_dynamic_size()])

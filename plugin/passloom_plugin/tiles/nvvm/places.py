@@ -6,12 +6,13 @@ from mlir import ir
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core import llvm
-from passloom_plugin.core.building import Value, Values, emit, integer, read_integer
+from passloom_plugin.core.building import Value, Values, element_type, emit, integer
 from passloom_plugin.core.conversion import cast
 from passloom_plugin.core.diagnostics import PassError
-from passloom_plugin.core.traversal import AnyOp
-from passloom_plugin.tiles.nvvm.spaces import address_space, pointer_type
-from passloom_plugin.tiles.types import bytes_of
+from passloom_plugin.core.memrefs import padded_bytes
+from passloom_plugin.tiles.access import Access
+from passloom_plugin.tiles.nvvm.spaces import address_space
+from passloom_plugin.tiles.types import packed_bytes
 
 _DYNAMIC_INDEX = -(2**31)  # Stands for an operand among the indices of llvm.getelementptr.
 
@@ -25,19 +26,15 @@ class Place:
     """Whether those lines are the tile's columns, not its rows."""
 
     @staticmethod
-    def of(op: AnyOp, buffer: Value, indices: Values) -> "Place":
-        """That of a tile's load or store."""
-        size = _packed_size(ir.MemRefType(buffer.type).element_type)
-        address = address_of(buffer, indices)
-        return Place(
-            address, read_integer(op, "leadDimension") * size, "transpose" in op.attributes
-        )
+    def of(access: Access) -> "Place":
+        pitch = access.lead * _unpadded_size(element_type(access.buffer))
+        return Place(address_of(access.buffer, access.indices), pitch, access.by_columns)
 
 
 def address_of(buffer: Value, indices: Values) -> Value:
     """No memref op gives a pointer, so this reads the descriptor that the buffer will become."""
     of = ir.MemRefType(buffer.type)
-    word, pointer = integer(64), pointer_type(address_space(of))
+    word, pointer = integer(64), llvm.pointer_type(address_space(of))
     try:
         strides, start = of.get_strides_and_offset()
     except RuntimeError:
@@ -53,7 +50,7 @@ def address_of(buffer: Value, indices: Values) -> Value:
     offset = field(start, 2)
     for dimension, (index, stride) in enumerate(zip(indices, strides, strict=True)):
         offset = ix.add(offset, ix.mul(index, field(stride, 4, dimension)))
-    offset = ix.mul(offset, _packed_size(of.element_type))
+    offset = ix.mul(offset, _unpadded_size(of.element_type))
     return advance(llvm.extract(descriptor, [1], pointer), ix.cast(ix.value(offset), word))
 
 
@@ -70,9 +67,8 @@ def advance(address: Value, size: Value) -> Value:
     )
 
 
-def _packed_size(element: ir.Type) -> int:
-    size = bytes_of(element)
-    assert size is not None  # The verifier has seen to it.
-    if size.bit_count() != 1:
+def _unpadded_size(element: ir.Type) -> int:
+    size = packed_bytes(element)
+    if size != padded_bytes(element):
         raise PassError(None, f"CUDA pads each {element} in memory, so a tile cannot lie in them")
     return size

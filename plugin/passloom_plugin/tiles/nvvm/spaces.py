@@ -1,19 +1,16 @@
 """The address spaces of NVVM, and workgroup memory in the form that it takes."""
 
-import itertools
-
 from mlir import ir
 
 from passloom_plugin.core.building import Value, create, emit, integer_attr, read_integer
 from passloom_plugin.core.conversion import convert_types
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import body_of, ops_in
+from passloom_plugin.core.traversal import body_of, fresh_symbol, ops_in
 from passloom_plugin.tiles.kernels import attributions_of, require_not_carried, require_static
+from passloom_plugin.tiles.nvvm.hardware import ALIGNMENT
 
 GENERIC, GLOBAL, SHARED, CONSTANT, LOCAL = 0, 1, 3, 4, 5
-ALIGNMENT = 32
-"""What the address of any fragment may need."""
 
 _PER_ATTRIBUTION = "workgroup_attrib_attrs"
 _ALLOCATES_IN = {"memref.alloc": (GENERIC, GLOBAL), "memref.alloca": (GENERIC, LOCAL)}
@@ -40,10 +37,6 @@ def is_global(of: ir.MemRefType) -> bool:
     return _number_of(of.memory_space) in (GENERIC, GLOBAL)
 
 
-def pointer_type(space: int) -> ir.Type:
-    return ir.Type.parse(f"!llvm.ptr<{space}>")
-
-
 def lower_memory_spaces(scope: ir.Operation) -> None:
     """Makes each workgroup buffer an aligned attribution or global, in a space that NVVM knows."""
     convert_types(scope, _without_storage_class, retype=lambda _: True)
@@ -65,8 +58,7 @@ def lower_memory_spaces(scope: ir.Operation) -> None:
 
 def define_shared(scope: ir.Operation, stem: str, of: ir.Type) -> str:
     """The name of a new buffer in workgroup memory."""
-    taken = ir.SymbolTable(scope)
-    name = next(name for n in itertools.count() if (name := f"{stem}_{n}") not in taken)
+    name = fresh_symbol(scope, stem)
     with ir.InsertionPoint.at_block_begin(body_of(scope)):
         create(
             "memref.global",

@@ -12,7 +12,6 @@ from mlir import ir
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import (
-    EQUAL,
     Value,
     Values,
     constant,
@@ -25,15 +24,9 @@ from passloom_plugin.core.control import Condition, branch
 from passloom_plugin.core.traversal import body_of
 from passloom_plugin.tiles.nvvm import wmma
 from passloom_plugin.tiles.nvvm.fragments import Fragment
+from passloom_plugin.tiles.nvvm.hardware import ALIGNMENT
 from passloom_plugin.tiles.nvvm.places import Place, address_of, advance
-from passloom_plugin.tiles.nvvm.spaces import (
-    ALIGNMENT,
-    GLOBAL,
-    SHARED,
-    define_shared,
-    get_global,
-    pointer_type,
-)
+from passloom_plugin.tiles.nvvm.spaces import GLOBAL, SHARED, define_shared, get_global
 from passloom_plugin.tiles.nvvm.warps import most_warps, warp_number
 
 SCRATCH = "loom_scratch"
@@ -112,9 +105,7 @@ class Transfers:
         tile, by_columns = fragment.tile, fragment.by_columns
         lines, line = (tile.columns, tile.rows) if by_columns else (tile.rows, tile.columns)
         name = self._table(lines, line, tile.scalar, counts_lines=axis == by_columns)
-        symbol = ir.FlatSymbolRefAttr.get(name)
-        address = emit("llvm.mlir.addressof", to=pointer_type(GLOBAL), global_name=symbol)
-        numbers = wmma.load(fragment, address, line, by_columns)
+        numbers = wmma.load(fragment, llvm.address_of(name, GLOBAL), line, by_columns)
         if isinstance(tile.scalar, ir.FloatType):
             numbers = emit("arith.fptoui", numbers, to=fragment.vector_of(integer(32)))
         return emit("arith.extui", numbers, to=fragment.vector_of(integer(64)))
@@ -130,14 +121,10 @@ class Transfers:
             type=ir.RankedTensorType.get([len(numbers)], element),
         )
         with ir.InsertionPoint.at_block_begin(body_of(self._scope)):
-            create(
-                "llvm.mlir.global",
-                regions=1,
-                sym_name=ir.StringAttr.get(name),
-                global_type=ir.TypeAttr.get(llvm.array_type(len(numbers), element)),
-                value=content,
-                constant=ir.UnitAttr.get(),
-                linkage=ir.Attribute.parse("#llvm.linkage<internal>"),
+            llvm.define_constant(
+                name,
+                llvm.array_type(len(numbers), element),
+                content,
                 addr_space=integer_attr(GLOBAL, 32),
                 alignment=integer_attr(ALIGNMENT),
             )
@@ -162,7 +149,7 @@ def _suits_wmma(fragment: Fragment, place: Place) -> Condition:
     word = integer(64)
     bits = emit("llvm.ptrtoint", place.address, to=word)
     excess = emit("arith.andi", bits, constant(word, alignment - 1))
-    return emit("arith.cmpi", excess, constant(word, 0), predicate=integer_attr(EQUAL))
+    return ix.equal(excess, constant(word, 0))
 
 
 def _alignment(fragment: Fragment) -> ir.Attribute:

@@ -7,8 +7,9 @@ from mlir import ir
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import emit
 from passloom_plugin.core.patterns import Rewrite, pattern
-from passloom_plugin.tiles.kernels import MOST_THREADS, declared_block, kernels_in
-from passloom_plugin.tiles.nvvm.fragments import WARP
+from passloom_plugin.tiles.kernels import declared_block, kernels_in
+from passloom_plugin.tiles.nvvm.hardware import WARP
+from passloom_plugin.tiles.sizes import MOST_THREADS
 
 
 def warp_number() -> ix.Index:

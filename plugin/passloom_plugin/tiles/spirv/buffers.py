@@ -1,7 +1,7 @@
 """A memref as a shader sees it: one flat array, and the numbers that place elements in it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from mlir import ir
@@ -108,3 +108,12 @@ def row_major_strides(sizes: Sequence[Word]) -> list[Word]:
 def cell_count(of: ir.MemRefType) -> int:
     """The length of the array behind a memref of static shape and plain layout."""
     return max(math.prod(of.shape), 1) * Cells.of(of.element_type).count
+
+
+def is_dynamic(number: int) -> bool:
+    return number == ir.ShapedType.get_dynamic_size()
+
+
+def filled(numbers: Sequence[int], values: Iterator[Value]) -> list[Word]:
+    """Each dynamic number gives way to the next of `values`."""
+    return [next(values) if is_dynamic(number) else number for number in numbers]

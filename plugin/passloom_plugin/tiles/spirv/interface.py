@@ -23,12 +23,17 @@ class Matrix(NamedTuple):
 
 
 class Product(NamedTuple):
+    """Its sizes, and the element types of its operands as tiles spell them."""
+
     m: int
     n: int
     k: int
     a: str
     b: str
     c: str
+
+    def __str__(self) -> str:
+        return f"{self.m}x{self.n}x{self.k}: {self.a} * {self.b} + {self.c}"
 
 
 @dataclass

@@ -1,13 +1,12 @@
 """The pass that replaces each kernel with a `spirv.module`."""
 
 from mlir import ir
-from mlir.passmanager import PassManager
 
-from passloom_plugin.core.building import create, declare_function
+from passloom_plugin.core.building import create
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
-from passloom_plugin.core.traversal import ancestors, blocks_of, body_of, ops_in, symbol_name
+from passloom_plugin.core.traversal import ancestors, body_of, enclosing, ops_in, symbol_name
 from passloom_plugin.tiles.fuse import FuseTileOps
 from passloom_plugin.tiles.kernels import declared_block, kernels_in
 from passloom_plugin.tiles.spirv import (
@@ -22,9 +21,11 @@ from passloom_plugin.tiles.spirv import (
     values,
     vectors,
 )
+from passloom_plugin.tiles.spirv.arguments import kernel_arguments
 from passloom_plugin.tiles.spirv.shader import Shader
 from passloom_plugin.tiles.spirv.translation import Translation
-from passloom_plugin.tiles.types import is_tile
+from passloom_plugin.tiles.types import uses_tiles
+from passloom_plugin.tiles.upstream import move_body_to_function, run_upstream
 from passloom_plugin.tiles.verify import VerifyTiles
 
 _RULES = {
@@ -73,11 +74,8 @@ def prepare(module: ir.Operation) -> None:
     VerifyTiles().run(module)
     for kernel in kernels_in(module):
         if any(len(op.successors) for op in ops_in(kernel)):
-            _move_body_to_function(kernel)
-    try:
-        PassManager.parse(_SIMPLIFY).run(module)
-    except ir.MLIRError:  # type: ignore[attr-defined]
-        raise PassError(module, "cannot simplify its branches and views for SPIR-V") from None
+            _outline(kernel)
+    run_upstream(_SIMPLIFY, module)
 
 
 def translate(kernel: ir.Operation, block_size: int) -> Shader:
@@ -87,7 +85,7 @@ def translate(kernel: ir.Operation, block_size: int) -> Shader:
     with kernel.location:
         shader = Shader(name, entry, declared_block(kernel) or (block_size, 1, 1))
         with ir.InsertionPoint(shader.body):
-            arguments = memory.kernel_arguments(shader, kernel)
+            arguments = kernel_arguments(shader, kernel)
             Translation(shader, _RULES).region(kernel.regions[0], arguments)
             create("spirv.Return")
         shader.finish()
@@ -96,26 +94,17 @@ def translate(kernel: ir.Operation, block_size: int) -> Shader:
 
 def _refuse_tiles_on_the_host(root: ir.Operation) -> None:
     for op in ops_in(root):
-        has_tiles = any(is_tile(value.type) for value in (*op.operands, *op.results))
-        if has_tiles and not any(each.name == "gpu.module" for each in ancestors(op)):
+        if uses_tiles(op) and enclosing(op, "gpu.module") is None:
             raise PassError(op, "for SPIR-V, tiles must be in a 'gpu.module'")
 
 
-def _move_body_to_function(kernel: ir.Operation) -> None:
+def _outline(kernel: ir.Operation) -> None:
     """Upstream finds the loops and selections in the branches of a `func.func` only."""
-    arguments = list(body_of(kernel).arguments)
+    function = move_body_to_function(kernel)
+    arguments = list(body_of(function).arguments)
     types, locations = [each.type for each in arguments], [each.location for each in arguments]
-    for op in ops_in(kernel, "gpu.return"):
-        with ir.InsertionPoint(op), op.location:
-            create("func.return")
-        op.erase()
-    with kernel.location:
-        with ir.InsertionPoint(kernel):
-            function = declare_function(f"{symbol_name(kernel)}.body", types, [])
-        for block in list(blocks_of(kernel)):
-            block.append_to(function.regions[0])
-        entry = kernel.regions[0].blocks.append(*types, arg_locs=locations)
-        with ir.InsertionPoint(entry):
-            callee = ir.FlatSymbolRefAttr.get(symbol_name(function))
-            create("func.call", list(entry.arguments), callee=callee)
-            create("gpu.return")
+    entry = kernel.regions[0].blocks.append(*types, arg_locs=locations)
+    with ir.InsertionPoint(entry), kernel.location:
+        callee = ir.FlatSymbolRefAttr.get(symbol_name(function))
+        create("func.call", list(entry.arguments), callee=callee)
+        create("gpu.return")

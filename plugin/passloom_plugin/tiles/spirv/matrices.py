@@ -66,8 +66,9 @@ def _place(
     """SPIR-V counts the stride in pointees, as `leadDimension` counts it in elements."""
     if buffer.storage == FUNCTION:
         raise PassError(op, f"'{op.name}' needs memory that the whole subgroup sees")
-    layout = "ColumnMajor" if "transpose" in op.attributes else "RowMajor"
-    stride = as_word(Access(op).lead * buffer.cells.count)
+    access = Access(op)
+    layout = "ColumnMajor" if access.by_columns else "RowMajor"
+    stride = as_word(access.lead * buffer.cells.count)
     return buffer.pointer(buffer.position(indices)), stride, enum("coop_matrix_layout_khr", layout)
 
 

@@ -7,6 +7,7 @@ from mlir import ir
 
 from passloom_plugin.core.building import Value, create, emit, integer_attr
 from passloom_plugin.core.traversal import ops_in
+from passloom_plugin.tiles.sizes import Triple
 from passloom_plugin.tiles.spirv.instructions import read
 from passloom_plugin.tiles.spirv.interface import Interface
 from passloom_plugin.tiles.spirv.types import enum, pointer, scalar_of, word
@@ -23,7 +24,7 @@ _FLOAT_MODES = ("SignedZeroInfNanPreserve", "RoundingModeRTE")
 
 
 class Shader:
-    def __init__(self, name: str, entry: str, block: tuple[int, int, int]) -> None:
+    def __init__(self, name: str, entry: str, block: Triple) -> None:
         """Makes the module at the insertion point, with an empty entry function."""
         self.interface = Interface(entry, capabilities={"Shader", "VulkanMemoryModel"})
         self._block = block

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from passloom_plugin.core.building import Value, Values, create, emit
-from passloom_plugin.core.traversal import ancestors, body_of
+from passloom_plugin.core.building import Value, Values, create, emit, segments
+from passloom_plugin.core.traversal import body_of, enclosing
 from passloom_plugin.tiles.spirv.instructions import as_word, instruction, predicate, read, write
 from passloom_plugin.tiles.spirv.types import FUNCTION, enum, pointer
 
@@ -19,8 +19,8 @@ class Variable:
     @staticmethod
     def of(of: ir.Type) -> "Variable":
         """A new variable, in the function's first block as SPIR-V requires."""
-        owner = ir.InsertionPoint.current.block.owner.operation
-        function = next(op for op in (owner, *ancestors(owner)) if op.name == "spirv.func")
+        function = enclosing(ir.InsertionPoint.current.block.owner, "spirv.func")
+        assert function is not None
         with ir.InsertionPoint.at_block_begin(body_of(function)):
             storage = enum("storage_class", FUNCTION)
             return Variable(
@@ -112,6 +112,6 @@ def _fork(condition: Value, then: ir.Block, otherwise: ir.Block) -> None:
     ir.Operation.create(
         "spirv.BranchConditional",
         operands=[condition],
-        attributes={"operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, 0, 0])},
+        attributes={"operandSegmentSizes": segments(1, 0, 0)},
         successors=[then, otherwise],
     )

@@ -23,7 +23,7 @@ from passloom_plugin.tiles.access import Access
 from passloom_plugin.tiles.kernels import is_kernel, is_workgroup
 from passloom_plugin.tiles.multiples import congruence
 from passloom_plugin.tiles.ops import LOAD, STORE
-from passloom_plugin.tiles.types import bytes_of
+from passloom_plugin.tiles.types import packed_bytes
 from passloom_plugin.tiles.verify import VerifyTiles
 from passloom_plugin.tiles.widening.copies import CopyLoop, buffer_of
 from passloom_plugin.tiles.widening.refusal import UnprovenError
@@ -69,7 +69,7 @@ class _Group:
 
     @property
     def lanes(self) -> int:
-        return _VECTOR_BYTES // (bytes_of(element_type(self.buffers[0])) or 1)
+        return _VECTOR_BYTES // packed_bytes(element_type(self.buffers[0]))
 
     def check(self, *, may_retype_arguments: bool) -> None:
         copied = [access for copy in self.copies for access in copy.accesses]
@@ -112,7 +112,7 @@ class _Group:
         element = declared.element_type
         if (
             isinstance(element, ir.VectorType)
-            or (bytes_of(element) or 0) * self.lanes != _VECTOR_BYTES
+            or packed_bytes(element) * self.lanes != _VECTOR_BYTES
         ):
             raise UnprovenError(at, f"{self.lanes} elements of {declared} are no 128-bit vector")
         is_static = declared.rank > 0 and not declared.is_dynamic_dim(declared.rank - 1)

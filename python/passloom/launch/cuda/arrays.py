@@ -8,14 +8,12 @@ from numpy.lib.array_utils import byte_bounds
 
 from passloom.launch.cuda.driver import Driver
 from passloom.runtime.arrays import Array
-
-ALIGNMENT = 32
-"""Of the first element of each copy. Kernels are compiled on this promise."""
+from passloom_plugin.tiles.nvvm.hardware import ALIGNMENT
 
 
 @contextmanager
 def uploaded(driver: Driver, array: Array) -> Iterator[int]:
-    """The address of the first element of a copy with the same strides."""
+    """The address of the first element of a copy with the same strides, at `ALIGNMENT`."""
     low, high = byte_bounds(array)
     before = array.ctypes.data - low  # More than 0 if a stride is negative.
     lead = -(-before // ALIGNMENT) * ALIGNMENT

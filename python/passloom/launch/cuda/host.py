@@ -11,7 +11,8 @@ from typing import Any
 from mlir import ir
 
 from passloom.launch.cuda import driver as cuda
-from passloom.launch.cuda.ptx import TO_CONTROL_FLOW, compile_device_code, run
+from passloom.launch.cuda.ptx import TO_CONTROL_FLOW, compile_device_code
+from passloom.launch.modules import run_passes
 from passloom.pipeline.source import Source, new_context
 from passloom.pipeline.toolchain import runner_libraries
 from passloom.runtime.abi import CALL, PACKED, Machine
@@ -52,13 +53,15 @@ def build_host_kernel(source: Source, entry_name: str | None) -> Kernel:
         entry = find_entry(module, entry_name)
         signature = read_signature(entry, source)
         hide_functions(module, entry)
-        run(module, _CheckBuffers(), "gpu-launch-sink-index-computations", "gpu-kernel-outlining")
+        run_passes(
+            module, _CheckBuffers(), "gpu-launch-sink-index-computations", "gpu-kernel-outlining"
+        )
         codes = compile_device_code(module)
         guards = Guards(module, source)
         guards.replace_assertions()
         equal_sizes, _ = require_equal_sizes(module, entry, signature.parameters, guards)
         add_caller(module, entry)
-        run(module, *_TO_LLVM, _CheckLowered())
+        run_passes(module, *_TO_LLVM, _CheckLowered())
         add_packed_caller(module)
         with ir.InsertionPoint(module.body):
             pointer, word = llvm.pointer_type(), integer(64)

@@ -13,12 +13,12 @@ import numpy as np
 
 from passloom.launch.cuda import driver as cuda
 from passloom.launch.cuda.arrays import download, uploaded
-from passloom.launch.kernel import Argument, Triple
+from passloom.launch.kernel import Argument, require_whole_subgroups
 from passloom.runtime.arrays import Array
 from passloom.runtime.description import CudaDescription, write_bundle
 from passloom_plugin.core.errors import PassloomError
-
-_LARGEST = {"grid": (2**31 - 1, 65535, 65535), "block": (1024, 1024, 64)}
+from passloom_plugin.tiles.nvvm.hardware import LARGEST_BLOCK, LARGEST_GRID, WARP
+from passloom_plugin.tiles.sizes import Triple
 
 
 def file_name(ptx: bytes) -> str:
@@ -28,7 +28,7 @@ def file_name(ptx: bytes) -> str:
 class CudaLauncher:
     """The driver is first needed at a launch."""
 
-    subgroup_size = 32
+    subgroup_size = WARP
 
     def __init__(self, description: CudaDescription, ptx: bytes) -> None:
         if len(description.ranks) != len(description.signature.parameters):
@@ -69,14 +69,11 @@ class CudaLauncher:
                 download(driver, addresses[key], array)
 
     def _check_sizes(self, grid: Triple, block: Triple) -> None:
-        for name, sizes in ("grid", grid), ("block", block):
-            if any(size > most for size, most in zip(sizes, _LARGEST[name], strict=True)):
-                raise PassloomError(f"{name} {sizes} exceeds CUDA's largest, {_LARGEST[name]}")
-        if self._description.needs_whole_warps and math.prod(block) % self.subgroup_size:
-            raise PassloomError(
-                f"tiles need whole subgroups of {self.subgroup_size} threads, "
-                f"but block {block} has {math.prod(block)}"
-            )
+        for name, sizes, largest in ("grid", grid, LARGEST_GRID), ("block", block, LARGEST_BLOCK):
+            if any(size > most for size, most in zip(sizes, largest, strict=True)):
+                raise PassloomError(f"{name} {sizes} exceeds CUDA's largest, {largest}")
+        if self._description.needs_whole_warps:
+            require_whole_subgroups(block, WARP)
 
     def _function(self, driver: cuda.Driver) -> ctypes.c_void_p:
         if driver not in self._functions:

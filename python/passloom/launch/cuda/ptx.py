@@ -4,24 +4,18 @@ import math
 import re
 
 from mlir import ir
-from mlir.dialects import gpu
 
-from passloom.pipeline.runner import Runner
+from passloom.launch.modules import code_in, run_passes
 from passloom.pipeline.source import CompileError
-from passloom.pipeline.steps import expand
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import Value
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.memrefs import padded_bytes
 from passloom_plugin.core.passes import Pass
-from passloom_plugin.core.traversal import (
-    ancestors,
-    has_body,
-    ops_in,
-    symbol_name,
-)
+from passloom_plugin.core.traversal import ancestors, has_body, ops_in, symbol_name
 from passloom_plugin.lowering.checks import require_lowered
 from passloom_plugin.tiles.kernels import attributions_of
+from passloom_plugin.tiles.nvvm.hardware import MOST_SHARED_BYTES
 from passloom_plugin.tiles.nvvm.lower import TilesToNVVM
 from passloom_plugin.tiles.nvvm.spaces import SHARED, address_space
 from passloom_plugin.tiles.nvvm.transfers import SCRATCH
@@ -29,7 +23,6 @@ from passloom_plugin.tiles.nvvm.transfers import SCRATCH
 # sm_80 is the first with every WMMA product; the driver compiles its PTX for any later GPU too.
 # Below PTX 7.3, LLVM ends the process at a `memref.alloca` that it cannot hoist.
 _TARGETS = '[#nvvm.target<chip = "sm_80", features = "+ptx73", O = 3>]'
-_MOST_SHARED_BYTES = 48 * 1024
 _OF_THE_DRIVER = ("vprintf", "malloc", "free", "__assertfail")
 _OF_LIBDEVICE = "__nv_"
 
@@ -59,9 +52,9 @@ def compile_device_code(module: ir.Module) -> list[bytes]:
     for device in ops_in(module.operation, "gpu.module"):
         device.attributes["targets"] = ir.Attribute.parse(_TARGETS)
     lowering = f"gpu.module({','.join(_TO_NVVM)})"
-    run(module, TilesToNVVM(), _CheckSharedMemory(), lowering, _PrepareLinking())
-    run(module, "gpu-module-to-binary{format=isa}")
-    codes = list(map(_code_of, ops_in(module.operation, "gpu.binary")))
+    run_passes(module, TilesToNVVM(), _CheckSharedMemory(), lowering, _PrepareLinking())
+    run_passes(module, "gpu-module-to-binary{format=isa}")
+    codes = [code_in(op).rstrip(b"\0") for op in ops_in(module.operation, "gpu.binary")]
     for code in codes:
         if missing := re.search(rf"\.extern \.func[^;]*?({_OF_LIBDEVICE}\w+)", code.decode()):
             raise CompileError(
@@ -69,15 +62,6 @@ def compile_device_code(module: ir.Module) -> list[bytes]:
                 "CUDA_HOME to a CUDA toolkit that has nvvm/libdevice/libdevice.10.bc"
             )
     return codes
-
-
-def run(module: ir.Module, *passes: str | Pass) -> None:
-    Runner(module.context).prepare(list(expand(passes)))(module.operation)
-
-
-def _code_of(binary: ir.Operation) -> bytes:
-    compiled = gpu.ObjectAttr(ir.ArrayAttr(binary.attributes["objects"])[0])  # type: ignore[attr-defined]
-    return bytes(compiled.object).rstrip(b"\0")
 
 
 class _CheckSharedMemory(Pass):
@@ -95,13 +79,13 @@ class _CheckSharedMemory(Pass):
                 for of in buffers
                 if address_space(of) == SHARED
             )
-            if size > _MOST_SHARED_BYTES:
+            if size > MOST_SHARED_BYTES:
                 is_wasteful = any(name.startswith(SCRATCH) for name in named)
                 advice = "; state 'known_block_size', so that conversions of tiles take less"
                 raise PassError(
                     kernel,
                     f"the kernel needs {size} bytes of workgroup memory, but CUDA allows "
-                    f"{_MOST_SHARED_BYTES}" + advice * is_wasteful,
+                    f"{MOST_SHARED_BYTES}" + advice * is_wasteful,
                 )
 
 

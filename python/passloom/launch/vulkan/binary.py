@@ -1,9 +1,9 @@
 """Serialises a `spirv.module`."""
 
 from mlir import ir
-from mlir.dialects import gpu
 from mlir.passmanager import PassManager
 
+from passloom.launch.modules import code_in
 from passloom_plugin.core.building import create
 from passloom_plugin.core.traversal import ops_in
 
@@ -24,5 +24,4 @@ def serialize(spirv_module: ir.Operation) -> bytes:
         spirv_module.clone()
     PassManager.parse("builtin.module(gpu-module-to-binary)").run(module.operation)
     (binary,) = ops_in(module.operation, "gpu.binary")
-    (compiled,) = ir.ArrayAttr(binary.attributes["objects"])
-    return bytes(gpu.ObjectAttr(compiled).object)  # type: ignore[attr-defined]
+    return code_in(binary)

@@ -7,6 +7,7 @@ import vulkan as vk
 
 from passloom.launch.vulkan.messages import Description
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.tiles.spirv.interface import Product
 
 _VERSION = vk.VK_MAKE_VERSION(1, 3, 0)
 _EXTENSION = "VK_KHR_cooperative_matrix"
@@ -168,7 +169,7 @@ class Device:
         )
         return description, bool(v13.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT)
 
-    def _products(self) -> tuple[tuple[int, int, int, str, str, str], ...]:
+    def _products(self) -> tuple[Product, ...]:
         if not self.physical.has_matrices:
             return ()
         # The package's own wrapper leaves out each `sType`, which drivers may insist on.
@@ -179,7 +180,7 @@ class Device:
         shapes = vk.ffi.new("VkCooperativeMatrixPropertiesKHR[]", [blank] * count[0])
         query(self.physical.handle, count, shapes)
         products = (
-            (each.MSize, each.NSize, each.KSize, a, b, c)
+            Product(each.MSize, each.NSize, each.KSize, a, b, c)
             for each in shapes
             if each.scope == vk.VK_SCOPE_SUBGROUP_KHR
             and each.CType == each.ResultType

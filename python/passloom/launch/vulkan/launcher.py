@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from passloom.launch.kernel import Argument, Triple
+from passloom.launch.kernel import Argument, require_whole_subgroups
 from passloom.launch.vulkan.arguments import Image, pushed_bytes
 from passloom.launch.vulkan.messages import Description, Launch, Program
 from passloom.launch.vulkan.process import DRIVER
 from passloom.runtime.signature import Signature
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.tiles.sizes import Triple
 from passloom_plugin.tiles.spirv.interface import Interface
 
 _HEADER_WORDS = 5
@@ -85,11 +86,8 @@ class VulkanLauncher:
             raise PassloomError(
                 f"block {block} exceeds the {device.most_threads} threads of {device.name}"
             )
-        if self.interface.matrices and threads % self.subgroup_size:
-            raise PassloomError(
-                f"tiles need whole subgroups of {self.subgroup_size} threads, "
-                f"but block {block} has {threads}"
-            )
+        if self.interface.matrices:
+            require_whole_subgroups(block, self.subgroup_size)
 
 
 def _with_thread_count(binary: bytes, count: int) -> bytes:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-Triple = tuple[int, int, int]
+from passloom_plugin.tiles.sizes import Triple
+from passloom_plugin.tiles.spirv.interface import Product
 
 
 @dataclass(frozen=True)
@@ -15,8 +16,7 @@ class Description:
     """By their names in SPIR-V."""
     exact_float_widths: frozenset[int]
     """Those for which it can keep NaN, infinity and -0, and round to the nearest even."""
-    products: tuple[tuple[int, int, int, str, str, str], ...]
-    """M, N and K, and the element types of A, B and C as tiles spell them."""
+    products: tuple[Product, ...]
     largest_grid: Triple
     most_threads: int
     most_buffers: int

@@ -18,9 +18,9 @@ def first_lack(shader: Interface, device: Description) -> Lack | None:
 
 
 def _lacks(shader: Interface, device: Description) -> Iterator[Lack]:
-    products = [Product(*each) for each in device.products]
+    products = device.products
     matrices = {matrix for product in products for matrix in _operands(product)}
-    listed = "".join(f"\n  {_spelling(each)}" for each in products)
+    listed = "".join(f"\n  {each}" for each in products)
     offer = f"its shapes (MxNxK) are:{listed}" if products else "it has no cooperative matrices"
     for (rows, columns, element, role), at in shader.matrices.items():
         if (rows, columns, element, role) not in matrices:
@@ -29,7 +29,7 @@ def _lacks(shader: Interface, device: Description) -> Iterator[Lack]:
             )
     for product, at in shader.products.items():
         if product not in products:
-            yield Lack(f"{device.name} has no product {_spelling(product)}; {offer}", at)
+            yield Lack(f"{device.name} has no product {product}; {offer}", at)
     lacking = sorted(shader.capabilities - device.capabilities)
     lacking += [f"IEEE f{bits}" for bits in sorted(shader.float_widths - device.exact_float_widths)]
     if lacking:
@@ -46,8 +46,3 @@ def _lacks(shader: Interface, device: Description) -> Iterator[Lack]:
 def _operands(product: Product) -> list[Matrix]:
     m, n, k, a, b, c = product
     return [Matrix(m, k, a, "AOp"), Matrix(k, n, b, "BOp"), Matrix(m, n, c, "COp")]
-
-
-def _spelling(product: Product) -> str:
-    m, n, k, a, b, c = product
-    return f"{m}x{n}x{k}: {a} * {b} + {c}"
