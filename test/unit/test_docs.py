@@ -1,37 +1,38 @@
-"""The snippets of the README and the docs, and the demo, run."""
+"""The snippets of the README and the docs run, as does the demo, and their links resolve."""
 
 import os
 import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 import scipy.io
 import scipy.sparse
 
+import passloom
 from passloom.cli import pass_reference
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def snippets(language, containing=""):
+def snippets(language, start=""):
     return [
         pytest.param(code, id=f"{page.name}-{number}")
         for page in PAGES
         for number, code in enumerate(
             re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
         )
-        if code.startswith(containing)
+        if re.match(start, code, re.S)
     ]
 
 
-def run(*command):
+def run(*command, **environment):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    done = subprocess.run(
-        command, cwd=ROOT, env=os.environ | {"PATH": path}, capture_output=True, text=True
-    )
+    environment = os.environ | {"PATH": path} | environment
+    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -45,6 +46,49 @@ def test_python_snippets(code):
 @pytest.mark.parametrize("code", snippets("sh", "passloom-"))
 def test_commands(code):
     assert run("bash", "-ec", code)
+
+
+@pytest.mark.parametrize("code", snippets("mlir", r".*func\.func"))
+def test_mlir_snippets(code):
+    passloom.Pipeline("loom-verify-tiles").run(code)
+
+
+@pytest.mark.parametrize("code", snippets("toml", r"\[project\.entry-points"))
+def test_an_installed_package_offers_its_passes(code, tmp_path):
+    ((group, entries),) = tomllib.loads(code)["project"]["entry-points"].items()
+    ((name, module),) = entries.items()
+    files = {
+        "mine-1.dist-info/METADATA": "Name: mine\nVersion: 1\n",
+        "mine-1.dist-info/entry_points.txt": f"[{group}]\n{name} = {module}\n",
+        f"{module.replace('.', '/')}.py": (ROOT / "examples/strength_reduction.py").read_text(),
+    }
+    for file, content in files.items():
+        (tmp_path / file).parent.mkdir(exist_ok=True)
+        (tmp_path / file).write_text(content)
+    path = os.pathsep.join([str(tmp_path), *sys.path])
+    assert run("passloom-opt", "examples/spmv.mlir", "--shift-products", PYTHONPATH=path)
+
+
+def without_code_blocks(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", without_code_blocks(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_resolve(page):
+    def resolves(link):
+        file, _, anchor = link.partition("#")
+        target = page.parent / file if file else page
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    prose = re.sub(r"`[^`\n]*`", "", without_code_blocks(page))
+    links = re.findall(r"\]\((?!\w+:)([^)]+)\)", prose)
+    assert [link for link in links if not resolves(link)] == []
 
 
 def test_the_example_pass(tmp_path):
