@@ -1,4 +1,4 @@
-"""The examples that hand a kernel to another library."""
+"""The examples that are scripts."""
 
 import re
 import subprocess
@@ -23,3 +23,8 @@ def test_row_blocks_stay_on_their_workers():
 
 def test_a_kernel_drives_conjugate_gradient():
     assert float(run("linear_operator.py").split()[-1]) < 2e-8
+
+
+def test_the_tiled_product():
+    errors = [float(line.split()[-1]) for line in run("tiled_matmul.py").splitlines()]
+    assert len(errors) == 2 and max(errors) < 1e-4
