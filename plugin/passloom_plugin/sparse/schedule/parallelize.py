@@ -15,7 +15,7 @@ from passloom_plugin.core.building import (
     emit,
     integer_attr,
 )
-from passloom_plugin.core.control import bisect, for_loop
+from passloom_plugin.core.control import bisect, for_each, for_loop
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
@@ -42,7 +42,7 @@ GRAIN, GRAIN_HELP = 8000, "The least work in a chunk, in innermost iterations"
 
 # Several chunks for each thread make up for uneven cores and for errors in the estimate.
 FEWEST_CHUNKS_PER_THREAD = 2
-_MOST_CHUNKS_PER_THREAD = 32
+MOST_CHUNKS_PER_THREAD = 32
 
 _WRITES = (*STORES, "memref.atomic_rmw")
 
@@ -82,16 +82,15 @@ def share_loop(op: ir.OpView, options: Parallelize, names: Iterator[str]) -> Rew
         return []
     (initial,) = loop.initial
     with ir.InsertionPoint.at_block_begin(function.regions[0].blocks[0]):
-        partials = allocate([options.threads * _MOST_CHUNKS_PER_THREAD], initial.type, stack=True)
+        partials = allocate([options.threads * MOST_CHUNKS_PER_THREAD], initial.type, stack=True)
 
-    def clear(chunk: Value, _: Values) -> Values:
+    def clear(chunk: Value) -> None:
         create("memref.store", [combiners.partial_start(combiner, initial), partials, chunk])
-        return []
 
     def gather(chunk: Value, total: Values) -> Values:
         return [emit(combiner, total[0], emit("memref.load", partials, chunk))]
 
-    for_loop(0, chunks, [], clear)
+    for_each(0, chunks, clear)
     _call_task(loop, function, next(names), options.threads, chunks, partials)
     return for_loop(0, chunks, [initial], gather)
 
@@ -102,8 +101,13 @@ def _chunk_count(loop: For, options: Parallelize) -> Value:
         workers = ix.sub(loop.end(), loop.start)
         return ix.select(ix.less(1, workers), ix.mul(workers, FEWEST_CHUNKS_PER_THREAD), 1)
     _, work = _work(loop)
-    count = ix.minimum(ix.div(work, options.grain), _MOST_CHUNKS_PER_THREAD * options.threads)
-    return ix.select(ix.less(count, 2 * FEWEST_CHUNKS_PER_THREAD), 1, count)
+    return chunks_for(work, options.grain, MOST_CHUNKS_PER_THREAD * options.threads)
+
+
+def chunks_for(work: Index, grain: int, most: int) -> Value:
+    """One, unless there is enough work for two threads."""
+    count = ix.div(work, grain)
+    return ix.select(ix.less(count, 2 * FEWEST_CHUNKS_PER_THREAD), 1, ix.minimum(count, most))
 
 
 def _work(loop: For) -> tuple[Index, Index]:

@@ -13,13 +13,13 @@ from passloom_plugin.sparse import facts
 from passloom_plugin.sparse.iteration.window import Window
 from passloom_plugin.sparse.results.appending import Counter, ValueWriter, Writer, Writing
 from passloom_plugin.sparse.results.chunks import Chunks, Job, OneChunk
+from passloom_plugin.sparse.schedule.parallelize import MOST_CHUNKS_PER_THREAD, chunks_for
 from passloom_plugin.sparse.sparsify.nest import Nest, Point
 from passloom_plugin.sparse.sparsify.plan import Plan
 from passloom_plugin.sparse.sparsify.rows import Rows
 
 # A guess at the terms that each stored entry takes part in, where a workspace gathers them.
 _TERMS_PER_ENTRY = 8
-_FEWEST_CHUNKS, _MOST_CHUNKS_PER_THREAD = 4, 32
 
 _Result = TypeVar("_Result", bound=Counter)
 
@@ -30,7 +30,7 @@ def emit_sparse_result(nest: Nest, threads: int, grain: int, shares_pattern: boo
     counter = Counter(tensor, sizes)
     is_bounded = _can_be_bounded(plan)
     # A bound spares a merge its counting pass, but leaves a gap to close after each chunk.
-    most = threads * (1 if is_bounded else _MOST_CHUNKS_PER_THREAD)
+    most = threads * (1 if is_bounded else MOST_CHUNKS_PER_THREAD)
     chunks = _chunks(nest, counter.cursor_count, threads, most, grain)
     rows = Rows.of(nest, chunks.workers)
 
@@ -139,8 +139,7 @@ def _chunks(nest: Nest, cursor_count: int, threads: int, most: int, grain: int) 
     walkers = plan.walkers(0, nest.root.present)
     leaders = sorted((each.operand for each in walkers), key=lambda n: n != plan.algebra.sampler)
     leader = plan.operands[leaders[0]].value if leaders else None
-    worthwhile = ix.div(_work(nest), grain)
-    count = ix.select(ix.less(worthwhile, _FEWEST_CHUNKS), 1, ix.minimum(worthwhile, most))
+    count = chunks_for(_work(nest), grain, most)
     return Chunks(cursor_count, nest.size(plan.order[0]), leader, count, threads)
 
 
