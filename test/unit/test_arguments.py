@@ -232,3 +232,32 @@ def test_a_strided_memref():
 def test_repeats_add_up_in_the_parameters_type(spmv):
     A = scipy.sparse.coo_array((np.array([100, 100], np.int8), ([0, 0], [0, 0])), shape=(1, 1))
     assert spmv(A, [1]).tolist() == [200]
+
+
+@pytest.mark.parametrize("layout", ["csr", "coo", None])
+def test_repeats_that_fit_only_one_by_one_are_refused(layout):
+    kernel = identity(tensor_type([None] * 2, "i8", layout) if layout else "tensor<?x?xi8>")
+
+    def repeated(*values):
+        yield scipy.sparse.coo_array((values, ([0, 0], [1, 1])), shape=(1, 2))
+        yield scipy.sparse.csr_array((values, [1, 1], [0, 2]), shape=(1, 2))
+
+    for A in repeated(100, 100):
+        with pytest.raises(PassloomError, match=r"200 does not fit int8, at \[0, 1\]"):
+            kernel(A)
+    for A in repeated(200, -100):
+        assert kernel(A).sum() == 100
+
+
+@pytest.mark.parametrize("of", [tensor_type([None] * 2, "f64", "csr"), "tensor<?x?xf64>"])
+def test_a_conversion_that_no_memory_can_hold(of):
+    with pytest.raises(MemoryError, match="no memory can hold an array of shape"):
+        identity(of)(scipy.sparse.coo_array(([1.0], ([0], [0])), shape=(2**62, 2)))
+
+
+@pytest.mark.parametrize("offset", [2**32, 0.5])
+def test_a_diagonal_that_scipy_would_move(spmv, offset):
+    A = scipy.sparse.eye_array(2, format="dia")
+    A.offsets = np.array([offset])
+    with pytest.raises(PassloomError, match="offsets"):
+        spmv(A, [1, 1])

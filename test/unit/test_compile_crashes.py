@@ -170,3 +170,28 @@ def test_a_forked_process_gets_a_child_of_its_own():
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
     assert passloom.compile(through("i6"))(33) == 2
+
+
+@pytest.mark.parametrize(
+    "size",
+    [
+        "arith.constant 4294967296 : index",
+        "arith.muli %half, %half : index",
+        "tensor.dim %x, %c0 : tensor<4294967296xf64>",
+    ],
+)
+def test_constant_sizes_whose_product_overflows(tmp_path, monkeypatch, size):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with pytest.raises(passloom.CompileError, match="integer overflow in size computation"):
+        passloom.compile(f"""
+            func.func private @square(%n: index) -> memref<?x?xf64> {{
+              %m = memref.alloc(%n, %n) : memref<?x?xf64>
+              return %m : memref<?x?xf64>
+            }}
+            func.func @f(%x: tensor<4294967296xf64>) -> memref<?x?xf64> {{
+              %c0 = arith.constant 0 : index
+              %half = arith.constant 65536 : index
+              %n = {size}
+              %m = call @square(%n) : (index) -> memref<?x?xf64>
+              return %m : memref<?x?xf64>
+            }}""")

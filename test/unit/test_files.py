@@ -146,6 +146,18 @@ REAL = f"{BANNER}coordinate real general\n%\n2 2 2\n\n1 1 1\n"
             BANNER + "coordinate real symmetric\n2 2 3\n2 1 5\n\n1 1 1\n1 2 5\n",
             "line 6: (1, 2) and (2, 1) are both listed, but a symmetric file holds one triangle",
         ),
+        (
+            BANNER + "coordinate real skew-symmetric\n2 2 2\n1 1 0\n2 2 5\n",
+            "line 4: a skew-symmetric matrix has only zeros on its diagonal",
+        ),
+        (
+            BANNER + f"coordinate integer general\n2 2 3\n1 1 1\n2 1 {2**62}\n2 1 {2**62}\n",
+            "the entry (2, 1) comes to more than int64 holds",
+        ),
+        (
+            BANNER + f"coordinate integer skew-symmetric\n2 2 1\n2 1 {-(2**63)}\n",
+            "the entry (1, 2) comes to more than int64 holds",
+        ),
         (REAL, "truncated: it ends at line 5, with 1 entries of the 2 that line 3 promises"),
         (REAL + "2 2", "line 6: expected 3 number(s) (row, column, value), found 2 in '2 2'"),
         (REAL + "2 2 1\n\n2 1 1\n", "line 8: there are more entries than the 2 that line 3"),
@@ -214,6 +226,7 @@ def test_coordinates_beyond_a_float_stay_exact():
 @pytest.mark.parametrize(
     ("content", "complaint"),
     [
+        (REAL + "2 2 1\n", "line 1: this is a Matrix Market file"),
         ("# Nothing.\n", "it has no entries"),
         ("5\n", "line 1: expected 2 number(s) (coordinate, value), found 1"),
         ("1 1 5\n\n1 5", "line 3: expected 3 number(s) (coordinate, coordinate, value), found 2"),

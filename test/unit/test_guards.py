@@ -142,8 +142,37 @@ SPARSE = tensor_type([5], "f64", "vector")
             3,
             "padding that is not negative",
         ),
+        (
+            "scf.parallel (%i) = (%c0) to (%c5) step (%n) "
+            "{ memref.store %one, %m[%i] : memref<?xf64> }",
+            2,
+            "positive step",
+        ),
+        (
+            "scf.forall (%i) = (0) to (5) step (%n) { memref.store %one, %m[%i] : memref<?xf64> }",
+            2,
+            "positive step",
+        ),
+        (
+            """%t = tensor.splat %one : tensor<5xf64>
+               %part = tensor.splat %one : tensor<1xf64>
+               %r = scf.forall (%i) in (1) shared_outs(%o = %t) -> tensor<5xf64> {
+                 scf.forall.in_parallel {
+                   tensor.parallel_insert_slice %part into %o[%n] [1] [1]
+                     : tensor<1xf64> into tensor<5xf64>
+                 }
+               }""",
+            4,
+            "last index below",
+        ),
+        (
+            """%v = vector.broadcast %one : f64 to vector<2xf64>
+               affine.vector_store %v, %m[%n] : memref<?xf64>, vector<2xf64>""",
+            3,
+            "must be less than",
+        ),
     ],
-    ids=["store", "dim", "step", "sparse insert", "pad"],
+    ids=["store", "dim", "step", "sparse insert", "pad", "parallel", "forall", "slice", "affine"],
 )
 def test_other_ops_refuse_a_negative_number(body, good, complaint):
     kernel = passloom.compile(f"""
@@ -255,3 +284,34 @@ def test_a_failed_call_frees_what_it_had_allocated():
         with pytest.raises(MemoryError):
             kernel(2**20, 5, 7, 2**60)
     assert allocated_bytes() - before < 2**20
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        "memref.store %one, %values[%c0] : memref<?xf64>",
+        "linalg.fill ins(%one : f64) outs(%values : memref<?xf64>)",
+        "memref.copy %m, %values : memref<?xf64> to memref<?xf64>",
+        """%first = memref.subview %values[0] [1] [1] : memref<?xf64> to memref<1xf64, strided<[1]>>
+           memref.store %one, %first[%c0] : memref<1xf64, strided<[1]>>""",
+    ],
+    ids=["store", "fill", "copy", "view"],
+)
+def test_the_buffers_of_a_sparse_argument_are_only_for_reading(write):
+    of = tensor_type([None], "f64", "vector")
+
+    def compile_with(op):
+        return passloom.compile(f"""
+            func.func @f(%x: {of}, %m: memref<?xf64>) {{
+              %one = arith.constant 1.0 : f64
+              %c0 = arith.constant 0 : index
+              %values = sparse_tensor.values %x : {of} to memref<?xf64>
+              {op}
+              return
+            }}""")
+
+    with pytest.raises(PassloomError, match=r"writes to a buffer of argument 0 \(%x\)"):
+        compile_with(write)
+    copy = np.zeros(1)
+    compile_with("linalg.copy ins(%values : memref<?xf64>) outs(%m : memref<?xf64>)")([0, 5], copy)
+    assert copy == 5

@@ -1,7 +1,9 @@
 """NumPy arrays as native code needs them. No cast here loses information."""
 
 import ctypes
-from collections.abc import Callable, Iterable
+import math
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,6 +39,12 @@ def numeric_array(data: object) -> Array:
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         raise PassloomError("it has masked elements: fill them first")
     return array
+
+
+def check_addressable(shape: Sequence[int], dtype: DType) -> None:
+    """For an array this large, NumPy would raise a ValueError that names no shape."""
+    if (math.prod(shape) + 1) * dtype.itemsize > sys.maxsize:
+        raise MemoryError(f"no memory can hold an array of shape {tuple(shape)}")
 
 
 def convert(

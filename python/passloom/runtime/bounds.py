@@ -21,7 +21,8 @@ Requirement = tuple[Condition, str, Values]
 def guard_bounds(op: ir.Operation, guards: Guards, describe: Describe) -> None:
     requirements = _subscripts if op.name.startswith("linalg.") else _REQUIREMENTS.get(op.name)
     if requirements is not None:
-        with ir.InsertionPoint(op), op.location:
+        is_parallel = op.name == "tensor.parallel_insert_slice"  # Its region admits no other op.
+        with ir.InsertionPoint(op.parent or op if is_parallel else op), op.location:
             for holds, wording, numbers in requirements(op, describe):
                 guards.require(holds, op, f"'{op.name}' needs {wording}", numbers)
 
@@ -47,7 +48,8 @@ def _subscripts(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
 
 
 def _slice(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
-    whole, *dynamic = list(op.operands)[op.name == "tensor.insert_slice" :]
+    inserts = op.name.endswith("insert_slice")
+    whole, *dynamic = list(op.operands)[inserts:]
     remaining = iter(dynamic)
     offsets, sizes, strides = (
         ix.mixed(op, f"static_{name}", remaining) for name in ("offsets", "sizes", "strides")
@@ -64,7 +66,7 @@ def _slice(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
             [last, size],
         )
     part = op.operands[0]
-    if op.name == "tensor.insert_slice":
+    if inserts:
         dynamic_dimensions = filter(
             ir.ShapedType(part.type).is_dynamic_dim, range(ir.ShapedType(part.type).rank)
         )
@@ -139,13 +141,23 @@ def _padding(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
         yield ix.less(amount, 2**62), "a padding that is not negative", []
 
 
+def _parallel_steps(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
+    """hazards.py guards those of `scf.for`, after the schedule."""
+    for step in op.opview.step if op.name == "scf.parallel" else op.opview.dynamicStep:  # type: ignore[attr-defined]
+        if (ix.known(step) or 0) <= 0:
+            yield ix.less(ix.sub(step, 1), 2**63 - 1), "a positive step", []
+
+
 _REQUIREMENTS = {
     "tensor.insert": _insertion,
     "tensor.dim": _dimension,
     "memref.dim": _dimension,
     "tensor.pad": _padding,
+    "scf.forall": _parallel_steps,
+    "scf.parallel": _parallel_steps,
     "tensor.extract_slice": _slice,
     "tensor.insert_slice": _slice,
+    "tensor.parallel_insert_slice": _slice,
     "memref.subview": _slice,
     "tensor.expand_shape": _expansion,
     "memref.expand_shape": _expansion,

@@ -1,12 +1,21 @@
 """Brings an operand into the format that a signature declares, copying only what differs."""
 
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from passloom.runtime.arrays import Array, DType, convert, convert_indices, numeric_array, subscript
+from passloom.runtime.arrays import (
+    Array,
+    DType,
+    check_addressable,
+    convert,
+    convert_indices,
+    numeric_array,
+    subscript,
+)
 from passloom.runtime.foreign import adopt
 from passloom.runtime.packing import pack
 from passloom.runtime.scipy_formats import block_shape, from_scipy, scipy_format, to_scipy
@@ -17,7 +26,7 @@ from passloom_plugin.sparse.layout import layout_of
 
 
 def as_tensor(data: Any, dtype: DType | None = None) -> Tensor:
-    """A validated tensor, which may share memory with `data`. Repeats add up in `dtype`."""
+    """A validated tensor, perhaps in `data`'s memory. Repeats add up in `dtype` or wider."""
     if isinstance(data, Tensor):
         return data
     if scipy.sparse.issparse(data := adopt(data)):
@@ -52,6 +61,9 @@ def _restructured(tensor: Tensor, encoding: Encoding) -> tuple[Array, ...]:
     if _serves(tensor._encoding, encoding):
         return tensor._buffers
     encoding.check_blocks(tensor.shape)
+    leading = zip(encoding.levels, encoding.axes or (), strict=False)
+    full = takewhile(lambda pair: pair[0].is_full, leading)
+    check_addressable([axis.size(tensor.shape) for _, axis in full], np.dtype(np.int64))
     name = scipy_format(encoding)
     if (
         tensor.ndim == 2

@@ -28,7 +28,9 @@ def defined_functions(module: ir.Module) -> dict[str, ir.Operation]:
 def find_entry(module: ir.Module, name: str | None) -> ir.Operation:
     """By default `main`, or else the one public function that no other calls."""
     functions = defined_functions(module)
-    listed = ", ".join(f"@{each}" for each in functions) or "none"
+    if not functions:
+        raise PassloomError("the module defines no function")
+    listed = ", ".join(f"@{each}" for each in functions)
     if name is not None:
         if (function := functions.get(name.removeprefix("@"))) is None:
             raise PassloomError(f"there is no function @{name}; the module defines: {listed}")

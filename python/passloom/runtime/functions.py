@@ -18,15 +18,15 @@ from passloom.runtime.export import export_bundle
 from passloom.runtime.fast_check import canonical_buffers
 from passloom.runtime.guards import Guards
 from passloom.runtime.hazards import Hazards
-from passloom.runtime.insertions import check_no_insertions
 from passloom.runtime.jit import NativeCode
 from passloom.runtime.kernel import Kernel
 from passloom.runtime.library.library import SparseLibrary, new_kernel
 from passloom.runtime.shapes import require_equal_sizes
 from passloom.runtime.signature import Signature
+from passloom.runtime.sparse_writes import check_no_sparse_writes
 from passloom.runtime.stack import guard_stack
 from passloom.runtime.support import pool_addresses, support_addresses
-from passloom.runtime.vetting import RiskyError, vet_module, vet_sparsified
+from passloom.runtime.vetting import RiskyError, vet_module, vet_sizes, vet_sparsified
 from passloom.runtime.wrapper import add_caller, add_packed_caller, hide_functions
 from passloom_plugin.core.diagnostics import Diagnostic, collect_diagnostics, report
 from passloom_plugin.core.errors import PassloomError
@@ -116,7 +116,7 @@ def _lower(
     entry = find_entry(module, entry_name)
     vet_module(module, is_cautious)
     signature = read_signature(entry, source)
-    check_no_insertions(module, entry, signature.parameters)
+    check_no_sparse_writes(module, entry, signature.parameters)
     _run(module, TilesToVector())  # Its assertions become guards, like the program's own.
     if not has_library and any(
         op.name.startswith(("loom.", "gpu.")) for op in ops_in(module.operation)
@@ -125,6 +125,8 @@ def _lower(
     hide_functions(module, entry)
     # Both steps lay bare what the sizes of the arguments must satisfy.
     _run(module, "inline{default-pipeline=}", *ELEMENTWISE)
+    if is_cautious:
+        vet_sizes(module)
     guards = Guards(module, source)
     guards.replace_assertions()
     equal_sizes, likely = require_equal_sizes(module, entry, signature.parameters, guards)

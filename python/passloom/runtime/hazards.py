@@ -33,6 +33,8 @@ _ACCESSES = _BUFFER_AT | {
     "tensor.insert": 1,
     "affine.load": 0,
     "affine.store": 1,
+    "affine.vector_load": 0,
+    "affine.vector_store": 1,
 }
 _SIGNED_REMAINDERS = ("arith.remsi", "index.rems")
 _SIGNED_QUOTIENTS = (

@@ -143,7 +143,8 @@ class Kernel:
 
     def _raise(self, failure: int, first: int, second: int) -> NoReturn:
         if failure == OUT_OF_MEMORY:
-            raise MemoryError(f"@{self._signature.name} cannot allocate {first % 2**64} bytes")
+            size = f"{first:,}" if first >= 0 else "more than 2**63"
+            raise MemoryError(f"@{self._signature.name} cannot allocate {size} bytes")
         if failure == LIBRARY_FAILURE:
             raise LibraryFailureError
         raise guard_error(failure, self._failures, first, second)

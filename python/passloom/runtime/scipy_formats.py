@@ -26,7 +26,12 @@ def from_scipy(array: Any, dtype: DType | None = None) -> Tensor:
     if array.format not in ("csr", "csc", "bsr", "coo"):
         return from_scipy(_as_coo(array), dtype)
     shape, values = tuple(map(int, array.shape)), numeric_array(array.data)
-    dtype = values.dtype.newbyteorder("=") if dtype is None else dtype
+    own = values.dtype.newbyteorder("=")
+    if dtype is None:
+        dtype = own
+    elif not is_canonical and own.kind in "iu" and dtype.kind in "biu":
+        # Repeats that each fit `dtype` may have a sum that does not. The caller's cast finds that.
+        dtype = both if (both := np.promote_types(own, dtype)).kind in "iu" else own
     if array.format == "coo":
         values = convert(values, dtype, place="data[{}]".format)
         return _from_coordinates(shape, list(map(np.asarray, array.coords)), values, is_canonical)

@@ -28,7 +28,7 @@ _KEEP_SHAPE = (
     "sparse_tensor.load",
     "tensor.cast",
 )
-_DIMS = ("tensor.dim", "memref.dim")
+DIMS = ("tensor.dim", "memref.dim")
 _COPIES = ("bufferization.materialize_in_destination", "memref.copy")
 _SIZED_BY_OPERANDS = (
     "bufferization.alloc_tensor",
@@ -74,8 +74,8 @@ def require_equal_sizes(
                 message = f"'{op.name}' needs {describe(*pair[0])} to equal {describe(*pair[1])}"
                 guards.require(ix.equal(*sizes), op, message, sizes)
         guard_bounds(op, guards, describe)
-        for size in _size_operands(op):
-            if not defining_op(size, *_DIMS, "arith.constant"):
+        for size in size_operands(op):
+            if not defining_op(size, *DIMS) and ((known := ix.known(size)) is None or known < 0):
                 with ir.InsertionPoint(op), op.location:
                     name = parameters[arguments[size]] if size in arguments else "a computed value"
                     message = f"'{op.name}' takes a size from {name}, which is negative"
@@ -83,7 +83,7 @@ def require_equal_sizes(
     return tuple(equalities), tuple(guarded)
 
 
-def _size_operands(op: ir.Operation) -> list[Value]:
+def size_operands(op: ir.Operation) -> list[Value]:
     """The operands that give the dynamic sizes of a new tensor or buffer."""
     if op.name not in _SIZED_BY_OPERANDS:
         return []
@@ -160,7 +160,7 @@ class _Tracer:
         if op.name in _SIZED_BY_OPERANDS:
             number = sum(map(shaped.is_dynamic_dim, range(at)))
             is_copy = len(op.operands) > 0 and op.operands[0].type == value.type
-            return (op.operands[0], at) if is_copy else self._index(_size_operands(op)[number])
+            return (op.operands[0], at) if is_copy else self._index(size_operands(op)[number])
         if indexing_maps(op) is not None or (self._guess and op.name == "scf.for"):
             return list(op.operands)[list(op.results).index(value) - len(op.results)], at
         return None
@@ -177,7 +177,7 @@ class _Tracer:
     def _index(self, size: Value) -> Dimension | Size | int | None:
         if size in self._arguments:
             return Size(self._arguments[size], None)
-        op = defining_op(size, *_DIMS)
+        op = defining_op(size, *DIMS)
         if op is not None and (at := ix.known(op.operands[1])) is not None:
             return op.operands[0], at
         return ix.known(size)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 
-from passloom.runtime.arrays import Array, DType
+from passloom.runtime.arrays import Array, DType, check_addressable
 from passloom.runtime.unpacking import unpack
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.sparse.encoding import Axis, Encoding, Format, Level
@@ -50,6 +50,7 @@ class Tensor:
         """The dense form, as a new array."""
         if self._is_dense():
             return self._dense().copy()
+        check_addressable(self._shape, self.dtype)
         coordinates, values = self._entries()
         dense = np.zeros(self._shape, self.dtype)
         np.add.at(dense, tuple(coordinates), values)

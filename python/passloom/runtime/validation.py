@@ -16,6 +16,8 @@ def check_scipy(array: Any) -> bool:
     """
     if array.format == "lil":
         _check_lists(array.rows, array.data, array.shape)
+    if array.format == "dia":
+        check_offsets(np.asarray(array.offsets), array.shape)
     if array.format not in ("csr", "csc", "bsr", "coo"):
         return False
     shape, values = tuple(map(int, array.shape)), numeric_array(array.data)
@@ -71,6 +73,15 @@ def check_coordinates(coordinates: Sequence[Array], stored: int, shape: tuple[in
     for each in reversed(coordinates):
         rises = (each[1:] > each[:-1]) | ((each[1:] == each[:-1]) & rises)
     return bool(rises.all())
+
+
+def check_offsets(offsets: Array, shape: tuple[int, ...]) -> None:
+    """A diagonal may lie outside the matrix, but not so far that SciPy's cast would wrap around."""
+    _check_integers(offsets, "offsets")
+    bound = max(2**31, *shape)
+    if np.any(is_far := (offsets <= -bound) | (offsets >= bound)):
+        at = int(np.argmax(is_far))
+        raise PassloomError(f"offsets[{at}] is {offsets[at]}, out of range for the shape {shape}")
 
 
 def _check_lists(rows: Sequence[Any], values: Sequence[Any], shape: tuple[int, int]) -> None:

@@ -4,14 +4,19 @@ MLIR and LLVM abort on much that verifies, so this lists what is known to be saf
 is not refused: it compiles in a child process.
 """
 
+import functools
+import math
+
 from mlir import ir
 
 from passloom.pipeline.source import CompileError, Source
-from passloom.runtime.limits import check_limits, element_count
+from passloom.runtime.limits import MOST_DENSE_ELEMENTS, check_limits, element_count
+from passloom.runtime.shapes import DIMS, size_operands
 from passloom.runtime.signature import DTYPES
 from passloom_plugin.core import indices as ix
+from passloom_plugin.core.building import Value
 from passloom_plugin.core.diagnostics import PassError, report
-from passloom_plugin.core.traversal import ops_in, values_defined_by
+from passloom_plugin.core.traversal import defining_op, ops_in, values_defined_by
 from passloom_plugin.sparse.encoding import Format
 from passloom_plugin.sparse.sparsify.conversions import CONVERT
 from passloom_plugin.sparse.sparsify.kernel import SEMIRING_OPS, indexing_maps
@@ -70,6 +75,27 @@ def vet_module(module: ir.Module, is_cautious: bool) -> None:
         raise RiskyError
 
 
+def vet_sizes(module: ir.Module) -> None:
+    """Once calls are inlined. MLIR folds constant sizes into types, and aborts on an overflow."""
+
+    @functools.cache
+    def most_folded(size: Value) -> int:
+        if (number := ix.known(size)) is not None or (op := defining_op(size)) is None:
+            return abs(number or 1)
+        if op.name in DIMS:
+            return max([1, *ir.ShapedType(op.operands[0].type).shape])
+        bounds = [most_folded(each) for each in op.operands]
+        if op.name.endswith(("shl", "shli")):
+            return min(bounds[0] << min(bounds[1], 64), 2**64)
+        return min(math.prod(bounds) if op.name.endswith(("mul", "muli")) else sum(bounds), 2**64)
+
+    for op in ops_in(module.operation):
+        if sizes := size_operands(op):
+            count = element_count(op.result.type) * math.prod(map(most_folded, sizes))
+            if count > MOST_DENSE_ELEMENTS:
+                raise RiskyError
+
+
 def vet_sparsified(module: ir.Module) -> None:
     """What our sparsifier has left would go to upstream's."""
     for op in ops_in(module.operation):
@@ -81,7 +107,7 @@ def vet_sparsified(module: ir.Module) -> None:
 
 def _is_safe_op(op: ir.Operation) -> bool:
     name = op.name
-    if name in ("memref.dim", "tensor.dim"):  # MLIR aborts if it folds a dimension past the rank.
+    if name in DIMS:  # MLIR aborts if it folds a dimension past the rank.
         shaped = ir.ShapedType(op.operands[0].type)
         return shaped.has_rank and ix.known(op.operands[1]) in range(shaped.rank)
     if name in _SAFE_IF_DENSE:

@@ -59,6 +59,9 @@ def write(file: IO[bytes], result: Any) -> None:
 
 def _read_header(file: IO[bytes]) -> _Header:
     top = Text(file).next_line(with_comments=True)
+    if top and top.text.lstrip(b"%").lower().startswith(b"matrixmarket"):
+        # Its banner would pass for a comment, and its sizes for an entry.
+        raise top.error("this is a Matrix Market file: its name must end in .mtx")
     if top and (stated := _SHAPE_COMMENT.fullmatch(top.text)):
         shape = _read_shape(Line(top.number, stated[1]))
         return _Header(len(shape), shape)

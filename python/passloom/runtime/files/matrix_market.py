@@ -20,7 +20,7 @@ from passloom.runtime.files.columns import FORTRAN_EXPONENT, Column, read_line
 from passloom.runtime.files.matrix_market_header import Header, read_header
 from passloom.runtime.files.plain_lines import count_plain_lines
 from passloom.runtime.files.scipy_reader import Entries
-from passloom.runtime.files.text import Block, Text
+from passloom.runtime.files.text import Block, Line, Text
 from passloom.runtime.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 
@@ -46,8 +46,10 @@ def read(file: IO[bytes]) -> Any:
         raise
     if header.is_dense:
         return parsed
-    entries = parsed if header.symmetry == "general" else _mirrored(file, header, parsed)
-    return scipy.sparse.coo_array(entries, header.shape).tocsr()
+    matrix = _assembled(file, header, parsed)
+    if matrix.dtype.kind in "iu":
+        _check_no_overflow(file, header, parsed, matrix)
+    return matrix
 
 
 def write(file: IO[bytes], result: Any) -> None:
@@ -125,11 +127,36 @@ def _reread(file: IO[bytes]) -> Iterator[Block]:
     return text.blocks()
 
 
+def _entry_line(file: IO[bytes], entry: int) -> Line:
+    lines = chain.from_iterable(block.entries() for block in _reread(file))
+    return next(islice(lines, entry, None))
+
+
+def _assembled(file: IO[bytes], header: Header, listed: Entries) -> Any:
+    entries = listed if header.symmetry == "general" else _mirrored(file, header, listed)
+    return scipy.sparse.coo_array(entries, header.shape).tocsr()
+
+
+def _check_no_overflow(file: IO[bytes], header: Header, listed: Entries, matrix: Any) -> None:
+    """Integers wrap around when repeats add up, or when the least is negated. Floats do not."""
+    values, coordinates = listed
+    if max(int(values.max(initial=0)), -int(values.min(initial=0))) * len(values) < 2**63:
+        return
+    rounded = _assembled(file, header, (values.astype(float), coordinates)).tocoo()
+    if np.any(is_wrapped := abs(rounded.data - matrix.data) > 2**62):
+        row, column = (each[np.argmax(is_wrapped)] + 1 for each in rounded.coords)
+        raise PassloomError(f"the entry ({row}, {column}) comes to more than {matrix.dtype} holds")
+
+
 def _mirrored(file: IO[bytes], header: Header, half: Entries) -> Entries:
     values, (rows, columns) = half
     is_below, is_above = rows > columns, rows < columns
     if (has_above := is_above.any()) and is_below.any():
         _check_no_twins(file, header, rows, columns)
+    if header.symmetry == "skew-symmetric" and np.any(odd := (rows == columns) & (values != 0)):
+        raise _entry_line(file, int(np.argmax(odd))).error(
+            "a skew-symmetric matrix has only zeros on its diagonal"
+        )
     off = np.flatnonzero(is_below | is_above)
     mirror = values.take(off)
     if header.symmetry != "symmetric":
@@ -149,8 +176,7 @@ def _check_no_twins(file: IO[bytes], header: Header, rows: Any, columns: Any) ->
     if is_twin.any():
         entry = int(order[1:][is_twin].min())
         row, column = rows[entry] + 1, columns[entry] + 1
-        lines = chain.from_iterable(block.entries() for block in _reread(file))
-        raise next(islice(lines, entry, None)).error(
+        raise _entry_line(file, entry).error(
             f"({row}, {column}) and ({column}, {row}) are both listed, but a {header.symmetry} "
             "file holds one triangle; remove the other, or change the banner to 'general'"
         )

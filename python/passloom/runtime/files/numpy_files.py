@@ -15,7 +15,7 @@ from numpy.lib import format as npy
 from passloom.runtime.arrays import Array
 from passloom.runtime.files import limits
 from passloom.runtime.tensors import Tensor
-from passloom.runtime.validation import check_scipy
+from passloom.runtime.validation import check_offsets, check_scipy
 from passloom_plugin.core.errors import PassloomError
 
 _INDEX_ARRAYS = ("shape", "indices", "indptr", "offsets", "coords", "row", "col")
@@ -123,6 +123,7 @@ def _sparse_array(arrays: dict[str, Array]) -> Any:
         return scipy.sparse.coo_array((values, tuple(coordinates)), shape=shape)
     if name == "dia":
         limits.check_rows(max(shape), values.size)
+        check_offsets(arrays["offsets"], shape)
         return scipy.sparse.dia_array((values, arrays["offsets"]), shape=shape)
     if name not in ("csr", "csc", "bsr"):
         raise PassloomError(f"the format {name!r} is not one of csr, csc, bsr, coo, dia")
