@@ -177,6 +177,8 @@ def test_a_forked_process_gets_a_child_of_its_own():
     [
         "arith.constant 4294967296 : index",
         "arith.muli %half, %half : index",
+        "arith.index_castui %all : i32 to index",
+        "tensor.dim %empty, %c0 : tensor<?xf64>",
         "tensor.dim %x, %c0 : tensor<4294967296xf64>",
     ],
 )
@@ -191,6 +193,9 @@ def test_constant_sizes_whose_product_overflows(tmp_path, monkeypatch, size):
             func.func @f(%x: tensor<4294967296xf64>) -> memref<?x?xf64> {{
               %c0 = arith.constant 0 : index
               %half = arith.constant 65536 : index
+              %all = arith.constant -1 : i32
+              %wide = arith.constant 4294967296 : index
+              %empty = tensor.empty(%wide) : tensor<?xf64>
               %n = {size}
               %m = call @square(%n) : (index) -> memref<?x?xf64>
               return %m : memref<?x?xf64>

@@ -315,3 +315,38 @@ def test_the_buffers_of_a_sparse_argument_are_only_for_reading(write):
     copy = np.zeros(1)
     compile_with("linalg.copy ins(%values : memref<?xf64>) outs(%m : memref<?xf64>)")([0, 5], copy)
     assert copy == 5
+
+
+@pytest.mark.parametrize(
+    "subscript", ["i - j + 2", "2 * j - i", "(i + j) mod 3 * 2", "i - 2 * (i floordiv 2) + j"]
+)
+def test_a_compound_subscript_is_refused_only_if_it_leaves_its_array(subscript):
+    kernel = passloom.compile(f"""
+        func.func @f(%x: tensor<?xf64>, %y: tensor<?x?xf64>) -> tensor<?x?xf64> {{
+          %r = linalg.generic {{
+              indexing_maps = [affine_map<(i, j) -> ({subscript})>, affine_map<(i, j) -> (i, j)>],
+              iterator_types = ["parallel", "parallel"]
+            }} ins(%x : tensor<?xf64>) outs(%y : tensor<?x?xf64>) {{
+            ^bb0(%element: f64, %_: f64): linalg.yield %element : f64
+          }} -> tensor<?x?xf64>
+          return %r : tensor<?x?xf64>
+        }}""")
+    in_python = subscript.replace("mod", "%").replace("floordiv", "//")
+    for size, *shape in np.ndindex(7, 5, 5):
+        indices = eval(in_python, dict(zip("ij", np.indices(shape), strict=True)))
+        if np.all((indices >= 0) & (indices < size)):
+            assert np.array_equal(kernel(np.arange(size), np.zeros(shape)), indices)
+        else:
+            with pytest.raises(PassloomError, match=r"index .* dimension 0 of argument 0"):
+                kernel(np.arange(size), np.zeros(shape))
+
+
+def test_a_constant_size_whose_bytes_wrap_around():
+    kernel = passloom.compile(f"""
+        func.func @f(%x: f64) -> tensor<?xf64> {{
+          %n = arith.constant {2**62} : index
+          %r = tensor.splat %x[%n] : tensor<?xf64>
+          return %r : tensor<?xf64>
+        }}""")
+    with pytest.raises(MemoryError, match="cannot allocate more than"):
+        kernel(1)

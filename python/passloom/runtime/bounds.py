@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from mlir import ir
 
 from passloom.runtime.guards import Guards
+from passloom.runtime.subscripts import DOWN, UP, extreme
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, emit
 from passloom_plugin.core.control import Condition, all_of, any_of
@@ -28,7 +29,7 @@ def guard_bounds(op: ir.Operation, guards: Guards, describe: Describe) -> None:
 
 
 def _subscripts(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
-    """A compound subscript, as in a convolution, at the first and the last iteration."""
+    """A compound subscript, as in a convolution, at both ends of its range."""
     uses = [
         (loop_of(expression), operand, at, subscripts)
         for operand, subscripts in zip(op.operands, indexing_maps(op) or (), strict=False)
@@ -37,14 +38,11 @@ def _subscripts(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
     extents = {loop: (operand, at) for loop, operand, at, _ in uses if loop is not None}
     for _, operand, at, subscripts in (use for use in uses if use[0] is None):
         counts = [ix.size_of(*extents[loop]) for loop in sorted(extents)]
-        size, subscript = ix.size_of(operand, at), ir.AffineMapAttr.get(subscripts.get_submap([at]))
-        first, last = (
-            emit("affine.apply", *ix.values(corner), map=subscript)
-            for corner in ([0] * len(counts), [ix.sub(count, 1) for count in counts])
-        )
-        fits = all_of([ix.less(first, size), ix.less(last, size)])
-        holds = any_of([fits, *(ix.equal(count, 0) for count in counts)])
-        yield holds, f"its last index below {describe(operand, at)}", [last, size]
+        size, subscript = ix.size_of(operand, at), subscripts.get_submap([at])
+        first, last = (extreme(subscript, counts, end) for end in (DOWN, UP))
+        is_empty, name = any_of([ix.equal(count, 0) for count in counts]), describe(operand, at)
+        yield any_of([ix.less(last, size), is_empty]), f"its last index below {name}", [last, size]
+        yield any_of([ix.less(first, size), is_empty]), f"no negative index in {name}", []
 
 
 def _slice(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:

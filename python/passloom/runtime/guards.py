@@ -106,11 +106,12 @@ def _guard_assertion(op: ir.OpView, guards: Guards, prefix: str, kind: int) -> R
 @pattern("memref.alloc")
 def _guard_allocation(op: ir.OpView, guards: Guards) -> Rewrite:
     """A size that wraps around would get a small buffer. In floats it cannot wrap."""
-    if not len(op.operands):
-        return None
     real, shaped = ir.F64Type.get(), ir.ShapedType(op.result.type)
     static = (size for at, size in enumerate(shaped.shape) if not shaped.is_dynamic_dim(at))
-    size = constant(real, math.prod(static) * element_bytes(op.result))
+    static_bytes = math.prod(static) * element_bytes(op.result)
+    if not len(op.operands) and static_bytes < 2**63:
+        return None
+    size = constant(real, static_bytes)
     for count in op.operands:
         size = emit("arith.mulf", size, emit("arith.uitofp", ix.cast(count, integer(64)), to=real))
     fits = emit("arith.cmpf", size, constant(real, 2.0**63), predicate=integer_attr(_ORDERED_LESS))

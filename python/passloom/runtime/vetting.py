@@ -78,21 +78,23 @@ def vet_module(module: ir.Module, is_cautious: bool) -> None:
 def vet_sizes(module: ir.Module) -> None:
     """Once calls are inlined. MLIR folds constant sizes into types, and aborts on an overflow."""
 
+    largest = 0  # Of the constant sizes so far. A dynamic dimension may turn out to be one of them.
+
     @functools.cache
-    def most_folded(size: Value) -> int:
-        if (number := ix.known(size)) is not None or (op := defining_op(size)) is None:
-            return abs(number or 1)
+    def most_if_folded(size: Value) -> int:
+        """0 for a size that only the call knows."""
+        if (number := ix.known(size)) is not None:
+            return abs(number) or 1
+        if (op := defining_op(size)) is None:
+            return 0
         if op.name in DIMS:
-            return max([1, *ir.ShapedType(op.operands[0].type).shape])
-        bounds = [most_folded(each) for each in op.operands]
-        if op.name.endswith(("shl", "shli")):
-            return min(bounds[0] << min(bounds[1], 64), 2**64)
-        return min(math.prod(bounds) if op.name.endswith(("mul", "muli")) else sum(bounds), 2**64)
+            return max([largest, *ir.ShapedType(op.operands[0].type).shape])
+        return 2**64 if all(map(most_if_folded, op.operands)) else 0
 
     for op in ops_in(module.operation):
-        if sizes := size_operands(op):
-            count = element_count(op.result.type) * math.prod(map(most_folded, sizes))
-            if count > MOST_DENSE_ELEMENTS:
+        if sizes := [most for most in map(most_if_folded, size_operands(op)) if most]:
+            largest = max(largest, *sizes)
+            if element_count(op.result.type) * math.prod(sizes) > MOST_DENSE_ELEMENTS:
                 raise RiskyError
 
 
@@ -110,6 +112,9 @@ def _is_safe_op(op: ir.Operation) -> bool:
     if name in DIMS:  # MLIR aborts if it folds a dimension past the rank.
         shaped = ir.ShapedType(op.operands[0].type)
         return shaped.has_rank and ix.known(op.operands[1]) in range(shaped.rank)
+    if name in ("math.ipowi", "math.fpowi"):  # MLIR's folder or LLVM rejects other exponents.
+        of = op.operands[1].type
+        return str(of.element_type if isinstance(of, ir.ShapedType) else of) in ("i32", "i64")
     if name in _SAFE_IF_DENSE:
         return not any(is_sparse(each.type) for each in (*op.operands, *op.results))
     return name in _SAFE_OPS or name.startswith(_SAFE_DIALECTS) or indexing_maps(op) is not None
@@ -128,6 +133,8 @@ def _is_safe_type(of: ir.Type) -> bool:
         return False
     if isinstance(of, ir.MemRefType):
         return isinstance(of.layout, ir.StridedLayoutAttr) or of.affine_map == _identity(of)
+    if isinstance(of.element_type, ir.VectorType):
+        return False
     if (encoding := encoding_of(of)) is None:
         return of.encoding is None
     is_plain = encoding.axes is not None and not encoding.is_slice
