@@ -10,7 +10,7 @@ from mlir import ir
 
 import passloom
 from passloom.pipeline.limits import MOST_NESTING
-from passloom.pipeline.source import new_context
+from passloom.pipeline.source import Source, new_context
 from passloom.runtime import compiler
 from passloom.workers import Limits, Worker
 from support.formats import tensor_type
@@ -68,6 +68,12 @@ PAST_A_LIMIT = {
 def test_compile_refuses(capped, complaint):
     with pytest.raises(passloom.CompileError, match=f"{complaint}.* limit of "):
         capped(passloom.compile, PAST_A_LIMIT[complaint])
+
+
+def test_a_string_past_the_limit_is_not_even_split(monkeypatch):
+    monkeypatch.setattr("passloom.pipeline.limits.MOST_SOURCE_BYTES", 1 << 20)
+    with pytest.raises(passloom.PassloomError, match="larger than the limit of 1 MiB"):
+        Source.of(" " * (2 << 20))
 
 
 def test_einsum_refuses_too_many_operands(capped):

@@ -117,7 +117,8 @@ def test_written_results_read_back(name):
     [
         (["A.mtx"], "takes 2 argument(s), got 1"),
         (["B.mtx", "ones"], "argument 0 (%A): cannot read 'B.mtx': No such file"),
-        (["A.mtx", "randon"], "argument 1 (%x): cannot read 'randon': its name must end in"),
+        (["A.mtx", "randon"], "argument 1 (%x): 'randon' is not a file, a number, or one of"),
+        (["A.mtx", "ones", "--export", "out"], "--export runs nothing"),
         (["A.mtx", "ones:4"], "dimension 0 of argument 1 (%x) is 4"),
         (["A.mtx", "ones:3x3"], "argument 1 (%x): 'ones:3x3' does not fit"),
         (["A.mtx", "ones:3,3"], "argument 1 (%x): 'ones:3,3' has no shape after its colon"),

@@ -78,6 +78,8 @@ def _sides(text: str) -> tuple[int, ...]:
 
 
 def _run(flags: argparse.Namespace) -> bool:
+    if flags.export and (flags.arguments or flags.outputs):
+        raise PassloomError("--export runs nothing, so it takes no arguments and no -o")
     options = Options.checked(
         flags.entry,
         flags.target,

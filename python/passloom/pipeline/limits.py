@@ -24,18 +24,17 @@ def read_source(file: IO[bytes], name: str) -> bytes:
     content = bytearray()
     while chunk := file.read(1 << 20):
         content += chunk
-        _check_size(len(content), name)
+        check_size(len(content), name)
     return bytes(content)
 
 
-def _check_size(size: int, name: str) -> None:
+def check_size(size: int, name: str) -> None:
     if size > MOST_SOURCE_BYTES:
         raise PassloomError(f"{name} is larger than the limit of {MOST_SOURCE_BYTES >> 20} MiB")
 
 
 def check_text(content: bytes, name: str, context: ir.Context) -> None:
     """Too deep a nesting is a PassError at the first bracket past the limit."""
-    _check_size(len(content), name)
     depth = 0
     for token in _TOKEN.finditer(content):
         depth = max(depth + _CHANGE.get(token[0], 0), 0)

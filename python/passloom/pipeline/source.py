@@ -13,7 +13,7 @@ from pathlib import Path
 
 from mlir import ir
 
-from passloom.pipeline.limits import check_text, read_source
+from passloom.pipeline.limits import check_size, check_text, read_source
 from passloom.pipeline.old_syntax import hint_for
 from passloom.pipeline.tile_syntax import respell
 from passloom.pipeline.tile_text import mentions_tiles, parse_with_tile_ops
@@ -30,6 +30,7 @@ from passloom_plugin.handles.dialect import load_dialect
 
 MLIRError: type[Exception] = ir.MLIRError  # type: ignore[attr-defined]
 
+_STRING = "<string>"
 _UNNAMED = "-"  # The file name of every location that `Module.parse` makes.
 _BYTECODE_MAGIC = b"ML\xefR"
 _HINT_LINES = 16  # Enough for an attribute with one field to a line.
@@ -63,7 +64,7 @@ def _plain(saved: bytes) -> bytes:
 @dataclass(frozen=True)
 class Source:
     content: bytes
-    name: str = "<string>"
+    name: str = _STRING
     is_file: bool = False
     """Whether `content` is all of the regular file `name`, but for its line endings."""
 
@@ -87,7 +88,8 @@ class Source:
         if not isinstance(source, str):
             kind = type(source).__name__
             raise PassloomError(f"the source must be MLIR text, a Path or a Module, not {kind}")
-        if re.fullmatch(r"(?!\s*//)[^\n{}]+\.mlir(bc)?", source):
+        check_size(len(source), _STRING)
+        if source.endswith((".mlir", ".mlirbc")) and not re.search(r"^\s*//|[\n{}]", source):
             raise PassloomError(f"a string is taken for MLIR text: pass Path({source!r})")
         return Source(_plain(source.encode(errors="replace")))
 

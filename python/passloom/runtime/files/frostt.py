@@ -24,7 +24,9 @@ from passloom_plugin.core.errors import PassloomError
 _SHAPE_COMMENT = re.compile(rb"#\s*shape:((?:\s+\d+)+)", re.I)
 _NUMBER_BYTES = b"0123456789+-.eE \t\r\nafintyAFINTY"
 _EXACT_IN_FLOAT = 2**53
-_REAL, _INTEGER = Column("value"), Column("value", (-(2**63), 2**63 - 1))
+_REAL = Column("value")
+_SIGNED, _UNSIGNED = Column("value", (-(2**63), 2**63 - 1)), Column("value", (0, 2**64 - 1))
+_DTYPES = {_REAL: np.float64, _SIGNED: np.int64, _UNSIGNED: np.uint64}
 
 
 class _Header(NamedTuple):
@@ -36,12 +38,14 @@ class _Header(NamedTuple):
 
 
 def read(file: IO[bytes]) -> Any:
-    """A `coo_array` of float64; of int64 if its values are integers that float64 would round."""
+    """A `coo_array` of float64, unless its values are integers and float64 would round one."""
     header = _read_header(file)
     coordinates, values = _read_entries(file, header, _REAL)
-    if len(values) and _EXACT_IN_FLOAT <= np.abs(values).max() <= 2**63:
-        with suppress(PassloomError):
-            coordinates, values = _read_entries(file, header, _INTEGER)
+    if len(values) and _EXACT_IN_FLOAT <= np.abs(values).max() <= 2**64:
+        for column in _SIGNED, _UNSIGNED:
+            with suppress(PassloomError):
+                coordinates, values = _read_entries(file, header, column)
+                break
     shape = header.shape or [int(each.max()) + 1 for each in coordinates]
     if max(shape) < 2**31:  # SciPy keeps the width that it is given.
         coordinates = coordinates.astype(np.int32)
@@ -131,5 +135,4 @@ def _read_quickly(sizes: Sequence[int], block: Block) -> tuple[Array, Array] | N
 def _read_slowly(columns: Sequence[Column], block: Block) -> tuple[Array, Array]:
     rows = [read_line(line, columns) for line in block.entries()]
     coordinates = np.array([row[:-1] for row in rows], np.int64).reshape(-1, len(columns) - 1)
-    dtype = np.float64 if columns[-1] is _REAL else np.int64
-    return coordinates.T, np.array([row[-1] for row in rows], dtype)
+    return coordinates.T, np.array([row[-1] for row in rows], _DTYPES[columns[-1]])
