@@ -301,3 +301,9 @@ def test_integer_powers():
         8,
         27,
     )
+
+
+def test_any_byte_but_zero_is_true():
+    flags = np.arange(256, dtype=np.uint8).view(bool)
+    assert passloom.einsum("i,i", flags, np.ones(256)) == 255
+    assert passloom.einsum("i,i->i", flags, flags).tolist() == flags.tolist()

@@ -2,7 +2,7 @@
 
 from mlir import ir
 
-from passloom_plugin.core.building import Value, Values, create, emit, integer
+from passloom_plugin.core.building import Value, Values, create, emit, integer, is_nonzero
 from passloom_plugin.core.conversion import CAST, convert_types
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import ERASE, MODIFIED, Rewrite, pattern
@@ -30,7 +30,7 @@ def widen_load(op: ir.OpView, operands: Values) -> Rewrite:
         padding = 1 + ir.ShapedType(operands[0].type).rank
         operands[padding] = _to_bytes(operands[padding])
     wide = emit(op.operation.name, *operands, to=_as_bytes(op.result.type), **attributes_of(op))
-    return emit("arith.trunci", wide, to=op.result.type)
+    return is_nonzero(wide)  # NumPy takes any such byte for True.
 
 
 @pattern("memref.store", "vector.store", "vector.transfer_write")
