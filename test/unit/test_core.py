@@ -284,3 +284,9 @@ def test_a_module_is_changed_in_place():
     module = ir.Module.parse(SOURCE, ir.Context())
     assert passloom.Pipeline("test-configurable").run(module) is module
     assert "test.options" in module.operation.attributes
+
+
+def test_a_plugin_that_exits_is_an_error(tmp_path):
+    (tmp_path / "leaves.py").write_text("import sys\nsys.exit(0)")
+    with pytest.raises(passloom.PassloomError, match=r"leaves\.py:2': SystemExit"):
+        passloom.load_plugin(tmp_path / "leaves.py")
