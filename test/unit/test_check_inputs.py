@@ -16,7 +16,7 @@ def inputs_of(parameters, body="", seed=0):
         Source.of(f"func.func @f({parameters}) {{\n{body}\nreturn }}"), None, frozenset()
     )
     signature = found.functions[0].signature
-    firsts = map(next, generate(signature, found.traits, seed))
+    firsts = map(next, generate(signature, found.functions[0].traits, seed))
     return signature, {each.name: each.arguments for each in firsts}
 
 

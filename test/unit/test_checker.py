@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 import time
 from pathlib import Path
 
@@ -53,6 +54,8 @@ class Misbehave(Pass, name="test-misbehave"):
                 ctypes.string_at(0)
             case "exit":
                 os._exit(0)
+            case "sys.exit":
+                sys.exit(0)
             case "hang":
                 time.sleep(600)
             case "hog":
@@ -113,6 +116,7 @@ def test_a_miscompilation_comes_before_a_later_crash(checker):
     [
         ("segfault", Kind.CRASHED, "crashed (SIGSEGV)"),
         ("exit", Kind.CRASHED, "exited with status 0"),
+        ("sys.exit", Kind.CRASHED, "SystemExit(0)"),
         ("raise", Kind.CRASHED, "raised KeyError: 'oops'"),
         ("mistype", Kind.CRASHED, "with a value of type f32"),
         ("erase", Kind.CRASHED, "which still has uses"),
@@ -219,7 +223,7 @@ def test_an_assertion_is_part_of_the_meaning(checker):
         (ADD + "\nfunc.func @f(%x: !llvm.ptr) { return }", "cse", "@f: argument 0"),
         (ADD + f"module {{{SCALE}}}", "cse", "@scale: it lies in a nested module"),
         (ADD + "llvm.func @f() { llvm.return }", "cse", "@f: it needs a 'func.func'"),
-        (ADD, Rewrite(old="@add", new="@other"), "@add is gone"),
+        (ADD.replace("func @", "func private @"), "symbol-dce", "@add is gone"),
         (ADD, Rewrite(old="i32", new="i64"), "a new signature"),
         (ADD, [Rewrite(old="i32)", new="i32, %z: i8)"), "convert-to-llvm"], "a new signature"),
     ],

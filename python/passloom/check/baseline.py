@@ -5,7 +5,7 @@ import pickle
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from passloom.check.comparison import Observation, Tolerance, first_difference
+from passloom.check.comparison import Observation, Tolerance, differences
 from passloom.check.execution import FILLS, Executor, Fate, Run, Stop, fate_of
 from passloom.check.inputs.recipes import Input
 from passloom.runtime.signature import Signature
@@ -27,6 +27,7 @@ class Baseline:
     """Of one function."""
 
     signature: Signature
+    tolerance: Tolerance
     cases: list[Case] = field(default_factory=list)
     """Those that end with a result, or with a failed assertion."""
     skipped: list[Case] = field(default_factory=list)
@@ -37,10 +38,14 @@ class Baseline:
 
 
 def measure(
-    signature: Signature, inputs: Iterable[Iterable[Input]], program: bytes, executor: Executor
+    signature: Signature,
+    tolerance: Tolerance,
+    inputs: Iterable[Iterable[Input]],
+    program: bytes,
+    executor: Executor,
 ) -> Baseline:
     """Each series of attempts is tried until one finishes."""
-    baseline, seen = Baseline(signature), set[bytes]()
+    baseline, seen = Baseline(signature, tolerance), set[bytes]()
     waiting: list[tuple[Iterator[Input], Case | None]] = [(iter(each), None) for each in inputs]
     runner = _Runner(signature, program, executor)
     while waiting:
@@ -113,6 +118,6 @@ def _run_twice(program: bytes, signature: Signature, given: Input, executor: Exe
     second = executor.run_natively(program, signature, given.arguments, FILLS[1])
     if isinstance(second, Stop):
         return second
-    if first_difference(first, second, signature, _EXACT):
+    if any(differences(first, second, signature, _EXACT)):
         return Stop(Fate.UNDEFINED, "two runs of its native code disagree", is_native=True)
     return first

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from passloom.check.baseline import Baseline
 from passloom.check.judging import Judge, Mismatch
 from passloom.check.transforming import SinglePass, Stage
 
@@ -16,7 +15,9 @@ def blame(
     There are several if the programs between them cannot be run.
     """
     native = native and mismatch.is_native
-    one_input = replace(judge, baselines=[Baseline(mismatch.signature, [mismatch.case])])
+    one_input = replace(
+        judge, baselines=[replace(mismatch.baseline, cases=[mismatch.case], skipped=[])]
+    )
     sound, guilty = 0, len(stages)
     for number, stage in enumerate(stages[:-1], 1):
         judgement = one_input.judge(stage.program, native=native)

@@ -156,14 +156,14 @@ class _Check:
         if not found.functions:
             reason = "the module defines no 'func.func' or kernel to call"
             return Verdict(Kind.UNKNOWN, reason, cause="not run")
+        for function in found.functions:
+            is_lost = stages and function.name not in stages[-1].symbols
+            if is_lost and function.is_required and function.is_public:
+                culprit = next(each for each in stages if function.name not in each.symbols)
+                return reporting.removed(culprit.made_by, function.name)
         baselines, obstacles = self._baselines(found)
-        default = default_tolerance(found.traits.float_bits or 64)
-        tolerance = Tolerance(
-            default.relative if self.rtol is None else self.rtol,
-            default.absolute if self.atol is None else self.atol,
-        )
         native = self.request.native
-        judge = Judge(found.program, baselines, self.executor, tolerance)
+        judge = Judge(found.program, baselines, self.executor)
         # The original has been run, so a program that no pass has changed needs no second run.
         judgement = judge.judge(stages[-1].program, native=native) if stages else Judgement()
         if judgement.mismatch is not None:
@@ -172,10 +172,9 @@ class _Check:
         required = {each.name for each in found.functions if each.is_required}
         if fatal := {name: reason for name, reason in obstacles.items() if name in required}:
             return reporting.unknown(fatal)
+        floats = {each.name for each in found.functions if each.traits.float_bits}
         passes = self.request.passes
-        verdict = reporting.same(passes, baselines, judgement, obstacles, changed=bool(stages))
-        floats = [f"floats were compared with {tolerance}"] if found.traits.float_bits else []
-        return replace(verdict, details=(*verdict.details, *floats))
+        return reporting.same(passes, baselines, judgement, obstacles, floats, changed=bool(stages))
 
     def _baselines(self, found: Survey) -> tuple[list[Baseline], dict[str, str]]:
         """Those of the functions that finish on some input, and why the others do not."""
@@ -200,10 +199,15 @@ class _Check:
             if name in function.named_as
         ]
         try:
-            inputs = inputs or self._generated(signature, found.traits)
+            inputs = inputs or self._generated(signature, function.traits)
         except PassloomError as error:
             return str(error)
-        baseline = measure(signature, inputs, found.program, self.executor)
+        default = default_tolerance(function.traits.float_bits or 64)
+        tolerance = Tolerance(
+            default.relative if self.rtol is None else self.rtol,
+            default.absolute if self.atol is None else self.atol,
+        )
+        baseline = measure(signature, tolerance, inputs, found.program, self.executor)
         return baseline if baseline.finishes else reporting.no_meaning(baseline)
 
     def _generated(self, signature: Signature, traits: Traits) -> list[Iterable[Input]]:

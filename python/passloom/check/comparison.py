@@ -15,7 +15,8 @@ from passloom.runtime.signature import Signature
 
 _MOST_SHOWN = 3
 _PRINTED_PRECISION = 2e-5  # Floats print with six digits.
-_ADDRESS = re.compile(r"(?<=base@ = )(0x[0-9a-f]+|0)")
+# Where a printed buffer lies, and how, is a lowering's choice.
+_LAYOUT = re.compile(r"(?<=base@ = )(0x[0-9a-f]+|0)|(?<=offset = )-?\d+|(?<=strides = )\[.*?\]")
 _NUMBER = re.compile(r"(-?(?:\d+\.?\d*(?:e[-+]?\d+)?|\bnan\b|\binf\b))")
 
 
@@ -50,6 +51,7 @@ class Observation:
     results: tuple[Value, ...]
     buffers: dict[int, Array]
     """The memref arguments afterwards, by their numbers."""
+    globals: dict[str, Array]
     printed: str
     is_native: bool
 
@@ -60,21 +62,23 @@ class Difference:
     effect: str
     """It follows the name of a pass: "changes what @f prints"."""
     details: tuple[str, ...]
+    part: str = ""
+    """Which of the things that a run leaves behind differs."""
 
 
-def first_difference(
+def differences(
     before: Observation,
     after: Observation,
     signature: Signature,
     tolerance: Tolerance,
     arguments: Sequence[Value] = (),
-) -> Difference | None:
-    """With the `arguments`, it can tell a lost write from a wrong one."""
+) -> Iterator[Difference]:
+    """One for each part. With the `arguments`, it can tell a lost write from a wrong one."""
     name = f"@{signature.name}"
     for number, pair in enumerate(zip(before.results, after.results, strict=True)):
         which = "the result" if len(before.results) == 1 else f"result {number}"
         if details := tuple(_unequal_values(*pair, which, tolerance)):
-            return Difference("result", f"changes {which} of {name}", details)
+            yield Difference("result", f"changes {which} of {name}", details, which)
     for number, buffer in before.buffers.items():
         which = signature.parameters[number].name or f"argument {number}"
         now = after.buffers[number]
@@ -82,12 +86,23 @@ def first_difference(
             is_right = tolerance.agree(buffer, now) if buffer.dtype.kind in "fc" else buffer == now
             is_lost = bool(arguments) and bool(np.all(is_right | (now == arguments[number])))
             cause = "lost write" if is_lost else "written buffer"
-            return Difference(cause, f"changes what {name} writes to {which}", details)
+            yield Difference(cause, f"changes what {name} writes to {which}", details, which)
+    for which, was, now in _common_globals(before, after):
+        if details := tuple(_unequal_values(was, now, which, tolerance)):
+            yield Difference("global", f"changes what {name} leaves in {which}", details, which)
     if details := tuple(_unequal_output(before.printed, after.printed, tolerance)):
         old, new = before.printed.count("\n"), after.printed.count("\n")
         cause = "printed output" if old == new else "lost output" if new < old else "extra output"
-        return Difference(cause, f"changes what {name} prints", details)
-    return None
+        for part in ["the lines"] * (old != new) + ["the output"]:
+            yield Difference(cause, f"changes what {name} prints", details, part)
+
+
+def _common_globals(before: Observation, after: Observation) -> Iterator[tuple[str, Array, Array]]:
+    """Passes may drop a global that nothing uses, or give it another type."""
+    for name, old in before.globals.items():
+        new = after.globals.get(name)
+        if new is not None and (new.size, new.dtype) == (old.size, old.dtype):
+            yield f"@{name}", old, new.reshape(old.shape)
 
 
 def _unequal_values(before: Value, after: Value, name: str, tolerance: Tolerance) -> Iterator[str]:
@@ -132,7 +147,7 @@ def _unequal_output(before: str, after: str, tolerance: Tolerance) -> Iterator[s
     if before == after:
         return
     tolerance = replace(tolerance, relative=max(tolerance.relative, _PRINTED_PRECISION))
-    old, new = (_ADDRESS.sub("...", text).splitlines() for text in (before, after))
+    old, new = (_LAYOUT.sub("...", text).splitlines() for text in (before, after))
     for number, (old_line, new_line) in enumerate(itertools.zip_longest(old, new)):
         if old_line is None or new_line is None or not _lines_agree(old_line, new_line, tolerance):
             counts = "" if len(old) == len(new) else f" ({len(old)} lines before, {len(new)} after)"

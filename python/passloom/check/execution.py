@@ -169,6 +169,7 @@ class Executor:
         fate = Fate.ASSERTED if error.op_name == "cf.assert" else Fate.OVERFLOWED
         fate = fate if isinstance(error, AbortError) else _FATES[type(error)]
         reason = f"'{error.op_name}': {error.reason}" if error.op_name else error.reason
+        reason = reason.replace(" at -:", f" at {self._source.name}:")
         if error.position is None:
             return Stop(fate, reason)
         diagnostic = self._source.locate(Diagnostic("note", reason, error.position))

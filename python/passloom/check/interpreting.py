@@ -43,7 +43,7 @@ def _run(program: bytes, entry: Entry, arguments: Sequence[Value], step_limit: i
     )
     first = len(entry.launch_sizes)
     buffers = {number - first: buffer for number, buffer in outcome.buffers.items()}
-    return Observation(outcome.results, buffers, outcome.printed, is_native=False)
+    return Observation(outcome.results, buffers, outcome.globals, outcome.printed, is_native=False)
 
 
 @functools.lru_cache(maxsize=4)

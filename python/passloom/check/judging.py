@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from passloom.check.baseline import Baseline, Case
-from passloom.check.comparison import Difference, Observation, Tolerance, first_difference
+from passloom.check.comparison import Difference, differences
 from passloom.check.execution import Executor, Fate, Run, Stop, fate_of
-from passloom.check.stability import is_unstable
+from passloom.check.stability import unstable_parts
 from passloom.check.values import Value
-from passloom.runtime.signature import Signature
 
 # Past this many steps, compiling is quicker.
 _STEP_LIMIT = 500_000
@@ -24,7 +23,7 @@ _EFFECTS = {
 
 @dataclass(frozen=True)
 class Mismatch:
-    signature: Signature
+    baseline: Baseline
     case: Case
     difference: Difference
     is_native: bool
@@ -44,7 +43,6 @@ class Judge:
     original: bytes
     baselines: Sequence[Baseline]
     executor: Executor
-    tolerance: Tolerance
 
     def judge(self, program: bytes, *, native: bool) -> Judgement:
         """With `native`, what the interpreter finds to be the same is compiled and run too."""
@@ -56,14 +54,18 @@ class Judge:
                 judgement.native.add(name)
             if isinstance(run, Stop) and run.fate is Fate.CANNOT_RUN:
                 judgement.obstacles.setdefault(name, run.reason)
-            elif difference := self._difference(baseline.signature, case, run):
-                if excuse := self._excuse(baseline, case, run, program):
-                    judgement.obstacles.setdefault(name, excuse)
-                elif case in baseline.cases:
-                    judgement.mismatch = Mismatch(
-                        baseline.signature, case, difference, run.is_native
-                    )
-                    break
+            elif case not in baseline.cases or not (found := _differences(baseline, case, run)):
+                continue
+            elif (difference := self._fair(baseline, case, found)) is None:
+                baseline.cases.remove(case)
+                baseline.skipped.append(Case(case.input, Stop(Fate.UNSTABLE, "")))
+                if not baseline.finishes:
+                    judgement.obstacles[name] = "it differs, but only where rounding decides"
+            elif excuse := self._excuse(baseline, case, run, program):
+                judgement.obstacles.setdefault(name, excuse)
+            else:
+                judgement.mismatch = Mismatch(baseline, case, difference, run.is_native)
+                break
         return judgement
 
     def _runs(self, program: bytes, native: bool) -> Iterator[tuple[Baseline, Case, Run]]:
@@ -86,52 +88,51 @@ class Judge:
                 call = (baseline.signature, case.input.arguments)
                 yield baseline, case, self.executor.run_natively(program, *call)
 
-    def _difference(self, signature: Signature, case: Case, after: Run) -> Difference | None:
-        name, before = f"@{signature.name}", case.run
-        if isinstance(before, Stop):
-            if isinstance(after, Stop):
-                return None
-            return Difference("lost assertion", f"lets {name} pass an assertion", (before.reason,))
-        if isinstance(after, Stop):
-            cause, effect = _EFFECTS[after.fate]
-            return Difference(cause, effect.format(name), (after.reason,))
-        is_strict = case.input.is_given or case.input.is_extreme or not signature.parameters
-        tolerance = replace(self.tolerance, blurs_overflow=not is_strict)
-        return first_difference(before, after, signature, tolerance, case.input.arguments)
+    def _fair(self, baseline: Baseline, case: Case, found: list[Difference]) -> Difference | None:
+        """The first difference that the original's own rounding does not explain."""
 
-    def _excuse(self, baseline: Baseline, case: Case, run: Run, program: bytes) -> str | None:
-        """Why a difference leaves the function unjudged. An unfair input only gets skipped."""
-        if isinstance(run, Observation) and self._is_unfair(baseline.signature, case):
-            baseline.cases.remove(case)
-            baseline.skipped.append(Case(case.input, Stop(Fate.UNSTABLE, "")))
-            return None if baseline.finishes else "it differs, but only where rounding decides"
-        if not run.is_native or case.run.is_native or not self.executor.needs_lowering(program):
-            return None
-        # If the original goes wrong too when it is compiled, the passes are not shown at fault.
-        control = self.executor.run_natively(
-            self.original, baseline.signature, case.input.arguments
-        )
-        if fate_of(control) is Fate.CANNOT_RUN:
-            return None
-        difference = self._difference(baseline.signature, case, control)
-        if difference is None:
-            return None
-        return "\n".join(
-            [
-                f"the lowering to native code {difference.effect}, as it does without them",
-                *difference.details,
-                "'passloom-check --loom-lower' names the pass at fault",
-            ]
-        )
-
-    def _is_unfair(self, signature: Signature, case: Case) -> bool:
         def run(arguments: Sequence[Value]) -> Run:
             if case.run.is_native:
                 return self.executor.run_natively(self.original, signature, arguments)
             return self.executor.interpret(self.original, signature, [arguments], _STEP_LIMIT)[0]
 
-        return (
-            isinstance(case.run, Observation)
-            and not case.input.is_given
-            and is_unstable(run, case.input.arguments, case.run, signature, self.tolerance)
+        signature, given = baseline.signature, case.input
+        if isinstance(case.run, Stop) or given.is_given or not found[0].part:
+            return found[0]
+        unstable = unstable_parts(run, given.arguments, case.run, signature, baseline.tolerance)
+        return next((each for each in found if each.part not in unstable), None)
+
+    def _excuse(self, baseline: Baseline, case: Case, run: Run, program: bytes) -> str | None:
+        """If the original goes wrong too when it is compiled, the passes are not shown at fault."""
+        if not run.is_native or case.run.is_native or not self.executor.needs_lowering(program):
+            return None
+        control = self.executor.run_natively(
+            self.original, baseline.signature, case.input.arguments
         )
+        if fate_of(control) is Fate.CANNOT_RUN:
+            return None
+        if not (found := _differences(baseline, case, control)):
+            return None
+        return "\n".join(
+            [
+                f"the lowering to native code {found[0].effect}, as it does without them",
+                *found[0].details,
+                "'passloom-check --loom-lower' names the pass at fault",
+            ]
+        )
+
+
+def _differences(baseline: Baseline, case: Case, after: Run) -> list[Difference]:
+    signature, given, before = baseline.signature, case.input, case.run
+    name = f"@{signature.name}"
+    if isinstance(before, Stop):
+        if fate_of(after) in (Fate.ASSERTED, Fate.OVERFLOWED):
+            return []
+        reasons = tuple(run.reason for run in (before, after) if isinstance(run, Stop))
+        return [Difference("lost assertion", f"lets {name} pass an assertion", reasons)]
+    if isinstance(after, Stop):
+        cause, effect = _EFFECTS[after.fate]
+        return [Difference(cause, effect.format(name), (after.reason,))]
+    is_strict = given.is_given or given.is_extreme or not signature.parameters
+    tolerance = replace(baseline.tolerance, blurs_overflow=not is_strict)
+    return list(differences(before, after, signature, tolerance, given.arguments))

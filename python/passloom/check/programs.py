@@ -15,6 +15,7 @@ from passloom.pipeline.source import CompileError, MLIRError, Source, new_contex
 from passloom.pipeline.steps import Step
 from passloom.pipeline.tile_text import admit_tile_ops
 from passloom_plugin.core.diagnostics import Diagnostic, PassError, collect_diagnostics
+from passloom_plugin.core.traversal import blocks_of, ops_of, symbol_name
 
 # Making a context costs more than most checks. Each new worker inherits this one unused.
 CONTEXT = new_context()
@@ -29,6 +30,8 @@ class Applied:
     """None if the pass failed, or left IR that does not verify."""
     errors: tuple[Diagnostic, ...] = ()
     is_invalid: bool = False
+    symbols: frozenset[str] = frozenset()
+    """The names of its ops, in any module."""
 
     @property
     def is_refusal(self) -> bool:
@@ -58,7 +61,7 @@ def apply(program: bytes, step: Step) -> Applied:
     with collected_errors() as errors:
         try:
             run(module.operation)
-        except CompileError:
+        except (CompileError, SystemExit, KeyboardInterrupt):  # No Ctrl-C reaches a worker.
             return Applied(None, tuple(errors))
         if not _verifies(module):
             errors.clear()
@@ -66,7 +69,15 @@ def apply(program: bytes, step: Step) -> Applied:
                 admit_tile_ops(module.operation)  # A pass may build `arith` ops on tiles.
             if not _verifies(module):
                 return Applied(None, tuple(errors), is_invalid=True)
-    return Applied(store(module))
+    return Applied(store(module), symbols=frozenset(_symbols(module.operation)))
+
+
+def _symbols(module: ir.Operation) -> Iterator[str]:
+    for op in (op for block in blocks_of(module) for op in ops_of(block)):
+        if "sym_name" in op.attributes:
+            yield symbol_name(op)
+        if op.name.endswith(".module"):
+            yield from _symbols(op)
 
 
 def _verifies(module: ir.Module) -> bool:

@@ -1,7 +1,7 @@
 """Puts what a check found into words."""
 
 import collections
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 from passloom.check.baseline import Baseline, Case
 from passloom.check.comparison import Observation
@@ -17,7 +17,7 @@ _LONGEST_HINT = 300
 
 
 def different(suspects: Sequence[SinglePass], mismatch: Mismatch) -> Verdict:
-    signature, case, difference = mismatch.signature, mismatch.case, mismatch.difference
+    signature, case, difference = mismatch.baseline.signature, mismatch.case, mismatch.difference
     is_known = len(suspects) == 1
     culprit = suspects[0] if is_known else f"one of the passes from {suspects[0]} to {suspects[-1]}"
     details = [*_input(signature, case), *difference.details]
@@ -37,6 +37,11 @@ def different(suspects: Sequence[SinglePass], mismatch: Mismatch) -> Verdict:
         signature.name,
         case.input.arguments,
     )
+
+
+def removed(culprit: SinglePass, name: str) -> Verdict:
+    summary = f"{culprit} removes or renames the public function @{name}"
+    return Verdict(Kind.DIFFERENT, summary, (), "lost function", culprit.name, name)
 
 
 def _input(signature: Signature, case: Case) -> Iterator[str]:
@@ -78,6 +83,7 @@ def same(
     baselines: Sequence[Baseline],
     judgement: Judgement,
     obstacles: Mapping[str, str],
+    with_floats: Container[str],
     *,
     changed: bool,
 ) -> Verdict:
@@ -92,7 +98,17 @@ def same(
         f"@{name}: only through its callers, as {reason.splitlines()[0].rstrip(':')}"
         for name, reason in obstacles.items()
     ]
+    details += _tolerances([each for each in baselines if each.signature.name in with_floats])
     return Verdict(Kind.SAME, f"{summary} the program", tuple(details))
+
+
+def _tolerances(baselines: Sequence[Baseline]) -> Iterator[str]:
+    names = collections.defaultdict(list)
+    for each in baselines:
+        names[each.tolerance].append(f"@{each.signature.name}")
+    for tolerance, functions in names.items():
+        where = f" in {', '.join(functions)}" if len(names) > 1 else ""
+        yield f"floats were compared with {tolerance}{where}"
 
 
 def _coverage(baseline: Baseline, is_native: bool) -> str:

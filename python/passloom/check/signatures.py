@@ -5,6 +5,7 @@ from typing import Any
 
 from mlir import ir
 
+from passloom.check.interpreter.memory import OPEN_OFFSET
 from passloom.pipeline.source import Source
 from passloom.runtime.entry import argument_name, data_type, defined_functions
 from passloom.runtime.signature import DataType, Parameter, Signature
@@ -78,6 +79,8 @@ def _data_type(of: ir.Type, what: str) -> DataType:
         if lanes is not None and plain == ir.MemRefType.get(of.shape, vector):
             plain = ir.MemRefType.get([*of.shape, *lanes], vector.element_type)
     declared = data_type(plain, what)
+    if declared.strides is not None and "offset: ?" in declared.spelling:
+        declared = replace(declared, offset=OPEN_OFFSET)
     if plain != of:
         declared = replace(declared, spelling=str(of))
     return VectorData(**vars(declared), lanes=tuple(lanes)) if lanes else declared

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from passloom.check.comparison import Observation, Tolerance, first_difference
+from passloom.check.comparison import Observation, Tolerance, differences
 from passloom.check.execution import Run
 from passloom.check.values import SparseValue, Value
 from passloom.runtime.signature import Signature
@@ -18,25 +18,26 @@ from passloom.runtime.signature import Signature
 _NUDGE = 3  # In units of the last place.
 
 
-def is_unstable(
+def unstable_parts(
     run: Callable[[Sequence[Value]], Run],
     arguments: Sequence[Value],
     observed: Observation,
     signature: Signature,
     tolerance: Tolerance,
-) -> bool:
-    """Whether a nudge of the floats up, one down, and none give three different outcomes.
+) -> set[str]:
+    """What moves, if a nudge of the floats up, one down, and none give three different outcomes.
 
     A step, such as that of a comparison or of `floor`, gives only two.
     """
     if not any(_numbers(each).dtype.kind in "fc" for each in arguments):
-        return False
+        return set()
     runs = [run([_nudged(each, units) for each in arguments]) for units in (_NUDGE, -_NUDGE)]
     outcomes = [observed, *(each for each in runs if isinstance(each, Observation))]
-    return len(outcomes) == 3 and all(
-        first_difference(*pair, signature, tolerance)
+    moved = [
+        {each.part for each in differences(*pair, signature, tolerance)}
         for pair in itertools.combinations(outcomes, 2)
-    )
+    ]
+    return set().union(*moved) if len(outcomes) == 3 and all(moved) else set()
 
 
 def _numbers(value: Value) -> Any:

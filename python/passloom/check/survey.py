@@ -19,6 +19,25 @@ from passloom_plugin.core.traversal import ancestors, function_type, has_body, o
 from passloom_plugin.sparse.types import is_sparse
 
 _FUNCTIONS = ("func.func", "gpu.func")
+_CONSTANTS = ("arith.constant", "index.constant")
+_CALCULATING = ("arith.", "index.", "math.", "func.func", "func.return", "scf.if", "scf.yield")
+
+
+@dataclass(frozen=True)
+class Traits:
+    """Facts about a function and what it calls, which decide what inputs are fair to it."""
+
+    float_bits: int | None = None
+    """Of its narrowest float."""
+    has_sparse: bool = False
+    has_fast_math: bool = False
+    makes_arrays: bool = False
+    """Whether it may allocate in proportion to a dimension."""
+    integers: tuple[int, ...] = ()
+    """Its constants, around which comparisons change their minds."""
+    floats: tuple[float, ...] = ()
+    only_calculates: bool = False
+    """Whether no number in it can be a count, a size or a position."""
 
 
 @dataclass(frozen=True)
@@ -30,27 +49,14 @@ class Function:
     """False for one that another calls: it is checked through its callers if not by itself."""
     named_as: frozenset[str | None]
     """The names under which it was given arguments."""
-
-
-@dataclass(frozen=True)
-class Traits:
-    """Facts about the whole program, which decide what inputs are fair to it."""
-
-    float_bits: int | None = None
-    """Of its narrowest float."""
-    has_sparse: bool = False
-    has_fast_math: bool = False
-    makes_arrays: bool = False
-    """Whether it may allocate in proportion to a dimension."""
-    integers: tuple[int, ...] = ()
-    """Its constants, around which comparisons change their minds."""
+    traits: Traits = Traits()
+    is_public: bool = True
 
 
 @dataclass(frozen=True)
 class Survey:
     program: bytes
     functions: tuple[Function, ...]
-    traits: Traits
 
 
 def survey(source: Source, entry: str | None, named: frozenset[str | None]) -> Survey:
@@ -77,10 +83,14 @@ def survey(source: Source, entry: str | None, named: frozenset[str | None]) -> S
                     signature = _with_equal_sizes(signature, module, source)
             except PassloomError as error:
                 signature = str(error)
-            functions.append(Function(name, signature, name in required, named_as))
+            traits = _traits(_ops_run_by(name, module, defined))
+            is_public = _is_public(defined[name]) and "::" not in name
+            functions.append(
+                Function(name, signature, name in required, named_as, traits, is_public)
+            )
         if entry is None and None not in named:
             functions += _out_of_reach(module)
-        return Survey(store(module), tuple(functions), _traits(ops_in(module.operation)))
+        return Survey(store(module), tuple(functions))
 
 
 def _out_of_reach(module: ir.Module) -> Iterator[Function]:
@@ -119,6 +129,17 @@ def _reached(functions: dict[str, ir.Operation]) -> set[str]:
     return set(reached) - uncalled
 
 
+def _ops_run_by(
+    name: str, module: ir.Module, defined: dict[str, ir.Operation]
+) -> list[ir.Operation]:
+    names = [name]
+    for each in names:
+        names += (defined.keys() & set(_callees(defined[each]))) - set(names)
+    ops = [op for each in names for op in ops_in(defined[each])]
+    has_other_callees = any(op.name in ("llvm.call", "func.constant", "gpu.func") for op in ops)
+    return ops_in(module.operation) if has_other_callees else ops
+
+
 def _callees(function: ir.Operation) -> Iterator[str]:
     for call in ops_in(function, "func.call"):
         yield symbol_name(call, "callee")
@@ -142,7 +163,7 @@ def _traits(ops: list[ir.Operation]) -> Traits:
     made = {result.type for op in ops for result in op.results}
     taken = {of for op in ops if op.name in _FUNCTIONS for of in function_type(op).inputs}
     widths = [each.width for each in map(_scalar, made | taken) if isinstance(each, ir.FloatType)]
-    constants = (op.attributes["value"] for op in ops if op.name == "arith.constant")
+    constants = [op.attributes["value"] for op in ops if op.name in _CONSTANTS]
     flags = {op.attributes["fastmath"] for op in ops if "fastmath" in op.attributes}
     return Traits(
         min(widths, default=None),
@@ -150,6 +171,8 @@ def _traits(ops: list[ir.Operation]) -> Traits:
         any(str(each) != "#arith.fastmath<none>" for each in flags),
         any(isinstance(of, ir.ShapedType) and not of.has_static_shape for of in made),
         tuple(sorted({each.value for each in constants if isinstance(each, ir.IntegerAttr)})),
+        tuple(dict.fromkeys(each.value for each in constants if isinstance(each, ir.FloatAttr))),
+        all(op.name.startswith(_CALCULATING) for op in ops),
     )
 
 

@@ -36,6 +36,7 @@ class SinglePass:
 class Stage:
     made_by: SinglePass
     program: bytes
+    symbols: frozenset[str]
 
 
 def single_passes(passes: Passes) -> list[SinglePass]:
@@ -71,7 +72,7 @@ def transform(
             return stages, _failed(each, applied, source)
         if applied.program != program:
             program = applied.program
-            stages.append(Stage(each, program))
+            stages.append(Stage(each, program, applied.symbols))
     return stages, None
 
 
@@ -88,6 +89,8 @@ def _failed(culprit: SinglePass, applied: Applied, source: Source) -> Verdict:
     details = tuple(source.render(source.locate(_brief(each))) for each in applied.errors)
     cause = _general(applied.errors[0].message) if applied.errors else "fails"
     if applied.is_refusal:
+        if cause.startswith("unable to schedule"):
+            details += (f"try --pass-pipeline='builtin.module(func.func({culprit.step}))'",)
         return Verdict(Kind.UNKNOWN, f"{culprit} refuses the program", details, cause)
     if applied.is_invalid:
         summary = f"{culprit} leaves IR that does not verify"

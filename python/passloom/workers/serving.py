@@ -73,8 +73,9 @@ def _memory_limit(budget: int | None) -> Iterator[None]:
 
 
 def _flush_output() -> None:
-    sys.stdout.flush()
-    sys.stderr.flush()
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(ValueError):  # The call has closed it.
+            stream.flush()
     _LIBC.fflush(None)
 
 

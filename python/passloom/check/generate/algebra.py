@@ -126,7 +126,7 @@ class _Algebra:
     def _elementwise(self, source: _Tensor) -> _Tensor:
         """An `arith` op on whole tensors."""
         ops = arithmetic_of(self._element)
-        if isinstance(self._element, ir.ComplexType) or self._dynamic:
+        if isinstance(self._element, ir.ComplexType) or self._dynamic or not _can_build(source):
             return self._convert(source)
         other = self._function.parameter(source.value.type)
         name = self._dice.pick(ops.add, ops.subtract, ops.multiply)
@@ -142,7 +142,7 @@ class _Algebra:
             output = inputs[0] if self._dice.chance(0.3) else _Tensor(blank, source.loops)
             return [self._compute(inputs, output, accumulates=True).value]
 
-        if (encoding := encoding_of(source.value.type)) and is_read_only(encoding):
+        if not _can_build(source):
             return self._convert(source)
         return _Tensor(for_loop(0, 2, [source.value], body)[0], source.loops)
 
@@ -206,6 +206,11 @@ class _Algebra:
         start = constant(self._element, dice.pick(0, 0, 1))
         filled: Value = linalg.fill(start, outs=[blank])  # type: ignore[call-arg]
         return filled
+
+
+def _can_build(like: _Tensor) -> bool:
+    encoding = encoding_of(like.value.type)
+    return encoding is None or not is_read_only(encoding)
 
 
 def _loops_of(tensors: list[_Tensor]) -> list[int]:

@@ -15,6 +15,7 @@ class Numbers(enum.Enum):
     """Whole, of either sign, and not zero. Their sums are exact in any order."""
     TAME = enum.auto()
     """From 1 to 3, which suits a divisor, an index or a shift."""
+    EQUAL = enum.auto()
     WITH_ZEROS = enum.auto()
     FRACTIONS = enum.auto()
     """Floats that use every bit. They are positive, so sums do not cancel."""
@@ -30,6 +31,8 @@ def draw(
         return np.array(real + 1j * imaginary * (real != 0), dtype)
     if dtype.kind == "b":
         return random.random(count) < (1 if numbers is Numbers.TAME else 0.6)
+    if numbers is Numbers.EQUAL:
+        return np.full(count, 2, dtype)
     if numbers is Numbers.TAME:
         return random.integers(1, 4, count).astype(dtype)
     if numbers is Numbers.FRACTIONS and dtype.kind == "f":
@@ -49,7 +52,11 @@ def _extremes(dtype: DType, traits: Traits) -> Array:
         # Sparse code may take 0 * inf for 0, and fast math may assume that there is no inf.
         is_ieee = not (traits.has_sparse or traits.has_fast_math)
         special = [np.inf, -np.inf, np.nan] if is_ieee else []
-        return np.array([0.0, -0.0, 1.0, -1.0, 0.5, -2.5, *special], dtype)
+        usual = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, *special]
+        # In a sum, a huge constant would make the order matter.
+        constants = traits.floats if is_ieee and traits.only_calculates else ()
+        with np.errstate(over="ignore"):
+            return np.array([*usual, *constants, *constants], dtype)
     limits = np.iinfo(dtype)
     near = {constant + step for constant in (0, *traits.integers) for step in (-1, 0, 1)}
     fitting = sorted(each for each in near if limits.min <= each <= limits.max)

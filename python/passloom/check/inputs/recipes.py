@@ -27,6 +27,7 @@ _LONG = 71  # Enough for an unrolled vector loop and its remainder.
 _MOST_ELEMENTS = 1 << 24
 _MOST_ELEMENTS_BY_CHOICE = 1 << 16
 _ROUNDS_FOR_SCALARS = 40
+_USUAL_COUNT, _LARGEST_COUNT = 12, 256
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,9 @@ def _recipes(signature: Signature, traits: Traits, groups: list[Group]) -> Itera
         yield from [Recipe("small numbers", sizes)] * (rounds // 4)
         yield from [Recipe("fractions", sizes, numbers=Numbers.FRACTIONS)] * (rounds // 10)
         yield from [Recipe("extreme values", sizes, numbers=Numbers.EXTREME)] * rounds
+        if len(signature.parameters) > 1:
+            yield Recipe("equal numbers", sizes, numbers=Numbers.EQUAL)
+            yield from [Recipe("numbers from 1 to 3", sizes, numbers=Numbers.TAME)] * (rounds // 8)
         return
     yield Recipe("one entry", sizes, Pattern.ONE_ENTRY)
     yield Recipe("empty", sizes, Pattern.EMPTY)
@@ -145,16 +149,26 @@ def _scalar(
 ) -> Value:
     dtype = parameter.type.dtype
     number = recipe.sizes.get(Size(parameter.number, None))
-    if number is None and parameter.type.spelling == "index":
-        # An index is mostly a position or a count, for which a huge or negative one is no use.
-        shapes = (shape_of(signature, each.number, recipe.sizes) for each in signature.parameters)
-        most = min((size for shape in shapes for size in shape), default=12)
-        is_tame = recipe.numbers is Numbers.TAME
-        number = min(1, most - 1) if is_tame and most else int(random.integers(max(most, 1)))
+    if number is None and parameter.type.spelling == "index" and not traits.only_calculates:
+        number = _count_or_position(recipe, signature, traits, random)
     if number is None:
         number = draw(recipe.numbers, 1, dtype, traits, random)[0]
     scalar: np.generic = dtype.type(number)
     return scalar
+
+
+def _count_or_position(
+    recipe: Recipe, signature: Signature, traits: Traits, random: np.random.Generator
+) -> int:
+    """A huge or negative one would be no use."""
+    shapes = (shape_of(signature, each.number, recipe.sizes) for each in signature.parameters)
+    most = min((size for shape in shapes for size in shape), default=None)
+    if recipe.numbers in (Numbers.TAME, Numbers.EQUAL):
+        return 1 if most is None or most > 1 else 0
+    bounds = [each for each in traits.integers if 0 < each <= _LARGEST_COUNT]
+    if most is None and bounds and recipe.numbers is Numbers.EXTREME:
+        return int(random.choice(bounds) + random.integers(-1, 2))
+    return int(random.integers(_USUAL_COUNT if most is None else max(most, 1)))
 
 
 def _array(

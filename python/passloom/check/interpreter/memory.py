@@ -17,6 +17,9 @@ from passloom.check.interpreter.errors import UndefinedBehaviourError
 from passloom.check.interpreter.machine import Frame
 from passloom.check.interpreter.poison import Poison
 
+OPEN_OFFSET = 32
+"""For a type that leaves it open. It is not zero, and keeps a tile aligned."""
+
 
 @dataclass(eq=False, slots=True)
 class Buffer:
@@ -105,14 +108,26 @@ def row_major(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple([math.prod(shape[dimension + 1 :]) for dimension in range(len(shape))])
 
 
+def spread_out(shape: Sequence[int], strides: Sequence[int | None] | None) -> tuple[int, ...]:
+    """Strides that a type leaves open get gaps, so that code which ignores them goes wrong."""
+    if strides is None:
+        return row_major(shape)
+    chosen = [stride or 0 for stride in strides]
+    for dimension in reversed(range(len(shape))):
+        if strides[dimension] is None:
+            pairs = zip(shape, chosen, strict=True)
+            chosen[dimension] = 2 + 2 * sum(max(size - 1, 0) * abs(step) for size, step in pairs)
+    return tuple(chosen)
+
+
 def laid_out(of: Any, shape: Sequence[int], blank: Any, owner: str) -> View:
-    """A new buffer of a memref type. Where the type leaves the layout open, it is the default."""
-    default = (0, *row_major(shape))
-    layout = zip(of.layout or default, default, strict=True)
-    offset, *strides = (usual if static is None else static for static, usual in layout)
+    """A new buffer of a memref type."""
+    offset, strides = 0, spread_out(shape, of.layout and of.layout[1:])
+    if of.layout:
+        offset = OPEN_OFFSET if of.layout[0] is None else of.layout[0]
     last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
     length = last + 1 if all(shape) else 0
-    return View(Buffer([blank] * length, owner), offset, tuple(shape), tuple(strides))
+    return View(Buffer([blank] * length, owner), offset, tuple(shape), strides)
 
 
 def allocate(frame: Frame, op: Op, of: Any, dynamic: Sequence[int], owner: str) -> View:

@@ -13,7 +13,9 @@ from passloom.check.interpreter.boundary import give_out, take_in
 from passloom.check.interpreter.code import Op
 from passloom.check.interpreter.dialects.func import invoke
 from passloom.check.interpreter.dialects.gpu import declared_sizes, launch_kernel
+from passloom.check.interpreter.dialects.memref import global_view
 from passloom.check.interpreter.errors import InterpreterError, LimitError
+from passloom.check.interpreter.literals import Literal
 from passloom.check.interpreter.machine import Frame, Machine
 from passloom.check.interpreter.reading import Reader
 from passloom.check.interpreter.threads import SUBGROUP_SIZE
@@ -34,6 +36,8 @@ class Outcome:
     buffers: dict[int, NDArray[Any]]
     """What each memref argument holds afterwards, by its number."""
     printed: str
+    globals: dict[str, NDArray[Any]]
+    """What each mutable `memref.global` with an initial value holds afterwards, by its name."""
 
 
 class Program:
@@ -126,7 +130,15 @@ def _run(
     }
     returned = enumerate(zip(signature.results, results, strict=True))
     given = tuple(give_out(of, value, f"result {number}") for number, (of, value) in returned)
-    return Outcome(given, buffers, "".join(machine.printed))
+    return Outcome(given, buffers, "".join(machine.printed), dict(_variables(machine, function)))
+
+
+def _variables(machine: Machine, function: Op) -> Iterator[tuple[str, Any]]:
+    for name, op in function.scope.items():
+        is_variable = op.name == "memref.global" and "constant" not in op.attributes
+        if is_variable and isinstance(op.attributes.get("initial_value"), Literal):
+            view = global_view(Frame(machine), op)
+            yield name, give_out(op.attributes["type"], view, f"@{name}")
 
 
 def _sizes(kernel: Op, of: str, given: Sizes, default: int) -> tuple[int, ...]:

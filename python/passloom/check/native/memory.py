@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from passloom.check.interpreter.memory import spread_out
 from passloom.runtime.arrays import Array, DType
 from passloom_plugin.core.errors import PassloomError
 
@@ -35,9 +36,7 @@ class Buffer:
     def __init__(
         self, array: Array, fill: int, strides: Sequence[int | None] | None = None, offset: int = 0
     ) -> None:
-        usual = [math.prod(array.shape[at + 1 :]) for at in range(array.ndim)]
-        pairs = zip(strides or usual, usual, strict=True)
-        self._strides = [default if given is None else given for given, default in pairs]
+        self._strides = spread_out(array.shape, strides)
         self._offset, self._fill = offset, fill
         steps = [max(size - 1, 0) * n for size, n in zip(array.shape, self._strides, strict=True)]
         below = -sum(min(step, 0) for step in steps) * array.itemsize

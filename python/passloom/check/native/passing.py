@@ -36,7 +36,7 @@ def passing(declared: DataType, *, has_runtime_library: bool) -> Passing:
     if declared.encoding is not None:
         return (_Opaque if has_runtime_library else _Buffers)(SparseType(declared))
     lanes = declared.lanes if isinstance(declared, VectorData) else ()
-    if lanes and (declared.dtype == bool or lanes[-1].bit_count() != 1):
+    if lanes and (declared.dtype == bool or (declared.is_buffer and lanes[-1].bit_count() != 1)):
         raise PassloomError(f"memory pads or packs {declared} unlike NumPy")
     is_plain = declared.shape is None or (lanes and not declared.is_buffer)
     return _Plain(declared.dtype, lanes) if is_plain else _Dense(declared, lanes)
@@ -46,7 +46,9 @@ class _Plain(Passing):
     """A scalar or a vector."""
 
     def __init__(self, dtype: DType, lanes: tuple[int, ...]) -> None:
-        self._like = np.zeros(lanes, dtype)
+        # Memory pads each row to a power of two.
+        padded = [*lanes[:-1], *(1 << (size - 1).bit_length() for size in lanes[-1:])]
+        self._like, self._used = np.zeros(padded, dtype), tuple(map(slice, lanes))
         bits = 8 * dtype.itemsize
         names = {"b": "i1", "f": f"f{bits}", "c": f"struct<(f{bits // 2}, f{bits // 2})>"}
         spelling = names.get(dtype.kind, f"i{bits}")
@@ -56,11 +58,13 @@ class _Plain(Passing):
         self.slot_size += self._like.nbytes
 
     def give(self, value: Value, fill: int) -> tuple[list[Array], None]:
-        return [np.array(value, self._like.dtype, order="C")], None
+        slot = self._like.copy()
+        slot[self._used] = value
+        return [slot], None
 
     def take(self, slots: Iterator[Array]) -> Value:
         elements = next(slots)[: self._like.nbytes].view(self._like.dtype)
-        value: Value = copied(elements).reshape(self._like.shape)[()]
+        value: Value = copied(elements).reshape(self._like.shape)[self._used]
         return value
 
 

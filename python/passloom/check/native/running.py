@@ -16,6 +16,7 @@ from passloom.check.entries import Entry, SignatureChangedError, entry_in
 from passloom.check.native.finishing import finish
 from passloom.check.native.memory import fill_new_memory
 from passloom.check.native.passing import Passing, passing
+from passloom.check.native.variables import LOCATOR, Variable, add_locator, locate
 from passloom.check.programs import CONTEXT, collected_errors, load
 from passloom.check.values import Value
 from passloom.pipeline.source import CompileError, MLIRError
@@ -55,6 +56,7 @@ class _Function:
 class _Compiled:
     code: NativeCode
     functions: dict[str, _Function | PassloomError]
+    variables: dict[str, Variable]
     was_lowered: bool
 
 
@@ -86,6 +88,8 @@ def run_natively(
     ]
     slots = [*(slot for slots, _ in given for slot in slots), *results]
     table = (ctypes.c_void_p * len(slots))(*(slot.ctypes.data for slot in slots))
+    for variable in compiled.variables.values():
+        variable.reset()
     note(RUNNING)
     fill_new_memory(fill)
     ctypes.CFUNCTYPE(None, ctypes.c_void_p)(compiled.code.addresses[function.caller])(table)
@@ -94,7 +98,9 @@ def run_natively(
     returned = tuple(each.take(unread) for each in function.results)
     buffers = enumerate(buffer for _, buffer in given[len(entry.launch_sizes) :])
     held = {number: buffer.take(f"argument {number}") for number, buffer in buffers if buffer}
-    return Observation(returned, held, "", is_native=True)
+    variables = compiled.variables.items()
+    left = {name: each.read() for name, each in variables if each.element is not None}
+    return Observation(returned, held, left, "", is_native=True)
 
 
 @functools.lru_cache(maxsize=1)
@@ -118,10 +124,11 @@ def _compile(program: bytes, signatures: bytes) -> _Compiled:
                     functions[name] = error
             _keep_apart_from_libc(module, defined)
             callers = [each.caller for each in functions.values() if isinstance(each, _Function)]
-            code = NativeCode(module, callers, _imports(list(defined)))
+            elements = add_locator(module)
+            code = NativeCode(module, [*callers, LOCATOR], _imports(list(defined)))
         except (CompileError, MLIRError) as error:
             raise PassloomError("\n".join([str(error), *(e.headline for e in errors)])) from None
-    return _Compiled(code, functions, was_lowered)
+    return _Compiled(code, functions, locate(code.addresses[LOCATOR], elements), was_lowered)
 
 
 def _add_caller(module: ir.Module, entry: Entry, lowered: ir.Operation | None) -> _Function:

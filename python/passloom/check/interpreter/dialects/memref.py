@@ -67,20 +67,24 @@ def realloc(frame: Frame, op: Op, old: View, *size: int) -> View:
 
 @rule("memref.get_global")
 def get_global(frame: Frame, op: Op) -> Any:
-    declared = op.symbol("name")
+    return global_view(frame, op.symbol("name"))
+
+
+def global_view(frame: Frame, declared: Op) -> Any:
+    of = declared.attributes["type"]
 
     def make() -> View:
         if "initial_value" not in declared.attributes:
             raise NotCoveredError("the global is defined outside the module")
-        view = allocate(frame, declared, op.type, (), "global")
+        view = allocate(frame, declared, of, (), "global")
         if isinstance(initial := declared.attributes["initial_value"], Literal):
-            view.write(initial.array(view.shape, op.type.element))
+            view.write(initial.array(view.shape, of.element))
         elif initial != "unit":
             raise NotCoveredError(f"cannot read the constant {initial}")
         view.buffer.is_read_only = "constant" in declared.attributes
         return view
 
-    if frame.thread and op.type.is_workgroup:
+    if frame.thread and of.is_workgroup:
         return frame.thread.shared(declared, make)
     if declared not in frame.machine.globals:
         frame.machine.globals[declared] = make()
