@@ -65,6 +65,8 @@ def flattened(offset, strides):
         (CORNER, *flattened(0, [2, 1]), "result"),
         (GUARDED, "cf.assert", "// cf.assert", "lost assertion"),
         (BITS, "arith.addi", "arith.subi", "result"),
+        (against("i4", 3, "arith.maxsi"), "maxsi", "maxui", "result"),
+        (against("tensor<3xbf16>", "dense<3.0>", "arith.addf"), "addf", "subf", "result"),
         (against("index", 4, "arith.divsi"), "divsi", "divui", "result"),
         (against("index", 64, "arith.cmpi slt,", "i1"), "slt", "sle", "result"),
         (against("f32", 100.0, "arith.cmpf olt,", "i1"), "olt", "ole", "result"),
@@ -80,6 +82,14 @@ def test_it_is_seen(checker, source, old, new, cause):
     verdict = checker.check(source, ["cse", Rewrite(old=old, new=new), "cse"])
     assert (verdict.kind, verdict.cause) == (Kind.DIFFERENT, cause), str(verdict)
     assert verdict.guilty_pass == "test-rewrite"
+
+
+@pytest.mark.parametrize("of", ["i4", "i33", "vector<2xi7>", "tensor<3xi12>"])
+def test_odd_widths_are_interpreted_and_never_given_to_native_code(checker, of):
+    source = against(of, "dense<1>" if "<" in of else 1, "arith.subi")
+    assert checker.check(source, "canonicalize")
+    verdict = checker.check(source, "sparsifier")
+    assert verdict.kind is Kind.UNKNOWN and f"cannot be given {of}" in str(verdict)
 
 
 def test_a_global_is_compared_in_native_code_too(checker):

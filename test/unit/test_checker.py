@@ -241,14 +241,14 @@ def test_every_public_function_is_checked_unless_one_is_named(checker):
 
 def test_a_function_that_cannot_be_called_is_covered_by_its_caller(checker):
     program = """
-    func.func @helper(%x: i5) -> i5 {
-      %y = arith.addi %x, %x : i5
-      return %y : i5
+    func.func @helper(%x: i96) -> i96 {
+      %y = arith.addi %x, %x : i96
+      return %y : i96
     }
     func.func @main() {
-      %x = arith.constant 3 : i5
-      %y = call @helper(%x) : (i5) -> i5
-      vector.print %y : i5
+      %x = arith.constant 3 : i96
+      %y = call @helper(%x) : (i96) -> i96
+      vector.print %y : i96
       return
     }"""
     assert "@helper: only through its callers" in str(checker.check(program, "cse"))

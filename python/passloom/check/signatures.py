@@ -1,5 +1,7 @@
 """In the worker: what the functions and kernels of a module take and return."""
 
+import dataclasses
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +10,7 @@ from mlir import ir
 from passloom.check.interpreter.memory import OPEN_OFFSET
 from passloom.pipeline.source import Source
 from passloom.runtime.entry import argument_name, data_type, defined_functions
-from passloom.runtime.signature import DataType, Parameter, Signature
+from passloom.runtime.signature import DTYPES, DataType, Parameter, Signature
 from passloom_plugin.core.traversal import body_of, function_type, ops_of, symbol_name
 from passloom_plugin.tiles.cpu.to_vector import TilesToVector
 from passloom_plugin.tiles.kernels import (
@@ -25,6 +27,13 @@ class VectorData(DataType):
     """A vector, or a buffer of them. Its shape ends with their lanes."""
 
     lanes: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class NarrowData(DataType):
+    """Of `bf16` or an integer such as `i4`. Its dtype is wider, so it can only be interpreted."""
+
+    bits: int = 0
 
 
 @dataclass(frozen=True)
@@ -62,6 +71,22 @@ def signature_of(function: ir.Operation, source: Source | None = None) -> Signat
     )
 
 
+def scalar_of(of: ir.Type) -> Any:
+    while isinstance(of, ir.ShapedType):
+        of = of.element_type
+    return of
+
+
+def _wider(element: ir.Type) -> str | None:
+    if (
+        isinstance(element, ir.IntegerType)
+        and 1 < element.width < 64
+        and str(element) not in DTYPES
+    ):
+        return f"{'u' * element.is_unsigned}i{max(8, 1 << element.width.bit_length())}"
+    return "f32" if str(element) == "bf16" else None
+
+
 def _name(function: ir.Operation) -> str:
     device = function.parent if is_kernel(function) else None
     return f"{symbol_name(device)}::{symbol_name(function)}" if device else symbol_name(function)
@@ -69,6 +94,13 @@ def _name(function: ir.Operation) -> str:
 
 def _data_type(of: ir.Type, what: str) -> DataType:
     """A buffer's memory space makes no difference here."""
+    element = scalar_of(of)
+    if (wider := _wider(element)) is not None:
+        widened = re.sub(rf"{element}(?=[>,]|$)", wider, str(of), count=1)
+        held = vars(_data_type(ir.Type.parse(widened, of.context), what))
+        fields = {each.name: held[each.name] for each in dataclasses.fields(DataType)}
+        fields["spelling"] = held["spelling"].replace(wider, str(element), 1)
+        return NarrowData(**fields, bits=element.width)
     vector: Any = of.element_type if isinstance(of, ir.MemRefType) else of
     lanes = vector.shape if isinstance(vector, ir.VectorType) and not vector.scalable else None
     plain = of

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from mlir import ir
 
 from passloom.check.programs import CONTEXT, collected_errors, load, store
-from passloom.check.signatures import callables, signature_of
+from passloom.check.signatures import callables, scalar_of, signature_of
 from passloom.pipeline.runner import Runner
 from passloom.pipeline.source import Source
 from passloom.pipeline.steps import MODULE, Native
@@ -162,7 +162,9 @@ def _with_equal_sizes(signature: Signature, module: ir.Module, source: Source) -
 def _traits(ops: list[ir.Operation]) -> Traits:
     made = {result.type for op in ops for result in op.results}
     taken = {of for op in ops if op.name in _FUNCTIONS for of in function_type(op).inputs}
-    widths = [each.width for each in map(_scalar, made | taken) if isinstance(each, ir.FloatType)]
+    widths = [
+        each.width for each in map(_real_part, made | taken) if isinstance(each, ir.FloatType)
+    ]
     constants = [op.attributes["value"] for op in ops if op.name in _CONSTANTS]
     flags = {op.attributes["fastmath"] for op in ops if "fastmath" in op.attributes}
     return Traits(
@@ -176,7 +178,6 @@ def _traits(ops: list[ir.Operation]) -> Traits:
     )
 
 
-def _scalar(of: ir.Type) -> ir.Type:
-    while isinstance(of, ir.ShapedType | ir.ComplexType):
-        of = of.element_type
-    return of
+def _real_part(of: ir.Type) -> ir.Type:
+    scalar: ir.Type = scalar_of(of)
+    return scalar.element_type if isinstance(scalar, ir.ComplexType) else scalar

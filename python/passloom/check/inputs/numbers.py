@@ -4,8 +4,10 @@ import enum
 
 import numpy as np
 
+from passloom.check.signatures import NarrowData
 from passloom.check.survey import Traits
 from passloom.runtime.arrays import Array, DType
+from passloom.runtime.signature import DataType
 
 _SIGNS = np.array([1, 1, -1])
 
@@ -23,11 +25,23 @@ class Numbers(enum.Enum):
 
 
 def draw(
+    numbers: Numbers, count: int, declared: DataType, traits: Traits, random: np.random.Generator
+) -> Array:
+    drawn = _draw(numbers, count, declared.dtype, traits, random)
+    if not isinstance(declared, NarrowData):
+        return drawn
+    if drawn.dtype.kind == "f":  # A bf16 is the upper half of an f32.
+        return (drawn.view(np.uint32) & 0xFFFF0000).view(np.float32)
+    lowest = 0 if drawn.dtype.kind == "u" else -(1 << declared.bits - 1)
+    return drawn.clip(lowest, lowest + (1 << declared.bits) - 1)
+
+
+def _draw(
     numbers: Numbers, count: int, dtype: DType, traits: Traits, random: np.random.Generator
 ) -> Array:
     if dtype.kind == "c":
         plain = Numbers.SMALL if numbers is Numbers.EXTREME else numbers
-        real, imaginary = (draw(plain, count, np.dtype("f8"), traits, random) for _ in "ri")
+        real, imaginary = (_draw(plain, count, np.dtype("f8"), traits, random) for _ in "ri")
         return np.array(real + 1j * imaginary * (real != 0), dtype)
     if dtype.kind == "b":
         return random.random(count) < (1 if numbers is Numbers.TAME else 0.6)

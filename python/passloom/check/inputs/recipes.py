@@ -152,7 +152,7 @@ def _scalar(
     if number is None and parameter.type.spelling == "index" and not traits.only_calculates:
         number = _count_or_position(recipe, signature, traits, random)
     if number is None:
-        number = draw(recipe.numbers, 1, dtype, traits, random)[0]
+        number = draw(recipe.numbers, 1, parameter.type, traits, random)[0]
     scalar: np.generic = dtype.type(number)
     return scalar
 
@@ -185,8 +185,8 @@ def _array(
     is_thinned = pattern in (Pattern.EMPTY, Pattern.ONE_ENTRY, Pattern.EMPTY_ROWS)
     is_full = is_beside_sparse or not is_thinned or not shape or recipe.numbers is Numbers.TAME
     if declared.encoding is None and is_full:
-        return draw(recipe.numbers, math.prod(shape), declared.dtype, traits, random).reshape(shape)
+        return draw(recipe.numbers, math.prod(shape), declared, traits, random).reshape(shape)
     at = places(pattern, shape, declared.encoding, random)
-    values = draw(recipe.numbers, len(at), declared.dtype, traits, random)
+    values = draw(recipe.numbers, len(at), declared, traits, random)
     entries = SparseValue(shape, at, values)
     return entries if declared.encoding else entries.toarray()

@@ -8,7 +8,7 @@ import numpy as np
 from passloom.check.native import opaque
 from passloom.check.native.memory import Buffer, MalformedError, copied, read_memref
 from passloom.check.native.sparse import SparseType
-from passloom.check.signatures import VectorData
+from passloom.check.signatures import NarrowData, VectorData
 from passloom.check.values import Value
 from passloom.runtime.arrays import Array, DType
 from passloom.runtime.signature import DataType
@@ -33,6 +33,8 @@ class Passing(ABC):
 
 
 def passing(declared: DataType, *, has_runtime_library: bool) -> Passing:
+    if isinstance(declared, NarrowData):
+        raise PassloomError(f"native code cannot be given {declared}: check it through a caller")
     if declared.encoding is not None:
         return (_Opaque if has_runtime_library else _Buffers)(SparseType(declared))
     lanes = declared.lanes if isinstance(declared, VectorData) else ()
