@@ -248,7 +248,8 @@ def test_a_function_that_cannot_be_called_is_covered_by_its_caller(checker):
     func.func @main() {
       %x = arith.constant 3 : i96
       %y = call @helper(%x) : (i96) -> i96
-      vector.print %y : i96
+      %low = arith.trunci %y : i96 to i32
+      vector.print %low : i32
       return
     }"""
     assert "@helper: only through its callers" in str(checker.check(program, "cse"))

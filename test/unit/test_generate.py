@@ -90,7 +90,7 @@ def test_a_family_can_be_chosen(family):
         assert generate(seed, [program.family]) == program
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [*range(2), 101])
 def test_upstreams_dropped_effect_is_found_and_reduced(seed):
     trial = Trial((Native("sparse-space-collapse"),))
     findings = Campaign(trial).run(program_seeds(seed, 200))

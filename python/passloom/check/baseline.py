@@ -3,7 +3,7 @@
 import hashlib
 import pickle
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from passloom.check.comparison import Observation, Tolerance, differences
 from passloom.check.execution import FILLS, Executor, Fate, Run, Stop, fate_of
@@ -91,12 +91,18 @@ class _Runner:
             lists = [each.arguments for each in inputs]
             runs = self.executor.interpret(self.program, self.signature, lists, limit)
             for each, run in zip(inputs, runs, strict=False):
-                if fate_of(run) is Fate.NOT_COVERED:
-                    run = _run_twice(self.program, self.signature, each, self.executor)
+                if isinstance(run, Stop) and run.fate is Fate.NOT_COVERED:
+                    run = self._natively(each, run.reason)
                 elif fate_of(run) is Fate.TOO_LONG:  # Others are likely to be long too.
                     self.step_limit = max(self.step_limit // 2, _FEWEST_STEPS)
                 yield Case(each, run)
             inputs = inputs[len(runs) :]
+
+    def _natively(self, given: Input, why: str) -> Run:
+        run = _run_twice(self.program, self.signature, given, self.executor)
+        if isinstance(run, Stop) and run.fate is Fate.CANNOT_RUN:
+            return replace(run, reason=f"{run.reason}\nthe interpreter stopped at: {why}")
+        return run
 
 
 def _compile_long_runs(baseline: Baseline, program: bytes, executor: Executor) -> None:

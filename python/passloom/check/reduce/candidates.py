@@ -25,6 +25,7 @@ MOVES: tuple[Move, ...] = (
     functions.return_early,
     ops.erase_runs,
     ops.unwrap_regions,
+    ops.lift_bodies,
     functions.drop_results,
     loops.drop_cases,
     loops.drop_carried_values,

@@ -20,7 +20,14 @@ from passloom.check.reduce.draft import (
 )
 from passloom.check.reduce.loops import carried_arguments
 from passloom_plugin.core.building import Value
-from passloom_plugin.core.traversal import blocks_of, defining_op, inline_block, is_used, ops_of
+from passloom_plugin.core.traversal import (
+    blocks_of,
+    captured_values,
+    defining_op,
+    inline_block,
+    is_used,
+    ops_of,
+)
 
 _NEARBY = 3  # How many other values to try in the place of one.
 
@@ -66,6 +73,13 @@ def unwrap_regions(draft: Draft) -> Iterator[Edit]:
             yield from (partial(_unwrap, op, block) for block in blocks_of(op) if ops_of(block))
 
 
+def lift_bodies(draft: Draft) -> Iterator[Edit]:
+    """Empties a loop, and keeps before it what needs none of its values. A nest gets shallower."""
+    for op in draft.ops():
+        if "sym_name" not in op.attributes and not op.results:
+            yield from (partial(_lift, op, block) for block in blocks_of(op) if ops_of(block))
+
+
 def drop_attributes(draft: Draft) -> Iterator[Edit]:
     """Removes the attributes that belong to a dialect, not to the op."""
     for op in [draft.module.operation, *draft.ops()]:
@@ -83,6 +97,17 @@ def _make_constant(op: ir.Operation, number: int) -> None:
 
 def _use_one(op: ir.Operation, number: int) -> None:
     op.operands[number] = filled(op.operands[number].type, 1, op)
+
+
+def _lift(op: ir.Operation, block: ir.Block) -> None:
+    inner, dependent = set[Value](block.arguments), []
+    for each in ops_of(block)[:-1]:
+        if inner.isdisjoint(captured_values(each)):
+            each.move_before(op)
+        else:
+            inner.update(each.results)
+            dependent.append(each)
+    erase(dependent)
 
 
 def _unwrap(op: ir.Operation, block: ir.Block) -> None:
