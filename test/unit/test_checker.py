@@ -239,6 +239,12 @@ def test_every_public_function_is_checked_unless_one_is_named(checker):
     assert checker.check(SCALE + ADD, SUBTRACT, entry="scale").kind is Kind.SAME
 
 
+def test_arguments_are_a_list_of_inputs(checker):
+    assert checker.check(ADD, SUBTRACT, arguments="@add(5, 3)").arguments == (5, 3)
+    with pytest.raises(PassloomError, match="each input is a list of arguments"):
+        checker.check(ADD, "cse", arguments=[5, 3])
+
+
 def test_a_function_that_cannot_be_called_is_covered_by_its_caller(checker):
     program = """
     func.func @helper(%x: i96) -> i96 {

@@ -94,11 +94,7 @@ class Checker:
         if seed < 0:
             raise PassloomError(f"the seed must be zero or more, not {seed}")
         text = Source.of(source)
-        calls: Calls = calls_in(text.lines)
-        if arguments is not None:
-            calls = [read_call(a) if isinstance(a, str) else (None, a) for a in arguments]
-        if arguments is not None and not calls:
-            raise PassloomError("there is nothing to check: give at least one list of arguments")
+        calls = calls_in(text.lines) if arguments is None else _calls(arguments)
         request = _Request(text, single_passes(passes), entry, calls, seed, native, quick)
         if self._count % _CHECKS_PER_PROCESS == 0:
             self._worker.restart()  # Its context keeps every type and attribute that it has seen.
@@ -116,6 +112,18 @@ class Checker:
         finally:
             executor.drop_native_code()
         return replace(verdict, ran_natively=executor.ran_natively)
+
+
+def _calls(inputs: Iterable[Sequence[Any]]) -> Calls:
+    calls: list[tuple[str | None, Sequence[Any]]] = []
+    for each in [inputs] if isinstance(inputs, str) else inputs:
+        if not isinstance(each, Sequence):
+            kind = type(each).__name__
+            raise PassloomError(f"each input is a list of arguments, as in [[3]], not {kind}")
+        calls.append(read_call(each) if isinstance(each, str) else (None, each))
+    if not calls:
+        raise PassloomError("there is nothing to check: give at least one list of arguments")
+    return calls
 
 
 @dataclass(frozen=True)
