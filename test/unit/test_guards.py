@@ -350,3 +350,19 @@ def test_a_constant_size_whose_bytes_wrap_around():
         }}""")
     with pytest.raises(MemoryError, match="cannot allocate more than"):
         kernel(1)
+
+
+def test_the_bytes_of_a_buffer_of_wide_vectors_cannot_wrap_around():
+    kernel = passloom.compile("""
+        !buffer = memref<?xvector<64xf64>>
+        func.func @f(%n: index, %write: index, %read: index) -> f64 {
+          %m = memref.alloc(%n) : !buffer
+          %ones = arith.constant dense<1.0> : vector<64xf64>
+          memref.store %ones, %m[%write] : !buffer
+          %v = memref.load %m[%read] : !buffer
+          %r = vector.extract %v[0] : f64 from vector<64xf64>
+          return %r : f64
+        }""")
+    assert kernel(2, 1, 1) == 1
+    with pytest.raises(MemoryError):
+        kernel(2**55 + 1, 0, 0)

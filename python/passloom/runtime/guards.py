@@ -15,14 +15,14 @@ from passloom_plugin.core.building import (
     constant,
     create,
     declare_function,
-    element_bytes,
     emit,
     integer,
     integer_attr,
 )
 from passloom_plugin.core.control import Condition, negate, when
-from passloom_plugin.core.diagnostics import Diagnostic, position_of
+from passloom_plugin.core.diagnostics import Diagnostic, PassError, position_of
 from passloom_plugin.core.indices import Index
+from passloom_plugin.core.memrefs import padded_bytes
 from passloom_plugin.core.patterns import ERASE, MODIFIED, Pattern, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import AnyOp, ancestors
 from passloom_plugin.handles.interface import FAIL
@@ -30,6 +30,7 @@ from passloom_plugin.lowering.tasks import LAUNCH, link
 from passloom_plugin.sparse.schedule.parallelize import THREADS
 
 _ORDERED_LESS = 4  # A predicate of arith.cmpf.
+_LARGEST_DESCRIPTOR = 8 * (3 + 2 * 64)
 _GUARDED_LAUNCH = "loom_guarded_parallel"
 
 
@@ -106,14 +107,22 @@ def _guard_assertion(op: ir.OpView, guards: Guards, prefix: str, kind: int) -> R
 @pattern("memref.alloc")
 def _guard_allocation(op: ir.OpView, guards: Guards) -> Rewrite:
     """A size that wraps around would get a small buffer. In floats it cannot wrap."""
-    real, shaped = ir.F64Type.get(), ir.ShapedType(op.result.type)
-    static = (size for at, size in enumerate(shaped.shape) if not shaped.is_dynamic_dim(at))
-    static_bytes = math.prod(static) * element_bytes(op.result)
-    if not len(op.operands) and static_bytes < 2**63:
+    least = static_bytes(ir.ShapedType(op.result.type))
+    if not len(op.operands) and least < 2**63:
         return None
-    size = constant(real, static_bytes)
+    real = ir.F64Type.get()
+    size = constant(real, least)
     for count in op.operands:
         size = emit("arith.mulf", size, emit("arith.uitofp", ix.cast(count, integer(64)), to=real))
     fits = emit("arith.cmpf", size, constant(real, 2.0**63), predicate=integer_attr(_ORDERED_LESS))
     guards.fail_unless(fits, OUT_OF_MEMORY, (-1, -1))
     return MODIFIED
+
+
+def static_bytes(buffer: ir.ShapedType) -> int:
+    """A dynamic size counts as 1."""
+    try:
+        element = padded_bytes(buffer.element_type)
+    except PassError:  # It holds memrefs or handles.
+        element = _LARGEST_DESCRIPTOR
+    return element * math.prod(size for size in buffer.shape if not buffer.is_dynamic_size(size))

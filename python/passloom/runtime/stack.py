@@ -1,14 +1,12 @@
 """Keeps a program's recursion and its `memref.alloca` ops from overflowing the stack."""
 
-import math
-
 from mlir import ir
 
 from passloom.runtime.abi import STACK_HAS_ROOM
 from passloom.runtime.call_graph import callees_first
 from passloom.runtime.entry import defined_functions
-from passloom.runtime.guards import Guards
-from passloom_plugin.core.building import element_bytes, emit, integer, read_integer
+from passloom.runtime.guards import Guards, static_bytes
+from passloom_plugin.core.building import emit, integer, read_integer
 from passloom_plugin.core.patterns import MODIFIED, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import (
     AnyOp,
@@ -55,8 +53,7 @@ def _guard_alloca(op: ir.OpView, guards: Guards) -> Rewrite:
 
 def _may_be_large(alloca: ir.OpView) -> bool:
     of = ir.ShapedType(alloca.result.type)
-    lanes = of.element_type.shape if isinstance(of.element_type, ir.VectorType) else []
-    size = math.prod([*of.shape, *lanes]) * element_bytes(alloca.result)
+    size = static_bytes(of)
     size += read_integer(alloca, "alignment") if "alignment" in alloca.attributes else 0
     return not of.has_static_shape or size > _MOST_BYTES
 
