@@ -18,7 +18,7 @@ from benchmarks.tile_cases import cases
 from passloom.launch.cuda import driver as cuda
 from passloom.launch.cuda.launcher import CudaLauncher
 from passloom.launch.kernel import LaunchedKernel
-from passloom.runtime.arrays import Array
+from passloom.runtime.data.arrays import Array
 from support import tile_example, tiles
 
 _SIZES = (1024, 4096)

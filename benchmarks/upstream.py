@@ -8,7 +8,7 @@ from mlir.passmanager import PassManager
 
 import passloom
 from passloom.pipeline.source import Source, new_context
-from passloom.runtime.functions import build_kernel
+from passloom.runtime.compiling.functions import build_kernel
 
 # Which is best depends on the kernel and the matrix, so each race tries all of them.
 VECTOR_LENGTHS = (0, 4, 8, 16)

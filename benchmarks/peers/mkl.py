@@ -9,7 +9,7 @@ import scipy.sparse
 
 from benchmarks.measure import Contender
 from benchmarks.peers.openmp import library_path
-from passloom.runtime.snapshot import aligned_copy
+from passloom.runtime.data.snapshot import aligned_copy
 
 NAME = "MKL"
 

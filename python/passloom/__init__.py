@@ -9,11 +9,11 @@ if TYPE_CHECKING:
     from passloom.pipeline.pipeline import Pipeline
     from passloom.pipeline.source import CompileError
     from passloom.runtime.bundle import load_kernel
-    from passloom.runtime.compiler import compile
+    from passloom.runtime.compiling.compiler import compile
+    from passloom.runtime.data.snapshot import tensor
+    from passloom.runtime.data.tensors import Tensor
     from passloom.runtime.files import load
     from passloom.runtime.kernel import Kernel
-    from passloom.runtime.snapshot import tensor
-    from passloom.runtime.tensors import Tensor
     from passloom_plugin.core.errors import PassloomError
     from passloom_plugin.core.registry import load_plugin
 else:
@@ -25,11 +25,11 @@ else:
             "passloom.pipeline.pipeline": "Pipeline",
             "passloom.pipeline.source": "CompileError",
             "passloom.runtime.bundle": "load_kernel",
-            "passloom.runtime.compiler": "compile",
+            "passloom.runtime.compiling.compiler": "compile",
             "passloom.runtime.files": "load",
             "passloom.runtime.kernel": "Kernel",
-            "passloom.runtime.snapshot": "tensor",
-            "passloom.runtime.tensors": "Tensor",
+            "passloom.runtime.data.snapshot": "tensor",
+            "passloom.runtime.data.tensors": "Tensor",
             "passloom_plugin.core.errors": "PassloomError",
             "passloom_plugin.core.registry": "load_plugin",
         },

@@ -1,7 +1,7 @@
 """Compiles small kernels as if their data were large."""
 
 from passloom.pipeline.source import Source
-from passloom.runtime.functions import build_kernel
+from passloom.runtime.compiling.functions import build_kernel
 from passloom_plugin.lowering.lower import Lower
 from passloom_plugin.sparse.schedule.parallelize import Parallelize
 from passloom_plugin.sparse.schedule.prefetch import Prefetch

@@ -13,7 +13,7 @@ import scipy.sparse
 import passloom
 from passloom.cli.run import main
 from passloom.pipeline.source import Source
-from passloom.runtime.functions import build_kernel
+from passloom.runtime.compiling.functions import build_kernel
 from passloom.runtime.library.cusparse import CuSparse
 from passloom.runtime.library.library import SparseLibrary
 from passloom_plugin.lowering.lower import Lower

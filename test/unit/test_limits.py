@@ -11,7 +11,7 @@ from mlir import ir
 import passloom
 from passloom.pipeline.limits import MOST_NESTING
 from passloom.pipeline.source import Source, new_context
-from passloom.runtime import compiler
+from passloom.runtime.compiling import compiler
 from passloom.workers import Limits, Worker
 from support.formats import tensor_type
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from passloom.check.literals import spell
 from passloom.check.values import SparseValue, Value
-from passloom.runtime.arrays import Array
+from passloom.runtime.data.arrays import Array
 from passloom.runtime.signature import Signature
 
 _MOST_SHOWN = 3

@@ -10,9 +10,9 @@ from passloom.check.signatures import callables, scalar_of, signature_of
 from passloom.pipeline.runner import Runner
 from passloom.pipeline.source import Source
 from passloom.pipeline.steps import MODULE, Native
-from passloom.runtime.entry import find_entry
-from passloom.runtime.guards import Guards
-from passloom.runtime.shapes import require_equal_sizes
+from passloom.runtime.compiling.entry import find_entry
+from passloom.runtime.compiling.guards.guards import Guards
+from passloom.runtime.compiling.guards.shapes import require_equal_sizes
 from passloom.runtime.signature import Signature
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.traversal import ancestors, function_type, has_body, ops_in, symbol_name

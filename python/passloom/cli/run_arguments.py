@@ -12,9 +12,17 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from passloom.runtime.arrays import Array, DType, Place, convert, misfit, numeric_array, subscript
+from passloom.runtime.data.arrays import (
+    Array,
+    DType,
+    Place,
+    convert,
+    misfit,
+    numeric_array,
+    subscript,
+)
+from passloom.runtime.data.scipy_formats import unchecked
 from passloom.runtime.files import is_text, load
-from passloom.runtime.scipy_formats import unchecked
 from passloom.runtime.signature import DataType, Parameter, Signature, Size
 from passloom_plugin.core.errors import PassloomError
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from passloom.contraction.building import build_module
 from passloom.contraction.operands import MALFORMED, Operand, fingerprint
 from passloom.contraction.program import Program
-from passloom.runtime.compiler import compile, thread_count
-from passloom.runtime.conversion import as_tensor
+from passloom.runtime.compiling.compiler import compile, thread_count
+from passloom.runtime.data.conversion import as_tensor
 from passloom.runtime.failures import IndexWidthError
 from passloom.runtime.kernel import Kernel
 from passloom_plugin.core.errors import PassloomError

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from passloom.runtime.scipy_formats import CSC_LEVELS, CSR_LEVELS, coo_levels
+from passloom.runtime.data.scipy_formats import CSC_LEVELS, CSR_LEVELS, coo_levels
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.sparse.encoding import Axis, Encoding, Format, Level
 

@@ -8,11 +8,11 @@ import numpy as np
 import scipy.sparse
 
 from passloom.contraction.formats import NARROW, WIDE, named_encoding, width_for
-from passloom.runtime.arrays import DType, numeric_array
-from passloom.runtime.conversion import as_tensor
-from passloom.runtime.foreign import adopt
+from passloom.runtime.data.arrays import DType, numeric_array
+from passloom.runtime.data.conversion import as_tensor
+from passloom.runtime.data.foreign import adopt
+from passloom.runtime.data.tensors import Tensor
 from passloom.runtime.signature import DTYPES
-from passloom.runtime.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.sparse.encoding import Encoding
 from passloom_plugin.sparse.layout import Kind, layout_of

@@ -12,7 +12,7 @@ from passloom.contraction.formats import WIDE, named_encoding, width_for
 from passloom.contraction.operands import Operand
 from passloom.contraction.planning import Step, plan
 from passloom.contraction.subscripts import read_equation, unused_labels
-from passloom.runtime.arrays import DType
+from passloom.runtime.data.arrays import DType
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.sparse.encoding import Encoding
 

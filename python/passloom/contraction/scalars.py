@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from mlir import ir
 
-from passloom.runtime.arrays import DType
+from passloom.runtime.data.arrays import DType
 from passloom_plugin.core.building import Value, constant, emit, integer
 
 _FLOATS: dict[int, Callable[[], ir.Type]] = {

@@ -10,7 +10,7 @@ from mlir import ir
 from passloom.launch.kernel import Argument, Launcher
 from passloom.launch.modules import run_passes
 from passloom.pipeline.source import Source
-from passloom.runtime.functions import build_kernel
+from passloom.runtime.compiling.functions import build_kernel
 from passloom.runtime.kernel import Kernel
 from passloom.runtime.signature import Signature
 from passloom_plugin.core import indices as ix

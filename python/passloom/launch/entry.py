@@ -5,7 +5,7 @@ from dataclasses import replace
 from mlir import ir
 
 from passloom.pipeline.source import Source
-from passloom.runtime.entry import argument_name, data_type, defined_functions
+from passloom.runtime.compiling.entry import argument_name, data_type, defined_functions
 from passloom.runtime.signature import DataType, Parameter, Signature
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.memrefs import is_plain

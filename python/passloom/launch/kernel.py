@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from passloom.runtime.arguments import binder
-from passloom.runtime.arrays import Array
+from passloom.runtime.data.arrays import Array
 from passloom.runtime.kernel import Extent, Kernel
 from passloom.runtime.signature import Parameter, Signature
 from passloom_plugin.core.errors import PassloomError

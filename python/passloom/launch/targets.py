@@ -12,9 +12,9 @@ from passloom.launch.entry import find_kernel, kernel_signature
 from passloom.launch.kernel import DeclaredSizes, LaunchedKernel
 from passloom.launch.modules import keep_only
 from passloom.pipeline.source import Source, new_context
-from passloom.runtime.entry import find_entry
+from passloom.runtime.compiling.entry import find_entry
+from passloom.runtime.compiling.vetting import vet_module
 from passloom.runtime.kernel import Kernel
-from passloom.runtime.vetting import vet_module
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.traversal import ops_in, symbol_name
 from passloom_plugin.tiles.kernels import declared_block, declared_grid

@@ -1,1 +1,1 @@
-"""Compiles a function for the ExecutionEngine, and calls it with NumPy and SciPy data."""
+"""Calls a kernel with NumPy and SciPy data. Only `compiling` imports MLIR."""

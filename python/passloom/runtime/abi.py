@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from passloom.runtime.arrays import Array
+from passloom.runtime.data.arrays import Array
 
 PACKED = "loom_packed"
 """The kernel: `void (arguments, results)`."""

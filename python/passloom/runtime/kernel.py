@@ -12,12 +12,12 @@ import numpy as np
 
 from passloom.runtime.abi import LIBC, OUT_OF_MEMORY, Machine
 from passloom.runtime.arguments import Bound, binder
-from passloom.runtime.arrays import DType
+from passloom.runtime.data.arrays import DType
+from passloom.runtime.data.snapshot import tensor
+from passloom.runtime.data.tensors import Tensor
 from passloom.runtime.failures import guard_error
 from passloom.runtime.results import ResultReader
 from passloom.runtime.signature import Signature
-from passloom.runtime.snapshot import tensor
-from passloom.runtime.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.handles.interface import LIBRARY_FAILURE
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from passloom.runtime.arguments import NOT_OWNED
-from passloom.runtime.arrays import Array, DType
-from passloom.runtime.scipy_formats import to_scipy
+from passloom.runtime.data.arrays import Array, DType
+from passloom.runtime.data.scipy_formats import to_scipy
+from passloom.runtime.data.tensors import Tensor
 from passloom.runtime.signature import DataType
-from passloom.runtime.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.sparse.layout import layout_of
 

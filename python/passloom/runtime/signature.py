@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from passloom.runtime.arrays import DType
+from passloom.runtime.data.arrays import DType
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.sparse.encoding import Encoding
 

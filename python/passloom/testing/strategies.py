@@ -12,7 +12,7 @@ from mlir import ir
 from passloom.check.inputs.patterns import fitted
 from passloom.check.values import SparseValue, Value
 from passloom.pipeline.source import MLIRError, new_context
-from passloom.runtime.entry import data_type
+from passloom.runtime.compiling.entry import data_type
 from passloom.runtime.signature import DataType
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.sparse.encoding import Axis, Encoding, Format, Level

@@ -6,7 +6,7 @@ import numpy as np
 
 from passloom.check.signatures import NarrowData
 from passloom.check.survey import Traits
-from passloom.runtime.arrays import Array, DType
+from passloom.runtime.data.arrays import Array, DType
 from passloom.runtime.signature import DataType
 
 _SIGNS = np.array([1, 1, -1])

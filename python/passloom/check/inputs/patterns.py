@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from passloom.runtime.arrays import Array
+from passloom.runtime.data.arrays import Array
 from passloom_plugin.sparse.encoding import Encoding, Format
 
 _MOST_ENTRIES = 1024

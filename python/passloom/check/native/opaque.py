@@ -15,7 +15,7 @@ from passloom.check.native.memory import Buffer, read_memref
 from passloom.check.native.sparse import SparseType
 from passloom.check.values import Value
 from passloom.pipeline.toolchain import runner_libraries
-from passloom.runtime.arrays import Array
+from passloom.runtime.data.arrays import Array
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.sparse.encoding import Axis, Level
 

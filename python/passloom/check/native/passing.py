@@ -10,7 +10,7 @@ from passloom.check.native.memory import Buffer, MalformedError, copied, read_me
 from passloom.check.native.sparse import SparseType
 from passloom.check.signatures import NarrowData, VectorData
 from passloom.check.values import Value
-from passloom.runtime.arrays import Array, DType
+from passloom.runtime.data.arrays import Array, DType
 from passloom.runtime.signature import DataType
 from passloom_plugin.core.errors import PassloomError
 

@@ -21,7 +21,7 @@ from passloom.check.programs import CONTEXT, collected_errors, load
 from passloom.check.values import Value
 from passloom.pipeline.source import CompileError, MLIRError
 from passloom.runtime.abi import LIBC
-from passloom.runtime.jit import NativeCode
+from passloom.runtime.compiling.jit import NativeCode
 from passloom.workers import note
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import create

@@ -19,7 +19,7 @@ from passloom.check.interpreter.storage import (
 from passloom.check.interpreter.types import Tensor, Type
 from passloom.check.native.memory import MalformedError, copied
 from passloom.check.values import Value
-from passloom.runtime.arrays import Array, DType
+from passloom.runtime.data.arrays import Array, DType
 from passloom.runtime.signature import DataType
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from mlir import ir
 
 from passloom.check.native.memory import view
-from passloom.runtime.arrays import Array, DType
+from passloom.runtime.data.arrays import Array, DType
 from passloom.runtime.signature import DTYPES
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import create, emit

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from passloom.launch.cuda.driver import Driver
-from passloom.runtime.arrays import Array
+from passloom.runtime.data.arrays import Array
 from passloom_plugin.tiles.nvvm.hardware import ALIGNMENT
 
 

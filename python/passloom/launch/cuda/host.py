@@ -16,15 +16,15 @@ from passloom.launch.modules import run_passes
 from passloom.pipeline.source import Source, new_context
 from passloom.pipeline.toolchain import runner_libraries
 from passloom.runtime.abi import CALL, PACKED, Machine
-from passloom.runtime.entry import find_entry, read_signature
-from passloom.runtime.guards import Guards
-from passloom.runtime.jit import NativeCode
+from passloom.runtime.compiling.entry import find_entry, read_signature
+from passloom.runtime.compiling.guards.guards import Guards
+from passloom.runtime.compiling.guards.shapes import require_equal_sizes
+from passloom.runtime.compiling.jit import NativeCode
+from passloom.runtime.compiling.support import support_addresses
+from passloom.runtime.compiling.wrapper import add_caller, add_packed_caller, hide_functions
 from passloom.runtime.kernel import Kernel
 from passloom.runtime.once import once
-from passloom.runtime.shapes import require_equal_sizes
 from passloom.runtime.signature import Signature
-from passloom.runtime.support import support_addresses
-from passloom.runtime.wrapper import add_caller, add_packed_caller, hide_functions
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import integer
 from passloom_plugin.core.diagnostics import PassError

@@ -14,7 +14,7 @@ import numpy as np
 from passloom.launch.cuda import driver as cuda
 from passloom.launch.cuda.arrays import download, uploaded
 from passloom.launch.kernel import Argument, require_whole_subgroups
-from passloom.runtime.arrays import Array
+from passloom.runtime.data.arrays import Array
 from passloom.runtime.description import CudaDescription, write_bundle
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.tiles.nvvm.hardware import LARGEST_BLOCK, LARGEST_GRID, WARP

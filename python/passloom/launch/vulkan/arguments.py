@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from passloom.launch.kernel import Argument
-from passloom.runtime.arrays import Array
+from passloom.runtime.data.arrays import Array
 from passloom.runtime.signature import Parameter
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.tiles.spirv.interface import PushedWord

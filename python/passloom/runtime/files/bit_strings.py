@@ -5,7 +5,7 @@ from operator import or_
 
 import numpy as np
 
-from passloom.runtime.arrays import Array
+from passloom.runtime.data.arrays import Array
 
 
 class Characters:

@@ -14,7 +14,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from passloom.runtime.arrays import Array
+from passloom.runtime.data.arrays import Array
 from passloom.runtime.files import limits
 from passloom.runtime.files.columns import Column, read_line, read_sizes
 from passloom.runtime.files.printing import entries_of, entry_lines

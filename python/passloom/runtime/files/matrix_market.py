@@ -15,13 +15,13 @@ import numpy as np
 import scipy.io
 import scipy.sparse
 
+from passloom.runtime.data.tensors import Tensor
 from passloom.runtime.files import limits, scipy_reader
 from passloom.runtime.files.columns import FORTRAN_EXPONENT, Column, read_line
 from passloom.runtime.files.matrix_market_header import Header, read_header
 from passloom.runtime.files.plain_lines import count_plain_lines
 from passloom.runtime.files.scipy_reader import Entries
 from passloom.runtime.files.text import Block, Line, Text
-from passloom.runtime.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 
 

@@ -12,10 +12,10 @@ import numpy as np
 import scipy.sparse
 from numpy.lib import format as npy
 
-from passloom.runtime.arrays import Array
+from passloom.runtime.data.arrays import Array
+from passloom.runtime.data.tensors import Tensor
+from passloom.runtime.data.validation import check_offsets, check_scipy
 from passloom.runtime.files import limits
-from passloom.runtime.tensors import Tensor
-from passloom.runtime.validation import check_offsets, check_scipy
 from passloom_plugin.core.errors import PassloomError
 
 _INDEX_ARRAYS = ("shape", "indices", "indptr", "offsets", "coords", "row", "col")

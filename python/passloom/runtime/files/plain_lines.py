@@ -13,7 +13,7 @@ meets the wrong character is dropped, so the block is plain if all reach the end
 
 from collections.abc import Sequence
 
-from passloom.runtime.arrays import Array
+from passloom.runtime.data.arrays import Array
 from passloom.runtime.files.bit_strings import Characters, count, following, past_run
 from passloom.runtime.files.columns import Column
 

@@ -5,8 +5,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from passloom.runtime.arrays import Array
-from passloom.runtime.conversion import as_tensor
+from passloom.runtime.data.arrays import Array
+from passloom.runtime.data.conversion import as_tensor
 
 
 def write_text(file: IO[str], result: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import scipy.io
 
-from passloom.runtime.arrays import Array
+from passloom.runtime.data.arrays import Array
 from passloom.runtime.files.matrix_market_header import Header
 from passloom_plugin.core.errors import PassloomError
 

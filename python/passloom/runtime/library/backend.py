@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from passloom.runtime.arrays import DType
+from passloom.runtime.data.arrays import DType
 
 
 @dataclass(eq=False)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from passloom.runtime.arrays import Array, DType, address_of
-from passloom.runtime.conversion import as_tensor
+from passloom.runtime.data.arrays import Array, DType, address_of
+from passloom.runtime.data.conversion import as_tensor
 from passloom.runtime.library.backend import Handle, Product
 from passloom_plugin.core.errors import PassloomError
 

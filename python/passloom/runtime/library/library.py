@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from passloom.runtime.abi import Machine
+from passloom.runtime.data.tensors import Tensor
 from passloom.runtime.kernel import Kernel, LibraryFailureError
 from passloom.runtime.library.backend import Backend
 from passloom.runtime.library.calls import Calls
@@ -16,7 +17,6 @@ from passloom.runtime.library.cusparse import CuSparse, load_libraries
 from passloom.runtime.library.host import Host
 from passloom.runtime.once import once
 from passloom.runtime.signature import Signature
-from passloom.runtime.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.handles.interface import FAILED, PARAMETERS, PREFIX
 

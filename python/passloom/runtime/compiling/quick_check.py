@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from passloom.runtime.arrays import Array, address_of
-from passloom.runtime.support import load_for_good
+from passloom.runtime.compiling.support import load_for_good
+from passloom.runtime.data.arrays import Array, address_of
 
 _LIMITS = {np.dtype(np.int32): 2**31, np.dtype(np.int64): 2**63}
 
@@ -39,7 +39,7 @@ def canonical_buffers(array: Any) -> tuple[Array, Array, Array] | None:
 
 @functools.cache
 def _native_check(bits: int) -> Callable[[int, int, int, int], int]:
-    text = files(__package__).joinpath("fast_check.mlir").read_text(encoding="utf-8")
+    text = files(__package__).joinpath("quick_check.mlir").read_text(encoding="utf-8")
     address = load_for_good(f"!int = i{bits}\n{text}", ["is_canonical"])["is_canonical"]
     pointer, number = ctypes.c_void_p, ctypes.c_int64
     return ctypes.CFUNCTYPE(ctypes.c_int, pointer, pointer, number, number)(address)

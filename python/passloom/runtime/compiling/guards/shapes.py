@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 from mlir import ir
 
-from passloom.runtime.bounds import guard_bounds
-from passloom.runtime.guards import Guards
+from passloom.runtime.compiling.guards.bounds import guard_bounds
+from passloom.runtime.compiling.guards.guards import Guards
 from passloom.runtime.signature import Equalities, Parameter, Size
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, read_integer

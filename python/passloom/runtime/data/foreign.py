@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from passloom.runtime.arrays import Array
-from passloom.runtime.scipy_formats import unchecked
-from passloom.runtime.validation import check_compressed, check_coordinates
+from passloom.runtime.data.arrays import Array
+from passloom.runtime.data.scipy_formats import unchecked
+from passloom.runtime.data.validation import check_compressed, check_coordinates
 from passloom_plugin.core.errors import PassloomError
 
 

@@ -5,7 +5,7 @@ import os
 from importlib.resources import files
 
 from passloom.runtime.abi import ALLOCATE, CALL, POOL_RESET, RELEASE, SET_UP, STACK_HAS_ROOM
-from passloom.runtime.jit import NativeCode
+from passloom.runtime.compiling.jit import NativeCode
 from passloom.runtime.once import once
 from passloom_plugin.handles.interface import FAIL
 from passloom_plugin.lowering.tasks import LAUNCH, pool_source

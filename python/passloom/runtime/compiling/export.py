@@ -15,8 +15,8 @@ from mlir import ir
 from passloom.pipeline.source import Source, new_context
 from passloom.pipeline.toolchain import program
 from passloom.runtime.bundle import POINTER_SUFFIX, cpu_features
+from passloom.runtime.compiling.support import support_source
 from passloom.runtime.description import Description, write_bundle
-from passloom.runtime.support import support_source
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.traversal import has_body, ops_in, symbol_name
 from passloom_plugin.handles.interface import PARAMETERS, PREFIX

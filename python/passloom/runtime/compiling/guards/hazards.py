@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from passloom.runtime.guards import Guards
+from passloom.runtime.compiling.guards.guards import Guards
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import EQUAL, UNEQUAL, Value, constant, emit, integer_attr
 from passloom_plugin.core.control import any_of, negate

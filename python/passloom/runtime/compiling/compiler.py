@@ -13,11 +13,11 @@ from mlir import ir
 from passloom.launch.targets import TARGETS, build_for_target
 from passloom.pipeline.progress import is_supervised
 from passloom.pipeline.source import Source
-from passloom.runtime.functions import Lowered, build_kernel, link, try_out
-from passloom.runtime.isolation import in_child, log_remarks
+from passloom.runtime.compiling.functions import Lowered, build_kernel, link, try_out
+from passloom.runtime.compiling.isolation import in_child, log_remarks
+from passloom.runtime.compiling.vetting import RiskyError, vet_source
 from passloom.runtime.kernel import Kernel
 from passloom.runtime.library.library import SparseLibrary, sparse_library
-from passloom.runtime.vetting import RiskyError, vet_source
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.lowering.lower import Lower
 

@@ -21,7 +21,7 @@ Arguments = TypeVarTuple("Arguments")
 LIMITS = Limits(seconds=600, memory=8 << 30)
 
 _LINES_OF_STDERR = 10
-_worker = Worker(preload=["passloom.runtime.compiler"])
+_worker = Worker(preload=["passloom.runtime.compiling.compiler"])
 
 
 def in_child(function: Callable[[*Arguments], T], *arguments: *Arguments) -> tuple[T, list[str]]:

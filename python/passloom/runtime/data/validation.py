@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from passloom.runtime.arrays import Array, numeric_array
+from passloom.runtime.data.arrays import Array, numeric_array
 from passloom_plugin.core.errors import PassloomError
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from passloom.runtime.arrays import Array
+from passloom.runtime.data.arrays import Array
 from passloom_plugin.sparse.encoding import Encoding, Format
 from passloom_plugin.sparse.layout import Kind, layout_of
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from passloom.runtime.arrays import (
+from passloom.runtime.data.arrays import (
     Array,
     DType,
     check_addressable,
@@ -16,10 +16,10 @@ from passloom.runtime.arrays import (
     numeric_array,
     subscript,
 )
-from passloom.runtime.foreign import adopt
-from passloom.runtime.packing import pack
-from passloom.runtime.scipy_formats import block_shape, from_scipy, scipy_format, to_scipy
-from passloom.runtime.tensors import Tensor, dense_encoding
+from passloom.runtime.data.foreign import adopt
+from passloom.runtime.data.packing import pack
+from passloom.runtime.data.scipy_formats import block_shape, from_scipy, scipy_format, to_scipy
+from passloom.runtime.data.tensors import Tensor, dense_encoding
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.sparse.encoding import Encoding
 from passloom_plugin.sparse.layout import layout_of

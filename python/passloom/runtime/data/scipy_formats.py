@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from passloom.runtime.arrays import Array, DType, convert, numeric_array, subscript
-from passloom.runtime.packing import pack
-from passloom.runtime.tensors import Tensor
-from passloom.runtime.validation import check_scipy
+from passloom.runtime.data.arrays import Array, DType, convert, numeric_array, subscript
+from passloom.runtime.data.packing import pack
+from passloom.runtime.data.tensors import Tensor
+from passloom.runtime.data.validation import check_scipy
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.sparse.encoding import Axis, Encoding, Format, Level
 

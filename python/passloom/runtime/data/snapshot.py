@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from passloom.runtime.arrays import Array, address_of
-from passloom.runtime.conversion import as_tensor
-from passloom.runtime.tensors import Tensor
+from passloom.runtime.data.arrays import Array, address_of
+from passloom.runtime.data.conversion import as_tensor
+from passloom.runtime.data.tensors import Tensor
 from passloom_plugin.sparse.encoding import Encoding
 
 

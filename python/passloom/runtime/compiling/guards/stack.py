@@ -3,9 +3,9 @@
 from mlir import ir
 
 from passloom.runtime.abi import STACK_HAS_ROOM
-from passloom.runtime.call_graph import callees_first
-from passloom.runtime.entry import defined_functions
-from passloom.runtime.guards import Guards, static_bytes
+from passloom.runtime.compiling.call_graph import callees_first
+from passloom.runtime.compiling.entry import defined_functions
+from passloom.runtime.compiling.guards.guards import Guards, static_bytes
 from passloom_plugin.core.building import emit, integer, read_integer
 from passloom_plugin.core.patterns import MODIFIED, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import (

@@ -7,7 +7,7 @@ receives the results as a C struct.
 from mlir import ir
 
 from passloom.runtime.abi import ALLOCATE, LIBC, PACKED, RELEASE
-from passloom.runtime.entry import defined_functions
+from passloom.runtime.compiling.entry import defined_functions
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import create, emit, integer
 from passloom_plugin.core.traversal import (

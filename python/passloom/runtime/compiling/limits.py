@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from mlir import ir
 
 from passloom.pipeline.limits import MOST_NESTING, check_nesting
-from passloom.runtime.call_graph import callees_first, calls_in
-from passloom.runtime.entry import defined_functions
+from passloom.runtime.compiling.call_graph import callees_first, calls_in
+from passloom.runtime.compiling.entry import defined_functions
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.traversal import ops_in
 from passloom_plugin.sparse.types import is_sparse

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 from mlir import ir
 
-from passloom.runtime.guards import Guards
-from passloom.runtime.subscripts import DOWN, UP, extreme
+from passloom.runtime.compiling.guards.guards import Guards
+from passloom.runtime.compiling.guards.subscripts import DOWN, UP, extreme
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, emit
 from passloom_plugin.core.control import Condition, all_of, any_of

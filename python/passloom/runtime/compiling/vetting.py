@@ -10,8 +10,8 @@ import math
 from mlir import ir
 
 from passloom.pipeline.source import CompileError, Source
-from passloom.runtime.limits import MOST_DENSE_ELEMENTS, check_limits, element_count
-from passloom.runtime.shapes import DIMS, size_operands
+from passloom.runtime.compiling.guards.shapes import DIMS, size_operands
+from passloom.runtime.compiling.limits import MOST_DENSE_ELEMENTS, check_limits, element_count
 from passloom.runtime.signature import DTYPES
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value

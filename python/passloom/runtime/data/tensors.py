@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 
-from passloom.runtime.arrays import Array, DType, check_addressable
-from passloom.runtime.unpacking import unpack
+from passloom.runtime.data.arrays import Array, DType, check_addressable
+from passloom.runtime.data.unpacking import unpack
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.sparse.encoding import Axis, Encoding, Format, Level
 
@@ -78,7 +78,7 @@ class Tensor:
         return super().__sizeof__() + sum(buffer.nbytes for buffer in self._buffers)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from passloom.runtime.snapshot import frozen_copy  # It imports this module.
+        from passloom.runtime.data.snapshot import frozen_copy  # It imports this module.
 
         # The caches hold addresses, which mean nothing in a copy.
         return frozen_copy, (self._shape, self._encoding, self._buffers)

@@ -5,7 +5,7 @@ Upstream's lowering of an insertion appends to them in place, and `sparse_tensor
 
 from mlir import ir
 
-from passloom.runtime.entry import defined_functions
+from passloom.runtime.compiling.entry import defined_functions
 from passloom.runtime.signature import Parameter
 from passloom_plugin.core.building import Value, Values
 from passloom_plugin.core.errors import PassloomError

@@ -12,22 +12,22 @@ from passloom.pipeline.runner import Runner
 from passloom.pipeline.source import CompileError, Source, new_context
 from passloom.pipeline.steps import Step, expand
 from passloom.runtime.abi import CALL, PACKED, Machine
+from passloom.runtime.compiling.entry import find_entry, read_signature
+from passloom.runtime.compiling.export import export_bundle
+from passloom.runtime.compiling.guards.guards import Guards
+from passloom.runtime.compiling.guards.hazards import Hazards
+from passloom.runtime.compiling.guards.shapes import require_equal_sizes
+from passloom.runtime.compiling.guards.sparse_writes import check_no_sparse_writes
+from passloom.runtime.compiling.guards.stack import guard_stack
+from passloom.runtime.compiling.jit import NativeCode
+from passloom.runtime.compiling.quick_check import canonical_buffers
+from passloom.runtime.compiling.support import pool_addresses, support_addresses
+from passloom.runtime.compiling.vetting import RiskyError, vet_module, vet_sizes, vet_sparsified
+from passloom.runtime.compiling.wrapper import add_caller, add_packed_caller, hide_functions
 from passloom.runtime.description import Description
-from passloom.runtime.entry import find_entry, read_signature
-from passloom.runtime.export import export_bundle
-from passloom.runtime.fast_check import canonical_buffers
-from passloom.runtime.guards import Guards
-from passloom.runtime.hazards import Hazards
-from passloom.runtime.jit import NativeCode
 from passloom.runtime.kernel import Kernel
 from passloom.runtime.library.library import SparseLibrary, new_kernel
-from passloom.runtime.shapes import require_equal_sizes
 from passloom.runtime.signature import Signature
-from passloom.runtime.sparse_writes import check_no_sparse_writes
-from passloom.runtime.stack import guard_stack
-from passloom.runtime.support import pool_addresses, support_addresses
-from passloom.runtime.vetting import RiskyError, vet_module, vet_sizes, vet_sparsified
-from passloom.runtime.wrapper import add_caller, add_packed_caller, hide_functions
 from passloom_plugin.core.diagnostics import Diagnostic, collect_diagnostics, report
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.traversal import has_body, ops_in, ops_of, symbol_name

@@ -1,0 +1,1 @@
+"""From MLIR source to a kernel's machine code, or to a bundle."""

@@ -1,0 +1,1 @@
+"""What turns a fault in a kernel into an exception."""
