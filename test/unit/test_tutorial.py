@@ -4,6 +4,8 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from support.suites import user_environment
 
 ROOT = Path(__file__).parents[2]
@@ -47,7 +49,8 @@ def test_the_tutorial(tmp_path):
             (tmp_path / name).write_text(text)
 
 
-def test_the_report_in_the_manual():
-    blocks = BLOCK.findall((ROOT / "docs/checker.md").read_text())
+@pytest.mark.parametrize("page", ["checker.md", "fuzzing.md"])
+def test_the_reports_in_the_manual(page):
+    blocks = BLOCK.findall((ROOT / "docs" / page).read_text())
     (session,) = (text for _, language, text in blocks if language == "console")
     run(session, ROOT)

@@ -72,4 +72,17 @@ def power_by_squaring(op: ir.OpView) -> Rewrite:
     return emit("arith.select", emit("arith.andi", is_negative, is_no_unit), zero, power)
 
 
-SCALAR_RULES = (clamp, classify, keep_signed_zeros, round_to_nearest, power_by_squaring)
+@pattern("index.ceildivs", "index.floordivs")
+def divide_in_arith(op: ir.OpView) -> Rewrite:
+    """Upstream's lowering of these overflows near the ends of the range, and may trap."""
+    return emit(op.operation.name.replace("index.", "arith.") + "i", *op.operands)
+
+
+SCALAR_RULES = (
+    clamp,
+    classify,
+    keep_signed_zeros,
+    round_to_nearest,
+    power_by_squaring,
+    divide_in_arith,
+)
