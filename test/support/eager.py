@@ -3,16 +3,18 @@
 from passloom.pipeline.source import Source
 from passloom.runtime.compiling.functions import build_kernel
 from passloom_plugin.lowering.lower import Lower
+from passloom_plugin.sparse.schedule.interleave import Interleave
 from passloom_plugin.sparse.schedule.parallelize import Parallelize
 from passloom_plugin.sparse.schedule.prefetch import Prefetch
 from passloom_plugin.sparse.sparsify.sparsify import Sparsify
 
 
-def compile_eagerly(source, threads=3, collapse=True):
+def compile_eagerly(source, threads=3, collapse=True, accumulators=4):
     """With no fallback, and with threads and prefetches however small the data."""
     eager = {
         Sparsify: Sparsify(fallback=False, threads=threads, grain=1),
         Parallelize: Parallelize(threads=threads, grain=1),
+        Interleave: Interleave(accumulators=accumulators),
         Prefetch: Prefetch(cached_bytes=0),
     }
 

@@ -203,6 +203,15 @@ def test_max_plus_over_stored_entries_with_17_columns():
     np.testing.assert_array_equal(result, expected)
 
 
+@pytest.mark.parametrize(("accumulators", "element"), [(2, "f32"), (4, "f64"), (8, "i32")])
+def test_rows_of_every_length(accumulators, element):
+    types = [tensor_type([None] * 2, element, "csr"), *[tensor_type([None], element)] * 2]
+    source = generic("ij,j->i", types, element, sum_of_products(2, element))
+    A, x = np.tril(np.arange(1, 401).reshape(20, 20), -1), np.arange(1, 21)
+    result = compile_eagerly(source, accumulators=accumulators)(A.tolist(), x.tolist(), x.tolist())
+    np.testing.assert_array_equal(result, A @ x + x)
+
+
 def test_an_absent_entry_annihilates_inf_and_nan():
     types = [tensor_type([2, 3], "f64", "csr"), tensor_type([3], "f64"), tensor_type([2], "f64")]
     kernel = passloom.compile(generic("ij,j->i", types, "f64", sum_of_products(2, "f64")))

@@ -8,6 +8,7 @@ from passloom_plugin.core.building import (
     AT_MOST,
     EQUAL,
     LESS,
+    SIGNED_LESS,
     UNEQUAL,
     Value,
     constant,
@@ -90,6 +91,11 @@ def maximum(a: Index, b: Index) -> Index:
 
 def less(a: Index, b: Index) -> Value:
     return emit("arith.cmpi", value(a), value(b), predicate=integer_attr(LESS))
+
+
+def signed_less(a: Index, b: Index) -> Value:
+    """As `scf.for` compares its bounds."""
+    return emit("arith.cmpi", value(a), value(b), predicate=integer_attr(SIGNED_LESS))
 
 
 def at_most(a: Index, b: Index) -> Value:

@@ -7,7 +7,9 @@ An `scf.for` carries its own. Those of `iterate` and `coiterate` stand on the op
 
 from mlir import ir
 
+from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.traversal import AnyOp, defining_op
+from passloom_plugin.sparse.combiners import is_combiner
 
 PARALLEL = "loom.parallel"
 """No iteration touches memory that another one writes."""
@@ -63,9 +65,18 @@ def is_parallel(loop: AnyOp) -> bool:
 
 
 def combiner_of(loop: AnyOp) -> str | None:
-    if REDUCE in loop.attributes and len(loop.results) == 1:
-        return ir.StringAttr(loop.attributes[REDUCE]).value
-    return None
+    """The op with which a counted loop reduces its only result."""
+    return shared_combiner_of(loop) if len(loop.results) == 1 else None
+
+
+def shared_combiner_of(loop: AnyOp) -> str | None:
+    """The op with which a counted loop reduces each of its results."""
+    if REDUCE not in loop.attributes:
+        return None
+    fact = loop.attributes[REDUCE]
+    if not (isinstance(fact, ir.StringAttr) and is_combiner(fact.value)):
+        raise PassError(loop, f"{REDUCE} must name an associative and commutative op, not {fact}")
+    return fact.value
 
 
 def _bearer(loop: AnyOp) -> AnyOp:

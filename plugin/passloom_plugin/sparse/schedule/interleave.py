@@ -1,13 +1,18 @@
 """Gives long scalar reductions several accumulators, so that they do not wait on one another."""
 
 from functools import partial
+from typing import Literal
 
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value, Values, elements_of, vector_from
+from passloom_plugin.core.building import (
+    Value,
+    Values,
+    elements_of,
+    vector_from,
+)
 from passloom_plugin.core.control import branch, for_loop
-from passloom_plugin.core.indices import Index
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
@@ -22,11 +27,10 @@ from passloom_plugin.sparse.schedule.loops import (
 class Interleave(Pass, name="loom-interleave"):
     """Unroll innermost reductions over stored entries onto several accumulators.
 
-    Short runs keep the plain loop, which has less to set up.
+    The few entries that are left, which are all of a short row, take branches instead of a loop.
     """
 
-    accumulators: int = option(4, "Partial results kept at once", minimum=1)
-    shortest: int = option(4, "The fewest entries for which the loop is unrolled", minimum=1)
+    accumulators: Literal[2, 4, 8] = option(4, "Partial results kept at once")
 
     def run(self, root: ir.Operation) -> None:
         apply_once(root, [interleave_loop.given(self)])
@@ -52,17 +56,26 @@ def interleave_loop(op: ir.OpView, options: Interleave) -> Rewrite:
         return [vector_from(steps(first, elements_of(packed[0])))]
 
     def unrolled() -> Values:
-        stop: Index = ix.add(loop.start, ix.round_down(ix.sub(loop.stop, loop.start), ways))
         partials = [initial] + [combiners.partial_start(combiner, initial)] * (ways - 1)
-        unrolled_loop = partial(for_loop, loop.start, stop, step=ways, attributes=attributes)
+        unrolled_loop = partial(for_loop, loop.start, limit, step=ways, attributes=attributes)
         if isinstance(initial.type, ir.FloatType):
             # Carried as a vector, they lead LLVM to load the values and multiply as vectors too.
             partials = elements_of(unrolled_loop([vector_from(partials)], steps_in_a_vector)[0])
         else:
             partials = unrolled_loop(partials, steps)
-        return [ix.value(stop), combiners.combine(combiner, partials)]
+        done = ix.add(loop.start, ix.round_down(ix.sub(loop.stop, loop.start), ways))
+        return [ix.value(done), combiners.combine(combiner, partials)]
 
-    is_long = ix.less(ix.add(loop.start, options.shortest - 1), loop.stop)
+    def leftovers(at: Value, total: Values, most: int) -> Values:
+        def one_more() -> Values:
+            so_far = steps(at, total)
+            return leftovers(ix.value(ix.add(at, 1)), so_far, most - 1) if most > 1 else so_far
+
+        return branch(ix.signed_less(at, loop.stop), [initial.type], one_more, lambda: total)
+
+    # This is the loop's own first test, so LLVM makes it only once.
+    limit = ix.value(ix.sub(loop.stop, ways - 1))
+    is_long = ix.signed_less(loop.start, limit)
     skipped = [loop.start, initial]
     rest, total = branch(is_long, [value.type for value in skipped], unrolled, lambda: skipped)
-    return for_loop(rest, loop.stop, [total], steps, attributes=attributes)
+    return leftovers(rest, [total], ways - 1)

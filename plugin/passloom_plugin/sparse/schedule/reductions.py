@@ -20,10 +20,10 @@ _REGISTERS = 4
 @pattern("scf.for")
 def widen_reduction(op: ir.OpView) -> Rewrite:
     """Wide steps come first, then steps of one register, then single elements."""
-    loop = For(op)
-    if (lanes := Lanes.of_reduction(loop)) is None:
+    loop, combiner = For(op), facts.shared_combiner_of(op)
+    if combiner is None or (lanes := Lanes.of_reduction(loop)) is None:
         return None
-    name = ir.StringAttr(op.attributes[facts.REDUCE]).value.replace("complex.add", "arith.addf")
+    name = combiner.replace("complex.add", "arith.addf")
     size = max(element_bytes(load.operands[0]) for load in ops_in(op, "memref.load"))
     narrow = max(_REGISTER_BYTES // size, 2)
     if loop.trip_count is not None and loop.trip_count < narrow:

@@ -16,8 +16,10 @@
 
 // SUMS: iter_args({{.*}}) -> (vector<4xf64>)
 // SUMS-COUNT-2: memref.prefetch
-// SUMS: iter_args({{.*}}) -> (f64)
-// SUMS-NOT: memref.prefetch
+// SUMS: scf.for
+// SUMS-NOT: {{memref.prefetch|scf.for}}
+// SUMS-COUNT-3: scf.if {{.*}} -> (f64)
+// SUMS-NOT: {{memref.prefetch|scf.for}}
 
 // TASK: func.func private @loom_task_0({{.*}}) attributes {loom.threads = 4
 // TASK: func.func @spmv

@@ -11,14 +11,21 @@ from mlir import ir
 
 from passloom.runtime.compiling.guards.guards import Guards
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import EQUAL, UNEQUAL, Value, constant, emit, integer_attr
+from passloom_plugin.core.building import (
+    EQUAL,
+    SIGNED_LESS,
+    UNEQUAL,
+    Value,
+    constant,
+    emit,
+    integer_attr,
+)
 from passloom_plugin.core.control import any_of, negate
 from passloom_plugin.core.patterns import MODIFIED, Pattern, Rewrite, pattern
 from passloom_plugin.core.traversal import defining_op, ops_in
 from passloom_plugin.sparse.types import is_sparse
 
 _MARK = "loom.checked"
-_SIGNED_LESS = 2  # A predicate of arith.cmpi.
 
 # Where each has its buffer, which its indices follow.
 _BUFFER_AT = {
@@ -169,7 +176,7 @@ def _guard_step(op: ir.OpView, guards: Guards) -> Rewrite:
     if "unsignedCmp" in op.attributes:
         runs, advances = ix.less(start, stop), ix.unequal(step, zero)
     else:
-        runs, advances = _compare(_SIGNED_LESS, start, stop), _compare(_SIGNED_LESS, zero, step)
+        runs, advances = _compare(SIGNED_LESS, start, stop), _compare(SIGNED_LESS, zero, step)
     guards.require(any_of([advances, negate(runs)]), op, "'scf.for' needs a positive step")
     return MODIFIED
 
