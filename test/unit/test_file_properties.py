@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import itertools
 import random
 import re
 from collections import Counter
@@ -139,6 +140,34 @@ def test_ordinary_lines_take_the_quick_way_at_any_alignment(ending):
     for count in range(200):
         lines = random_lines(rng, count, 1, 2).replace("\n", ending) + "\n"
         assert count_plain_lines(Characters(lines.encode()), columns) == count
+
+
+def test_no_word_that_goes_on_after_its_number_takes_the_quick_way():
+    rng, number = random.Random(0), re.compile(r"-?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
+    for length in range(1, 7):
+        for word in map("".join, itertools.product("1.e-+", repeat=length)):
+            if start := number.match(word):  # SciPy refuses the others.
+                lines = f"{'1' * rng.randint(1, 62)}\n{word}\n".encode()
+                count = count_plain_lines(Characters(lines), [Column("value")])
+                assert count == (2 if start[0] == word else None), word
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", " \n"])
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(
+    ("sizes", "width"),
+    [
+        ("coordinate pattern general\n3 3 2", 2),
+        ("coordinate integer general\n3 3 2", 3),
+        ("coordinate real general\n3 3 2", 3),
+        ("coordinate complex general\n3 3 2", 4),
+        ("array complex general\n2 1", 2),
+    ],
+)
+def test_a_long_line_does_not_make_up_for_a_short_one(sizes, width, step, ending):
+    lines = [" ".join("1" * words) + ending for words in (width - step, width + step)]
+    with pytest.raises(PassloomError, match=f"line 3: expected {width} number"):
+        loaded("A.mtx", f"%%MatrixMarket matrix {sizes}\n{''.join(lines)}")
 
 
 def samples():

@@ -1,4 +1,4 @@
-"""Sets of places in a text, as strings of bits: one bit for each byte, in words of 64."""
+"""Sets of places in a text, as strings of bits: one bit for each byte, 64 to an integer."""
 
 from functools import reduce
 from operator import or_
@@ -28,6 +28,9 @@ class Characters:
         found = [bits for bits in map(self._find, characters) if bits is not None]
         return reduce(or_, found) if found else np.zeros(len(self._padded) // 64, np.uint64)
 
+    def has(self, characters: bytes) -> bool:
+        return any(self._find(each) is not None for each in characters)
+
     def _find(self, character: int) -> Array | None:
         if character not in self._found:
             self._found[character] = None
@@ -44,20 +47,28 @@ def count(places: Array) -> int:
     return int(np.add.reduce(np.bitwise_count(places), dtype=np.uint32))
 
 
-def following(places: Array) -> Array:
-    """Each place, one byte on."""
+def following(places: Array, *, first: bool = False) -> Array:
+    """Each place, one byte on; and the text's first byte, if asked."""
     moved: Array = places + places
     moved[1:] |= places[:-1] >> 63
+    moved[0] |= first
     return moved
 
 
-def past_run(places: Array, wanted: Array) -> Array:
-    """Each place, moved past the run of `wanted` that it is in, as a carry moves in a sum.
+def fills_64_bits(places: Array) -> bool:
+    return bool(places.max() == 2**64 - 1)
 
-    A place is lost if its run fills a whole word.
-    """
-    moved: Array = places + wanted
-    moved[1:] += (moved < places)[:-1]
+
+def add(run: Array, places: Array) -> Array:
+    """The sum of two strings as long numbers. A carry is lost if `run` fills 64 bits."""
+    total: Array = places + run
+    total[1:] += (total < places)[:-1]
+    return total
+
+
+def past_run(places: Array, wanted: Array) -> Array:
+    """Each place, moved past the run of `wanted` that it is in."""
+    moved = add(wanted, places)
     moved |= wanted
     moved ^= wanted
     return moved

@@ -91,10 +91,11 @@ def _count_through(body: Iterator[bytes]) -> None:
 
 def _plain(columns: Sequence[Column], block: Block) -> tuple[bytes, int] | None:
     """The text, but for Fortran's exponents, and the number of its entries."""
+    if (count := count_plain_lines(block.characters, columns)) is not None:
+        return block.text, count
     if b"D" in block.text or b"d" in block.text:
-        block = Block(block.first_line, block.text.translate(FORTRAN_EXPONENT))
-    count = count_plain_lines(block.characters, columns)
-    return None if count is None else (block.text, count)
+        return _plain(columns, Block(block.first_line, block.text.translate(FORTRAN_EXPONENT)))
+    return None
 
 
 def _respelled(columns: Sequence[Column], block: Block) -> tuple[bytes, int]:
@@ -157,13 +158,13 @@ def _mirrored(file: IO[bytes], header: Header, half: Entries) -> Entries:
         raise _entry_line(file, int(np.argmax(odd))).error(
             "a skew-symmetric matrix has only zeros on its diagonal"
         )
-    off = np.flatnonzero(is_below | is_above)
-    mirror = values.take(off)
+    is_off = is_below | is_above
+    mirror = values[is_off]
     if header.symmetry != "symmetric":
         mirror = -mirror if header.symmetry == "skew-symmetric" else mirror.conj()
     # With the lower triangle first, the rows of a sorted file need no sorting.
     step = -1 if has_above else 1
-    pairs = (values, mirror), (rows, columns.take(off)), (columns, rows.take(off))
+    pairs = (values, mirror), (rows, columns[is_off]), (columns, rows[is_off])
     values, rows, columns = (np.concatenate(pair[::step]) for pair in pairs)
     return values, (rows, columns)
 

@@ -18,7 +18,7 @@ T = TypeVar("T")
 _ENTRY = re.compile(rb"(?:\s++|[%#].*+)*+([^%#\n]*+)")
 """Skips blank lines and comments, and takes the next line up to any comment."""
 _COMMENT_OR_ENTRY = re.compile(rb"\s*+(.*+)")
-_BLOCK_SIZE = 2**20
+_BLOCK_SIZE = 2**19
 _SMALL_BLOCK = 2**12
 _Decompressor = Callable[[IO[bytes]], Any]
 _DECOMPRESSORS: dict[bytes, _Decompressor] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open}
@@ -77,7 +77,9 @@ class Text:
         file.seek(0)
         decompress = _DECOMPRESSORS.get(file.read(2))
         file.seek(0)
-        self._chunks = _decoded(_expanded(file, decompress) if decompress else _chunks_of(file))
+        self._chunks = _decoded(
+            _expanded(file, decompress) if decompress else _chunks_of_lines(file)
+        )
         self.most_bytes = limits.most_expanded(size, limits.TEXT_ALLOWANCE) if decompress else size
         """What the text can be at its longest."""
         self.line_count = 0
@@ -110,7 +112,9 @@ class Text:
             # A final CR may be half of a CRLF.
             last_feed = chunk.rfind(b"\n")
             end = max(last_feed, chunk.rfind(b"\r", last_feed + 1, -1)) + 1
-            if end:
+            if end == len(chunk):
+                yield self._counted(unfinished + chunk)
+            elif end:
                 yield self._counted(b"".join([unfinished, memoryview(chunk)[:end]]))
             unfinished = chunk[end:] if end else unfinished + chunk
             if len(unfinished) > limits.LONGEST_LINE:
@@ -123,7 +127,7 @@ class Text:
     def _counted(self, text: bytes) -> Block:
         block = Block(self.line_count + 1, text)
         find = block.characters.any_of
-        if b"\r" in text and (following(find(b"\r")) & ~find(b"\n")).any():
+        if block.characters.has(b"\r") and (following(find(b"\r")) & ~find(b"\n")).any():
             return self._counted(text.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
         self.line_count += block.line_count
         return block
@@ -131,6 +135,18 @@ class Text:
 
 def _chunks_of(file: IO[bytes]) -> Iterator[bytes]:
     while chunk := file.read(_BLOCK_SIZE):
+        yield chunk
+
+
+def _chunks_of_lines(file: IO[bytes]) -> Iterator[bytes]:
+    """These mostly end where a line does, which saves copying them into blocks."""
+    while True:
+        start = file.tell()
+        file.seek(start + _BLOCK_SIZE)
+        size = _BLOCK_SIZE + len(file.readline(_SMALL_BLOCK))
+        file.seek(start)
+        if not (chunk := file.read(size)):
+            return
         yield chunk
 
 
