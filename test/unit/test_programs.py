@@ -295,6 +295,25 @@ def test_a_program_cannot_free_its_argument():
     assert x.tolist() == X.tolist()
 
 
+def test_powers_of_one_bit():
+    power = passloom.compile(
+        "func.func @f(%a: i1, %b: i1) -> i1 { %r = math.ipowi %a, %b : i1 return %r : i1 }"
+    )
+    assert power(True, True) and power(True, False) and power(False, False)
+
+
+def test_a_nested_module_is_left_out():
+    source = """
+      module @inner {
+        func.func @first(%x: tensor<?xf64>, %i: index) -> f64 {
+          %element = tensor.extract %x[%i] : tensor<?xf64>
+          return %element : f64
+        }
+      }
+      func.func @same(%x: f64) -> f64 { return %x : f64 }"""
+    assert passloom.compile(source)(2.5) == 2.5
+
+
 def test_integer_powers():
     body = "%p = math.fpowi %x, %n : f64, i64 %q = math.ipowi %n, %n : i64 return %p, %q : f64, i64"
     assert passloom.compile(f"func.func @f(%x: f64, %n: i64) -> (f64, i64) {{ {body} }}")(2, 3) == (

@@ -4,7 +4,7 @@ from mlir import ir
 
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.passes import Pass
-from passloom_plugin.core.traversal import is_used, ops_in, users
+from passloom_plugin.core.traversal import function_type, is_used, ops_in, users
 from passloom_plugin.sparse.inversion import misinverted_axes
 from passloom_plugin.sparse.types import encoding_of, is_sparse
 
@@ -22,6 +22,9 @@ class CheckCodegen(Pass, name="loom-check-codegen"):
     """Fail on the uses of sparse tensors that upstream's sparse codegen cannot lower."""
 
     def run(self, root: ir.Operation) -> None:
+        for op in ops_in(root, "func.func"):
+            if op != root and op.parent != root and _passes_tensors(op):
+                raise PassError(op, "a function on tensors cannot be in a nested module")
         for op in ops_in(root, *_ALLOCATING):
             encoding = encoding_of(op.result.type)
             if encoding and encoding.batch_rank and is_used(op.result):
@@ -55,6 +58,11 @@ class CheckCodegen(Pass, name="loom-check-codegen"):
                     f"'{op.name}' cannot use a format in which only some dimensions are split "
                     "into blocks: go through another format with 'sparse_tensor.convert'",
                 )
+
+
+def _passes_tensors(function: ir.Operation) -> bool:
+    of = function_type(function)
+    return any(isinstance(each, ir.RankedTensorType) for each in (*of.inputs, *of.results))
 
 
 def _inverted_too_early(op: ir.Operation) -> list[ir.Type]:

@@ -58,6 +58,8 @@ def power_by_squaring(op: ir.OpView) -> Rewrite:
     if not isinstance(base.type, ir.IntegerType):
         return None
     zero, one = constant(base.type, 0), constant(base.type, 1)
+    if base.type.width == 1:  # A shift by the whole width would be poison.
+        return emit("arith.select", exponent, base, one)
 
     def step(state: Values) -> Values:
         power, square, bits = state

@@ -53,3 +53,15 @@ func.func @print(%a: tensor<?x?xf32, #B>) {
   sparse_tensor.print %a : tensor<?x?xf32, #B>
   return
 }
+
+// -----
+
+module {
+  module @inner {
+    // expected-error @below {{a function on tensors cannot be in a nested module}}
+    func.func @first(%x: tensor<?xf64>, %i: index) -> f64 {
+      %element = tensor.extract %x[%i] : tensor<?xf64>
+      return %element : f64
+    }
+  }
+}

@@ -15,6 +15,7 @@ from passloom_plugin.core.traversal import (
     body_of,
     function_type,
     ops_in,
+    ops_of,
     symbol_name,
 )
 
@@ -23,6 +24,9 @@ _CALLER = "loom_caller"
 
 def hide_functions(module: ir.Module, entry: ir.Operation) -> None:
     """Makes all but `entry` private, and renames any that would shadow a function of libc."""
+    for op in ops_of(module.body):
+        if op.name == "builtin.module":
+            op.erase()  # No call can reach into it.
     for name, function in defined_functions(module).items():
         visibility = "public" if function == entry else "private"
         function.attributes["sym_visibility"] = ir.StringAttr.get(visibility)
