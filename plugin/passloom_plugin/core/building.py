@@ -12,7 +12,8 @@ from mlir import ir
 Value = ir.Value[Any]
 Values = list[Value]
 
-EQUAL, UNEQUAL, SIGNED_LESS, LESS, AT_MOST = 0, 1, 2, 6, 7  # Predicates of arith.cmpi.
+# Predicates of arith.cmpi; the last two are unsigned.
+EQUAL, UNEQUAL, SIGNED_LESS, LESS, AT_MOST = 0, 1, 2, 6, 7
 _UNORDERED_OR_UNEQUAL = 13  # Of arith.cmpf.
 COMPARISONS = (operator.eq, operator.ne, *[operator.lt, operator.le, operator.gt, operator.ge] * 2)
 """By predicate of arith.cmpi. Signed and unsigned agree only on numbers that are not negative."""

@@ -6,12 +6,7 @@ from typing import Literal
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import (
-    Value,
-    Values,
-    elements_of,
-    vector_from,
-)
+from passloom_plugin.core.building import Value, Values, elements_of, vector_from
 from passloom_plugin.core.control import branch, for_loop
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass

@@ -42,8 +42,7 @@ class Lanes:
     @staticmethod
     def of_reduction(loop: For) -> "Lanes | None":
         """None unless `loop` is innermost, and reads all that varies from consecutive addresses."""
-        combiner = facts.shared_combiner_of(loop.op)
-        if combiner in (None, "complex.mul") or not loop.is_innermost:
+        if not loop.is_innermost:
             return None
         may_write = facts.PARALLEL in loop.op.attributes or not ops_in(loop.op, "memref.store")
         is_plain = may_write and ops_in(loop.op, "memref.load") and not ops_in(loop.op, "scf.if")

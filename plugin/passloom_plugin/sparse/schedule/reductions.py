@@ -21,7 +21,9 @@ _REGISTERS = 4
 def widen_reduction(op: ir.OpView) -> Rewrite:
     """Wide steps come first, then steps of one register, then single elements."""
     loop, combiner = For(op), facts.shared_combiner_of(op)
-    if combiner is None or (lanes := Lanes.of_reduction(loop)) is None:
+    if combiner is None or combiner == "complex.mul":
+        return None
+    if (lanes := Lanes.of_reduction(loop)) is None:
         return None
     name = combiner.replace("complex.add", "arith.addf")
     size = max(element_bytes(load.operands[0]) for load in ops_in(op, "memref.load"))

@@ -112,7 +112,7 @@ class Text:
             # A final CR may be half of a CRLF.
             last_feed = chunk.rfind(b"\n")
             end = max(last_feed, chunk.rfind(b"\r", last_feed + 1, -1)) + 1
-            if end == len(chunk):
+            if end == len(chunk):  # With nothing unfinished, this sum makes no copy.
                 yield self._counted(unfinished + chunk)
             elif end:
                 yield self._counted(b"".join([unfinished, memoryview(chunk)[:end]]))

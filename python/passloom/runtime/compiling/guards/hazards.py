@@ -11,15 +11,7 @@ from mlir import ir
 
 from passloom.runtime.compiling.guards.guards import Guards
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import (
-    EQUAL,
-    SIGNED_LESS,
-    UNEQUAL,
-    Value,
-    constant,
-    emit,
-    integer_attr,
-)
+from passloom_plugin.core.building import Value, constant, emit
 from passloom_plugin.core.control import any_of, negate
 from passloom_plugin.core.patterns import MODIFIED, Pattern, Rewrite, pattern
 from passloom_plugin.core.traversal import defining_op, ops_in
@@ -147,21 +139,21 @@ def _guard_division(op: ir.OpView, guards: Guards) -> Rewrite:
         return None
     name, (dividend, divisor) = op.operation.name, op.operands
     of = divisor.type
-    is_zero = _compare(EQUAL, divisor, constant(of, 0))
+    is_zero = ix.equal(divisor, constant(of, 0))
     guards.require(negate(_any(is_zero)), op, "integer division by zero")
     if name in _SIGNED_REMAINDERS:
         # The processor traps on the least integer modulo -1, which is 0 like anything modulo 1.
-        is_minus_one = _compare(EQUAL, divisor, constant(of, -1))
+        is_minus_one = ix.equal(divisor, constant(of, -1))
         op.operands[1] = emit("arith.select", is_minus_one, constant(of, 1), divisor)
     elif name in _SIGNED_QUOTIENTS:
         # Only the least integer and zero are their own negations.
         negated = emit("arith.subi", constant(of, 0), dividend)
         is_least = emit(
             "arith.andi",
-            _compare(EQUAL, dividend, negated),
-            _compare(UNEQUAL, dividend, constant(of, 0)),
+            ix.equal(dividend, negated),
+            ix.unequal(dividend, constant(of, 0)),
         )
-        overflows = emit("arith.andi", is_least, _compare(EQUAL, divisor, constant(of, -1)))
+        overflows = emit("arith.andi", is_least, ix.equal(divisor, constant(of, -1)))
         message = "integer division overflows: the least integer is divided by -1"
         guards.require(negate(_any(overflows)), op, message)
     return MODIFIED
@@ -176,13 +168,9 @@ def _guard_step(op: ir.OpView, guards: Guards) -> Rewrite:
     if "unsignedCmp" in op.attributes:
         runs, advances = ix.less(start, stop), ix.unequal(step, zero)
     else:
-        runs, advances = _compare(SIGNED_LESS, start, stop), _compare(SIGNED_LESS, zero, step)
+        runs, advances = ix.signed_less(start, stop), ix.signed_less(zero, step)
     guards.require(any_of([advances, negate(runs)]), op, "'scf.for' needs a positive step")
     return MODIFIED
-
-
-def _compare(predicate: int, first: Value, second: Value) -> Value:
-    return emit("arith.cmpi", first, second, predicate=integer_attr(predicate))
 
 
 def _any(flags: Value) -> Value:
