@@ -39,7 +39,8 @@ def _compile(text: str) -> tuple[Any, ...]:
 
     from passloom.launch.entry import find_kernel, kernel_signature
     from passloom.launch.vulkan.building import compile_shader
-    from passloom.pipeline.source import Source, new_context
+    from passloom.pipeline.contexts import new_context
+    from passloom.pipeline.source import Source
 
     source, context = Source.of(text), new_context()
     with source.raising(context), context, ir.Location.unknown():

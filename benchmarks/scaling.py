@@ -4,9 +4,10 @@ import math
 from functools import partial
 
 from benchmarks.measure import print_table
+from passloom.pipeline.contexts import new_context
 from passloom.pipeline.instruments import Timing
 from passloom.pipeline.runner import Runner
-from passloom.pipeline.source import Source, new_context
+from passloom.pipeline.source import Source
 from passloom.pipeline.steps import expand
 from passloom_plugin.core.traversal import ops_in
 

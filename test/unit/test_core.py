@@ -8,7 +8,7 @@ from mlir.dialects import arith
 from mlir.passmanager import PassManager
 
 import passloom
-from passloom.pipeline.source import new_context
+from passloom.pipeline.contexts import new_context
 from passloom_plugin import (
     ERASE,
     MODIFIED,
@@ -147,6 +147,41 @@ def test_the_greedy_driver_revisits_new_ops():
     rules = [to_subtraction, to_xor]
     assert "arith.subi" in str(run_as_pass(lambda root: apply_once(root, rules)))
     assert "arith.xori" in str(run_as_pass(lambda root: apply_greedily(root, rules, fold=False)))
+
+
+@pytest.mark.parametrize("driver", [apply_once, apply_greedily])
+def test_patterns_are_tried_by_benefit_and_then_in_order_until_one_matches(driver):
+    tried = []
+
+    def rule(name, benefit, matches=False):
+        def attempt(op):
+            tried.append(name)
+            return arith.subi(op.lhs, op.rhs) if matches else None
+
+        return pattern("arith.addi", benefit=benefit)(attempt)
+
+    rules = [rule("last", 1), rule("second", 2), rule("third", 2, True), rule("first", 3)]
+    run_as_pass(lambda root: driver(root, rules))
+    assert tried == ["first", "second", "third"]
+
+
+def test_a_driver_runs_only_its_own_patterns_even_inside_another():
+    seen = []
+
+    def notes(who, *roots):
+        return pattern(*roots)(lambda op: seen.append((who, op.name)))
+
+    @pattern("arith.addi")
+    def look_ahead(op):
+        branch = ops_in(op.parent, "scf.if")[0]
+        apply_once(branch, [notes("inner", "arith.muli", "arith.shrui")])
+
+    def twice(root):
+        apply_once(root, [look_ahead, notes("outer", "scf.if")])
+        apply_once(root, [notes("later", "func.return")])
+
+    run_as_pass(twice)
+    assert seen == [("inner", "arith.muli"), ("outer", "scf.if"), ("later", "func.return")]
 
 
 def test_erasing_a_used_op_outside_a_pattern_is_an_error():

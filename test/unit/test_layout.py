@@ -6,7 +6,7 @@ import pytest
 from mlir import ir
 
 import passloom
-from passloom.pipeline.source import new_context
+from passloom.pipeline.contexts import new_context
 from passloom_plugin.sparse.layout import Kind, layout_of
 from passloom_plugin.sparse.types import encoding_of
 from support.formats import FORMATS, encoding, rank_of, tensor_type

@@ -9,7 +9,7 @@ import scipy.sparse
 from mlir import ir
 
 import passloom
-from passloom.pipeline.source import new_context
+from passloom.pipeline.contexts import new_context
 from passloom_plugin import loom
 from passloom_plugin.core.building import constant
 from passloom_plugin.core.traversal import body_of, ops_of

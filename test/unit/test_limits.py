@@ -9,11 +9,13 @@ import scipy.sparse
 from mlir import ir
 
 import passloom
+from passloom.pipeline.contexts import new_context
 from passloom.pipeline.limits import MOST_NESTING
-from passloom.pipeline.source import Source, new_context
+from passloom.pipeline.source import Source
 from passloom.runtime.compiling import compiler
 from passloom.workers import Limits, Worker
 from support.formats import tensor_type
+from support.memory import bytes_in_use
 
 CAP = Limits(seconds=60, memory=1 << 30)
 
@@ -114,3 +116,27 @@ def test_only_the_latest_kernels_are_kept_unless_the_caller_has_them():
     gc.collect()
     assert dropped() is None
     assert compile_number(-1) is held
+
+
+def test_a_compile_leaves_next_to_nothing_on_the_heap():
+    def in_use_after(compiles):
+        for _ in range(compiles):
+            passloom.compile("func.func @f() { return }")
+            compiler.compile_source.cache_clear()
+        gc.collect()
+        return bytes_in_use()
+
+    before = in_use_after(5)
+    assert in_use_after(40) - before < 40 * 2500
+
+
+@pytest.mark.parametrize("work", [passloom.compile, passloom.Pipeline("cse").run])
+def test_contexts_in_old_cycles_do_not_pile_up(work):
+    alive = weakref.WeakSet()
+    for number in range(25):
+        work(f"func.func @piling{number}() {{ return }}")
+        cycle = [new_context()]
+        cycle.append(cycle)
+        alive.add(cycle[0])
+        gc.collect(1)  # As in a long compile, after which only a full collection frees the cycle.
+    assert len(alive) < 12

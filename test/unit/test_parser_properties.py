@@ -11,7 +11,8 @@ import passloom
 from passloom.cli.expectations import mismatches
 from passloom.cli.opt_flags import parse_flags, steps_of
 from passloom.contraction.subscripts import read_equation
-from passloom.pipeline.source import Source, new_context
+from passloom.pipeline.contexts import new_context
+from passloom.pipeline.source import Source
 from passloom_plugin import Pass, option
 from passloom_plugin.sparse.encoding import Axis, Encoding, Format, Level
 from passloom_plugin.sparse.types import encoding_of, sparse_type

@@ -1,6 +1,5 @@
 """Whole functions: results, their memory, guards, and the fallback."""
 
-import ctypes
 import logging
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import passloom
 from passloom import CompileError, PassloomError
 from support.formats import tensor_type
 from support.kernels import generic, sum_of_products
+from support.memory import bytes_in_use
 
 SPMV = (Path(__file__).parents[2] / "examples" / "spmv.mlir").read_text()
 ALIASES = f"""
@@ -96,16 +96,6 @@ def test_a_product_in_a_loop():
     expected = np.linalg.matrix_power(np.eye(3) + A.toarray(), 3) @ X
     assert passloom.compile(POWERS)(A, X, 3).tolist() == expected.tolist()
     assert passloom.compile(POWERS)(A, X, 0).tolist() == X.tolist()
-
-
-def bytes_in_use():
-    class Statistics(ctypes.Structure):
-        _fields_ = [(f"field{number}", ctypes.c_size_t) for number in range(10)]
-
-    mallinfo = ctypes.CDLL(None).mallinfo2
-    mallinfo.restype = Statistics
-    statistics = mallinfo()
-    return statistics.field4 + statistics.field7  # In mappings, and on the heap.
 
 
 @pytest.mark.parametrize("source", [SPMV, POWERS, ADD], ids=["spmv", "loop", "sparse result"])

@@ -11,7 +11,7 @@ from mlir import ir
 
 from passloom import PassloomError
 from passloom.check.interpreter import interpret
-from passloom.pipeline.source import new_context
+from passloom.pipeline.contexts import new_context
 from passloom.testing import assert_preserves, filecheck
 from passloom.testing.strategies import encodings, tensor_types, tensors
 from passloom_plugin import Pass

@@ -11,12 +11,9 @@ import passloom
 from support.eager import compile_eagerly
 from support.formats import ELEMENTS, random_array, tensor_type
 from support.kernels import generic, sum_of_products
+from support.memory import resident_bytes
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-def resident_bytes():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * 4096
 
 
 def test_conjugate_gradient_with_fused_loops_on_threads():

@@ -6,7 +6,9 @@ answer and does the replacing, so a rule never holds a dead handle.
 
 import enum
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Final
 
 from mlir import ir, rewrite
@@ -14,6 +16,7 @@ from mlir import ir, rewrite
 from passloom_plugin.core.building import Value
 from passloom_plugin.core.diagnostics import PassError, blame
 from passloom_plugin.core.erasure import check_unused, running_pattern
+from passloom_plugin.core.pattern_sets import Attempt, pattern_set
 from passloom_plugin.core.traversal import AnyOp, defining_op, is_defined_in, ops_in
 
 
@@ -52,7 +55,8 @@ def pattern(*roots: str | type[Any], benefit: int = 1) -> Callable[[Rule], Patte
 def apply_once(root: AnyOp, patterns: Iterable[Pattern]) -> None:
     """Visits each op under `root` once, children first. New ops are not visited."""
     driver = _Driver(patterns)
-    rewrite.walk_and_apply_patterns(root, driver.freeze(root.context))
+    with driver.patterns_in(root.context) as native:
+        rewrite.walk_and_apply_patterns(root, native)
     driver.raise_failure()
 
 
@@ -66,7 +70,8 @@ def apply_greedily(root: AnyOp, patterns: Iterable[Pattern], *, fold: bool = Tru
     config.max_num_rewrites = 100 + 2 * len(ops_in(root))
     config.max_iterations = 100
     try:
-        rewrite.apply_patterns_and_fold_greedily(root, driver.freeze(root.context), config)
+        with driver.patterns_in(root.context) as native:
+            rewrite.apply_patterns_and_fold_greedily(root, native, config)
     except RuntimeError:
         driver.raise_failure()
         culprit = (
@@ -105,48 +110,47 @@ class _Driver:
         self._failure: BaseException | None = None
         self.last_applied = ""
 
-    def freeze(self, context: ir.Context) -> rewrite.FrozenRewritePatternSet:
-        native = rewrite.RewritePatternSet(context)
-        for each in self._patterns:
+    def patterns_in(
+        self, context: ir.Context
+    ) -> AbstractContextManager[rewrite.FrozenRewritePatternSet]:
+        attempts: dict[str, list[Attempt]] = {}
+        for each in sorted(self._patterns, key=lambda each: -each.benefit):
             for root in each.roots:
                 if not (
                     context.allow_unregistered_dialects or context.is_registered_operation(root)
                 ):
                     raise PassError(None, f"pattern '{each.name}' matches '{root}', which is no op")
-                native.add(root, self._callback(each), each.benefit)
-        return native.freeze()
+                attempts.setdefault(root, []).append(partial(self._attempt, each))
+        return pattern_set(context, attempts)
 
     def raise_failure(self) -> None:
         if self._failure is not None:
             raise self._failure
 
-    def _callback(self, pattern: Pattern) -> Callable[[Any, rewrite.PatternRewriter], bool]:
-        def declines(op: ir.OpView, rewriter: rewrite.PatternRewriter) -> bool:
-            if self._failure is not None:
-                return True
-            location = op.location
-            token = running_pattern.set(pattern.name)
-            try:
-                with ir.InsertionPoint(op), location:
-                    answer = pattern.rule(op)
-                    if answer is None:
-                        return True
-                    self.last_applied = pattern.name
-                    if self._verify and not isinstance(answer, Outcome):
-                        _verify(replacement_values(answer, op, pattern.name), op, pattern.name)
-                    _carry_out(answer, op, pattern.name, rewriter)
+    def _attempt(self, pattern: Pattern, op: ir.OpView, rewriter: rewrite.PatternRewriter) -> bool:
+        if self._failure is not None:
+            return False
+        location = op.location
+        token = running_pattern.set(pattern.name)
+        try:
+            with ir.InsertionPoint(op), location:
+                answer = pattern.rule(op)
+                if answer is None:
                     return False
-            except PassError as error:
-                self._failure = error
-            except Exception as error:
-                self._failure = blame(location, f"pattern '{pattern.name}'", error)
-            except BaseException as error:
-                self._failure = error
-            finally:
-                running_pattern.reset(token)
-            return True
-
-        return declines
+                self.last_applied = pattern.name
+                if self._verify and not isinstance(answer, Outcome):
+                    _verify(replacement_values(answer, op, pattern.name), op, pattern.name)
+                _carry_out(answer, op, pattern.name, rewriter)
+                return True
+        except PassError as error:
+            self._failure = error
+        except Exception as error:
+            self._failure = blame(location, f"pattern '{pattern.name}'", error)
+        except BaseException as error:
+            self._failure = error
+        finally:
+            running_pattern.reset(token)
+        return False
 
 
 def _verify(values: list[Value], op: AnyOp, name: str) -> None:

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from passloom.pipeline.contexts import new_context
 from passloom.pipeline.runner import Runner
-from passloom.pipeline.source import CompileError, MLIRError, Source, new_context
+from passloom.pipeline.source import CompileError, MLIRError, Source
 from passloom.pipeline.steps import Step
 from passloom.pipeline.tile_text import admit_tile_ops
 from passloom_plugin.core.diagnostics import Diagnostic, PassError, collect_diagnostics

@@ -14,10 +14,11 @@ from passloom.cli.expectations import AUTOMATIC_NOTE, mismatches
 from passloom.cli.opt_flags import build_parser, parse_flags, steps_of
 from passloom.cli.pass_list import pass_list
 from passloom.cli.version import version_text
+from passloom.pipeline.contexts import new_context
 from passloom.pipeline.instruments import ALL, Printing, Timing
 from passloom.pipeline.progress import activity
 from passloom.pipeline.runner import Runner
-from passloom.pipeline.source import CompileError, Source, new_context
+from passloom.pipeline.source import CompileError, Source
 from passloom.pipeline.steps import MODULE, Nest, Step
 from passloom.replacing import replacing
 from passloom_plugin.core.diagnostics import Diagnostic

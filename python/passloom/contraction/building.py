@@ -14,7 +14,7 @@ from passloom.contraction.estimates import distinct
 from passloom.contraction.formats import nested_encoding
 from passloom.contraction.planning import Step
 from passloom.contraction.program import Program, Term
-from passloom.pipeline.source import new_context
+from passloom.pipeline.contexts import new_context
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import (
     Value,

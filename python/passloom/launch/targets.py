@@ -11,7 +11,8 @@ from mlir import ir
 from passloom.launch.entry import find_kernel, kernel_signature
 from passloom.launch.kernel import DeclaredSizes, LaunchedKernel
 from passloom.launch.modules import keep_only
-from passloom.pipeline.source import Source, new_context
+from passloom.pipeline.contexts import new_context
+from passloom.pipeline.source import Source
 from passloom.runtime.compiling.entry import find_entry
 from passloom.runtime.compiling.vetting import vet_module
 from passloom.runtime.kernel import Kernel

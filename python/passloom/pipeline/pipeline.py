@@ -4,8 +4,9 @@ from pathlib import Path
 
 from mlir import ir
 
+from passloom.pipeline.contexts import free_dead_contexts, new_context
 from passloom.pipeline.runner import Runner
-from passloom.pipeline.source import CompileError, Source, new_context
+from passloom.pipeline.source import CompileError, Source
 from passloom.pipeline.steps import MODULE, Nest, Step, expand
 from passloom.pipeline.tile_text import admit_tile_ops
 from passloom_plugin.core.diagnostics import PassError, report
@@ -31,6 +32,7 @@ class Pipeline:
         Raises `CompileError` if a pass fails. Remarks go to the `passloom` logger.
         """
         if not isinstance(source, ir.Module):
+            free_dead_contexts()
             text, context = Source.of(source), new_context()
             with text.raising(context):
                 module = text.parse(context)

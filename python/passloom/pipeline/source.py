@@ -26,7 +26,6 @@ from passloom_plugin.core.diagnostics import (
 )
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.position import Position
-from passloom_plugin.handles.dialect import load_dialect
 
 MLIRError: type[Exception] = ir.MLIRError  # type: ignore[attr-defined]
 
@@ -42,14 +41,6 @@ class CompileError(PassloomError):
     def __init__(self, message: str, diagnostics: Sequence[Diagnostic] = ()) -> None:
         super().__init__(message)
         self.diagnostics = tuple(diagnostics)
-
-
-def new_context() -> ir.Context:
-    context = ir.Context()
-    # MLIR's threads would wait for the GIL to report a diagnostic, and would not survive a fork.
-    context.enable_multithreading(False)
-    load_dialect(context)
-    return context
 
 
 def _plain(saved: bytes) -> bytes:

@@ -11,7 +11,8 @@ from mlir import ir
 
 from passloom.check.inputs.patterns import fitted
 from passloom.check.values import SparseValue, Value
-from passloom.pipeline.source import MLIRError, new_context
+from passloom.pipeline.contexts import new_context
+from passloom.pipeline.source import MLIRError
 from passloom.runtime.compiling.entry import data_type
 from passloom.runtime.signature import DataType
 from passloom_plugin.core.errors import PassloomError

@@ -13,7 +13,8 @@ from mlir import ir
 from passloom.launch.cuda import driver as cuda
 from passloom.launch.cuda.ptx import TO_CONTROL_FLOW, compile_device_code
 from passloom.launch.modules import run_passes
-from passloom.pipeline.source import Source, new_context
+from passloom.pipeline.contexts import new_context
+from passloom.pipeline.source import Source
 from passloom.pipeline.toolchain import runner_libraries
 from passloom.runtime.abi import CALL, PACKED, Machine
 from passloom.runtime.compiling.entry import find_entry, read_signature

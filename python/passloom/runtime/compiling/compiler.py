@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 from mlir import ir
 
 from passloom.launch.targets import TARGETS, build_for_target
+from passloom.pipeline.contexts import free_dead_contexts
 from passloom.pipeline.progress import is_supervised
 from passloom.pipeline.source import Source
 from passloom.runtime.compiling.functions import Lowered, build_kernel, link, try_out
@@ -115,6 +116,7 @@ def _with_recipe(source: Source, options: Options) -> Kernel:
 
 def _build(source: Source, options: Options) -> Kernel:
     """What could crash MLIR or LLVM goes to a child process, unless this already is one."""
+    free_dead_contexts()
     library = None if options.library is None else sparse_library(options.library)
     if is_supervised():
         return _build_here(source, options, library, is_cautious=False)

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from mlir import ir
 
-from passloom.pipeline.source import Source, new_context
+from passloom.pipeline.contexts import new_context
+from passloom.pipeline.source import Source
 from passloom.pipeline.toolchain import program
 from passloom.runtime.bundle import POINTER_SUFFIX, cpu_features
 from passloom.runtime.compiling.support import support_source

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 
 from mlir import ir
 
+from passloom.pipeline.contexts import new_context
 from passloom.pipeline.progress import activity
 from passloom.pipeline.runner import Runner
-from passloom.pipeline.source import CompileError, Source, new_context
+from passloom.pipeline.source import CompileError, Source
 from passloom.pipeline.steps import Step, expand
 from passloom.runtime.abi import CALL, PACKED, Machine
 from passloom.runtime.compiling.entry import find_entry, read_signature

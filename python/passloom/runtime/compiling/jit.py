@@ -8,7 +8,8 @@ from mlir import ir
 from mlir.execution_engine import ExecutionEngine
 from mlir.passmanager import PassManager
 
-from passloom.pipeline.source import CompileError, new_context
+from passloom.pipeline.contexts import new_context
+from passloom.pipeline.source import CompileError
 from passloom.pipeline.toolchain import runner_libraries
 from passloom.runtime.abi import LIBC
 from passloom_plugin.core import llvm
