@@ -14,7 +14,7 @@ from benchmarks import matrices
 from benchmarks.measure import EXAMPLES, print_table
 
 _CALLS, _COMPILES = 100_000, 1000
-_CHECKPOINTS = (0.01, 0.3, 0.5, 1)
+_CHECKPOINTS = (0.01, 0.1, 0.5, 1)
 
 # It has allocated its result by the time it finds an index out of bounds.
 _GATHER = """

@@ -1,18 +1,19 @@
 """How long `passloom.load` takes, beside the readers that it guards."""
 
 import gzip
+import subprocess
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import scipy.io
 import scipy.sparse
 
-import passloom
 from benchmarks import matrices
-from benchmarks.measure import Contender, print_table, race
+from benchmarks.measure import print_table, race
+from benchmarks.readers import readers
 from passloom.runtime.files import save
 
 
@@ -20,7 +21,7 @@ def run(rounds: int, scale: float, directory: Path | None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         given = sorted(directory.glob("*.mtx*")) if directory else []
         rows = [_row(path, rounds) for path in (*_written(Path(scratch), scale), *given)]
-    header = ["file", "MB", "passloom", "peer", "ratio", "ratio to mmread alone"]
+    header = ["file", "MB", "passloom", "peer", "ratio", "to mmread alone", "on a first load"]
     print_table("Loading, beside mmread and tocsr, loadtxt, or load_npz", header, rows)
 
 
@@ -43,18 +44,12 @@ def _written(directory: Path, scale: float) -> list[Path]:
 
 
 def _row(path: Path, rounds: int) -> list[str]:
-    mmread = partial(scipy.io.mmread, path, spmatrix=False)
-    peers: dict[str, Contender] = {
-        ".tns": lambda: _from_table(np.loadtxt(path, ndmin=2)),
-        ".npz": lambda: scipy.sparse.load_npz(path),
-    }
-    contenders: dict[str, Contender] = {
-        "ours": partial(passloom.load, path),
-        "peer": peers.get(path.suffix, lambda: _as_csr(mmread())),
-    }
+    contenders = readers(path)
     if (contenders["ours"]() != contenders["peer"]()).sum():
         raise AssertionError(f"passloom reads {path} differently")
-    seconds = race(contenders if path.suffix in peers else contenders | {"bare": mmread}, rounds)
+    seconds = race(contenders, rounds)
+    turns = [[_first_seconds(path, who) for who in ("ours", "peer")] for _ in range(rounds)]
+    our_first, their_first = map(min, zip(*turns, strict=True))
     return [
         path.name,
         f"{path.stat().st_size / 1e6:.2f}",
@@ -63,12 +58,11 @@ def _row(path: Path, rounds: int) -> list[str]:
             f"{seconds['ours'] / seconds[who]:.2f}" if who in seconds else ""
             for who in ("peer", "bare")
         ),
+        f"{our_first / their_first:.2f}",
     ]
 
 
-def _as_csr(matrix: Any) -> Any:
-    return matrix.tocsr() if scipy.sparse.issparse(matrix) else matrix
-
-
-def _from_table(table: Any) -> Any:
-    return scipy.sparse.coo_array((table[:, -1], tuple(table[:, :-1].T.astype(np.int64) - 1)))
+def _first_seconds(path: Path, who: str) -> float:
+    """In a new process, where our check of the lines is not yet compiled."""
+    command = [sys.executable, "-m", "benchmarks.readers", str(path.resolve()), who]
+    return float(subprocess.check_output(command, cwd=Path(__file__).parent.parent))

@@ -1,5 +1,6 @@
 """Seeded fuzzing of the file readers and of passloom-run's arguments."""
 
+import functools
 import gzip
 import io
 import itertools
@@ -15,10 +16,9 @@ import scipy.sparse
 import passloom
 from passloom import PassloomError
 from passloom.cli.run_arguments import read_arguments
-from passloom.runtime.files import scipy_reader, text
+from passloom.runtime.files import plain_lines, scipy_reader, text
 from passloom.runtime.files.bit_strings import Characters
-from passloom.runtime.files.columns import Column
-from passloom.runtime.files.plain_lines import count_plain_lines
+from passloom.runtime.files.plain_lines import PlainLines
 from support.files import dense, loaded
 from support.formats import tensor_type
 
@@ -29,6 +29,21 @@ SPLINTERS = [*"0129.+-eEdD \t\n\r,%#_x\0\x0b", "\r\n", "inf", "1e3", " 1", " " *
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@functools.cache
+def compiled_check(integers, reals):
+    check = PlainLines(integers, reals)
+    check.expect(2**40)
+    assert check._compiled
+    return check
+
+
+@pytest.fixture(params=[PlainLines, compiled_check], ids=["NumPy", "compiled"])
+def check_for(request, monkeypatch):
+    """Also sets which of the two a file's lines get."""
+    monkeypatch.setattr(plain_lines, "_shared", request.param)
+    return request.param
 
 
 def damaged(original, splinters, rng):
@@ -77,6 +92,7 @@ def attempt(name, content):
     [(0, {}), (1, {"_FEWEST_ENTRIES_FOR_THREADS": 0}), (2, {"_get_read_cursor": None})],
     ids=["one thread", "threads", "mmread"],
 )
+@pytest.mark.usefixtures("check_for")
 def test_matrix_market_is_read_as_python_reads_it_or_refused(monkeypatch, seed, setting):
     for name, value in setting.items():
         monkeypatch.setattr(scipy_reader, name, value)
@@ -135,23 +151,36 @@ def test_frostt_is_read_as_python_reads_it_or_refused(monkeypatch, seed):
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", " \n\n\t"])
-def test_ordinary_lines_take_the_quick_way_at_any_alignment(ending):
-    rng, columns = random.Random(0), [Column("row", (1, 12)), Column("a"), Column("b")]
+def test_ordinary_lines_take_the_quick_way_at_any_alignment(check_for, ending):
+    rng = random.Random(0)
     for count in range(200):
         lines = random_lines(rng, count, 1, 2).replace("\n", ending) + "\n"
-        assert count_plain_lines(Characters(lines.encode()), columns) == count
+        assert check_for(1, 2).count(Characters(lines.encode())) == count
 
 
-def test_no_word_that_goes_on_after_its_number_takes_the_quick_way():
+def test_no_word_that_goes_on_after_its_number_takes_the_quick_way(check_for):
     rng, number = random.Random(0), re.compile(r"-?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
     for length in range(1, 7):
         for word in map("".join, itertools.product("1.e-+", repeat=length)):
             if start := number.match(word):  # SciPy refuses the others.
                 lines = f"{'1' * rng.randint(1, 62)}\n{word}\n".encode()
-                count = count_plain_lines(Characters(lines), [Column("value")])
+                count = check_for(0, 1).count(Characters(lines))
                 assert count == (2 if start[0] == word else None), word
 
 
+@pytest.mark.parametrize(("integers", "reals"), [(0, 1), (0, 2), (2, 0), (2, 1), (2, 2)])
+def test_the_compiled_check_agrees_with_numpy(integers, reals):
+    rng, verdicts = random.Random(0), Counter()
+    checks = PlainLines(integers, reals), compiled_check(integers, reals)
+    for _ in range(1000):
+        lines = damaged(random_lines(rng, rng.randint(0, 30), integers, reals), SPLINTERS, rng)
+        slow, quick = (each.count(Characters(f"{lines}\n".encode())) for each in checks)
+        assert slow == quick, lines
+        verdicts[slow is None] += 1
+    assert min(verdicts[True], verdicts[False]) > 200
+
+
+@pytest.mark.usefixtures("check_for")
 @pytest.mark.parametrize("ending", ["\n", "\r\n", " \n"])
 @pytest.mark.parametrize("step", [1, -1])
 @pytest.mark.parametrize(

@@ -3,6 +3,8 @@
 import bz2
 import gzip
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -309,3 +311,27 @@ def test_a_replaced_file_keeps_its_permissions_and_links_to_it():
     Path("link.npy").symlink_to(name)
     save(Path("link.npy"), np.ones(2))
     assert (passloom.load(name).tolist(), name.stat().st_mode & 0o777) == ([1, 1], 0o600)
+
+
+@pytest.mark.parametrize(
+    ("first", "compiled"),
+    [
+        ("", [False, False, False, True]),
+        ("import mlir.execution_engine", [False, True, True, True]),
+        ("sys.modules['mlir'] = None", [False] * 4),
+    ],
+    ids=["fresh", "MLIR has started", "no MLIR"],
+)
+def test_the_check_of_lines_is_compiled_only_once_that_pays(tmp_path, first, compiled):
+    size = (tmp_path / "A.mtx").write_bytes(TEXTS["A.mtx"].encode())
+    program = f"""
+import sys
+{first}
+import passloom
+from passloom.runtime.files import plain_lines
+plain_lines._BYTES_FOR_COMPILING, plain_lines._BYTES_FOR_STARTING = {size}, {2 * size}
+for expected in {compiled}:
+    assert passloom.load("A.mtx").toarray().tolist() == {DENSE}
+    assert ("passloom.runtime.compiling.bit_scans" in sys.modules) == expected
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)

@@ -23,7 +23,12 @@ class NativeCode:
     """The code lives as long as this object does."""
 
     def __init__(
-        self, module: ir.Module, exported: Sequence[str], imported: Mapping[str, int] | None = None
+        self,
+        module: ir.Module,
+        exported: Sequence[str],
+        imported: Mapping[str, int] | None = None,
+        *,
+        optimize: bool = True,
     ) -> None:
         imported = imported or {}
         functions = [op for op in ops_of(module.body) if op.name == "llvm.func"]
@@ -40,7 +45,7 @@ class NativeCode:
             _define_address_table(module, exported)
         libraries = [str(path) for path in runner_libraries()] if declared - imported.keys() else []
         try:
-            self._engine = ExecutionEngine(module, 2, libraries)
+            self._engine = ExecutionEngine(module, 2 if optimize else 0, libraries)
         except RuntimeError:
             raise CompileError("the lowered module cannot be translated to LLVM IR") from None
         for name in declared & imported.keys():
@@ -54,7 +59,7 @@ class NativeCode:
         self.addresses: dict[str, int] = dict(zip(exported, table, strict=True))
 
     @staticmethod
-    def from_text(text: str, exported: Sequence[str]) -> "NativeCode":
+    def from_text(text: str, exported: Sequence[str], *, optimize: bool = True) -> "NativeCode":
         """For passloom's own support code, which is written in scf, arith and llvm."""
         with new_context():
             module = ir.Module.parse(text)
@@ -62,7 +67,7 @@ class NativeCode:
                 "builtin.module(convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts)"
             )
             PassManager.parse(lowering).run(module.operation)
-        return NativeCode(module, exported)
+        return NativeCode(module, exported, optimize=optimize)
 
 
 def _define_address_table(module: ir.Module, names: Sequence[str]) -> None:

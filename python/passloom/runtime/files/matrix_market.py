@@ -19,7 +19,7 @@ from passloom.runtime.data.tensors import Tensor
 from passloom.runtime.files import limits, scipy_reader
 from passloom.runtime.files.columns import FORTRAN_EXPONENT, Column, read_line
 from passloom.runtime.files.matrix_market_header import Header, read_header
-from passloom.runtime.files.plain_lines import count_plain_lines
+from passloom.runtime.files.plain_lines import PlainLines, plain_lines_of
 from passloom.runtime.files.scipy_reader import Entries
 from passloom.runtime.files.text import Block, Line, Text
 from passloom_plugin.core.errors import PassloomError
@@ -66,7 +66,9 @@ def write(file: IO[bytes], result: Any) -> None:
 
 def _checked_body(text: Text, header: Header) -> Iterator[bytes]:
     """Blocks of plain numbers on their original lines, as many as the header promises."""
-    quickly, slowly = partial(_plain, header.columns), partial(_respelled, header.columns)
+    plain_lines = plain_lines_of(header.columns)
+    plain_lines.expect(text.file_size)
+    quickly, slowly = partial(_plain, plain_lines), partial(_respelled, header.columns)
     count = 0
     promise = f"the {header.entries:,} that line {header.size_line.number} promises"
     for block in text.blocks():
@@ -89,12 +91,12 @@ def _count_through(body: Iterator[bytes]) -> None:
         pass
 
 
-def _plain(columns: Sequence[Column], block: Block) -> tuple[bytes, int] | None:
+def _plain(lines: PlainLines, block: Block) -> tuple[bytes, int] | None:
     """The text, but for Fortran's exponents, and the number of its entries."""
-    if (count := count_plain_lines(block.characters, columns)) is not None:
+    if (count := lines.count(block.characters)) is not None:
         return block.text, count
     if b"D" in block.text or b"d" in block.text:
-        return _plain(columns, Block(block.first_line, block.text.translate(FORTRAN_EXPONENT)))
+        return _plain(lines, Block(block.first_line, block.text.translate(FORTRAN_EXPONENT)))
     return None
 
 

@@ -10,7 +10,7 @@ from itertools import accumulate, chain
 from typing import IO, Any, NamedTuple, TypeVar
 
 from passloom.runtime.files import limits
-from passloom.runtime.files.bit_strings import Characters, count, following
+from passloom.runtime.files.bit_strings import Characters
 from passloom_plugin.core.errors import PassloomError
 
 T = TypeVar("T")
@@ -41,7 +41,7 @@ class Block:
 
     @property
     def line_count(self) -> int:
-        return count(self.characters.any_of(b"\n"))
+        return self.characters.count(self.characters.any_of(b"\n"))
 
     def entries(self) -> Iterator[Line]:
         """The lines that have more than a comment."""
@@ -73,7 +73,7 @@ class Text:
     """Reads from the start of `file`: first a header, line by line, and then the rest in blocks."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        size = file.seek(0, os.SEEK_END)
+        self.file_size = size = file.seek(0, os.SEEK_END)
         file.seek(0)
         decompress = _DECOMPRESSORS.get(file.read(2))
         file.seek(0)
@@ -99,9 +99,9 @@ class Text:
 
     def blocks(self) -> Iterator[Block]:
         """All that follows the last `next_line`."""
-        if rest := self._current.text[self._offset :]:
-            yield Block(self._next_number(), rest)
-        yield from self._blocks
+        rest = Block(self._next_number(), self._current.text[self._offset :])
+        self._current, self._offset = Block(1, b""), 0  # The next block reuses its memory.
+        return chain([rest] if rest.text else [], self._blocks)
 
     def _next_number(self) -> int:
         return self._current.first_line + self._current.text.count(b"\n", 0, self._offset)
@@ -126,11 +126,16 @@ class Text:
 
     def _counted(self, text: bytes) -> Block:
         block = Block(self.line_count + 1, text)
-        find = block.characters.any_of
-        if block.characters.has(b"\r") and (following(find(b"\r")) & ~find(b"\n")).any():
+        if _has_lone_return(block.characters):
             return self._counted(text.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
         self.line_count += block.line_count
         return block
+
+
+def _has_lone_return(text: Characters) -> bool:
+    return text.may_have(b"\r") and text.is_any(
+        text.following(text.any_of(b"\r")) & ~text.any_of(b"\n")
+    )
 
 
 def _chunks_of(file: IO[bytes]) -> Iterator[bytes]:
