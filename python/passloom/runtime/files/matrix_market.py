@@ -15,6 +15,7 @@ import numpy as np
 import scipy.io
 import scipy.sparse
 
+from passloom.runtime.data.arrays import Array
 from passloom.runtime.data.tensors import Tensor
 from passloom.runtime.files import limits, scipy_reader
 from passloom.runtime.files.columns import FORTRAN_EXPONENT, Column, read_line
@@ -46,10 +47,10 @@ def read(file: IO[bytes]) -> Any:
         raise
     if header.is_dense:
         return parsed
-    matrix = _assembled(file, header, parsed)
-    if matrix.dtype.kind in "iu":
-        _check_no_overflow(file, header, parsed, matrix)
-    return matrix
+    if _may_overflow(parsed[0]):
+        _check_no_overflow(file, header, parsed)
+    parsed = _whole(file, header, parsed)  # Frees a listed triangle, before the last copy is made.
+    return _summed(header, parsed)
 
 
 def write(file: IO[bytes], result: Any) -> None:
@@ -135,24 +136,31 @@ def _entry_line(file: IO[bytes], entry: int) -> Line:
     return next(islice(lines, entry, None))
 
 
-def _assembled(file: IO[bytes], header: Header, listed: Entries) -> Any:
-    entries = listed if header.symmetry == "general" else _mirrored(file, header, listed)
+def _summed(header: Header, entries: Entries) -> Any:
     return scipy.sparse.coo_array(entries, header.shape).tocsr()
 
 
-def _check_no_overflow(file: IO[bytes], header: Header, listed: Entries, matrix: Any) -> None:
-    """Integers wrap around when repeats add up, or when the least is negated. Floats do not."""
+def _may_overflow(values: Array) -> bool:
+    """Integers wrap around when repeats add up, or when the least is negated."""
+    if values.dtype.kind not in "iu":
+        return False
+    return max(int(values.max(initial=0)), -int(values.min(initial=0))) * len(values) >= 2**63
+
+
+def _check_no_overflow(file: IO[bytes], header: Header, listed: Entries) -> None:
     values, coordinates = listed
-    if max(int(values.max(initial=0)), -int(values.min(initial=0))) * len(values) < 2**63:
-        return
-    rounded = _assembled(file, header, (values.astype(float), coordinates)).tocoo()
+    matrix = _summed(header, _whole(file, header, listed))
+    rounded = _summed(header, _whole(file, header, (values.astype(float), coordinates))).tocoo()
     if np.any(is_wrapped := abs(rounded.data - matrix.data) > 2**62):
         row, column = (each[np.argmax(is_wrapped)] + 1 for each in rounded.coords)
         raise PassloomError(f"the entry ({row}, {column}) comes to more than {matrix.dtype} holds")
 
 
-def _mirrored(file: IO[bytes], header: Header, half: Entries) -> Entries:
-    values, (rows, columns) = half
+def _whole(file: IO[bytes], header: Header, listed: Entries) -> Entries:
+    """With the mirror images, if the file lists one triangle."""
+    if header.symmetry == "general":
+        return listed
+    values, (rows, columns) = listed
     is_below, is_above = rows > columns, rows < columns
     if (has_above := is_above.any()) and is_below.any():
         _check_no_twins(file, header, rows, columns)
