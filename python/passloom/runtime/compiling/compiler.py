@@ -142,6 +142,7 @@ def _build_here(
 
 def _try_out(source: Source, options: Options) -> Lowered | None:
     """None for a kernel that is launched. It cannot leave the process, so it is built twice."""
+    free_dead_contexts()
     if build_for_target(source, options.entry, options.target, options.library, False):
         return None
     return try_out(source, options.entry, options.lowering)
