@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import scipy.io
-import scipy.sparse
 
 from benchmarks import matrices
 from benchmarks.measure import print_table, race

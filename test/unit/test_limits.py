@@ -14,6 +14,7 @@ from passloom.pipeline.limits import MOST_NESTING
 from passloom.pipeline.source import Source
 from passloom.runtime.compiling import compiler
 from passloom.workers import Limits, Worker
+from passloom_plugin.core import pattern_sets
 from support.formats import tensor_type
 from support.memory import bytes_in_use
 
@@ -118,7 +119,10 @@ def test_only_the_latest_kernels_are_kept_unless_the_caller_has_them():
     assert compile_number(-1) is held
 
 
-def test_a_compile_leaves_next_to_nothing_on_the_heap():
+def test_a_compile_leaves_next_to_nothing_on_the_heap(monkeypatch):
+    # Each op that other tests have matched would add 8 bytes.
+    monkeypatch.setattr(pattern_sets, "_roots_so_far", set())
+
     def in_use_after(compiles):
         for _ in range(compiles):
             passloom.compile("func.func @f() { return }")

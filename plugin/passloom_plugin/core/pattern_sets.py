@@ -1,6 +1,6 @@
 """The native pattern set of a context, which all its drivers share.
 
-The bindings lose 200 bytes whenever they freeze a set, and one compilation runs dozens of drivers.
+The bindings leak memory whenever they freeze a set, and one compilation runs dozens of drivers.
 So the set has a pattern for every op asked for so far, which hands the op to the running driver.
 """
 
