@@ -1,6 +1,5 @@
 """What would kill the process in a call is an exception, and leaks nothing."""
 
-import ctypes
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +10,7 @@ import passloom
 from passloom import PassloomError
 from support.formats import tensor_type
 from support.kernels import generic
+from support.memory import bytes_in_use
 
 LEAST = -(2**31)
 MANY = 200_000  # Enough for threads and for vectors.
@@ -252,17 +252,6 @@ def test_an_alloca_in_a_long_loop():
         kernel(10**9, 3, last)
 
 
-class _MallocInfo(ctypes.Structure):
-    _fields_ = [("counts", ctypes.c_uint * 10)]
-
-
-def allocated_bytes():
-    mallinfo = ctypes.CDLL(None).mallinfo
-    mallinfo.restype = _MallocInfo
-    counts = mallinfo().counts
-    return counts[4] + counts[7]  # Mapped, and in use on the heap.
-
-
 def test_a_failed_call_frees_what_it_had_allocated():
     # More buffers than the list of live ones first has room for, and some freed on the way.
     buffers = "\n".join(
@@ -278,12 +267,12 @@ def test_a_failed_call_frees_what_it_had_allocated():
           %large = memref.alloc(%last) : memref<?xi8>
           return {kept}, %large : {types}
         }}""")
-    before = allocated_bytes()
+    before = bytes_in_use()
     for _ in range(20):
         assert [each[5] for each in kernel(2**20, 5, 7, 1)[:-1]] == [7] * 20
         with pytest.raises(MemoryError):
             kernel(2**20, 5, 7, 2**60)
-    assert allocated_bytes() - before < 2**20
+    assert bytes_in_use() - before < 2**20
 
 
 @pytest.mark.parametrize(

@@ -10,20 +10,10 @@ from mlir import ir
 from passloom.pipeline.contexts import new_context
 from passloom.runtime.compiling.support import load_for_good
 from passloom.runtime.files.bit_strings import Scan
+from passloom_plugin.core import indices as ix
 from passloom_plugin.core import llvm
-from passloom_plugin.core.building import (
-    EQUAL,
-    LESS,
-    Value,
-    Values,
-    constant,
-    create,
-    emit,
-    integer,
-    integer_attr,
-)
+from passloom_plugin.core.building import Value, Values, constant, create, emit, integer
 from passloom_plugin.core.control import for_loop
-from passloom_plugin.core.indices import cast
 
 _NAME = "scan"
 _STEP = 64
@@ -63,7 +53,7 @@ def compile_scan(rule: Callable[[Scan[_Word]], Sequence[int]]) -> Callable[[byte
             return [llvm.offset(at[0], _STEP)]
 
         with ir.InsertionPoint(block):
-            for_loop(0, cast(steps, ir.IndexType.get()), [start], body)
+            for_loop(0, ix.cast(steps, ir.IndexType.get()), [start], body)
             create("llvm.return")
     # LLVM's optimizer would double the time to compile, and leave the loop no faster.
     address = load_for_good(str(module), [_NAME], optimize=False)[_NAME]
@@ -90,17 +80,18 @@ class _Step(Scan[_Word]):
 
     def digits(self) -> _Word:
         values = emit("arith.subi", self._codes, constant(self._codes.type, ord("0")))
-        return _packed(_compared(LESS, values, 10))
+        return _packed(ix.less(values, constant(values.type, 10)))
 
     def any_of(self, characters: bytes) -> _Word:
-        found = (_compared(EQUAL, self._codes, each) for each in characters)
+        found = (ix.equal(self._codes, constant(self._codes.type, each)) for each in characters)
         return _packed(reduce(partial(emit, "arith.ori"), found))
 
     def may_have(self, characters: bytes) -> bool:
         return True
 
     def with_start(self, places: _Word) -> _Word:
-        return places | _Word(_widened(_compared(EQUAL, self._from_last_step(llvm.word(1)), 0)))
+        is_first = ix.equal(self._from_last_step(llvm.word(1)), llvm.word(0))
+        return places | _Word(_widened(is_first))
 
     def following(self, places: _Word) -> _Word:
         before = self._from_last_step(places.value)
@@ -108,7 +99,7 @@ class _Step(Scan[_Word]):
 
     def add(self, run: _Word, places: _Word) -> _Word:
         total = emit("arith.addi", run.value, places.value)
-        carry = emit("arith.cmpi", total, places.value, predicate=integer_attr(LESS))
+        carry = ix.less(total, places.value)
         return _Word(emit("arith.addi", total, self._from_last_step(_widened(carry))))
 
     def count(self, places: _Word) -> int:
@@ -118,7 +109,7 @@ class _Step(Scan[_Word]):
         return self._total("arith.ori", places.value)
 
     def fills_64_bits(self, places: _Word) -> int:
-        return self._total("arith.ori", _widened(_compared(EQUAL, places.value, -1)))
+        return self._total("arith.ori", _widened(ix.equal(places.value, llvm.word(-1))))
 
     def _from_last_step(self, value: Value) -> Value:
         return self._update_new_slot(lambda _: value)
@@ -134,11 +125,6 @@ class _Step(Scan[_Word]):
         old = llvm.load(address, integer(64))
         llvm.store(update(old), address)
         return old
-
-
-def _compared(predicate: int, value: Value, number: int) -> Value:
-    other = constant(value.type, number)
-    return emit("arith.cmpi", value, other, predicate=integer_attr(predicate))
 
 
 def _packed(flags: Value) -> _Word:

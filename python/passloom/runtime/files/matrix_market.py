@@ -48,7 +48,7 @@ def read(file: IO[bytes]) -> Any:
     if header.is_dense:
         return parsed
     if _may_overflow(parsed[0]):
-        _check_no_overflow(file, header, parsed)
+        return _summed_without_overflow(file, header, parsed)
     parsed = _whole(file, header, parsed)  # Frees a listed triangle, before the last copy is made.
     return _summed(header, parsed)
 
@@ -147,13 +147,14 @@ def _may_overflow(values: Array) -> bool:
     return max(int(values.max(initial=0)), -int(values.min(initial=0))) * len(values) >= 2**63
 
 
-def _check_no_overflow(file: IO[bytes], header: Header, listed: Entries) -> None:
+def _summed_without_overflow(file: IO[bytes], header: Header, listed: Entries) -> Any:
     values, coordinates = listed
     matrix = _summed(header, _whole(file, header, listed))
     rounded = _summed(header, _whole(file, header, (values.astype(float), coordinates))).tocoo()
     if np.any(is_wrapped := abs(rounded.data - matrix.data) > 2**62):
         row, column = (each[np.argmax(is_wrapped)] + 1 for each in rounded.coords)
         raise PassloomError(f"the entry ({row}, {column}) comes to more than {matrix.dtype} holds")
+    return matrix
 
 
 def _whole(file: IO[bytes], header: Header, listed: Entries) -> Entries:
