@@ -1,4 +1,4 @@
-"""The readers of a file. As a program, this prints the time of one reader's first call."""
+"""The readers of a file. As a program, this prints the time of each one named, in turn."""
 
 import sys
 import time
@@ -33,7 +33,7 @@ def _from_table(table: Any) -> Any:
 
 
 if __name__ == "__main__":
-    read = readers(Path(sys.argv[1]))[sys.argv[2]]
-    start = time.perf_counter()
-    read()
-    print(time.perf_counter() - start)
+    for read in map(readers(Path(sys.argv[1])).__getitem__, sys.argv[2:]):
+        start = time.perf_counter()
+        read()
+        print(time.perf_counter() - start)

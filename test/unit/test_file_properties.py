@@ -18,12 +18,14 @@ from passloom import PassloomError
 from passloom.cli.run_arguments import read_arguments
 from passloom.runtime.files import plain_lines, scipy_reader, text
 from passloom.runtime.files.bit_strings import Characters
+from passloom.runtime.files.columns import Column
 from passloom.runtime.files.plain_lines import PlainLines
 from support.files import dense, loaded
 from support.formats import tensor_type
 
 SEEDS = range(2)
 SPLINTERS = [*"0129.+-eEdD \t\n\r,%#_x\0\x0b", "\r\n", "inf", "1e3", " 1", " " * 70, "0" * 70]
+numpy_rule = plain_lines._shared_rule.__wrapped__
 
 
 @pytest.fixture(autouse=True)
@@ -32,18 +34,22 @@ def scratch(tmp_path, monkeypatch):
 
 
 @functools.cache
-def compiled_check(integers, reals):
-    check = PlainLines(integers, reals)
-    check.expect(2**40)
-    assert check._compiled
-    return check
+def compiled_rule(*kind):
+    rule = numpy_rule(*kind)
+    rule.start_compiling()
+    rule.compiler.join()
+    assert rule._compiled
+    return rule
 
 
-@pytest.fixture(params=[PlainLines, compiled_check], ids=["NumPy", "compiled"])
-def check_for(request, monkeypatch):
-    """Also sets which of the two a file's lines get."""
-    monkeypatch.setattr(plain_lines, "_shared", request.param)
-    return request.param
+@pytest.fixture(params=[numpy_rule, compiled_rule], ids=["NumPy", "compiled"])
+def either_rule(request, monkeypatch):
+    monkeypatch.setattr(plain_lines, "_shared_rule", request.param)
+
+
+def plain_count(integers, reals, lines):
+    columns = [Column("index", (1, 9))] * integers + [Column("value")] * reals
+    return PlainLines(columns, file_size=0).count(Characters(lines.encode()))
 
 
 def damaged(original, splinters, rng):
@@ -53,10 +59,12 @@ def damaged(original, splinters, rng):
     return original
 
 
-def random_lines(rng, count, coordinates, values, is_integer=False):
+def random_lines(rng, count, coordinates, values, is_integer=False, has_names=False):
     def value():
         if is_integer:
             return str(rng.randint(-99, 99))
+        if has_names and rng.random() < 0.2:
+            return rng.choice(["nan", "-NaN", "inf", "-INF", "Infinity", "-Infinity"])
         return format(rng.gauss() * 10 ** rng.randint(-9, 9), rng.choice(["", "e", ".1E", ".2f"]))
 
     return "".join(
@@ -89,10 +97,10 @@ def attempt(name, content):
 
 @pytest.mark.parametrize(
     ("seed", "setting"),
-    [(0, {}), (1, {"_FEWEST_ENTRIES_FOR_THREADS": 0}), (2, {"_get_read_cursor": None})],
+    [(0, {}), (1, {"_FEWEST_BYTES_FOR_THREADS": 0}), (2, {"_get_read_cursor": None})],
     ids=["one thread", "threads", "mmread"],
 )
-@pytest.mark.usefixtures("check_for")
+@pytest.mark.usefixtures("either_rule")
 def test_matrix_market_is_read_as_python_reads_it_or_refused(monkeypatch, seed, setting):
     for name, value in setting.items():
         monkeypatch.setattr(scipy_reader, name, value)
@@ -102,7 +110,8 @@ def test_matrix_market_is_read_as_python_reads_it_or_refused(monkeypatch, seed, 
         monkeypatch.setattr(text, "_SMALL_BLOCK", rng.choice([20, 2**12]))
         field, width = rng.choice([("pattern", 0), ("integer", 1), ("real", 1), ("complex", 2)])
         rank, count = rng.choice([0, 2]) if width else 2, rng.randint(1, 6)
-        body = damaged(random_lines(rng, count, rank, width, field == "integer"), SPLINTERS, rng)
+        lines = random_lines(rng, count, rank, width, field == "integer", rng.random() < 0.3)
+        body = damaged(lines, SPLINTERS, rng)
         sizes = (
             f"coordinate {field} general\n12 12 {count}"
             if rank
@@ -150,37 +159,53 @@ def test_frostt_is_read_as_python_reads_it_or_refused(monkeypatch, seed):
     assert min(verdicts[True], verdicts[False]) > 50
 
 
-@pytest.mark.parametrize("ending", ["\n", "\r\n", " \n\n\t"])
-def test_ordinary_lines_take_the_quick_way_at_any_alignment(check_for, ending):
+@pytest.mark.usefixtures("either_rule")
+@pytest.mark.parametrize("has_names", [False, True])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", " \n\n\t", " " * 200 + "\n"], ids=len)
+def test_ordinary_lines_take_the_quick_way_at_any_alignment(ending, has_names):
     rng = random.Random(0)
     for count in range(200):
-        lines = random_lines(rng, count, 1, 2).replace("\n", ending) + "\n"
-        assert check_for(1, 2).count(Characters(lines.encode())) == count
+        lines = random_lines(rng, count, 1, 2, has_names=has_names).replace("\n", ending)
+        assert plain_count(1, 2, f"{lines}\n") == count
 
 
-def test_no_word_that_goes_on_after_its_number_takes_the_quick_way(check_for):
+@pytest.mark.usefixtures("either_rule")
+def test_no_word_that_goes_on_after_its_number_takes_the_quick_way():
     rng, number = random.Random(0), re.compile(r"-?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
     for length in range(1, 7):
         for word in map("".join, itertools.product("1.e-+", repeat=length)):
             if start := number.match(word):  # SciPy refuses the others.
-                lines = f"{'1' * rng.randint(1, 62)}\n{word}\n".encode()
-                count = check_for(0, 1).count(Characters(lines))
-                assert count == (2 if start[0] == word else None), word
+                word = word.replace("1", "1" * rng.choice([1, 1, 150]))
+                count = plain_count(0, 1, f"{'1' * rng.randint(1, 64)}\n{word}\n")
+                assert count == (2 if start.end() == len(start.string) else None), word
+
+
+@pytest.mark.usefixtures("either_rule")
+def test_letters_take_the_quick_way_only_as_inf_or_nan():
+    rng, name = random.Random(0), re.compile(r"-?(nan|inf|infinity)", re.I)
+    for length in range(1, 5):
+        for parts in itertools.product(["nAn", "Inf", "inity", *"naf1.e-+"], repeat=length):
+            if re.search("[naf]", word := "".join(parts)):
+                count = plain_count(0, 1, f"{'1' * rng.randint(1, 64)}\n{word}\n")
+                assert count == (2 if name.fullmatch(word) else None), word
 
 
 @pytest.mark.parametrize(("integers", "reals"), [(0, 1), (0, 2), (2, 0), (2, 1), (2, 2)])
-def test_the_compiled_check_agrees_with_numpy(integers, reals):
+@pytest.mark.parametrize("has_names", [False, True])
+def test_the_compiled_check_agrees_with_numpy(monkeypatch, integers, reals, has_names):
     rng, verdicts = random.Random(0), Counter()
-    checks = PlainLines(integers, reals), compiled_check(integers, reals)
     for _ in range(1000):
-        lines = damaged(random_lines(rng, rng.randint(0, 30), integers, reals), SPLINTERS, rng)
-        slow, quick = (each.count(Characters(f"{lines}\n".encode())) for each in checks)
-        assert slow == quick, lines
-        verdicts[slow is None] += 1
+        lines = random_lines(rng, rng.randint(0, 30), integers, reals, has_names=has_names)
+        lines, counts = damaged(lines, SPLINTERS, rng), set()
+        for rule in numpy_rule, compiled_rule:
+            monkeypatch.setattr(plain_lines, "_shared_rule", rule)
+            counts.add(plain_count(integers, reals, f"{lines}\n"))
+        assert len(counts) == 1, lines
+        verdicts[None in counts] += 1
     assert min(verdicts[True], verdicts[False]) > 200
 
 
-@pytest.mark.usefixtures("check_for")
+@pytest.mark.usefixtures("either_rule")
 @pytest.mark.parametrize("ending", ["\n", "\r\n", " \n"])
 @pytest.mark.parametrize("step", [1, -1])
 @pytest.mark.parametrize(

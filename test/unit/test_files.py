@@ -313,25 +313,69 @@ def test_a_replaced_file_keeps_its_permissions_and_links_to_it():
     assert (passloom.load(name).tolist(), name.stat().st_mode & 0o777) == ([1, 1], 0o600)
 
 
-@pytest.mark.parametrize(
-    ("first", "compiled"),
-    [
-        ("", [False, False, False, True]),
-        ("import mlir.execution_engine", [False, True, True, True]),
-        ("sys.modules['mlir'] = None", [False] * 4),
-    ],
-    ids=["fresh", "MLIR has started", "no MLIR"],
-)
-def test_the_check_of_lines_is_compiled_only_once_that_pays(tmp_path, first, compiled):
-    size = (tmp_path / "A.mtx").write_bytes(TEXTS["A.mtx"].encode())
+def run_beside_a_matrix(directory, body):
+    """In a new process, where no check of lines has been compiled."""
+    size = (directory / "A.mtx").write_bytes(TEXTS["A.mtx"].encode())
     program = f"""
-import sys
-{first}
+import os, sys, threading
 import passloom
 from passloom.runtime.files import plain_lines
-plain_lines._BYTES_FOR_COMPILING, plain_lines._BYTES_FOR_STARTING = {size}, {2 * size}
-for expected in {compiled}:
+size, rule = {size}, plain_lines._shared_rule(2, 1, False)
+def load():
     assert passloom.load("A.mtx").toarray().tolist() == {DENSE}
-    assert ("passloom.runtime.compiling.bit_scans" in sys.modules) == expected
+{body}
 """
-    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    command = [sys.executable, "-c", program]
+    done = subprocess.run(command, cwd=directory, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("threshold", ["_COMPILE_AFTER", "_COMPILE_DURING"])
+def test_a_large_file_gets_the_check_of_lines_compiled_without_mlir(tmp_path, threshold):
+    body = f"""
+plain_lines.{threshold} = size
+load()
+assert rule.compiler is None
+plain_lines.{threshold} = size - 1
+load()
+rule.compiler.join()
+assert rule._compiled and "mlir" not in sys.modules
+load()
+"""
+    run_beside_a_matrix(tmp_path, body)
+
+
+@pytest.mark.parametrize(
+    "obstacle",
+    [
+        "sys.modules['llvm'] = None",
+        "os.mkdir('llvm'); open('llvm/__init__.py', 'w').close()",
+        "threading.stack_size(2**60)",
+    ],
+    ids=["no LLVM", "another package of that name", "no threads"],
+)
+def test_loading_goes_on_where_the_check_cannot_be_compiled(tmp_path, obstacle):
+    body = f"""
+{obstacle}
+plain_lines._COMPILE_DURING = 0
+load()
+for thread in threading.enumerate()[1:]:
+    thread.join()
+assert rule.compiler and not rule._compiled
+load()
+"""
+    run_beside_a_matrix(tmp_path, body)
+
+
+@pytest.mark.parametrize(
+    "then",
+    [
+        "pass",
+        f"assert passloom.einsum('ij->', passloom.load('A.mtx')) == {np.sum(DENSE)}",
+        "if not os.fork(): load(); os._exit(not rule._compiled)\nassert os.wait()[1] == 0",
+    ],
+    ids=["exit", "start MLIR", "fork"],
+)
+def test_a_program_may_go_on_while_the_check_is_being_compiled(tmp_path, then):
+    warnings = "import warnings; warnings.filterwarnings('ignore', '.*multi-threaded')"
+    run_beside_a_matrix(tmp_path, f"{warnings}\nplain_lines._COMPILE_AFTER = 0\nload()\n{then}")

@@ -23,12 +23,7 @@ class NativeCode:
     """The code lives as long as this object does."""
 
     def __init__(
-        self,
-        module: ir.Module,
-        exported: Sequence[str],
-        imported: Mapping[str, int] | None = None,
-        *,
-        optimize: bool = True,
+        self, module: ir.Module, exported: Sequence[str], imported: Mapping[str, int] | None = None
     ) -> None:
         imported = imported or {}
         functions = [op for op in ops_of(module.body) if op.name == "llvm.func"]
@@ -45,7 +40,7 @@ class NativeCode:
             _define_address_table(module, exported)
         libraries = [str(path) for path in runner_libraries()] if declared - imported.keys() else []
         try:
-            self._engine = ExecutionEngine(module, 2 if optimize else 0, libraries)
+            self._engine = ExecutionEngine(module, 2, libraries)
         except RuntimeError:
             raise CompileError("the lowered module cannot be translated to LLVM IR") from None
         for name in declared & imported.keys():
@@ -59,7 +54,7 @@ class NativeCode:
         self.addresses: dict[str, int] = dict(zip(exported, table, strict=True))
 
     @staticmethod
-    def from_text(text: str, exported: Sequence[str], *, optimize: bool = True) -> "NativeCode":
+    def from_text(text: str, exported: Sequence[str]) -> "NativeCode":
         """For passloom's own support code, which is written in scf, arith and llvm."""
         with new_context():
             module = ir.Module.parse(text)
@@ -67,7 +62,7 @@ class NativeCode:
                 "builtin.module(convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts)"
             )
             PassManager.parse(lowering).run(module.operation)
-        return NativeCode(module, exported, optimize=optimize)
+        return NativeCode(module, exported)
 
 
 def _define_address_table(module: ir.Module, names: Sequence[str]) -> None:

@@ -31,8 +31,8 @@ def pool_addresses() -> dict[str, int]:
     return addresses
 
 
-def load_for_good(text: str, exported: list[str], *, optimize: bool = True) -> dict[str, int]:
+def load_for_good(text: str, exported: list[str]) -> dict[str, int]:
     """Never unloaded, not even at exit, when other threads may still be running the code."""
-    code = NativeCode.from_text(text, exported, optimize=optimize)
+    code = NativeCode.from_text(text, exported)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(code))
     return code.addresses

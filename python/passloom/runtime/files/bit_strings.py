@@ -35,21 +35,11 @@ class Scan(Protocol[P]):
         """Each place, one byte on."""
 
     def add(self, run: P, places: P) -> P:
-        """The sum of two strings as long numbers. A carry may be lost if `run` fills 64 bits."""
+        """The sum of two strings as long numbers."""
 
     def count(self, places: P) -> int: ...
 
     def is_any(self, places: P) -> int: ...
-
-    def fills_64_bits(self, places: P) -> int: ...
-
-
-def past_run(text: Scan[P], places: P, wanted: P) -> P:
-    """Each place, moved past the run of `wanted` that it is in."""
-    moved = text.add(wanted, places)
-    moved |= wanted
-    moved ^= wanted
-    return moved
 
 
 class Characters(Scan[Array]):
@@ -58,19 +48,17 @@ class Characters(Scan[Array]):
     def __init__(self, text: bytes) -> None:
         self.text = text
         self._codes = np.frombuffer(text, np.uint8)
-        self._padded = np.empty((len(text) // 64 + 1) * 64, np.uint8)
-        self._padded[len(text) :] = 0
-        self._flags = self._padded[: len(text)].view(bool)
+        self._length = len(text) // 64 + 1
         self._found: dict[int, Array | None] = {}
 
     def digits(self) -> Array:
-        values = np.subtract(self._codes, ord("0"), out=self._flags.view(np.uint8))
-        np.less(values, 10, out=self._flags)
-        return self._packed()
+        # With the digits moved to the top of int8, it is the quickest of NumPy's comparisons.
+        moved = self._codes + (127 - ord("9"))
+        return self._packed(np.greater(moved.view(np.int8), 127 - 10, out=moved.view(bool)))
 
     def any_of(self, characters: bytes) -> Array:
         found = [bits for bits in map(self._find, characters) if bits is not None]
-        return reduce(or_, found) if found else np.zeros(len(self._padded) // 64, np.uint64)
+        return reduce(or_, found) if found else np.zeros(self._length, np.uint64)
 
     def may_have(self, characters: bytes) -> bool:
         return any(self._find(each) is not None for each in characters)
@@ -87,6 +75,9 @@ class Characters(Scan[Array]):
 
     def add(self, run: Array, places: Array) -> Array:
         total: Array = places + run
+        if total[total.argmax()] == 2**64 - 1:  # A carry may have to pass through this integer.
+            exact = int.from_bytes(run.data, "little") + int.from_bytes(places.data, "little")
+            return np.frombuffer(exact.to_bytes(total.nbytes + 1, "little")[:-1], "<u8")
         total[1:] += (total < places)[:-1]
         return total
 
@@ -96,16 +87,14 @@ class Characters(Scan[Array]):
     def is_any(self, places: Array) -> bool:
         return bool(places.any())
 
-    def fills_64_bits(self, places: Array) -> bool:
-        return bool(places.max() == 2**64 - 1)
-
     def _find(self, character: int) -> Array | None:
         if character not in self._found:
             self._found[character] = None
             if character in self.text:  # Far quicker than the comparison that it may save.
-                np.equal(self._codes, character, out=self._flags)
-                self._found[character] = self._packed()
+                self._found[character] = self._packed(self._codes == character)
         return self._found[character]
 
-    def _packed(self) -> Array:
-        return np.packbits(self._padded, bitorder="little").view("<u8")
+    def _packed(self, flags: Array) -> Array:
+        bits = np.packbits(flags, bitorder="little")
+        bits.resize(8 * self._length, refcheck=False)
+        return bits.view("<u8")

@@ -10,7 +10,7 @@ from passloom.runtime.files.text import Line
 from passloom_plugin.core.errors import PassloomError
 
 _NUMBER = re.compile(rb"[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:[ed][+-]?\d++)?|inf(?:inity)?|nan)", re.I)
-FORTRAN_EXPONENT = bytes.maketrans(b"dD", b"ee")
+_FORTRAN_EXPONENT = bytes.maketrans(b"dD", b"ee")
 _LONGEST_QUOTE = 80
 
 
@@ -22,7 +22,7 @@ class Column(NamedTuple):
     def read(self, word: bytes) -> int | float:
         if not _NUMBER.fullmatch(word):
             raise PassloomError(f"the {self.name} {quoted(word)} is not a number")
-        spelling = word.translate(FORTRAN_EXPONENT).decode()
+        spelling = word.translate(_FORTRAN_EXPONENT).decode()
         if self.bounds is None:
             return float(spelling)
         least, greatest = self.bounds

@@ -18,9 +18,10 @@ import scipy.sparse
 from passloom.runtime.data.arrays import Array
 from passloom.runtime.data.tensors import Tensor
 from passloom.runtime.files import limits, scipy_reader
-from passloom.runtime.files.columns import FORTRAN_EXPONENT, Column, read_line
+from passloom.runtime.files.bit_strings import Characters
+from passloom.runtime.files.columns import Column, read_line
 from passloom.runtime.files.matrix_market_header import Header, read_header
-from passloom.runtime.files.plain_lines import PlainLines, plain_lines_of
+from passloom.runtime.files.plain_lines import PlainLines
 from passloom.runtime.files.scipy_reader import Entries
 from passloom.runtime.files.text import Block, Line, Text
 from passloom_plugin.core.errors import PassloomError
@@ -29,8 +30,10 @@ from passloom_plugin.core.errors import PassloomError
 def read(file: IO[bytes]) -> Any:
     """A `csr_array`, or an ndarray for the array form."""
     text = Text(file)
+    scipy_reader.prepare_heap(text.file_size)
     header = read_header(text)
-    body = _checked_body(text, header)
+    plain_lines = PlainLines(header.columns, text.file_size)
+    body = _checked_body(text, header, plain_lines)
     if not 0 < 2 * len(header.columns) * header.entries <= text.most_bytes:
         _count_through(body)  # The claim is zero, or false. Nothing is allocated for it.
     if header.is_dense and not header.entries:
@@ -41,10 +44,11 @@ def read(file: IO[bytes]) -> Any:
         except PassloomError as error:
             raise header.size_line.error(error) from None
     try:
-        parsed = _parse(file, header, body)
+        parsed = _parse(file, header, body, text.most_bytes)
     except MemoryError:
         _count_through(body)  # A false claim is the better explanation.
         raise
+    plain_lines.prepare_for_next_file()
     if header.is_dense:
         return parsed
     if _may_overflow(parsed[0]):
@@ -65,10 +69,8 @@ def write(file: IO[bytes], result: Any) -> None:
     file.write(text.getbuffer())
 
 
-def _checked_body(text: Text, header: Header) -> Iterator[bytes]:
+def _checked_body(text: Text, header: Header, plain_lines: PlainLines) -> Iterator[bytes]:
     """Blocks of plain numbers on their original lines, as many as the header promises."""
-    plain_lines = plain_lines_of(header.columns)
-    plain_lines.expect(text.file_size)
     quickly, slowly = partial(_plain, plain_lines), partial(_respelled, header.columns)
     count = 0
     promise = f"the {header.entries:,} that line {header.size_line.number} promises"
@@ -94,24 +96,26 @@ def _count_through(body: Iterator[bytes]) -> None:
 
 def _plain(lines: PlainLines, block: Block) -> tuple[bytes, int] | None:
     """The text, but for Fortran's exponents, and the number of its entries."""
-    if (count := lines.count(block.characters)) is not None:
-        return block.text, count
-    if b"D" in block.text or b"d" in block.text:
-        return _plain(lines, Block(block.first_line, block.text.translate(FORTRAN_EXPONENT)))
-    return None
+    text = block.text
+    for letter in b"Dd":
+        if letter in text:  # E follows D. This is far quicker than `bytes.replace`.
+            codes = np.frombuffer(text, np.uint8)
+            text = (codes + (codes == letter).view(np.uint8)).tobytes()
+    count = lines.count(block.characters if text is block.text else Characters(text))
+    return None if count is None else (text, count)
 
 
 def _respelled(columns: Sequence[Column], block: Block) -> tuple[bytes, int]:
-    """The slow way, for comments, plus signs, inf and nan; and for faults."""
+    """The slow way, for comments, plus signs and integers with a point; and for faults."""
     lines = [""] * block.line_count
     for line in block.entries():
         lines[line.number - block.first_line] = " ".join(map(str, read_line(line, columns)))
     return "\n".join([*lines, ""]).encode(), len(lines) - lines.count("")
 
 
-def _parse(file: IO[bytes], header: Header, body: Iterator[bytes]) -> Any:
+def _parse(file: IO[bytes], header: Header, body: Iterator[bytes], most_bytes: int) -> Any:
     try:
-        return scipy_reader.parse(header, body)
+        return scipy_reader.parse(header, body, most_bytes)
     except scipy_reader.RefusalError as refusal:
         # An index out of range, say. `read_line` words that better.
         for block in _reread(file):

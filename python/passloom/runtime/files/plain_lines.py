@@ -5,21 +5,22 @@ takes what suits it. So no word may go on after a number, and the lines may have
 
 A regular expression takes several times as long as SciPy. Here, as in Parabix and simdjson, each
 class of characters is a string of bits, one for each byte. Adding two such strings carries a bit
-along every word, or every line, at once. NumPy runs the rule, until it pays to compile it.
+along every word, or every line, at once.
 """
 
 import functools
-import sys
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
+from operator import or_
 from typing import NamedTuple
 
-from passloom.runtime.files.bit_strings import Characters, P, Scan, past_run
+from passloom.runtime.files.bit_strings import Characters, P, Scan
 from passloom.runtime.files.columns import Column
-from passloom_plugin.core.bindings import explaining_bindings
+from passloom.runtime.files.rules import Rule
 
-# On so much text, the compiled rule wins back the time to compile it, and the time to start MLIR.
-_BYTES_FOR_COMPILING, _BYTES_FOR_STARTING = 2**26, 2**29
+# Sizes of a file. Compiling takes a core from SciPy, and only a large file wins that time back.
+_COMPILE_AFTER, _COMPILE_DURING = 2**21, 2**25
+_NAMES = b"nan", b"inf", b"infinity"
+_LETTERS_OF_NAMES = b"afintyAFINTY"
 
 
 class _Tally(NamedTuple):
@@ -27,73 +28,76 @@ class _Tally(NamedTuple):
     words: int
     lines: int
     indexed_lines: int
-    has_stray_marks: int
-    has_long_word: int
-    has_long_gap: int
+    has_faults: int
 
 
 class PlainLines:
-    """For lines of some integers, and then some real numbers."""
+    """Checks the blocks of one file."""
 
-    def __init__(self, integers: int, reals: int) -> None:
-        self._integers, self._reals = integers, reals
-        self._bytes = 0
-        self._compiled: Callable[[bytes], Sequence[int]] | None = None
-
-    def expect(self, size: int) -> None:
-        """Compiles the rule, if this file and those before it are large enough."""
-        self._bytes += size
-        start = 0 if "mlir.execution_engine" in sys.modules else _BYTES_FOR_STARTING
-        if self._compiled is None and self._bytes > start + _BYTES_FOR_COMPILING:
-            with suppress(ImportError), explaining_bindings():  # Loading needs no MLIR.
-                from passloom.runtime.compiling.bit_scans import compile_scan
-
-                self._compiled = compile_scan(self._tally)
+    def __init__(self, columns: Sequence[Column], file_size: int) -> None:
+        self._integers = sum(column.bounds is not None for column in columns)
+        self._reals = len(columns) - self._integers
+        self._file_size = file_size
+        self._rules: dict[bool, Rule] = {}
 
     def count(self, characters: Characters) -> int | None:
         """How many lines are not blank; None if SciPy might misread one."""
         text = characters.text
-        found = _Tally(*self._compiled(text)) if self._compiled else self._tally(characters)
+        has_names = self._reals > 0 and (b"n" in text or b"N" in text)
+        if has_names not in self._rules:
+            self._rules[has_names] = _shared_rule(self._integers, self._reals, has_names)
+            if self._file_size * (2 if has_names else 1) > _COMPILE_DURING:
+                self._rules[has_names].start_compiling()
+        found = _Tally(*self._rules[has_names](characters))
         is_plain = (
             found.known_bytes == len(text)
             and found.words == found.lines * (self._integers + self._reals)
             and found.indexed_lines == found.lines
-            and not (found.has_stray_marks or found.has_long_word or found.has_long_gap)
+            and not found.has_faults
         )
         return found.lines if is_plain else None
 
-    def _tally(self, text: Scan[P]) -> _Tally:
-        digit, end, blank = text.digits(), text.any_of(b"\r\n"), text.any_of(b" \t")
-        space, word = end | blank, digit | text.any_of(b"-+.eE" if self._reals else b"-")
-        word_starts = line_starts = text.with_start(text.following(space)) & word
-        words = lines = text.count(word_starts)
-        if text.may_have(b" \t"):
-            line_starts = past_run(text, text.with_start(end), space) & word
-            lines = text.count(line_starts)
-        indexed_lines = lines
-        if self._integers and self._reals:
-            past_indices = _past_indices(text, line_starts, self._integers, digit, blank)
-            indexed_lines = text.count(past_indices)
-        return _Tally(
-            text.count(word | space),
-            words,
-            lines,
-            indexed_lines,
-            text.is_any(_stray_marks(text, word, word_starts)),
-            text.fills_64_bits(word),
-            text.fills_64_bits(space),
-        )
+    def prepare_for_next_file(self) -> None:
+        if self._file_size > _COMPILE_AFTER:
+            for rule in self._rules.values():
+                rule.start_compiling()
 
 
-def plain_lines_of(columns: Sequence[Column]) -> PlainLines:
-    integers = sum(column.bounds is not None for column in columns)
-    return _shared(integers, len(columns) - integers)
+@functools.cache
+def _shared_rule(integers: int, reals: int, has_names: bool) -> Rule:
+    return Rule(functools.partial(_tally, integers, reals, has_names))
 
 
-_shared = functools.cache(PlainLines)
+def _tally(integers: int, reals: int, has_names: bool, text: Scan[P]) -> _Tally:
+    """For lines of some integers and then some reals. Allowing inf and nan doubles the work."""
+    digit, end, blank = text.digits(), text.any_of(b"\r\n"), text.any_of(b" \t")
+    space, word = end | blank, digit | text.any_of(b"-+.eE" if reals else b"-")
+    if has_names:
+        word |= text.any_of(_LETTERS_OF_NAMES)
+    word_starts = line_starts = text.with_start(text.following(space)) & word
+    words = lines = text.count(word_starts)
+    if text.may_have(b" \t"):
+        line_starts = text.add(space, text.with_start(end)) & word
+        lines = text.count(line_starts)
+    indexed_lines = lines
+    if integers and reals:
+        indexed_lines = text.count(_past_indices(text, line_starts, integers, digit, blank))
+    faults = _stray_marks(text, word, word_starts, space)
+    if has_names:
+        faults |= _stray_letters(text, word_starts, space)
+    return _Tally(text.count(word | space), words, lines, indexed_lines, text.is_any(faults))
 
 
-def _stray_marks(text: Scan[P], word: P, starts: P) -> P:
+def _past_indices(text: Scan[P], line_starts: P, indices: int, digit: P, blank: P) -> P:
+    """One place in each line that begins with so many words of digits alone."""
+    ends = text.add(digit, line_starts) & blank
+    for _ in range(indices - 1):
+        starts = text.add(blank, ends) & digit
+        ends = text.add(digit, starts) & blank
+    return ends
+
+
+def _stray_marks(text: Scan[P], word: P, starts: P, space: P) -> P:
     """The signs, points and exponents at which SciPy would stop reading a word."""
     dot = text.any_of(b".")
     inner_sign = text.any_of(b"-+") ^ (starts & text.any_of(b"-"))
@@ -105,14 +109,20 @@ def _stray_marks(text: Scan[P], word: P, starts: P) -> P:
     after_letter = text.following(letter)
     faults |= (text.add(word, letter) ^ dot) & (dot | letter)
     faults |= inner_sign & ~after_letter
-    faults |= (after_letter | text.following(inner_sign)) & ~word
+    faults |= (after_letter | text.following(inner_sign)) & space
     return faults
 
 
-def _past_indices(text: Scan[P], line_starts: P, indices: int, digit: P, blank: P) -> P:
-    """One place in each line that begins with so many words of digits alone."""
-    ends = past_run(text, line_starts, digit) & blank
-    next_index = digit | (text.following(blank) & blank)
-    for _ in range(indices - 1):
-        ends = past_run(text, ends, next_index | ends) & blank
-    return ends
+def _stray_letters(text: Scan[P], starts: P, space: P) -> P:
+    """The end of each run of letters that is not, but for a minus, a whole word from `_NAMES`."""
+    name_starts = starts | text.following(starts & text.any_of(b"-"))
+    name_ends = functools.reduce(or_, (_past(text, name_starts, name) for name in _NAMES))
+    letter = text.any_of(_LETTERS_OF_NAMES)
+    return text.following(letter) & ~(letter | (name_ends & space))
+
+
+def _past(text: Scan[P], places: P, name: bytes) -> P:
+    """The places at which `name` begins, in any letter case, moved to its end."""
+    for cases in zip(name, name.upper(), strict=True):
+        places = text.following(places & text.any_of(bytes(cases)))
+    return places

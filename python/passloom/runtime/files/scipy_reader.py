@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import scipy.io
 
 from passloom.runtime.data.arrays import Array
@@ -20,7 +22,8 @@ Entries = tuple[Array, tuple[Array, Array]]
 """Values, rows and columns, as `coo_array` takes them."""
 
 # SciPy gives each thread 2 MiB of text at a time, so threads only slow a smaller file.
-_FEWEST_ENTRIES_FOR_THREADS = 2**17
+_FEWEST_BYTES_FOR_THREADS = 3 * 2**20
+_SMALL_FILE, _ROOM_FOR_BUFFERS = 2**18, 24 * 2**20
 
 
 class RefusalError(PassloomError):
@@ -29,11 +32,23 @@ class RefusalError(PassloomError):
         self.line = line
 
 
-def parse(header: Header, body: Iterator[bytes]) -> Any:
+def prepare_heap(file_size: int) -> None:
+    """Page faults in the buffers for text, SciPy's and ours, are a third of a first load's time.
+
+    Once glibc has freed so large an array, it takes the next one from its heap, and keeps that
+    memory for reuse. NumPy asks for huge pages there. Neither array is touched.
+    """
+    if file_size > _SMALL_FILE:
+        with suppress(MemoryError):
+            for _ in range(2):
+                np.empty(_ROOM_FOR_BUFFERS, np.uint8)
+
+
+def parse(header: Header, body: Iterator[bytes], most_bytes: int) -> Any:
     """An array, or the `Entries` as listed. `body` has the lines that follow the size line."""
     stream = _Stream(chain([_two_lines(header)], body))
     try:
-        return _read(stream, header)
+        return _read(stream, header, 1 if most_bytes < _FEWEST_BYTES_FOR_THREADS else None)
     except (ValueError, OverflowError) as error:
         if found := re.match(r"Line (\d+): (.*)", str(error)):
             raise RefusalError(header.size_line.number + int(found[1]) - 2, found[2]) from None
@@ -52,11 +67,10 @@ def _two_lines(header: Header) -> bytes:
     return f"%%MatrixMarket matrix {rest}\n".encode()
 
 
-def _read(stream: "_Stream", header: Header) -> Any:
+def _read(stream: "_Stream", header: Header, threads: int | None) -> Any:
     if _get_read_cursor is None:
         matrix = scipy.io.mmread(stream, spmatrix=False)
         return matrix if header.is_dense else (matrix.data, matrix.coords)
-    threads = 1 if header.entries < _FEWEST_ENTRIES_FOR_THREADS else None
     cursor, _ = _get_read_cursor(stream, threads)
     return _read_body_array(cursor) if header.is_dense else _read_body_coo(cursor)[0]
 
