@@ -5,6 +5,8 @@ import gzip
 import io
 import re
 import struct
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
@@ -128,3 +130,31 @@ def test_passloom_run_makes_no_argument_that_outgrows_the_machine(worker, tmp_pa
     word = word.replace("A.tns", str(tmp_path / "A.tns"))
     with pytest.raises(PassloomError, match="GiB, more than half of this machine's memory"):
         worker.call(read_arguments, Signature("f", (matrix,), ()), [word], limits=CAPS)
+
+
+def test_loading_near_a_cap_on_addresses_never_aborts(tmp_path):
+    """The file is large enough for SciPy's threads, and for LLVM. Both abort without memory."""
+    count = 400_000
+    content = BANNER + b"array real general\n%d 1\n" % count + b"1.2345678\n" * count
+    (tmp_path / "A.mtx").write_bytes(content)
+    program = """
+import os, resource, signal, threading
+from passloom import PassloomError, load
+import scipy.io._fast_matrix_market._fmm_core
+with open("/proc/self/statm") as sizes:
+    used = int(sizes.read().split()[0]) * resource.getpagesize()
+for spare in range(3, 200, 5):
+    if not os.fork():
+        signal.alarm(20)
+        resource.setrlimit(resource.RLIMIT_AS, (used + spare * 2**20,) * 2)
+        try:
+            load("A.mtx")
+        except PassloomError as error:
+            os._exit(1 if "not enough memory" in str(error) else 2)
+        for thread in threading.enumerate()[1:]:
+            thread.join()
+        os._exit(0)
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+"""
+    statuses = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    assert re.fullmatch(r"(1\n)+(0\n)+", statuses)

@@ -17,7 +17,7 @@ import scipy.sparse
 
 from passloom.runtime.data.arrays import Array
 from passloom.runtime.data.tensors import Tensor
-from passloom.runtime.files import limits, scipy_reader
+from passloom.runtime.files import limits, memory, scipy_reader
 from passloom.runtime.files.bit_strings import Characters
 from passloom.runtime.files.columns import Column, read_line
 from passloom.runtime.files.matrix_market_header import Header, read_header
@@ -30,7 +30,7 @@ from passloom_plugin.core.errors import PassloomError
 def read(file: IO[bytes]) -> Any:
     """A `csr_array`, or an ndarray for the array form."""
     text = Text(file)
-    scipy_reader.prepare_heap(text.file_size)
+    memory.prepare_heap(text.file_size)
     header = read_header(text)
     plain_lines = PlainLines(header.columns, text.file_size)
     body = _checked_body(text, header, plain_lines)

@@ -9,6 +9,7 @@ from typing import Any
 from passloom.runtime.files.bit_loops import compile_scan
 from passloom.runtime.files.bit_strings import Characters, Scan
 from passloom.runtime.files.llvm_jit import JitError
+from passloom.runtime.files.memory import has_room_for_threads
 
 
 class Rule:
@@ -21,7 +22,7 @@ class Rule:
         return self._compiled(characters.text) if self._compiled else self._tally(characters)
 
     def start_compiling(self) -> None:
-        if self.compiler is None:
+        if self.compiler is None and has_room_for_threads():
             self.compiler = threading.Thread(target=self._compile, name="passloom-compile-rule")
             with suppress(RuntimeError):  # There is no thread to be had, and NumPy goes on.
                 self.compiler.start()

@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-import numpy as np
 import scipy.io
 
 from passloom.runtime.data.arrays import Array
 from passloom.runtime.files.matrix_market_header import Header
+from passloom.runtime.files.memory import has_room_for_threads
 from passloom_plugin.core.errors import PassloomError
 
 try:  # The steps of `mmread`, which has no option for its threads.
@@ -23,7 +22,7 @@ Entries = tuple[Array, tuple[Array, Array]]
 
 # SciPy gives each thread 2 MiB of text at a time, so threads only slow a smaller file.
 _FEWEST_BYTES_FOR_THREADS = 3 * 2**20
-_SMALL_FILE, _ROOM_FOR_BUFFERS = 2**18, 24 * 2**20
+_MOST_BYTES_FOR_ENTRY = 32
 
 
 class RefusalError(PassloomError):
@@ -32,23 +31,14 @@ class RefusalError(PassloomError):
         self.line = line
 
 
-def prepare_heap(file_size: int) -> None:
-    """Page faults in the buffers for text, SciPy's and ours, are a third of a first load's time.
-
-    Once glibc has freed so large an array, it takes the next one from its heap, and keeps that
-    memory for reuse. NumPy asks for huge pages there. Neither array is touched.
-    """
-    if file_size > _SMALL_FILE:
-        with suppress(MemoryError):
-            for _ in range(2):
-                np.empty(_ROOM_FOR_BUFFERS, np.uint8)
-
-
 def parse(header: Header, body: Iterator[bytes], most_bytes: int) -> Any:
     """An array, or the `Entries` as listed. `body` has the lines that follow the size line."""
     stream = _Stream(chain([_two_lines(header)], body))
+    is_threaded = most_bytes >= _FEWEST_BYTES_FOR_THREADS and has_room_for_threads(
+        _MOST_BYTES_FOR_ENTRY * header.entries
+    )
     try:
-        return _read(stream, header, 1 if most_bytes < _FEWEST_BYTES_FOR_THREADS else None)
+        return _read(stream, header, None if is_threaded else 1)
     except (ValueError, OverflowError) as error:
         if found := re.match(r"Line (\d+): (.*)", str(error)):
             raise RefusalError(header.size_line.number + int(found[1]) - 2, found[2]) from None
