@@ -10,7 +10,6 @@ along every word, or every line, at once.
 
 import functools
 from collections.abc import Sequence
-from operator import or_
 from typing import NamedTuple
 
 from passloom.runtime.files.bit_strings import Characters, P, Scan
@@ -19,8 +18,6 @@ from passloom.runtime.files.rules import Rule
 
 # Sizes of a file. Compiling takes a core from SciPy, and only a large file wins that time back.
 _COMPILE_AFTER, _COMPILE_DURING = 2**21, 2**25
-_NAMES = b"nan", b"inf", b"infinity"
-_LETTERS_OF_NAMES = b"afintyAFINTY"
 
 
 class _Tally(NamedTuple):
@@ -73,7 +70,8 @@ def _tally(integers: int, reals: int, has_names: bool, text: Scan[P]) -> _Tally:
     digit, end, blank = text.digits(), text.any_of(b"\r\n"), text.any_of(b" \t")
     space, word = end | blank, digit | text.any_of(b"-+.eE" if reals else b"-")
     if has_names:
-        word |= text.any_of(_LETTERS_OF_NAMES)
+        name_letter = text.any_of(b"afintyAFINTY")
+        word |= name_letter
     word_starts = line_starts = text.with_start(text.following(space)) & word
     words = lines = text.count(word_starts)
     if text.may_have(b" \t"):
@@ -84,7 +82,7 @@ def _tally(integers: int, reals: int, has_names: bool, text: Scan[P]) -> _Tally:
         indexed_lines = text.count(_past_indices(text, line_starts, integers, digit, blank))
     faults = _stray_marks(text, word, word_starts, space)
     if has_names:
-        faults |= _stray_letters(text, word_starts, space)
+        faults |= _stray_letters(text, name_letter, word_starts, space)
     return _Tally(text.count(word | space), words, lines, indexed_lines, text.is_any(faults))
 
 
@@ -113,11 +111,11 @@ def _stray_marks(text: Scan[P], word: P, starts: P, space: P) -> P:
     return faults
 
 
-def _stray_letters(text: Scan[P], starts: P, space: P) -> P:
-    """The end of each run of letters that is not, but for a minus, a whole word from `_NAMES`."""
+def _stray_letters(text: Scan[P], letter: P, starts: P, space: P) -> P:
+    """The end of each run of letters but a whole `nan`, `inf` or `infinity`, or its negative."""
     name_starts = starts | text.following(starts & text.any_of(b"-"))
-    name_ends = functools.reduce(or_, (_past(text, name_starts, name) for name in _NAMES))
-    letter = text.any_of(_LETTERS_OF_NAMES)
+    past_inf = _past(text, name_starts, b"inf")
+    name_ends = _past(text, name_starts, b"nan") | past_inf | _past(text, past_inf, b"inity")
     return text.following(letter) & ~(letter | (name_ends & space))
 
 
