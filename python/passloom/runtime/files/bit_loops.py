@@ -9,6 +9,8 @@ from passloom.runtime.files.bit_strings import Scan
 from passloom.runtime.files.llvm_jit import compile_function
 
 _STEP = 64
+_MOST_TO_OPTIMIZE = 200
+"""Instructions. A longer loop would be ready too late for the file that is being read."""
 _LOOP = """
 define void @scan(ptr %text, i64 %steps, ptr noalias %slots) nounwind {{
 entry:
@@ -56,7 +58,9 @@ def compile_scan(rule: Callable[[Scan[_Word]], Sequence[int]]) -> Callable[[byte
     """The rule must return its totals as it gets them: here each is the number of a slot."""
     step = _Step()
     wanted = rule(step)
-    address = compile_function(_LOOP.format(body="\n  ".join(step.instructions)), "scan")
+    source = _LOOP.format(body="\n  ".join(step.instructions))
+    level = 1 if len(step.instructions) <= _MOST_TO_OPTIMIZE else 0
+    address = compile_function(source, "scan", level)
     run = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_int64, ctypes.c_void_p)(address)
     new_slots = ctypes.c_int64 * step.slot_count
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 _TARGETS = {"x86_64": "X86", "aarch64": "AArch64"}
-_OPTIMIZATION_LEVEL = 1
 _SLOW_CALLS = {"GetFunctionAddress"}
 """The others keep the GIL, which guards the list of targets against MLIR's bindings."""
 
@@ -18,7 +17,7 @@ class JitError(Exception):
     pass
 
 
-def compile_function(source: str, name: str) -> int:
+def compile_function(source: str, name: str, optimization_level: int) -> int:
     """The address of the function, in code for this processor that is never unloaded."""
     llvm, text = _Library(), source.encode()
     engine, module, message = c_void_p(), c_void_p(), c_char_p()
@@ -29,7 +28,7 @@ def compile_function(source: str, name: str) -> int:
     function = llvm.handle("GetNamedFunction", module, name.encode())
     for key, query in (b"target-cpu", "GetHostCPUName"), (b"target-features", "GetHostCPUFeatures"):
         llvm.call("AddTargetDependentFunctionAttr", None, function, key, llvm.handle(query))
-    arguments = byref(engine), module, _OPTIMIZATION_LEVEL, byref(message)
+    arguments = byref(engine), module, optimization_level, byref(message)
     if llvm.call("CreateJITCompilerForModule", c_int, *arguments):
         raise JitError(message.value)
     if not (address := llvm.handle("GetFunctionAddress", engine, name.encode()).value):
