@@ -87,7 +87,7 @@ CASES = {
     ),
     "zeros.mtx.bz2": (
         lambda: bomb(bz2.compress, HEAD, b"\0"),
-        "expand past the limit",
+        "the limit of 1",  # On expansion, or on a line: how far Python reads ahead decides.
     ),
     "blank.mtx.gz": (lambda: bomb(gzip.compress, HEAD, b"\n"), "expand past the limit of 100"),
     "comments.mtx.gz": (lambda: bomb(gzip.compress, HEAD, b"%\n"), "expand past the limit"),
