@@ -80,8 +80,9 @@ def _with_plain_exponents(path: Path) -> Path:
 
 
 def _check_same(ours: Any, theirs: Any) -> None:
+    np.testing.assert_equal(ours.shape, theirs.shape)
     if scipy.sparse.issparse(ours):
-        ours, theirs = (np.vstack([*m.tocoo().coords, m.tocoo().data]) for m in (ours, theirs))
+        ours, theirs = (np.vstack([*m.coords, m.data]) for m in (ours.tocoo(), theirs.tocoo()))
     np.testing.assert_array_equal(ours, theirs)
 
 

@@ -87,7 +87,10 @@ CASES = {
     ),
     "zeros.mtx.bz2": (
         lambda: bomb(bz2.compress, HEAD, b"\0"),
-        "the limit of 1",  # On expansion, or on a line: how far Python reads ahead decides.
+        # Python 3.14 reads further ahead, so the limit on a line is met first.
+        "expand past the limit"
+        if sys.version_info < (3, 14)
+        else "line 3: it is longer than the limit of 1,048,576 bytes",
     ),
     "blank.mtx.gz": (lambda: bomb(gzip.compress, HEAD, b"\n"), "expand past the limit of 100"),
     "comments.mtx.gz": (lambda: bomb(gzip.compress, HEAD, b"%\n"), "expand past the limit"),

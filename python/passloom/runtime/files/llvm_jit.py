@@ -8,6 +8,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from passloom.runtime.abi import LIBC
+
 _TARGETS = {"x86_64": "X86", "aarch64": "AArch64"}
 _SLOW_CALLS = {"GetFunctionAddress"}
 """The others keep the GIL, which guards the list of targets against MLIR's bindings."""
@@ -42,7 +44,7 @@ class _Library:
         if not (spec and spec.origin and target):
             raise JitError("there is no LLVM wheel for this machine")
         path = Path(spec.origin).parent / "lib" / "libLLVM.so"
-        ctypes.CDLL(None).dlopen(bytes(path), os.RTLD_NOW)  # `CDLL(path)` would keep the GIL.
+        LIBC.dlopen(bytes(path), os.RTLD_NOW)  # `CDLL(path)` would keep the GIL.
         try:
             self._with_gil, self._without_gil = ctypes.PyDLL(str(path)), ctypes.CDLL(str(path))
         except OSError as error:

@@ -22,7 +22,7 @@ Entries = tuple[Array, tuple[Array, Array]]
 
 # SciPy gives each thread 2 MiB of text at a time, so threads only slow a smaller file.
 _FEWEST_BYTES_FOR_THREADS = 3 * 2**20
-_MOST_BYTES_FOR_ENTRY = 32
+_MOST_BYTES_FOR_ENTRY = 32  # Two int64 indices and a complex value.
 
 
 class RefusalError(PassloomError):
