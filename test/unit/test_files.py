@@ -345,6 +345,16 @@ load()
     run_beside_a_matrix(tmp_path, body)
 
 
+def test_small_files_add_up_to_get_the_check_of_lines_compiled(tmp_path):
+    body = """
+plain_lines._COMPILE_AFTER = 2 * size
+for is_started in False, False, True:
+    load()
+    assert (rule.compiler is not None) == is_started
+"""
+    run_beside_a_matrix(tmp_path, body)
+
+
 @pytest.mark.parametrize(
     "obstacle",
     [

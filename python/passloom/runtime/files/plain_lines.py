@@ -16,7 +16,8 @@ from passloom.runtime.files.bit_strings import Characters, P, Scan
 from passloom.runtime.files.columns import Column
 from passloom.runtime.files.rules import Rule
 
-# Sizes of a file. Compiling takes a core from SciPy, and only a large file wins that time back.
+# The bytes of all files so far, and of one file. Compiling takes a core from SciPy, and only a
+# large file wins that time back.
 _COMPILE_AFTER, _COMPILE_DURING = 2**21, 2**25
 
 
@@ -55,8 +56,9 @@ class PlainLines:
         return found.lines if is_plain else None
 
     def prepare_for_next_file(self) -> None:
-        if self._file_size > _COMPILE_AFTER:
-            for rule in self._rules.values():
+        for rule in self._rules.values():
+            rule.bytes_served += self._file_size
+            if rule.bytes_served > _COMPILE_AFTER:
                 rule.start_compiling()
 
 

@@ -17,6 +17,7 @@ class Rule:
         self._tally = tally
         self._compiled: Callable[[bytes], Sequence[int]] | None = None
         self.compiler: threading.Thread | None = None
+        self.bytes_served = 0
 
     def __call__(self, characters: Characters) -> Sequence[int]:
         return self._compiled(characters.text) if self._compiled else self._tally(characters)
