@@ -1,14 +1,13 @@
 """The two steps of `scripts/gpu-check`. The second needs no MLIR."""
 
 import argparse
-import multiprocessing
-import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
 
 import passloom
 from benchmarks import gpu_cuda, gpu_sparse, gpu_vulkan
+from passloom.workers import Limits, Worker, WorkerFailedError
 
 Checks = dict[str, Callable[[], object]]
 
@@ -39,20 +38,21 @@ def main() -> None:
 
 def run_checks(checks: Checks) -> list[str]:
     """The names of those that fail. A fault spoils its process, so the next gets a new one."""
-    failed, waiting = [], list(checks)
-    while waiting:
-        with multiprocessing.get_context("spawn").Pool(1) as worker:
-            problem = None
-            while waiting and problem is None:
-                name = waiting.pop(0)
-                try:
-                    problem = worker.apply_async(_problem, [checks[name]]).get(_MOST_SECONDS)
-                except multiprocessing.TimeoutError:
-                    problem = f"it crashed, or took more than {_MOST_SECONDS} s"
-                print(f"FAILED {name}: {problem}" if problem else f"ok     {name}", flush=True)
-                failed += [name] * bool(problem)
-                if problem and name.endswith("/device"):  # One error says it all.
-                    waiting = [each for each in waiting if not each.startswith(name.split("/")[0])]
+    failed: list[str] = []
+    with Worker() as worker:
+        for name, check in checks.items():
+            if f"{name.split('/')[0]}/device" in failed:  # One error says it all.
+                continue
+            try:
+                reply = worker.call(_problem, check, limits=Limits(seconds=_MOST_SECONDS))
+                print(reply.stdout, end="")
+                problem = reply.value
+            except WorkerFailedError as failure:
+                problem = str(failure)
+            print(f"FAILED {name}: {problem}" if problem else f"ok     {name}", flush=True)
+            if problem:
+                failed.append(name)
+                worker.restart()
     return failed
 
 
@@ -63,8 +63,6 @@ def _problem(check: Callable[[], object]) -> str | None:
         return str(error) or repr(error)
     except Exception:
         return traceback.format_exc()
-    finally:
-        sys.stdout.flush()
     return None
 
 
