@@ -2,7 +2,7 @@
 
 from mlir import ir
 
-from passloom_plugin.core.building import constant, emit
+from passloom_plugin.core.building import Value, constant, emit
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
 from passloom_plugin.tiles.scalars import SCALAR_RULES
@@ -24,5 +24,19 @@ class ExpandScalars(Pass, name="loom-expand-scalars"):
 def expm1_by_tanh(op: ir.OpView) -> Rewrite:
     """Upstream's exp(x) - 1 cancels to nothing near zero."""
     (x,) = op.operands
+    if (wide := _in_f32(x.type)) is not None:  # Three roundings to f16 would add up.
+        return emit("arith.truncf", _expm1(emit("arith.extf", x, to=wide)), to=x.type)
+    return _expm1(x)
+
+
+def _in_f32(of: ir.Type) -> ir.Type | None:
+    """For a narrower float, or a vector of them."""
+    if isinstance(of, ir.VectorType):
+        element = _in_f32(of.element_type)
+        return element and ir.VectorType.get(of.shape, element)
+    return ir.F32Type.get() if ir.FloatType(of).width < 32 else None
+
+
+def _expm1(x: Value) -> Value:
     tanh = emit("math.tanh", emit("arith.mulf", x, constant(x.type, 0.5)))
     return emit("arith.mulf", tanh, emit("arith.addf", emit("math.exp", x), constant(x.type, 1)))
