@@ -8,6 +8,7 @@ from mlir.dialects.arith import CmpFPredicate
 
 from passloom_plugin.core.building import Value, Values, integer, read_integer
 from passloom_plugin.core.diagnostics import PassError
+from passloom_plugin.tiles.spirv import rounding
 from passloom_plugin.tiles.spirv.functions import FUNCTIONS, cos, sin
 from passloom_plugin.tiles.spirv.instructions import (
     arithmetic,
@@ -29,18 +30,6 @@ _ARITHMETIC = {
     "arith.addf": "FAdd",
     "arith.subf": "FSub",
     "arith.mulf": "FMul",
-    "arith.divf": "FDiv",
-}
-_INSTRUCTIONS = {
-    "arith.negf": "FNegate",
-    "math.absf": "GL.FAbs",
-    "math.ceil": "GL.Ceil",
-    "math.floor": "GL.Floor",
-    "math.roundeven": "GL.RoundEven",
-    "math.sqrt": "GL.Sqrt",
-    "math.rsqrt": "GL.InverseSqrt",
-    "math.fma": "GL.Fma",
-    "vector.fma": "GL.Fma",
 }
 _RELATIONS = {
     "EQ": "Equal",
@@ -52,15 +41,36 @@ _RELATIONS = {
 }
 
 
+def _is_fast(op: ir.Operation) -> bool:
+    return bool(op.attributes["fastmath"] == ir.Attribute.parse("#arith.fastmath<fast>"))
+
+
 @RULES.on_lanes(*_ARITHMETIC)
 def _arithmetic(op: ir.Operation, a: Value, b: Value) -> Value:
-    is_fast = op.attributes["fastmath"] == ir.Attribute.parse("#arith.fastmath<fast>")
-    return (instruction if is_fast else arithmetic)(_ARITHMETIC[op.name], a, b)
+    return (instruction if _is_fast(op) else arithmetic)(_ARITHMETIC[op.name], a, b)
 
 
-@RULES.on_lanes(*_INSTRUCTIONS)
-def _one_instruction(op: ir.Operation, *operands: Value) -> Value:
-    return instruction(_INSTRUCTIONS[op.name], *operands)
+@RULES.on_lanes("arith.divf")
+def _divide(op: ir.Operation, a: Value, b: Value) -> Value:
+    return instruction("FDiv", a, b) if _is_fast(op) else _widely(rounding.quotient, a, b)
+
+
+@RULES.on_lanes("math.sqrt")
+def _square_root(op: ir.Operation, value: Value) -> Value:
+    return instruction("GL.Sqrt", value) if _is_fast(op) else _widely(rounding.square_root, value)
+
+
+@RULES.on_lanes("math.fma", "vector.fma")
+def _multiply_and_add(op: ir.Operation, *operands: Value) -> Value:
+    """A driver may round the product. In f32, that of two f16 needs no rounding."""
+    return _widely(lambda *reals: Real(arithmetic("GL.Fma", *(x.value for x in reals))), *operands)
+
+
+def _widely(formula: Callable[..., Real], *operands: Value) -> Value:
+    """Computes in f32 for f16."""
+    of = operands[0].type
+    wide = of if bits_of(of) > 16 else ir.F32Type.get()
+    return _as_float(formula(*(Real(_as_float(each, wide)) for each in operands)).value, of)
 
 
 @RULES.on_lanes("arith.cmpf")
@@ -75,7 +85,8 @@ def _compare(op: ir.Operation, a: Value, b: Value) -> Value:
 
 
 def _as_float(value: Value, to: ir.Type) -> Value:
-    return value if value.type == to else instruction("FConvert", value, to=to)
+    """Marked as exact, or a driver may drop a rounding that is widened again."""
+    return value if value.type == to else arithmetic("FConvert", value, to=to)
 
 
 @RULES.on_lanes("arith.extf", "arith.truncf")
@@ -137,13 +148,24 @@ def _extreme(a: Real, b: Real, *, largest: bool, keeps_nan: bool) -> Real:
 
 
 def _truncate(x: Real) -> Real:
-    return abs(x).glsl("Floor").with_sign_of(x)
+    return abs(x).floor().with_sign_of(x)
 
 
 def _round(x: Real) -> Real:
     """Halves go away from zero."""
-    whole = abs(x).glsl("Floor")
+    whole = abs(x).floor()
     return where(abs(x) - whole < 0.5, whole, whole + 1).with_sign_of(x)
+
+
+def _round_to_even(x: Real) -> Real:
+    """Lavapipe's `RoundEven` takes 1.5 to 1 in f64."""
+    whole = abs(x).floor()
+    is_odd, rest = ~(whole * 0.5).floor().equals(whole * 0.5), abs(x) - whole
+    return where((rest > 0.5) | rest.equals(0.5) & is_odd, whole + 1, whole).with_sign_of(x)
+
+
+def _reciprocal_root(x: Real) -> Real:
+    return where((x > 0) & ~x.is_infinite(), x.glsl("InverseSqrt"), 1 / x.sqrt())
 
 
 def _remainder(x: Real, y: Real) -> Real:
@@ -178,6 +200,12 @@ _FORMULAS: dict[str, Callable[..., Real | Truth]] = {
     "arith.minnumf": lambda a, b: _extreme(a, b, largest=False, keeps_nan=False),
     "arith.remf": _remainder,
     "math.clampf": lambda x, low, high: where(x < low, low, where(x > high, high, x)),
+    "arith.negf": Real.__neg__,
+    "math.absf": Real.__abs__,
+    "math.ceil": lambda x: (-(-x).floor()).with_sign_of(x),
+    "math.floor": Real.floor,
+    "math.roundeven": _round_to_even,
+    "math.rsqrt": _reciprocal_root,
     "math.copysign": Real.with_sign_of,
     "math.round": _round,
     "math.trunc": _truncate,

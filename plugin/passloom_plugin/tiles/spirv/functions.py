@@ -47,7 +47,7 @@ def exp(x: Real, doublings: int = 0) -> Real:
 
 
 def exp2(x: Real) -> Real:
-    return x.glsl("Exp2")
+    return where(x > 128, math.inf, where(x.is_nan(), x, _clamp(x, 200).glsl("Exp2")))
 
 
 def expm1(x: Real) -> Real:
@@ -63,6 +63,7 @@ def _small_log1p(x: Real) -> Real:
 def log2(x: Real) -> Real:
     near_one = _small_log1p(x - 1) * (1 / _LN2)
     found = where((x > 0.5) & (x < 2), near_one, x.glsl("Log2"))
+    found = where(x.is_infinite(), x, found)
     return where(x.equals(0), -math.inf, where(~(x > 0), math.nan, found))
 
 
@@ -79,8 +80,8 @@ def log1p(x: Real) -> Real:
 
 
 def powf(x: Real, y: Real) -> Real:
-    is_whole = y.glsl("Floor").equals(y)
-    is_odd = is_whole & ~(y * 0.5).glsl("Floor").equals(y * 0.5)
+    is_whole = y.floor().equals(y)
+    is_odd = is_whole & ~(y * 0.5).floor().equals(y * 0.5)
     size = where(abs(x).equals(1) & ~y.is_nan(), 1, exp2(y * log2(abs(x))))
     power = where(x.has_minus() & is_odd, -size, size)
     power = where((x < 0) & ~x.is_infinite() & ~is_whole, math.nan, power)
@@ -139,13 +140,13 @@ def tanh(x: Real) -> Real:
 
 def asinh(x: Real) -> Real:
     size = abs(x)
-    moderate = log1p(size + size * size / (1 + (1 + size * size).glsl("Sqrt")))
+    moderate = log1p(size + size * size / (1 + (1 + size * size).sqrt()))
     return where(size > 1e4, log(size) + _LN2, moderate).with_sign_of(x)
 
 
 def acosh(x: Real) -> Real:
     above = x - 1
-    moderate = log1p(above + (above * (x + 1)).glsl("Sqrt"))
+    moderate = log1p(above + (above * (x + 1)).sqrt())
     return where(x < 1, math.nan, where(x > 1e4, log(x) + _LN2, moderate))
 
 
@@ -185,7 +186,7 @@ def atan2(y: Real, x: Real) -> Real:
     is_steep = abs(y) > abs(x)
     slope = where(is_steep, abs(x), abs(y)) / where(is_steep, abs(y), abs(x))
     slope = where(abs(x).equals(abs(y)), where(y.equals(0), 0, x.like(1)), slope)
-    halved = slope / (1 + (1 + slope * slope).glsl("Sqrt"))
+    halved = slope / (1 + (1 + slope * slope).sqrt())
     angle = halved * polynomial(halved * halved, [2 * (-1) ** n / (2 * n + 1) for n in range(9)])
     angle = where(is_steep, math.pi / 2 - angle, angle)
     return where(x.has_minus(), math.pi - angle, angle).with_sign_of(y)
@@ -196,7 +197,7 @@ def atan(x: Real) -> Real:
 
 
 def _other_leg(x: Real) -> Real:
-    return where(abs(x) > 1, math.nan, ((1 - x) * (1 + x)).glsl("Sqrt"))
+    return where(abs(x) > 1, math.nan, ((1 - x) * (1 + x)).sqrt())
 
 
 def asin(x: Real) -> Real:

@@ -27,9 +27,10 @@ def predicate(name: str, *operands: Value) -> Value:
     return instruction(name, *operands, to=integer(1))
 
 
-def arithmetic(name: str, *operands: Value) -> Value:
+def arithmetic(name: str, *operands: Value, to: ir.Type | None = None) -> Value:
     """A float instruction that the driver may neither fuse nor reassociate."""
-    return emit(f"spirv.{name}", *operands, to=operands[0].type, no_contraction=ir.UnitAttr.get())
+    to = operands[0].type if to is None else to
+    return emit(f"spirv.{name}", *operands, to=to, no_contraction=ir.UnitAttr.get())
 
 
 def literal(of: ir.Type, number: float) -> Value:

@@ -1,5 +1,6 @@
 """Floats with Python's operators, so that a formula reads as one while it emits instructions."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -70,7 +71,15 @@ class Real:
         return Real(instruction("FNegate", self.value))
 
     def __abs__(self) -> "Real":
-        return self.glsl("FAbs")
+        """Vulkan lets GLSL's functions assume that there is no infinity, NaN or -0."""
+        return self.with_sign_of(self.like(0))
+
+    def floor(self) -> "Real":
+        return where(self.is_ordinary(), self.glsl("Floor"), self)
+
+    def sqrt(self) -> "Real":
+        """Within a few units in the last place."""
+        return where(self < 0, math.nan, where(self.is_ordinary(), self.glsl("Sqrt"), self))
 
     def __lt__(self, other: "Real | float") -> Truth:
         return self._is("FOrdLessThan", other)
@@ -89,6 +98,9 @@ class Real:
 
     def is_infinite(self) -> Truth:
         return Truth(predicate("IsInf", self.value))
+
+    def is_ordinary(self) -> Truth:
+        return (abs(self) > 0) & ~self.is_infinite()
 
     def has_minus(self) -> Truth:
         """Unlike `x < 0`, it holds for -0."""

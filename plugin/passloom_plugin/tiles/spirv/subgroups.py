@@ -16,6 +16,7 @@ from passloom_plugin.tiles.spirv.instructions import (
     select,
 )
 from passloom_plugin.tiles.spirv.integers import number
+from passloom_plugin.tiles.spirv.threads import lanes_present
 from passloom_plugin.tiles.spirv.translation import Rules, Translation
 from passloom_plugin.tiles.spirv.types import enum, is_float, word
 
@@ -46,12 +47,11 @@ _INTEGER_REDUCTIONS = {
 @RULES.on("gpu.shuffle")
 def _shuffle(t: Translation, op: ir.Operation, value: Value, offset: Value, width: Value) -> Values:
     t.shader.require("GroupNonUniform", "GroupNonUniformShuffle")
-    lane, size = (
-        t.shader.built_in(name, word()) for name in ("SubgroupLocalInvocationId", "SubgroupSize")
-    )
+    lane = t.shader.built_in("SubgroupLocalInvocationId", word())
     name = _SOURCES.get(enum_name(op.attributes["mode"]))
     source = instruction(name, lane, offset) if name else offset
-    is_valid = predicate("ULessThan", source, instruction("GL.UMin", width, size))
+    count = instruction("GL.UMin", width, lanes_present(t))
+    is_valid = predicate("ULessThan", instruction("GL.UMax", lane, source), count)
     source, of = select(is_valid, source, lane), op.results[0].type
     moved = [_across("Shuffle", each, source) for each in lanes(value, of)]
     return [from_lanes(moved, of), is_valid]

@@ -4,7 +4,15 @@ from mlir import ir
 
 from passloom_plugin.core.building import Value, create
 from passloom_plugin.tiles.ops import axis_of
-from passloom_plugin.tiles.spirv.instructions import add, as_word, component, instruction, multiply
+from passloom_plugin.tiles.spirv.instructions import (
+    add,
+    as_word,
+    component,
+    instruction,
+    multiply,
+    predicate,
+    select,
+)
 from passloom_plugin.tiles.spirv.translation import Rules, Translation
 from passloom_plugin.tiles.spirv.types import enum, word
 
@@ -61,14 +69,35 @@ def _barrier(_: Translation, op: ir.Operation) -> None:
     )
 
 
-def _thread(t: Translation, axis: int) -> Value:
-    """Vulkan does not tie its own thread ids to subgroups; these fill one subgroup at a time."""
+def lanes_present(t: Translation) -> Value:
+    """The last subgroup of a block may be short."""
+    left = instruction("ISub", _thread_count(t), _first_of_subgroup(t))
+    return instruction("GL.UMin", left, t.shader.built_in("SubgroupSize", word()))
+
+
+def _thread_count(t: Translation) -> Value:
+    x, y, z = map(t.shader.block_side, range(3))
+    return as_word(multiply(multiply(x, y), z))
+
+
+def _first_of_subgroup(t: Translation) -> Value:
     t.shader.require("GroupNonUniform")
-    subgroup, size, lane = (
+    subgroup, size = (t.shader.built_in(name, word()) for name in ("SubgroupId", "SubgroupSize"))
+    return as_word(multiply(subgroup, size))
+
+
+def _thread(t: Translation, axis: int) -> Value:
+    """Vulkan does not tie its own thread ids to subgroups; these fill one subgroup at a time.
+
+    It promises full subgroups only if they divide the block. Otherwise only its own ids are sure
+    to differ.
+    """
+    lane, size, own = (
         t.shader.built_in(name, word())
-        for name in ("SubgroupId", "SubgroupSize", "SubgroupLocalInvocationId")
+        for name in ("SubgroupLocalInvocationId", "SubgroupSize", "LocalInvocationIndex")
     )
-    number = as_word(add(multiply(subgroup, size), lane))
+    is_full = predicate("IEqual", instruction("UMod", _thread_count(t), size), as_word(0))
+    number = select(is_full, as_word(add(_first_of_subgroup(t), lane)), own)
     for earlier in range(axis):
         number = instruction("UDiv", number, t.shader.block_side(earlier))
     return instruction("UMod", number, t.shader.block_side(axis))
