@@ -15,6 +15,7 @@ from passloom_plugin.tiles.cpu.memory import scratch
 from passloom_plugin.tiles.cpu.splitting import STANDS_FOR
 from passloom_plugin.tiles.cpu.threads import Thread
 from passloom_plugin.tiles.ops import EXTRACT, INSERT, LOAD, STORE, enum_name
+from passloom_plugin.tiles.shuffles import shuffle_source
 from passloom_plugin.tiles.sizes import MOST_THREADS
 from passloom_plugin.tiles.types import Tile, tile_of
 
@@ -54,15 +55,10 @@ def _own_position(op: ir.Operation, tile: Tile, thread: Thread) -> Value:
 
 @pattern("gpu.shuffle")
 def shuffle(op: ir.OpView, thread: Thread) -> Rewrite:
-    value, *numbers = op.operands
-    offset, width = (ix.cast(number, ir.IndexType.get()) for number in numbers)
-    lane, first = ix.value(thread.lane()), thread.first_of_subgroup()
-    operation = {"xor": "arith.xori", "up": "arith.subi", "down": "arith.addi"}.get(
-        enum_name(op.attributes["mode"])
-    )
-    source = emit(operation, lane, offset) if operation else offset
-    is_valid = ix.less(source, ix.minimum(width, _lanes(thread)))
-    source = ix.select(is_valid, source, lane)
+    value, _, width = op.operands
+    lanes = ix.minimum(ix.cast(width, ir.IndexType.get()), _lanes(thread))
+    source, is_valid = shuffle_source(op, ix.value(thread.lane()), lanes)
+    first = thread.first_of_subgroup()
     return [_exchange(op, value, thread, lambda of: of(ix.add(first, source))), is_valid]
 
 

@@ -22,7 +22,7 @@ from passloom_plugin.tiles.nvvm.fragments import Fragment
 from passloom_plugin.tiles.nvvm.places import Place
 from passloom_plugin.tiles.nvvm.spaces import lower_memory_spaces
 from passloom_plugin.tiles.nvvm.transfers import Transfers
-from passloom_plugin.tiles.nvvm.warps import WARP_QUERIES
+from passloom_plugin.tiles.nvvm.warps import WARP_RULES
 from passloom_plugin.tiles.ops import COMPUTE, CONSTANT, EXTRACT, INSERT, LOAD, STORE
 from passloom_plugin.tiles.scalars import SCALAR_RULES
 from passloom_plugin.tiles.types import is_tile
@@ -75,7 +75,7 @@ def _lower(scope: ir.Operation) -> None:
         if block := declared_block(kernel):  # Upstream tells the driver only of this attribute.
             kernel.attributes["known_block_size"] = ir.DenseI32ArrayAttr.get(list(block))
     lower_memory_spaces(scope)
-    apply_once(scope, [*WARP_QUERIES, *SCALAR_RULES, copy_elements])
+    apply_once(scope, [*WARP_RULES, *SCALAR_RULES, copy_elements])
     fragments = Choice(scope)
     transfers = Transfers(scope, fragments.largest_rearranged)
     lowering = _Lowering(fragments, transfers, bool(ops_in(scope, EXTRACT)))

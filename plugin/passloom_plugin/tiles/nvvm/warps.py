@@ -1,14 +1,24 @@
-"""The ops that ask about subgroups. A warp is 32 threads that are consecutive with x fastest."""
+"""The ops on subgroups. A warp is 32 threads that are consecutive with x fastest."""
 
 import math
+from collections.abc import Callable
 
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import emit
+from passloom_plugin.core.building import (
+    Value,
+    constant,
+    elements_of,
+    emit,
+    integer,
+    vector_from,
+)
+from passloom_plugin.core.control import branch
 from passloom_plugin.core.patterns import Rewrite, pattern
 from passloom_plugin.tiles.kernels import declared_block, kernels_in
 from passloom_plugin.tiles.nvvm.hardware import WARP
+from passloom_plugin.tiles.shuffles import shuffle_source
 from passloom_plugin.tiles.sizes import MOST_THREADS
 
 
@@ -36,11 +46,53 @@ def subgroup_id(op: ir.OpView) -> Rewrite:
 
 @pattern("gpu.num_subgroups")
 def num_subgroups(op: ir.OpView) -> Rewrite:
+    return ix.value(ix.div(ix.add(_threads(), WARP - 1), WARP))
+
+
+@pattern("gpu.shuffle")
+def shuffle(op: ir.OpView) -> Rewrite:
+    """Upstream's lowering holds only for a whole warp, and for 32-bit values."""
+    value, _, width = op.operands
+    lane, word = emit("gpu.lane_id"), integer(32)
+    present = ix.minimum(WARP, ix.sub(_threads(), ix.mul(warp_number(), WARP)))
+    lanes = ix.minimum(ix.cast(width, lane.type), present)
+    source, is_valid = shuffle_source(op, lane, lanes)
+
+    def move(bits: Value) -> Value:
+        absent = ix.cast(ix.value(ix.sub(WARP, lanes)), word)
+        members = emit("arith.shrui", constant(word, -1), absent)
+        operands = members, bits, ix.cast(source, word), constant(word, WARP - 1)
+        kind = ir.Attribute.parse("#nvvm<shfl_kind idx>")
+        return emit("nvvm.shfl.sync", *operands, to=word, kind=kind)
+
+    takes_part = ix.less(lane, lanes)
+    moved = branch(takes_part, [value.type], lambda: [_word_by_word(value, move)], lambda: [value])
+    return [*moved, is_valid]
+
+
+WARP_RULES = (subgroup_size, subgroup_id, num_subgroups, shuffle)
+
+
+def _word_by_word(value: Value, move: Callable[[Value], Value]) -> Value:
+    of = value.type
+    if isinstance(of, ir.VectorType):
+        return vector_from([_word_by_word(each, move) for each in elements_of(value)])
+    assert isinstance(of, ir.IntegerType | ir.FloatType)
+    count = -(-of.width // 32)
+    own, padded = integer(of.width), integer(32 * count)
+    bits = _as("arith.extui", _as("arith.bitcast", value, own), padded)
+    words = elements_of(emit("llvm.bitcast", bits, to=ir.VectorType.get([count], integer(32))))
+    moved = emit("llvm.bitcast", vector_from(list(map(move, words))), to=padded)
+    return _as("arith.bitcast", _as("arith.trunci", moved, own), of)
+
+
+def _as(cast: str, value: Value, to: ir.Type) -> Value:
+    return value if value.type == to else emit(cast, value, to=to)
+
+
+def _threads() -> ix.Index:
     x, y, z = (_along("gpu.block_dim", axis) for axis in "xyz")
-    return ix.value(ix.div(ix.add(ix.mul(ix.mul(x, y), z), WARP - 1), WARP))
-
-
-WARP_QUERIES = (subgroup_size, subgroup_id, num_subgroups)
+    return ix.mul(ix.mul(x, y), z)
 
 
 def _along(name: str, axis: str) -> ix.Index:

@@ -23,7 +23,6 @@ def build(module: ir.Module, kernel: ir.Operation, signature: Signature) -> Cuda
             "'gpu.launch_func' can give"
         )
     symbol, grid, block = ptx_name(signature.name), declared_grid(kernel), declared_block(kernel)
-    kernel.attributes["sym_name"] = ir.StringAttr.get(symbol)
     types = function_type(kernel).inputs
     for parameter, of in zip(signature.parameters, types, strict=True):
         if isinstance(of, ir.MemRefType) and not is_global(of):

@@ -1,24 +1,20 @@
 """Turns each `gpu.module` into a `gpu.binary` of PTX. It needs neither a GPU nor CUDA's toolkit."""
 
-import math
 import re
 
 from mlir import ir
 
+from passloom.launch.cuda.shared_memory import CheckSharedMemory
 from passloom.launch.modules import code_in, run_passes
 from passloom.pipeline.source import CompileError
 from passloom_plugin.core import llvm
-from passloom_plugin.core.building import Value
+from passloom_plugin.core.building import emit
 from passloom_plugin.core.diagnostics import PassError
-from passloom_plugin.core.memrefs import padded_bytes
 from passloom_plugin.core.passes import Pass
-from passloom_plugin.core.traversal import ancestors, has_body, ops_in, symbol_name
+from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
+from passloom_plugin.core.traversal import body_of, has_body, ops_in, ops_of, symbol_name
 from passloom_plugin.lowering.checks import require_lowered
-from passloom_plugin.tiles.kernels import attributions_of
-from passloom_plugin.tiles.nvvm.hardware import MOST_SHARED_BYTES
 from passloom_plugin.tiles.nvvm.lower import TilesToNVVM
-from passloom_plugin.tiles.nvvm.spaces import SHARED, address_space
-from passloom_plugin.tiles.nvvm.transfers import SCRATCH
 
 # sm_80 is the first with every WMMA product; the driver compiles its PTX for any later GPU too.
 # Below PTX 7.3, LLVM ends the process at a `memref.alloca` that it cannot hoist.
@@ -52,7 +48,9 @@ def compile_device_code(module: ir.Module) -> list[bytes]:
     for device in ops_in(module.operation, "gpu.module"):
         device.attributes["targets"] = ir.Attribute.parse(_TARGETS)
     lowering = f"gpu.module({','.join(_TO_NVVM)})"
-    run_passes(module, TilesToNVVM(), _CheckSharedMemory(), lowering, _PrepareLinking())
+    run_passes(
+        module, TilesToNVVM(), CheckSharedMemory(), _NameForPTX(), lowering, _PrepareLinking()
+    )
     run_passes(module, "gpu-module-to-binary{format=isa}")
     codes = [code_in(op).rstrip(b"\0") for op in ops_in(module.operation, "gpu.binary")]
     for code in codes:
@@ -64,40 +62,31 @@ def compile_device_code(module: ir.Module) -> list[bytes]:
     return codes
 
 
-class _CheckSharedMemory(Pass):
-    """Fail for a kernel that the driver would refuse only at the launch."""
+def ptx_name(name: str) -> str:
+    """PTX allows few characters, and reserves words such as `function_name` and `WARP_SZ`."""
+    return "loom_" + re.sub(r"\W", lambda odd: f"${ord(odd[0]):x}$", name, flags=re.ASCII)
 
-    name = "loom-check-shared-memory"
+
+class _NameForPTX(Pass):
+    """Give each function and global that a `gpu.module` defines its `ptx_name`."""
+
+    name = "loom-name-for-ptx"
 
     def run(self, root: ir.Operation) -> None:
-        for kernel in ops_in(root, "gpu.func"):
-            named = _globals_used_by(kernel)
-            own = [*attributions_of(kernel), *named.values()]
-            buffers = [ir.MemRefType(each.type) for each in own]
-            size = sum(
-                math.prod(of.shape) * padded_bytes(of.element_type)
-                for of in buffers
-                if address_space(of) == SHARED
-            )
-            if size > MOST_SHARED_BYTES:
-                is_wasteful = any(name.startswith(SCRATCH) for name in named)
-                advice = "; state 'known_block_size', so that conversions of tiles take less"
-                raise PassError(
-                    kernel,
-                    f"the kernel needs {size} bytes of workgroup memory, but CUDA allows "
-                    f"{MOST_SHARED_BYTES}" + advice * is_wasteful,
-                )
+        for device in ops_in(root, "gpu.module"):
+            defined = filter(_is_definition, ops_of(body_of(device)))
+            # A new name is longer than the old, so in this order it is always free.
+            for op in sorted(defined, key=lambda op: -len(symbol_name(op))):
+                old = symbol_name(op)
+                ir.SymbolTable.replace_all_symbol_uses(old, ptx_name(old), device)
+                ir.SymbolTable.set_symbol_name(op, ptx_name(old))
+        for launch in ops_in(root, "gpu.launch_func"):
+            *modules, kernel = ir.SymbolRefAttr(launch.attributes["kernel"]).value
+            launch.attributes["kernel"] = ir.SymbolRefAttr.get([*modules, ptx_name(kernel)])
 
 
-def _globals_used_by(kernel: ir.Operation) -> dict[str, Value]:
-    """By name, with those of the functions that it calls."""
-    symbols, reached = ir.SymbolTable(next(ancestors(kernel))), [kernel]
-    for function in reached:
-        for call in ops_in(function, "func.call"):
-            if (callee := symbols[symbol_name(call, "callee")].operation) not in reached:
-                reached.append(callee)
-    uses = (op for function in reached for op in ops_in(function, "memref.get_global"))
-    return {symbol_name(op, "name"): op.result for op in uses}
+def _is_definition(op: ir.Operation) -> bool:
+    return op.name.endswith(".global") or (op.name.endswith(".func") and has_body(op))
 
 
 class _PrepareLinking(Pass):
@@ -108,6 +97,7 @@ class _PrepareLinking(Pass):
     def run(self, root: ir.Operation) -> None:
         for device in ops_in(root, "gpu.module"):
             require_lowered(device, "to NVVM", "nvvm.", "gpu.module")
+            apply_once(device, [_exact_square_root])
             for function in ops_in(device, "llvm.func"):
                 name = symbol_name(function)
                 if not has_body(function):
@@ -116,10 +106,11 @@ class _PrepareLinking(Pass):
                         raise PassError(function, f"@{name} is declared but never defined")
                 elif "nvvm.kernel" not in function.attributes:
                     llvm.make_internal(function)
-                elif name != ptx_name(name):
-                    raise PassError(function, f"PTX cannot name a kernel @{name}")
 
 
-def ptx_name(name: str) -> str:
-    """`name`, if PTX allows it."""
-    return re.sub(r"^(?![A-Za-z]|_.)", "kernel_", re.sub(r"\W", "_", name, flags=re.ASCII))
+@pattern("llvm.call")
+def _exact_square_root(op: ir.OpView) -> Rewrite:
+    """As MLIR configures libdevice, its square root of f32 is approximate."""
+    if "callee" not in op.attributes or symbol_name(op, "callee") != "__nv_sqrtf":
+        return None
+    return emit("llvm.intr.sqrt", op.operands[0], to=op.result.type)
