@@ -19,7 +19,7 @@ from passloom.launch.cuda import driver as cuda
 from passloom.launch.cuda.launcher import CudaLauncher
 from passloom.launch.kernel import LaunchedKernel
 from passloom.runtime.data.arrays import Array
-from support import tile_example, tiles
+from support import scalar_cases, thread_cases, tile_example, tiles
 
 _SIZES = (1024, 4096)
 _JUDGED_SIZE, _MOST_OVERHEAD = 4096, 0.10
@@ -29,7 +29,13 @@ _VARIANTS = {"product": False, "fused": True}
 def _cases() -> dict[str, Any]:
     """One for each way in which tiles are lowered, those that try every op, and the example."""
     ops = {f"ops-{name}": case for name, case in tiles.cuda_cases().items()}
-    return {**cases(), **ops, **tile_example.ON_A_GPU}
+    return {
+        **cases(),
+        **ops,
+        **tile_example.ON_A_GPU,
+        **scalar_cases.cases(),
+        **thread_cases.cases(),
+    }
 
 
 def build(directory: Path) -> None:

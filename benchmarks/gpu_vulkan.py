@@ -14,12 +14,12 @@ from passloom.launch.kernel import LaunchedKernel
 from passloom.launch.vulkan.launcher import VulkanLauncher
 from passloom.launch.vulkan.process import DRIVER
 from passloom.launch.vulkan.support import first_lack
-from support import tile_example, tiles
+from support import scalar_cases, thread_cases, tile_example, tiles
 
 
 def _cases() -> dict[str, Any]:
     ops = tiles.portable_cases(16, 16, 16, bytes_k=32)  # NVIDIA's shapes.
-    return {**ops, **tile_example.ON_A_GPU}
+    return {**ops, **tile_example.ON_A_GPU, **scalar_cases.cases(), **thread_cases.cases()}
 
 
 def build(directory: Path) -> None:

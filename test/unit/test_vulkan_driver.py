@@ -15,7 +15,7 @@ import pytest
 import passloom
 from passloom.launch.vulkan.process import DRIVER
 from support import tiles
-from support.shaders import kernel_source
+from support.gpu_source import kernel_source
 from support.tile_kernels import STORE, tile
 
 pytestmark = pytest.mark.vulkan

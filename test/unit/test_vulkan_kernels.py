@@ -8,7 +8,8 @@ from numpy.testing import assert_array_equal
 
 import passloom
 from support import tiles
-from support.shaders import compile_valid, element_of, kernel_source
+from support.gpu_source import element_of, kernel_source
+from support.shaders import compile_valid
 from support.spirv import validate
 from support.tile_kernels import DTYPES, LOAD, STORE, Case, tile
 
@@ -169,26 +170,6 @@ def test_strided_buffers_and_views():
     kernel(x[part], grid=3, block=1)
     expected[part] = expected[part].cumsum(axis=1)
     assert_array_equal(x, expected)
-
-
-@pytest.mark.parametrize("block", [(8, 1, 1), (4, 2, 3), (3, 5, 1)])
-def test_thread_ids(block):
-    out = "memref<?x?x?x?xindex>"
-    ids = [f"{name} {axis}" for name in ("thread_id", "block_dim", "grid_dim") for axis in "xyz"]
-    ids += [f"{name} : index" for name in ("subgroup_id", "subgroup_size", "num_subgroups")]
-    body = "".join(f"%{axis} = gpu.global_id {axis}\n" for axis in "xyz") + "".join(
-        f"""%id{n} = gpu.{each}
-        %at{n} = arith.constant {n} : index
-        memref.store %id{n}, %out[%at{n}, %x, %y, %z] : {out}\n"""
-        for n, each in enumerate([*ids, "lane_id"])
-    )
-    kernel, grid = compile_valid(kernel_source(f"%out: {out}", body)), (2, 1, 3)
-    found = np.zeros((13, *np.multiply(grid, block)), np.int64)
-    kernel(found, grid=grid, block=block)
-    thread = np.indices(found.shape[1:]) % np.reshape(block, (3, 1, 1, 1))
-    size, number = kernel.subgroup_size, np.ravel_multi_index(thread, block, order="F")
-    subgroups = [number // size, size, -(-np.prod(block) // size), number % size]
-    assert_array_equal(found, np.broadcast_arrays(*thread, *block, *grid, *subgroups))
 
 
 def test_atomics_and_private_memory():

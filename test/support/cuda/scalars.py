@@ -1,6 +1,7 @@
 """The instructions of PTX that each thread computes alone, on NumPy arrays of 32 lanes."""
 
 import operator
+from fractions import Fraction
 
 import numpy as np
 
@@ -17,6 +18,20 @@ _ROUNDINGS = {"rni": np.rint, "rzi": np.trunc, "rmi": np.floor, "rpi": np.ceil}
 
 def _exact(a):
     return a.astype(np.longdouble if a.dtype.kind == "f" else object)
+
+
+def _fused(a, b, c):
+    """Through fractions, as `longdouble` cannot hold the product of two f64."""
+    near = (_exact(a) * _exact(b) + _exact(c)).astype(a.dtype)
+    for at in np.flatnonzero(np.isfinite(near) & (a * b != 0)) if a.itemsize == 8 else ():
+        near[at] = Fraction(a[at]) * Fraction(b[at]) + Fraction(c[at])
+    return near
+
+
+def _extreme(name, a, b, *, keeps_nan):
+    """-0 is less than 0."""
+    choose = getattr(np, f"{name}imum" if keeps_nan else f"f{name}")
+    return np.where(a == b, np.where(np.signbit(a) == (name == "min"), a, b), choose(a, b))
 
 
 def _quotient(a, b):
@@ -51,11 +66,9 @@ _PLAIN = {
     "cvta": lambda a: a,
     "div": _quotient,
     "ex2": np.exp2,
-    "fma": lambda a, b, c: (_exact(a) * _exact(b) + _exact(c)).astype(a.dtype),
+    "fma": _fused,
     "lg2": np.log2,
     "mad": lambda a, b, c: a * b + c,
-    "max": np.fmax,
-    "min": np.fmin,
     "mul": np.multiply,
     "neg": np.negative,
     "not": np.invert,
@@ -91,8 +104,14 @@ def compute(name, modifiers, read):
         return _compare(modifiers[0], *sources)
     if "hi" in modifiers:
         return (_exact(sources[0]) * _exact(sources[1]) >> 8 * dtype.itemsize).astype(dtype)
-    if "NaN" in modifiers:
-        return {"max": np.maximum, "min": np.minimum}[name](*sources)
+    if name in ("max", "min"):
+        return _extreme(name, *sources, keeps_nan="NaN" in modifiers)
+    if name == "add" and "rz" in modifiers:
+        exact, near = _exact(sources[0]) + sources[1], sources[0] + sources[1]
+        return np.where(abs(near) > abs(exact), np.nextafter(near, dtype.type(0)), near)
+    if name == "sqrt" and "approx" in modifiers:  # As wrong as it may be.
+        root = np.sqrt(*sources)
+        return np.where((root > 0) & np.isfinite(root), np.nextafter(root, dtype.type(0)), root)
     if name == "fma" and "rm" in modifiers:
         exact = _exact(sources[0]) * sources[1] + sources[2]
         near = exact.astype(dtype)

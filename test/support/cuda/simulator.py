@@ -19,15 +19,18 @@ _VARIABLE = re.compile(
     r"(?:\[(\d+)\])?(?: = \{(.*?)\})?;"
 )
 _ENDED = 1 << 30
+_OF_A_WARP = ("wmma", "bar", "shfl")
 
 
 class Program:
     def __init__(self, ptx, entry):
         ptx = re.sub(r"[ \t]+", " ", re.sub(r"//.*", "", ptx))
-        found = re.search(rf"\.entry {entry}\((.*?)\).*?^\{{(.*?)^\}}$", ptx, re.S | re.M)
+        found = re.search(
+            rf"\.entry {re.escape(entry)}\((.*?)\).*?^\{{(.*?)^\}}$", ptx, re.S | re.M
+        )
         if found is None:
             raise LookupError(entry)
-        declared = re.findall(r"\.param[^,]*? \.\w(\d+)[^,]* (\w+)(?:\[(\d+)\])?", found[1])
+        declared = re.findall(r"\.param[^,]*? \.\w(\d+)[^,]* ([\w$]+)(?:\[(\d+)\])?", found[1])
         self.parameters = {name: int(bits) // 8 * int(n or 1) for bits, name, n in declared}
         self.variables = _VARIABLE.findall(ptx)
         self.labels, self.instructions = {}, []
@@ -81,7 +84,7 @@ class Warp:
 
     def run(self, program):
         """Yields at each barrier. Threads wait for each other at instructions of a whole warp."""
-        joins = [at for at, each in enumerate(program.instructions) if each[1] in ("wmma", "bar")]
+        joins = [at for at, each in enumerate(program.instructions) if each[1] in _OF_A_WARP]
         while (at := self._next.min()) < _ENDED:
             if self._next.max() > at:
                 at = min(set(self._next).difference(joins, [_ENDED]), default=at)
@@ -126,6 +129,8 @@ class Warp:
             if not self._active.all():
                 raise FaultError("only part of a warp reaches a wmma instruction")
             wmma.execute(self, modifiers, operands)
+        elif name == "shfl":
+            self._shuffle(modifiers[1], *operands)
         elif name == "ld" and "param" in modifiers:
             self.write(operands[0], self.read(operands[1].strip("[]"), TYPES[modifiers[-1]]))
         elif name in ("ld", "st"):
@@ -145,6 +150,19 @@ class Warp:
             targets = operands[0].split("|")  # A comparison of f16x2 has two.
             for target, part in zip(targets, result.T if targets[1:] else [result], strict=True):
                 self.write(target, part)
+
+    def _shuffle(self, mode, targets, *operands):
+        value, offset, limits, members = (self.read(each, TYPES["u32"]) for each in operands)
+        assert (limits < 32).all(), "segments of a warp are not simulated"
+        lane, offset = np.arange(32), offset.astype(int) % 32
+        sources = {"up": lane - offset, "down": lane + offset, "bfly": lane ^ offset, "idx": offset}
+        is_valid = sources[mode] >= limits if mode == "up" else sources[mode] <= limits
+        source = np.where(is_valid, sources[mode], lane)
+        is_defined = (members >> lane & members >> source & 1) & self._active[source]
+        if not is_defined[self._active].all():
+            raise FaultError("a shuffle involves a lane that takes no part in it")
+        for target, result in zip(targets.split("|"), (value[source], is_valid), strict=False):
+            self.write(target, result)
 
     def _access(self, is_load, dtype, operands):
         registers, place = operands if is_load else operands[::-1]
