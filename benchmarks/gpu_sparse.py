@@ -13,7 +13,8 @@ import numpy as np
 import passloom
 from benchmarks import matrices
 from benchmarks.measure import EXAMPLES, Contender, print_table, race
-from support import products
+from passloom.runtime.library.library import LibraryKernel
+from support import library_cases, products
 
 _FILES = {"spmv": "spmv", "spmm": "spmm", "sddmm": "sparse_results", "spgemm": "sparse_results"}
 _MOST_RATIO = 1.1
@@ -52,8 +53,25 @@ def build(directory: Path, library: str) -> None:
 
 def checks(directory: Path) -> dict[str, Callable[[], object]]:
     small = {case.name: partial(_check_case, directory / case.name, case) for case in _cases()}
+    requests = {
+        f"requests-{name}": partial(_check_requests, directory, each)
+        for name, each in library_cases.cases().items()
+    }
+    large = {"many-terms": partial(_check_many_terms, directory), "time": partial(_time, directory)}
     # The solver comes first, as the check that finds out whether there is a device.
-    return {"device": partial(_solve, directory), **small, "time": partial(_time, directory)}
+    return {"device": partial(_solve, directory), **small, **requests, **large}
+
+
+def _check_requests(directory: Path, requests: list[Any]) -> None:
+    kernel = passloom.load_kernel(directory / "spmv")  # For the library that it was built with.
+    assert isinstance(kernel, LibraryKernel)
+    library_cases.check_all(requests, kernel.library._calls)
+
+
+def _check_many_terms(directory: Path) -> None:
+    """An SpGEMM of more than 2**31 terms, which cuSPARSE's default algorithm refuses."""
+    A = np.random.default_rng(0).integers(1, 4, (1400, 1400)).astype(float)
+    np.testing.assert_array_equal(passloom.load_kernel(directory / "spgemm")(A, A).toarray(), A @ A)
 
 
 def _check_case(bundle: Path, case: _Case) -> None:

@@ -116,8 +116,8 @@ def test_a_bundle_copies_a_strided_view(tmp_path):
 class FakeCuda:
     """Stands for both libraries: it hands out addresses, notes each call, and can fail one."""
 
-    def __init__(self, failing):
-        self.failing, self.calls, self.alive = failing, [], set()
+    def __init__(self, failing, status=1):
+        self.failing, self.status, self.calls, self.alive = failing, status, [], set()
 
     def __getattr__(self, name):
         def function(*arguments):
@@ -125,12 +125,14 @@ class FakeCuda:
                 return b"out of order"
             self.calls.append((name, len(arguments)))
             if name == self.failing:
-                return 1
+                return self.status
             if "Malloc" in name or "reate" in name.removesuffix("cusparseCreate"):
                 arguments[0]._obj.value = 4096 * len(self.calls)
                 self.alive.add(arguments[0]._obj.value)
             elif "Free" in name or "estroy" in name:
                 self.alive.remove(arguments[0].value)
+            elif name == "cusparseSpMatGetSize":
+                arguments[-1]._obj.value = 3
             return 0
 
         return function
@@ -154,6 +156,15 @@ def test_a_cusparse_error_releases_everything(file, entry, failing, parameters):
         kernel(A, np.ones(3) if entry == "spmv" else A)
     assert (failing, parameters) in fake.calls  # As many as cusparse.h declares.
     assert not fake.alive
+
+
+def test_an_spgemm_that_is_too_large_is_tried_again_in_chunks():
+    fake = FakeCuda("cusparseSpGEMM_compute", status=11)
+    library = SparseLibrary("cusparse", lambda: CuSparse(fake, fake))
+    source = Source.of(EXAMPLES / "sparse_results.mlir")
+    with pytest.raises(passloom.PassloomError, match="cusparseSpGEMM_compute"):
+        build_kernel(source, "spgemm", Lower(library=True), library)(np.eye(3), np.eye(3))
+    assert fake.calls.count(("cusparseSpGEMM_estimateMemory", 15)) == 2 and not fake.alive
 
 
 def test_no_gpu_is_said_plainly():

@@ -10,9 +10,12 @@ from mlir import ir
 
 import passloom
 from passloom.pipeline.contexts import new_context
+from passloom.runtime.library.calls import Calls
+from passloom.runtime.library.host import Host
 from passloom_plugin import loom
 from passloom_plugin.core.building import constant
 from passloom_plugin.core.traversal import body_of, ops_of
+from support import library_cases
 from support.formats import random_array, tensor_type
 from support.products import (
     INTO_DENSE,
@@ -25,6 +28,7 @@ from support.products import (
 
 ROOT = Path(__file__).parents[2]
 KERNELS = (ROOT / "test/lit/handles/cases/sparse_codegen_kernels.mlir").read_text()
+REQUESTS = library_cases.cases()
 
 
 def counted(kernel, *arguments, leaked=0):
@@ -34,6 +38,12 @@ def counted(kernel, *arguments, leaked=0):
     added = {name: count - before[name] for name, count in kernel.library.counts.items()}
     assert (added["live handles"], added["live buffers"]) == (0, leaked)
     return result, added
+
+
+@pytest.mark.parametrize("name", REQUESTS)
+def test_what_the_library_computes_and_refuses(name):
+    library_cases.check_all(REQUESTS[name], calls := Calls(Host()))
+    assert not calls.handles and not calls.buffers
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

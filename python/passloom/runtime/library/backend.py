@@ -1,5 +1,6 @@
 """What a sparse library must provide, and the descriptions that it is given."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -21,8 +22,13 @@ class Handle:
     """The backend's own object."""
     pending: Any = None
     """What an SpGEMM into this matrix holds until it is copied out."""
-    coming: int = 0
-    """The number of entries that it will bring."""
+    coming: int | None = None
+    """The number of entries that an SpGEMM will bring."""
+
+    @property
+    def size(self) -> int:
+        """The number of values that it stores."""
+        return self.entries if self.format else math.prod(self.shape)
 
 
 @dataclass(frozen=True)
@@ -34,11 +40,21 @@ class Product:
     b: Handle
     beta: complex
     c: Handle
-    modes: tuple[str, str]
+    modes: tuple[str, ...]
+
+    @property
+    def has_terms(self) -> bool:
+        return bool(self.a.size and self.b.size and (self.c.size or self.name == "spgemm"))
+
+    @property
+    def scalars(self) -> list[Any]:
+        """Alpha and beta, in the element type."""
+        dtype = self.c.dtype
+        return [dtype.type(s if dtype.kind == "c" else s.real) for s in (self.alpha, self.beta)]
 
 
 class Backend(Protocol):
-    """Its operands have been checked for kind, liveness, element type and shape."""
+    """Its operands have been checked, and a product has terms: cuSPARSE mishandles the others."""
 
     def allocate(self, size: int) -> int: ...
     def release(self, buffer: int) -> None: ...

@@ -102,7 +102,7 @@ class Calls:
 
     def spmat_size(self, matrix: int, which: int) -> int:
         handle = self._live(matrix, "spmat")
-        return (*handle.shape, handle.entries if handle.pending is None else handle.coming)[which]
+        return (*handle.shape, handle.entries if handle.coming is None else handle.coming)[which]
 
     def set_csr_buffers(self, matrix: int, major: int, minor: int, values: int) -> None:
         handle = self._live(matrix, "spmat")
@@ -111,21 +111,34 @@ class Calls:
         self.backend.rebind(handle)
 
     def _buffer_size(self, name: str, *words: int) -> int:
-        return self.backend.workspace_size(self._product(name, *words))
+        product = self._product(name, *words)
+        return self.backend.workspace_size(product) if product.has_terms else 0
 
     def _multiply(self, name: str, *words: int) -> None:
-        self.backend.multiply(self._product(name, *words[:-1]), words[-1])
+        product = self._product(name, *words[:-1])
+        if product.has_terms:
+            self.backend.multiply(product, words[-1])
+            return
+        result = np.zeros(product.c.size, product.c.dtype)
+        if product.beta:
+            self.backend.copy(address_of(result), product.c.values, result.nbytes)
+            result *= product.scalars[1]
+        self.backend.copy(product.c.values, address_of(result), result.nbytes)
 
     def spgemm(self, *words: int) -> None:
         product = self._product("spgemm", *words)
-        product.c.coming = self.backend.spgemm(product)
+        product.c.coming = self.backend.spgemm(product) if product.has_terms else 0
 
     def spgemm_copy(self, env: int, c: int) -> None:
         self._live(env, "env")
         matrix = self._live(c, "spmat")
-        if matrix.pending is None or matrix.entries != matrix.coming:
+        if matrix.entries != matrix.coming:
             raise PassloomError("it must follow an spgemm and a set_csr_buffers on the matrix")
-        self.backend.spgemm_copy(matrix)
+        if matrix.entries:
+            self.backend.spgemm_copy(matrix)
+        else:
+            positions = np.zeros(matrix.shape[0] + 1, matrix.index_types[0])
+            self.backend.copy(matrix.indices[0], address_of(positions), positions.nbytes)
 
     create_csr = partialmethod(_create_sparse, "csr")
     create_csc = partialmethod(_create_sparse, "csc")
@@ -159,7 +172,7 @@ class Calls:
             complex(*struct.unpack("2d", struct.pack("2q", *words[n : n + 2]))) for n in (0, 4)
         )
         a, b, c = map(self._live, (words[2], words[3], words[6]), _KINDS[name])
-        modes = MODES[words[7]], MODES[words[8]]
+        modes = tuple(MODES[word] for word in words[7:])
         left, right = (
             h.shape if m == "none" else h.shape[::-1] for h, m in zip((a, b), modes, strict=True)
         )
@@ -167,4 +180,26 @@ class Calls:
             raise PassloomError(f"cannot multiply {left} by {right} into {c.shape}")
         if not a.dtype == b.dtype == c.dtype:
             raise PassloomError(f"the element types differ: {a.dtype}, {b.dtype} and {c.dtype}")
-        return Product(name, self._live(env, "env"), alpha, a, b, beta, c, modes)
+        if c.dtype.kind != "c":  # cuSPARSE refuses to conjugate real numbers.
+            modes = tuple(mode.replace("conjugate", "transpose") for mode in modes)
+        # An SpGEMM would add what it finds in the buffers that `c` gets afterwards.
+        product = Product(
+            name, self._live(env, "env"), alpha, a, b, beta if c.size else 0, c, modes
+        )
+        _require_supported(product)
+        return product
+
+
+def _require_supported(product: Product) -> None:
+    """These are cuSPARSE's rules. The host library keeps them, so that it can stand in."""
+    name, matrices = product.name, [h for h in (product.a, product.b, product.c) if h.format]
+    if len({each for matrix in matrices for each in matrix.index_types}) > 1:
+        raise PassloomError("all positions and coordinates need one index type")
+    if name in ("sddmm", "spgemm") and (others := {m.format for m in matrices} - {"csr"}):
+        raise PassloomError(f"it takes only CSR matrices, not {str(min(others, key=str)).upper()}")
+    if name == "sddmm" and "conjugate" in product.modes:
+        raise PassloomError("it cannot conjugate a factor")
+    if name == "spgemm" and set(product.modes) != {"none"}:
+        raise PassloomError("it cannot transpose a factor")
+    if name == "spgemm" and product.beta:
+        raise PassloomError("it cannot add to a matrix that has entries, so beta must be 0")

@@ -2,11 +2,10 @@
 
 import ctypes
 from ctypes import byref, c_int64, c_size_t, c_void_p
+from functools import partial
 from importlib import metadata
 from itertools import repeat
 from typing import Any
-
-import numpy as np
 
 from passloom.runtime.library.backend import Handle, Product
 from passloom_plugin.core.errors import PassloomError
@@ -16,9 +15,11 @@ from passloom_plugin.handles.interface import MODES
 _DATA_TYPES = {"float32": 0, "float64": 1, "complex64": 4, "complex128": 5}
 _INDEX_TYPES = {4: 2, 8: 3}
 _BASE_ZERO, _ORDER_ROW, _DEFAULT_ALGORITHM, _MEMCPY_DEFAULT = 0, 2, 0, 4
-_RELEASE_THRESHOLD = 4
+_RELEASE_THRESHOLD, _SPGEMM_IN_CHUNKS = 4, 5
+_OUT_OF_MEMORY, _INSUFFICIENT_RESOURCES = 2, 11
 
 _KEPT_BYTES = 2**30
+_TERMS_IN_A_CHUNK = 2**27
 _WHEELS = {
     "cudart": "nvidia-cuda-runtime",
     "nvJitLink": "nvidia-nvjitlink",
@@ -28,10 +29,14 @@ _NAMES = {"spmv": "SpMV", "spmm": "SpMM", "sddmm": "SDDMM"}
 _DESTROYERS = {"dnvec": "DestroyDnVec", "dnmat": "DestroyDnMat", "spmat": "DestroySpMat"}
 
 
+class _ExhaustedError(PassloomError):
+    """The work is too large for the device, or for the algorithm."""
+
+
 def load_libraries() -> tuple[ctypes.CDLL, ctypes.CDLL]:
-    """The runtime and cuSPARSE of CUDA 12 or 13, from NVIDIA's wheels or else from the system."""
+    """The runtime and cuSPARSE of CUDA 13 or 12, from NVIDIA's wheels or else from the system."""
     wheels, system = (
-        [list(map(find, _WHEELS, repeat(major))) for major in (12, 13)]
+        [list(map(find, _WHEELS, repeat(major))) for major in (13, 12)]
         for find in (_in_wheel, _file_name)
     )
     failure = None
@@ -109,8 +114,7 @@ class CuSparse:
             self._call("CreateDnMat", byref(native), *sizes, stride, values, element, _ORDER_ROW)
         else:
             types = [_INDEX_TYPES[each.itemsize] for each in handle.index_types]
-            if handle.format == "coo" and types.pop() != types[0]:
-                raise PassloomError("cuSPARSE needs one index type for a COO matrix")
+            types = types[:1] if handle.format == "coo" else types
             buffers = [*map(c_void_p, handle.indices), values]
             name, entries = f"Create{str(handle.format).title()}", c_int64(handle.entries)
             self._call(name, byref(native), *sizes, entries, *buffers, *types, _BASE_ZERO, element)
@@ -135,20 +139,43 @@ class CuSparse:
         self._call(_NAMES[product.name], *self._arguments(product), c_void_p(workspace))
 
     def spgemm(self, product: Product) -> int:
-        """Each phase is called twice: for the size of its workspace, then with the workspace."""
-        self._drop_pending(product.c)
-        descriptor, workspaces = c_void_p(), list[int]()
-        self._call("SpGEMM_createDescr", byref(descriptor))
-        arguments = [*self._arguments(product), descriptor]
-        product.c.pending = arguments, workspaces
-        for phase in ("SpGEMM_workEstimation", "SpGEMM_compute"):
-            size = c_size_t()
-            self._call(phase, *arguments, byref(size), None)
-            workspaces.append(self.allocate(size.value))
-            self._call(phase, *arguments, byref(size), c_void_p(workspaces[-1]))
+        """The default algorithm is quickest, but holds all terms at once."""
+        try:
+            self._compute_spgemm(product, _DEFAULT_ALGORITHM)
+        except _ExhaustedError:
+            self._compute_spgemm(product, _SPGEMM_IN_CHUNKS)
         sizes = [c_int64() for _ in range(3)]
         self._call("SpMatGetSize", product.c.native, *map(byref, sizes))
         return sizes[2].value
+
+    def _compute_spgemm(self, product: Product, algorithm: int) -> None:
+        self._drop_pending(product.c)
+        descriptor, workspaces = c_void_p(), list[int]()
+        self._call("SpGEMM_createDescr", byref(descriptor))
+        arguments = [*self._arguments(product, algorithm), descriptor]
+        product.c.pending = arguments, workspaces
+
+        def workspace(size: c_size_t) -> c_void_p:
+            workspaces.append(self.allocate(size.value))
+            return c_void_p(workspaces[-1])
+
+        # A phase that is given no workspace tells the size that it needs.
+        estimate, bound, compute = (
+            partial(self._call, f"SpGEMM_{phase}", *arguments)
+            for phase in ("workEstimation", "estimateMemory", "compute")
+        )
+        size, needed = c_size_t(), c_size_t()
+        estimate(byref(size), None)
+        estimate(byref(size), workspace(size))
+        if algorithm == _DEFAULT_ALGORITHM:
+            compute(byref(needed), None)
+        else:
+            self._call("SpGEMM_getNumProducts", descriptor, byref(terms := c_int64()))
+            share = ctypes.c_float(_TERMS_IN_A_CHUNK / max(terms.value, _TERMS_IN_A_CHUNK))
+            bound(share, byref(size), None, None)
+            bound(share, byref(size), workspace(size), byref(needed))
+            self.release(workspaces.pop())
+        compute(byref(needed), workspace(needed))
 
     def spgemm_copy(self, matrix: Handle) -> None:
         self._call("SpGEMM_copy", *matrix.pending[0])
@@ -160,33 +187,20 @@ class CuSparse:
                 self.release(workspace)
             self._call("SpGEMM_destroyDescr", arguments[-1])
 
-    def _arguments(self, product: Product) -> list[Any]:
+    def _arguments(self, product: Product, algorithm: int = _DEFAULT_ALGORITHM) -> list[Any]:
         """What all products' functions begin with."""
-        dtype = product.c.dtype
-        scalars = [
-            np.array(s if dtype.kind == "c" else s.real, dtype)
-            for s in (product.alpha, product.beta)
-        ]
-        alpha, beta = (ctypes.create_string_buffer(each.tobytes(), 16) for each in scalars)
+        alpha, beta = (ctypes.create_string_buffer(each.tobytes(), 16) for each in product.scalars)
         modes = [MODES.index(mode) for mode in product.modes[: 1 if product.name == "spmv" else 2]]
         a, b, c = (each.native for each in (product.a, product.b, product.c))
-        return [
-            self._context,
-            *modes,
-            alpha,
-            a,
-            b,
-            beta,
-            c,
-            _DATA_TYPES[dtype.name],
-            _DEFAULT_ALGORITHM,
-        ]
+        element = _DATA_TYPES[product.c.dtype.name]
+        return [self._context, *modes, alpha, a, b, beta, c, element, algorithm]
 
     def _cuda(self, name: str, *arguments: object) -> None:
         if status := getattr(self._runtime, f"cuda{name}")(*arguments):
-            raise PassloomError(f"cuda{name}: {self._runtime.cudaGetErrorString(status).decode()}")
+            error = _ExhaustedError if status == _OUT_OF_MEMORY else PassloomError
+            raise error(f"cuda{name}: {self._runtime.cudaGetErrorString(status).decode()}")
 
     def _call(self, name: str, *arguments: object) -> None:
         if status := getattr(self._sparse, f"cusparse{name}")(*arguments):
-            reason = self._sparse.cusparseGetErrorString(status).decode()
-            raise PassloomError(f"cusparse{name}: {reason}")
+            error = _ExhaustedError if status == _INSUFFICIENT_RESOURCES else PassloomError
+            raise error(f"cusparse{name}: {self._sparse.cusparseGetErrorString(status).decode()}")

@@ -60,13 +60,12 @@ class Host:
         else:
             result = (a @ b).reshape(-1)
         values = self._buffers(product.c)[-1]
-        alpha, beta = _scalars(product)
+        alpha, beta = product.scalars
         values[:] = alpha * result + (beta * values if beta else 0)
 
     def spgemm(self, product: Product) -> int:
         a, b = self._factors(product)
-        alpha, beta = _scalars(product)
-        result = alpha * (a @ b) + beta * self._matrix(product.c) if beta else alpha * (a @ b)
+        result = product.scalars[0] * (a @ b)
         product.c.pending = result.tocsr().sorted_indices()
         return int(result.nnz)
 
@@ -118,11 +117,3 @@ class Host:
         if not 0 <= size <= len(rest):
             raise PassloomError(f"a device buffer has {len(rest)} bytes, but {size} are needed")
         return rest[:size].view(dtype)
-
-
-def _scalars(product: Product) -> list[Any]:
-    dtype = product.c.dtype
-    return [
-        dtype.type(each if dtype.kind == "c" else each.real)
-        for each in (product.alpha, product.beta)
-    ]
