@@ -100,7 +100,7 @@ def numbers(element: str, *shape: int, seed: int = 0) -> Array:
 
 
 def cases() -> dict[str, Case]:
-    return dict([*_products(), *_accesses(), *_conversions(), *_others()])
+    return dict([*_products(), *_accesses(), *_conversions(), *_others(), *_limits()])
 
 
 def _access(lead: int, flip: bool) -> str:
@@ -151,6 +151,17 @@ def _accesses() -> Iterator[tuple[str, Case]]:
     text.line("%four = arith.constant 4 : index")
     text.store(text.load("%in0", tile("f32", "C"), 24, at="%z, %four"), 24, at="%z, %four")
     yield "half-aligned", text.case()
+
+    for element, sums, shape in PRODUCTS[:: len(_SHAPES)]:
+        # CUDA C++ allows any stride of 16 bytes, though PTX's manual asks for a whole fragment.
+        arrays, types = _operands(element, sums, shape)
+        a, b, c = (np.pad(x, [(0, 0), (0, 48 // x.itemsize)]) for x in arrays)
+        expected = np.full_like(c, 77)
+        expected[:, : shape[1]] = arrays[0].astype(c.dtype) @ arrays[1].astype(c.dtype) + arrays[2]
+        text = Text([a, b, c], expected)
+        loaded = (text.load(f"%in{n}", types[n], x.shape[1]) for n, x in enumerate((a, b, c)))
+        text.store(text.multiply(*loaded), c.shape[1])
+        yield f"padded-lines-{element}-{sums}", text.case()
 
     (a, b, c), types = _operands("f16", "f32", _SHAPES[0])
     text = Text([a, b, c], (a + a.T) @ b + a @ b.T + c)
@@ -226,3 +237,31 @@ def _others() -> Iterator[tuple[str, Case]]:
     source = tile_product.source(len(a), epilogue=True)
     block = (tile_product.THREADS,)
     yield "bias-gelu", Case(source, [a, b, bias], expected.astype(np.float32), 1e-3, block)
+
+
+def _limits() -> Iterator[tuple[str, Case]]:
+    """All the workgroup memory that CUDA allows, under names that PTX reserves."""
+    small, large = "memref<1xf32, 3>", "memref<12280xf32, 3>"
+    source = f"""gpu.module @limits {{
+      memref.global "private" @WARP_SZ : {small}
+      memref.global "private" @inlined_at : {large}
+      gpu.func @function_name(%x: memref<32xf32>, %out: memref<32xf32>) kernel {{
+        %z = arith.constant 0 : index
+        %t = gpu.thread_id x
+        %near_end = affine.apply affine_map<(t) -> (12248 + t)>(%t)
+        %opposite = affine.apply affine_map<(t) -> (12279 - t)>(%t)
+        %small = memref.get_global @WARP_SZ : {small}
+        %large = memref.get_global @inlined_at : {large}
+        %mine = memref.load %x[%t] : memref<32xf32>
+        %first = memref.load %x[%z] : memref<32xf32>
+        memref.store %first, %small[%z] : {small}
+        memref.store %mine, %large[%near_end] : {large}
+        gpu.barrier
+        %theirs = memref.load %large[%opposite] : {large}
+        %shift = memref.load %small[%z] : {small}
+        %sum = arith.addf %theirs, %shift : f32
+        memref.store %sum, %out[%t] : memref<32xf32>
+        gpu.return
+      }} }}"""
+    x = numbers("f32", 32)
+    yield "limits", Case(source, [x], x[::-1] + x[0])

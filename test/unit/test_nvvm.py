@@ -188,6 +188,12 @@ def test_located_errors(body, functions, complaint):
         kernel_of(body, functions)
 
 
+def test_workgroup_memory_is_counted_with_its_padding():
+    source = LOWERINGS["limits"].source.replace("12280", "12287")
+    with pytest.raises(passloom.CompileError, match="needs 49184 bytes of workgroup memory"):
+        passloom.compile(source, target="cuda")
+
+
 def test_a_tile_cannot_lie_in_padded_vectors():
     triples = "memref<16x8xvector<3xf32>, 3>"
     body = f"""%s = memref.alloc() : {triples}
