@@ -111,8 +111,8 @@ BUGS = {
     ),
     "coordinates extended with a sign": Bug(
         TO_SCF,
-        "return ix.load(buffer, [*batch, at])\n\n    def value",
-        'stored = emit("memref.load", buffer, *ix.values([*batch, at]))\n'
+        "return ix.load(self.buffer(field), [*batch, at])\n\n    def value",
+        'stored = emit("memref.load", self.buffer(field), *ix.values([*batch, at]))\n'
         '        return emit("arith.index_cast", stored, to=ir.IndexType.get())\n\n    def value',
         NARROW_COORDINATES,
         imports=(LEVELS, f"{LEVELS}.storage"),

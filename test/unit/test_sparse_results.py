@@ -331,3 +331,35 @@ def test_a_merge_of_more_operands_than_a_case_can_name_is_an_error():
     }}"""
     with pytest.raises(passloom.PassloomError, match="cannot merge 64 sparse operands"):
         passloom.Pipeline("loom-sparsify").run(source)
+
+
+@pytest.mark.parametrize(
+    ("divisor", "stored"),
+    [
+        ("complex.constant [0.0, 2.0] : TYPE", 1),
+        ("complex.create %two, %two : TYPE", 1),
+        ("complex.constant [0.0, 0.0] : TYPE", 4),
+    ],
+)
+def test_a_complex_quotient_by_a_constant_stays_sparse(divisor, stored):
+    of = tensor_type([None], "complex<f64>", "vector")
+    body = f"""%two = arith.constant 2.0 : f64
+               %d = {divisor}
+               %r = complex.div %a, %d : TYPE"""
+    x = np.array([0, 8 + 4j, 0, 0])
+    result = passloom.compile(generic("i->i", [of, of], "complex<f64>", body, blank=True))(x, x)
+    assert result.nnz == stored
+    if stored == 1:
+        assert np.allclose(result.toarray(), x / (2 + 2j if "create" in divisor else 2j))
+
+
+def test_a_quotient_by_a_tensor_of_one_constant_stays_sparse():
+    of = tensor_type([4], "f64", "vector")
+    result = passloom.compile(f"""
+        func.func @f(%x: {of}) -> {of} {{
+          %fours = arith.constant dense<4.0> : tensor<4xf64>
+          %empty = tensor.empty() : {of}
+          %r = linalg.div ins(%x, %fours : {of}, tensor<4xf64>) outs(%empty : {of}) -> {of}
+          return %r : {of}
+        }}""")([0, 8, 0, 0])
+    assert (result.nnz, result.toarray().tolist()) == (1, [0, 2, 0, 0])

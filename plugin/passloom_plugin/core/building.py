@@ -17,6 +17,7 @@ EQUAL, UNEQUAL, SIGNED_LESS, LESS, AT_MOST = 0, 1, 2, 6, 7
 _UNORDERED_OR_UNEQUAL = 13  # Of arith.cmpf.
 COMPARISONS = (operator.eq, operator.ne, *[operator.lt, operator.le, operator.gt, operator.ge] * 2)
 """By predicate of arith.cmpi. Signed and unsigned agree only on numbers that are not negative."""
+CONSTANTS = ("arith.constant", "complex.constant")
 
 
 def create(
@@ -50,6 +51,14 @@ def constant(of: ir.Type, number: float) -> Value:
     if isinstance(of, ir.FloatType):
         return emit("arith.constant", to=of, value=ir.FloatAttr.get(of, number))
     return emit("arith.constant", to=of, value=ir.IntegerAttr.get(of, int(number)))
+
+
+def literal_of(op: ir.Operation | ir.OpView) -> ir.Attribute | None:
+    """The value of a constant op. None for dense complex elements, which the bindings refuse."""
+    try:
+        return op.attributes["value"]
+    except TypeError:
+        return None
 
 
 def is_zero(scalar: Value) -> bool:

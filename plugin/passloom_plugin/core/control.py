@@ -124,6 +124,11 @@ def when(condition: Condition, body: Callable[[], object]) -> None:
     branch(condition, [], then)
 
 
+def require(condition: Condition, message: str) -> ir.Operation:
+    """Ends the program unless `condition` holds."""
+    return create("cf.assert", [as_value(condition)], msg=ir.StringAttr.get(message))
+
+
 def both(first: Value, second: Callable[[], Condition]) -> Value:
     """Tests `second` only if `first` holds."""
     return branch(first, [first.type], lambda: [as_value(second())], lambda: [first])[0]

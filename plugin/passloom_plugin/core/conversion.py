@@ -64,6 +64,15 @@ def cast(values: Sequence[Value], types: Sequence[ir.Type]) -> list[Value]:
     return list(create(CAST, values, types).results)
 
 
+def change_type(value: Value, new: ir.Type, adapter: str = CAST) -> None:
+    """Its users get the old type from an op named `adapter`."""
+    old = value.type
+    value.set_type(new)
+    with after_definition(value):
+        stand_in = create(adapter, [value], [old])
+    value.replace_all_uses_except(stand_in.result, stand_in)
+
+
 def drop_casts(root: AnyOp) -> None:
     """Resolves casts that undo other casts, and erases the unused ones."""
     casts = ops_in(root, CAST)
@@ -113,11 +122,8 @@ def _retype(op: ir.Operation, converted: Callable[[ir.Type], ir.Type]) -> None:
             with ir.InsertionPoint(op):
                 op.operands[number] = cast([operand], [new])[0]
     for value in values_defined_by(op):
-        if (new := converted(old := value.type)) != old:
-            value.set_type(new)
-            with after_definition(value):
-                (stand_in,) = cast([value], [old])
-            value.replace_all_uses_except(stand_in, stand_in.owner.operation)
+        if (new := converted(value.type)) != value.type:
+            change_type(value, new)
     if "function_type" in op.attributes:
         signature = ir.TypeAttr(op.attributes["function_type"]).value
         op.attributes["function_type"] = ir.TypeAttr.get(converted(signature))

@@ -1,10 +1,14 @@
 """What the type of a buffer says about its memory."""
 
 import math
+from collections.abc import Sequence
 
 from mlir import ir
 
+from passloom_plugin.core import indices as ix
+from passloom_plugin.core.building import Value, emit, segments
 from passloom_plugin.core.diagnostics import PassError
+from passloom_plugin.core.indices import Index
 
 
 def is_plain(buffer: ir.MemRefType) -> bool:
@@ -24,6 +28,26 @@ def has_no_gaps(buffer: ir.MemRefType) -> bool:
         if buffer.shape[at] != 1 and not (is_known and stride == math.prod(buffer.shape[at + 1 :])):
             return False
     return True
+
+
+def strided_view(
+    base: Value, of: ir.MemRefType, offset: Index, sizes: Sequence[Index], strides: Sequence[Index]
+) -> Value:
+    """The memory of `base` as an `of`. The numbers given serve where that type has none."""
+    static_strides, static_offset = of.get_strides_and_offset()
+    static = {"offsets": [static_offset], "sizes": of.shape, "strides": static_strides}
+    dynamic = [
+        [each for each, known in zip(given, fixed, strict=True) if of.is_dynamic_size(known)]
+        for given, fixed in zip(([offset], sizes, strides), static.values(), strict=True)
+    ]
+    return emit(
+        "memref.reinterpret_cast",
+        base,
+        *(ix.value(each) for group in dynamic for each in group),
+        to=of,
+        operandSegmentSizes=segments(1, *map(len, dynamic)),
+        **{f"static_{name}": ir.DenseI64ArrayAttr.get(each) for name, each in static.items()},
+    )
 
 
 def padded_bytes(element: ir.Type) -> int:

@@ -57,6 +57,10 @@ def symbol_name(op: AnyOp, attribute: str = "sym_name") -> str:
     return name.value if isinstance(name, ir.StringAttr) else ir.FlatSymbolRefAttr(name).value
 
 
+def is_public(op: AnyOp) -> bool:
+    return "sym_visibility" not in op.attributes or symbol_name(op, "sym_visibility") == "public"
+
+
 def fresh_symbol(scope: AnyOp, stem: str, first: int = 0) -> str:
     """`stem` with the least number after it that no symbol of `scope` has."""
     taken = ir.SymbolTable(scope)

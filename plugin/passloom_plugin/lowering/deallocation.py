@@ -1,12 +1,19 @@
 """Frees the buffers that bufferization and sparse codegen allocate."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from mlir import ir
 from mlir.passmanager import PassManager
 
-from passloom_plugin.core.diagnostics import PassError, remark
+from passloom_plugin.core.building import Value, Values
+from passloom_plugin.core.control_flow import dependents
+from passloom_plugin.core.conversion import change_type, convert_types
+from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import blocks_of, function_type, ops_in, symbol_name
+from passloom_plugin.core.traversal import function_type, has_body, ops_in, symbol_name, users
+from passloom_plugin.lowering.branches import structure_branches
 
 # With dynamic ownership a private function can return its argument without copying it.
 _PIPELINE = "builtin.module(buffer-deallocation-pipeline{private-function-dynamic-ownership})"
@@ -15,29 +22,58 @@ _PIPELINE = "builtin.module(buffer-deallocation-pipeline{private-function-dynami
 class FreeBuffers(Pass, name="loom-free-buffers", anchor="builtin.module"):
     """Free every buffer after its last use, in place of the program's own deallocations.
 
-    This sets up upstream's ownership-based deallocation, which accepts no `memref.dealloc`,
-    `cf.switch` or loop made of branches. A module with the last two keeps its own deallocations.
+    This sets up upstream's ownership-based deallocation, for which loops made of branches become
+    scf. What an external function returns is freed only if the program deallocates it.
     """
 
     def run(self, root: ir.Operation) -> None:
-        allocations = ops_in(root, "memref.alloc")
-        if not allocations:
+        if not ops_in(root, "memref.alloc"):
             return
+        structure_branches(root)
         functions = ops_in(root, "func.func")
-        for unstructured in (*filter(_has_branch_loop, functions), *ops_in(root, "cf.switch")):
-            remark(unstructured, "temporary buffers are not freed: write this control flow in scf")
-            return
         called = {symbol_name(call, "callee") for call in ops_in(root, "func.call")}
         for function in functions:
             if symbol_name(function) in called and _returns_buffer(function):
                 function.attributes["sym_visibility"] = ir.StringAttr.get("private")
         known = set(map(symbol_name, functions))
-        apply_once(root, [erase_deallocation])
-        try:
-            PassManager.parse(_PIPELINE).run(root)
-        except ir.MLIRError:  # type: ignore[attr-defined]
-            raise PassError(root, "cannot work out where to free the buffers") from None
+        manager = PassManager.parse(_PIPELINE)
+        manager.enable_verifier(False)  # A disguised call disagrees with its callee.
+        with _disguised(_borrowed_buffers(root), root):
+            apply_once(root, [erase_deallocation])
+            try:
+                manager.run(root)
+            except ir.MLIRError:  # type: ignore[attr-defined]
+                raise PassError(root, "cannot work out where to free the buffers") from None
         _erase_unused_helper(root, known)
+
+
+@contextmanager
+def _disguised(buffers: Values, root: ir.Operation) -> Iterator[None]:
+    """Upstream frees any buffer that a call returns, but none that is cast from a tuple."""
+    real: dict[ir.Type, ir.Type] = {}
+    for buffer in buffers:
+        disguise = ir.TupleType.get_tuple([buffer.type])
+        real[disguise] = buffer.type
+        change_type(buffer, disguise)
+    yield
+    if real:
+        convert_types(root, real.get, retype=lambda name: name == "func.call")
+
+
+def _borrowed_buffers(root: ir.Operation) -> Values:
+    external = {symbol_name(each) for each in ops_in(root, "func.func") if not has_body(each)}
+    calls = (call for call in ops_in(root, "func.call") if symbol_name(call, "callee") in external)
+    buffers = (result for call in calls for result in call.results if _is_buffer(result))
+    return [buffer for buffer in buffers if not _is_deallocated(buffer)]
+
+
+def _is_deallocated(buffer: Value) -> bool:
+    views = dependents([buffer], _is_buffer)
+    return any(user.name == "memref.dealloc" for view in views for user in users(view))
+
+
+def _is_buffer(value: Value) -> bool:
+    return isinstance(value.type, ir.MemRefType | ir.UnrankedMemRefType)
 
 
 @pattern("memref.dealloc")
@@ -57,15 +93,3 @@ def _returns_buffer(function: ir.Operation) -> bool:
     signature = function_type(function)
     is_called_from_c = "llvm.emit_c_interface" in function.attributes
     return not is_called_from_c and any(isinstance(of, ir.MemRefType) for of in signature.results)
-
-
-def _has_branch_loop(function: ir.Operation) -> bool:
-    """Removes blocks that nothing branches to, until none is left or only cycles are."""
-    waiting = {block: len(block.predecessors) for block in blocks_of(function)}
-    ready = [block for block, count in waiting.items() if count == 0]
-    while ready:
-        for successor in ready.pop().successors:
-            waiting[successor] -= 1
-            if waiting[successor] == 0:
-                ready.append(successor)
-    return any(waiting.values())

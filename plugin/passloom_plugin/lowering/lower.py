@@ -7,14 +7,17 @@ from passloom_plugin.handles.refine import RefineHandles
 from passloom_plugin.handles.to_llvm import HandlesToLLVM
 from passloom_plugin.handles.verify import VerifyHandles
 from passloom_plugin.lowering.bools import WidenBools
+from passloom_plugin.lowering.branches import ExpandSwitches
 from passloom_plugin.lowering.checks import CheckCodegen, CheckLowered
 from passloom_plugin.lowering.deallocation import FreeBuffers
 from passloom_plugin.lowering.elementwise import ElementwiseToLinalg
 from passloom_plugin.lowering.fusion import FuseLoops
+from passloom_plugin.lowering.reshapes import ExpandShapes
 from passloom_plugin.lowering.reuse import ReuseBuffers
 from passloom_plugin.lowering.scalars import ExpandScalars
 from passloom_plugin.lowering.tasks import LINK_HELP, LaunchTasks
 from passloom_plugin.lowering.views import MarkViews
+from passloom_plugin.sparse.insertion.lower import LowerInsertions
 from passloom_plugin.sparse.inversion import InvertBlocks
 from passloom_plugin.sparse.iteration.collapse import SpaceCollapse
 from passloom_plugin.sparse.iteration.to_scf import IterationToSCF
@@ -45,6 +48,7 @@ _SPARSE_CODEGEN: list[str | Pass] = [
     "sparse-reinterpret-map{scope=except-generic}",
     InvertBlocks(),
     "func.func(lower-sparse-foreach-to-scf)",
+    LowerInsertions(),
     "sparse-tensor-codegen",
     "sparse-buffer-rewrite",
 ]
@@ -57,10 +61,11 @@ _BUFFERIZATION = [
     "canonicalize",
 ]
 
-_TO_LLVM = [
+_TO_LLVM: list[str | Pass] = [
     "func.func(lower-vector-multi-reduction,convert-vector-to-scf{full-unroll})",
     "memref-expand",
     "convert-math-to-funcs{min-width-of-fpowi-exponent=33}",
+    ExpandShapes(),
     "expand-strided-metadata",
     "lower-affine",
     "convert-scf-to-cf",
@@ -123,6 +128,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
             IterationToSCF(),
             *_SPARSE_CODEGEN,
             SpecifierToLLVM(),
+            ExpandSwitches(),
             MarkViews(),
             *_BUFFERIZATION,
             FreeBuffers(),

@@ -6,7 +6,7 @@ from mlir import ir
 
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import MODIFIED, Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import function_type, symbol_name, users
+from passloom_plugin.core.traversal import function_type, is_public, users
 
 _READERS = ("memref.load", "memref.dim", "vector.load", "vector.maskedload", "vector.gather")
 
@@ -39,7 +39,7 @@ def mark_read_only(op: ir.OpView) -> Rewrite:
 @pattern("func.func")
 def protect_arguments(op: ir.OpView) -> Rewrite:
     """This cannot be done earlier: sparse codegen adds arguments, but moves no attributes."""
-    if "sym_visibility" in op.attributes and symbol_name(op, "sym_visibility") != "public":
+    if not is_public(op):
         return None
     is_tensor = [
         isinstance(of, ir.RankedTensorType | ir.UnrankedTensorType)

@@ -15,10 +15,11 @@ from passloom_plugin.core.building import (
     index_attr,
     segments,
 )
+from passloom_plugin.core.control import require
 from passloom_plugin.core.conversion import cast
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import defining_op
-from passloom_plugin.sparse.layout import Kind, layout_of
+from passloom_plugin.sparse.layout import Field, Kind, layout_of
 from passloom_plugin.sparse.types import encoding_of, specifier_kind_attribute, specifier_type
 
 SIZE_KEYWORDS = {
@@ -26,6 +27,8 @@ SIZE_KEYWORDS = {
     Kind.COORDINATES: "crd_mem_sz",
     Kind.VALUES: "val_mem_sz",
 }
+WIDTH_CHECK = "loom.width_check"
+"""Marks a `cf.assert` that wider indices would satisfy."""
 
 
 def copy_of(tensor: Value) -> Value:
@@ -45,12 +48,14 @@ def copy_of(tensor: Value) -> Value:
 
 def buffers_of(tensor: Value) -> Values:
     """In the layout's order, each cut to the size in use."""
-    encoding, buffers = encoding_of(tensor.type), []
-    for field in layout_of(encoding).fields if encoding else ():
-        which = {"level": index_attr(field.levels.start)} if len(field.levels) == 1 else {}
-        getter = "coordinates_buffer" if len(field.levels) > 1 else field.kind.value
-        buffers.append(emit(f"sparse_tensor.{getter}", tensor, to=None, **which))
-    return buffers
+    encoding = encoding_of(tensor.type)
+    return [buffer_of(tensor, field) for field in (layout_of(encoding).fields if encoding else ())]
+
+
+def buffer_of(tensor: Value, field: Field) -> Value:
+    which = {"level": index_attr(field.levels.start)} if len(field.levels) == 1 else {}
+    getter = "coordinates_buffer" if len(field.levels) > 1 else field.kind.value
+    return emit(f"sparse_tensor.{getter}", tensor, to=None, **which)
 
 
 def empty(tensor: ir.Type, sizes: Sequence[Index]) -> Value:
@@ -76,7 +81,7 @@ def require_width(largest: Index, width: int, what: str) -> None:
     """Ends the program rather than let a position or a coordinate wrap around."""
     if 0 < width < 64 and not (isinstance(largest, int) and largest < 1 << width):
         message = f"the {what} of a sparse tensor do not fit its index width of {width} bits"
-        create("cf.assert", [ix.less(largest, 1 << width)], msg=ir.StringAttr.get(message))
+        require(ix.less(largest, 1 << width), message).attributes[WIDTH_CHECK] = ir.UnitAttr.get()
 
 
 def level_sizes(tensor: Value) -> Values:
@@ -95,12 +100,30 @@ def assemble(
     encoding = encoding_of(tensor)
     assert encoding is not None
     specifier = emit("sparse_tensor.storage_specifier.init", to=specifier_type(tensor))
-    sizes = [("lvl_sz", range(n, n + 1), size) for n, size in enumerate(extents)]
+    sizes = [(_slot("lvl_sz", range(n, n + 1)), size) for n, size in enumerate(extents)]
     lengths = lengths or [ix.size_of(buffer, 0) for buffer in buffers]
     for field, length in zip(layout_of(encoding).fields, lengths, strict=True):
-        sizes.append((SIZE_KEYWORDS[field.kind], field.levels, ix.value(length)))
-    for keyword, levels, size in sizes:
-        where = {"level": index_attr(levels.start)} if levels else {}
-        where["specifierKind"] = specifier_kind_attribute(keyword)
+        sizes.append((_slot(SIZE_KEYWORDS[field.kind], field.levels), ix.value(length)))
+    for where, size in sizes:
         specifier = emit("sparse_tensor.storage_specifier.set", specifier, size, to=None, **where)
     return cast([*buffers, specifier], [tensor])[0]
+
+
+def take_apart(tensor: Value) -> dict[Field, tuple[Value, Value]]:
+    """The inverse of `assemble`: each whole buffer, with the length in use."""
+    encoding = encoding_of(tensor.type)
+    assert encoding is not None
+    fields, dynamic = layout_of(encoding).fields, [ir.ShapedType.get_dynamic_size()]
+    elements = (element_type(tensor) if f.width is None else ix.of_width(f.width) for f in fields)
+    types = [ir.MemRefType.get(dynamic, element) for element in elements]
+    *buffers, specifier = cast([tensor], [*types, specifier_type(tensor.type)])
+    slots = (_slot(SIZE_KEYWORDS[field.kind], field.levels) for field in fields)
+    get = "sparse_tensor.storage_specifier.get"
+    lengths = (emit(get, specifier, to=ir.IndexType.get(), **where) for where in slots)
+    return dict(zip(fields, zip(buffers, lengths, strict=True), strict=True))
+
+
+def _slot(keyword: str, levels: range) -> dict[str, ir.Attribute]:
+    """The attributes that name one size of a specifier."""
+    where = {"level": index_attr(levels.start)} if levels else {}
+    return where | {"specifierKind": specifier_kind_attribute(keyword)}

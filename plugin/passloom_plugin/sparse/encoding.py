@@ -101,6 +101,18 @@ class Encoding:
             if level.has_positions
         ]
 
+    @property
+    def groups(self) -> list[range]:
+        """All the levels, with each run of singleton levels joined to a sparse level above it."""
+        starts = [
+            number
+            for number, level in enumerate(self.levels)
+            if number == 0
+            or level.format is not Format.SINGLETON
+            or self.levels[number - 1].is_full
+        ]
+        return [range(*ends) for ends in itertools.pairwise([*starts, len(self.levels)])]
+
     def check_blocks(self, shape: Sequence[int]) -> None:
         for axis in (level.axis for level in self.levels if level.axis):
             if shape[axis.dimension] % axis.block:

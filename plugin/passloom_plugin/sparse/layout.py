@@ -44,6 +44,9 @@ class Layout:
                 return number
         return None
 
+    def positions(self, level: int) -> Field:
+        return next(f for f in self.fields if f.kind is Kind.POSITIONS and level in f.levels)
+
     def coordinates(self, level: int) -> Field:
         return next(f for f in self.fields if f.kind is Kind.COORDINATES and level in f.levels)
 

@@ -34,6 +34,14 @@ def sparse_type(shape: Sequence[int], element: ir.Type, encoding: Encoding) -> i
     return ir.RankedTensorType.get(list(shape), element, attribute)
 
 
+def with_format(tensor: ir.Type, encoding: Encoding | None) -> ir.Type:
+    """The same shape and elements. None stands for a dense tensor."""
+    of = ir.ShapedType(tensor)
+    if encoding is None:
+        return ir.RankedTensorType.get(of.shape, of.element_type)
+    return sparse_type(of.shape, of.element_type, encoding)
+
+
 def unblocked_type(model: ir.Type, element: ir.Type) -> ir.Type:
     """For a temporary in the order of `model`, with no dense level but a first one that it has."""
     encoding = encoding_of(model)

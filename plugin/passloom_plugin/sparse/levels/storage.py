@@ -3,10 +3,11 @@
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value, emit, index_attr
+from passloom_plugin.core.building import Value, emit
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import after_definition, defining_op
+from passloom_plugin.sparse.assembly import buffer_of
 from passloom_plugin.sparse.encoding import Axis
 from passloom_plugin.sparse.layout import Field, Kind, layout_of
 from passloom_plugin.sparse.types import encoding_of
@@ -23,7 +24,7 @@ class Storage:
         self.tensor = tensor
         self.encoding = encoding
         self.layout = layout_of(encoding)
-        self._buffers: dict[tuple[Kind, int], Value] = {}
+        self._buffers: dict[Field, Value] = {}
         self._sizes: dict[int, Value] = {}
 
     def level_size(self, level: int) -> Index:
@@ -43,29 +44,23 @@ class Storage:
         return self._sizes[level]
 
     def position(self, level: int, batch: Batch, at: Index) -> Value:
-        buffer = self._buffer(Kind.POSITIONS, level, "sparse_tensor.positions")
-        return ix.load(buffer, [*batch, at])
+        return ix.load(self.buffer(self.layout.positions(level)), [*batch, at])
 
     def coordinate(self, level: int, batch: Batch, at: Index) -> Value:
         field = self.layout.coordinates(level)
-        self._check_reachable(field)
-        if len(field.levels) == 1:
-            buffer = self._buffer(Kind.COORDINATES, level, "sparse_tensor.coordinates")
-        else:
-            buffer = self._buffer(Kind.COORDINATES, -1, "sparse_tensor.coordinates_buffer")
-            at = ix.add(ix.mul(at, len(field.levels)), level - field.levels.start)
-        return ix.load(buffer, [*batch, at])
+        at = ix.add(ix.mul(at, len(field.levels)), level - field.levels.start)
+        return ix.load(self.buffer(field), [*batch, at])
 
     def value(self, batch: Batch, at: Index) -> Value:
-        buffer = self._buffer(Kind.VALUES, -1, "sparse_tensor.values")
-        return emit("memref.load", buffer, *ix.values([*batch, at]))
+        return emit("memref.load", self.buffer(self.layout.fields[-1]), *ix.values([*batch, at]))
 
-    def _buffer(self, kind: Kind, level: int, getter: str) -> Value:
-        if (kind, level) not in self._buffers:
-            which = {} if level < 0 else {"level": index_attr(level)}
+    def buffer(self, field: Field) -> Value:
+        if field not in self._buffers:
+            if field.kind is Kind.COORDINATES:
+                self._check_reachable(field)
             with after_definition(self.tensor):
-                self._buffers[kind, level] = emit(getter, self.tensor, to=None, **which)
-        return self._buffers[kind, level]
+                self._buffers[field] = buffer_of(self.tensor, field)
+        return self._buffers[field]
 
     def _check_reachable(self, field: Field) -> None:
         """Upstream's codegen takes every level below interleaved coordinates for one of them."""

@@ -6,6 +6,7 @@ from mlir import ir
 
 from passloom_plugin.core.building import Value, read_integer
 from passloom_plugin.core.traversal import attributes_of, ops_of
+from passloom_plugin.sparse.sparsify.dense import constant_in
 from passloom_plugin.sparse.sparsify.expression import (
     Absent,
     Accumulator,
@@ -27,7 +28,8 @@ def read_body(kernel: Kernel, present: Present, *, result_is_present: bool = Tru
     for number, operand in enumerate(kernel.inputs):
         if operand.element is not None:
             of, is_absent = operand.element_type, operand.encoding and number not in present
-            elements[operand.element] = Absent(of) if is_absent else Element(of, number)
+            literal = None if operand.encoding else constant_in(operand.value)
+            elements[operand.element] = Absent(of) if is_absent else Element(of, number, literal)
     if (element := kernel.output.element) is not None:
         elements[element] = (Accumulator if result_is_present else Absent)(element.type)
 

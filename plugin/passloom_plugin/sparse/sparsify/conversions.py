@@ -4,10 +4,14 @@ from collections.abc import Callable
 
 from mlir import ir
 
-from passloom_plugin.core.building import Value, element_type, emit
+from passloom_plugin.core import indices as ix
+from passloom_plugin.core.building import Value, allocate, create, element_type, emit, literal_of
+from passloom_plugin.core.control import for_each
 from passloom_plugin.core.patterns import Rewrite, pattern
 from passloom_plugin.core.traversal import AnyOp, attributes_of, defining_op
+from passloom_plugin.sparse.assembly import assemble, buffers_of, level_sizes, require_width
 from passloom_plugin.sparse.inversion import misinverted_axes
+from passloom_plugin.sparse.layout import Field, layout_of
 from passloom_plugin.sparse.sparsify.kernel import (
     Operand,
     UnsupportedError,
@@ -16,17 +20,18 @@ from passloom_plugin.sparse.sparsify.kernel import (
 )
 from passloom_plugin.sparse.sparsify.reshaping import RESHAPES, reshaped
 from passloom_plugin.sparse.sparsify.stages import Stages
-from passloom_plugin.sparse.types import encoding_of, is_sparse
+from passloom_plugin.sparse.types import encoding_of, is_sparse, with_format
 
 CONVERT = "sparse_tensor.convert"
 
 
 @pattern(CONVERT)
 def lower_convert(op: ir.OpView, stages: Callable[[AnyOp], Stages]) -> Rewrite:
-    """Upstream's codegen keeps what it does well: a constant's entries, and casts of values."""
+    """Upstream's codegen keeps what it does well: listed entries, and casts of values."""
     source, result = op.operands[0], ir.RankedTensorType(op.result.type)
-    is_constant = defining_op(source, "arith.constant")
-    if (is_constant and not misinverted_axes(encoding_of(result))) or not _is_supported(op):
+    if not _is_supported(op):
+        return _with_new_widths(source, result)
+    if _is_listed(source) and not misinverted_axes(encoding_of(result)):
         return None
     if element_type(source) == result.element_type:
         return stages(op).convert(op, source, result)
@@ -57,6 +62,42 @@ def _is_supported(op: AnyOp) -> bool:
     return any(is_sparse(each.type) for each in tensors)
 
 
+def _is_listed(tensor: Value) -> bool:
+    """Whether it is a constant such as `sparse<...>`, which may be too large to make dense."""
+    op = defining_op(tensor, "arith.constant")
+    return op is not None and not isinstance(literal_of(op), ir.DenseElementsAttr | None)
+
+
+def _with_new_widths(source: Value, result: ir.RankedTensorType) -> Value | None:
+    """Where no level changes. Upstream would cut the indices, or extend their sign."""
+    old, new = encoding_of(source.type), encoding_of(result)
+    if not old or not new or old == new or old.levels != new.levels:
+        return None
+    if not old.axes or old.batch_rank or old.is_slice or new.is_slice:
+        return None
+    buffers = list(map(_copy_for, layout_of(new).fields, buffers_of(source)))
+    moved = assemble(with_format(source.type, new), level_sizes(source), buffers)
+    return moved if moved.type == result else emit(CONVERT, moved, to=result)
+
+
+def _copy_for(field: Field, buffer: Value) -> Value:
+    size, width = ix.size_of(buffer, 0), field.width
+    if width is None:
+        values = allocate([size], element_type(buffer))
+        create("memref.copy", [buffer, values])
+        return values
+    indices = allocate([size], ix.of_width(width))
+
+    def move(at: Value) -> None:
+        index = ix.load(buffer, [at])
+        require_width(index, width, field.kind.value)
+        ix.store(index, indices, [at])
+
+    for_each(0, size, move)
+    return indices
+
+
 def _with_dense_result(op: AnyOp) -> Value:
-    dense = ir.RankedTensorType.get(ir.ShapedType(op.result.type).shape, element_type(op.result))
-    return emit(op.operation.name, *op.operands, to=dense, **attributes_of(op))
+    return emit(
+        op.operation.name, *op.operands, to=with_format(op.result.type, None), **attributes_of(op)
+    )

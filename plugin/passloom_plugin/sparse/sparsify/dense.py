@@ -6,7 +6,18 @@ from dataclasses import dataclass
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value, Values, allocate, constant, create, emit, is_zero
+from passloom_plugin.core.building import (
+    CONSTANTS,
+    Value,
+    Values,
+    allocate,
+    constant,
+    create,
+    element_type,
+    emit,
+    is_zero,
+    literal_of,
+)
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import clone, defining_op, is_defined_in, users
 from passloom_plugin.sparse.assembly import dimension_of
@@ -128,10 +139,9 @@ def fill_value(tensor: Value) -> Value | None:
         return op.operands[0]
     if op.name == "tensor.empty":
         return constant(element, 0)
-    if op.name == "arith.constant" and not isinstance(element, ir.ComplexType):
-        elements = op.attributes["value"]
-        if isinstance(elements, ir.DenseElementsAttr) and elements.is_splat:
-            return emit("arith.constant", to=element, value=elements.get_splat_value())
+    elements = literal_of(op) if op.name == "arith.constant" else None
+    if isinstance(elements, ir.DenseElementsAttr) and elements.is_splat:
+        return emit("arith.constant", to=element, value=elements.get_splat_value())
     return None
 
 
@@ -154,6 +164,33 @@ def blank_element(kernel: Kernel) -> Value:
             if literal := defining_op(identity, "arith.constant", "complex.constant"):
                 return clone(literal, {}).result
     return constant(kernel.output.element_type, 0)
+
+
+def starts_beside_identity(kernel: Kernel) -> bool:
+    """Whether `outs` is a constant, and another than the identity of the `reduce` that reads it."""
+    element, outs = kernel.output.element, kernel.output.value
+    readers = users(element) if element is not None and kernel.has_reductions else []
+    reductions = [op for op in readers if op.name == "sparse_tensor.reduce"]
+    start = constant_in(outs) if reductions else None
+    identities = (constant_in(op.operands[2]) for op in reductions)
+    return start is not None and any(each is not None and each != start for each in identities)
+
+
+def constant_in(value: Value) -> ir.Attribute | None:
+    """That of a scalar, or of a tensor: one element if all are equal."""
+    op = defining_op(value)
+    if op is None:
+        return None
+    if op.name in CONSTANTS:
+        literal = literal_of(op)
+        if isinstance(literal, ir.DenseElementsAttr) and literal.is_splat:
+            return literal.get_splat_value()
+        return literal
+    is_filled = op.name in ("linalg.fill", "tensor.splat") or (
+        op.name in ("tensor.from_elements", "tensor.insert") and ir.ShapedType(value.type).rank == 0
+    )
+    is_uncast = is_filled and op.operands[0].type == element_type(value)
+    return constant_in(op.operands[0]) if is_uncast else None
 
 
 def _destination(kernel: Kernel) -> Value | None:

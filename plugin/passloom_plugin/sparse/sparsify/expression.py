@@ -25,6 +25,8 @@ class Accumulator(Expression):
 @dataclass(frozen=True, eq=False)
 class Element(Expression):
     operand: int
+    literal: ir.Attribute | None = None
+    """Its value, if the operand is a constant."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,18 +13,27 @@ from passloom_plugin.core.traversal import AnyOp, is_used, ops_in
 from passloom_plugin.sparse.assembly import copy_of, empty, shape_of
 from passloom_plugin.sparse.schedule.parallelize import GRAIN, GRAIN_HELP, THREADS_HELP
 from passloom_plugin.sparse.sparsify.conversions import lower_convert, lower_reshape
-from passloom_plugin.sparse.sparsify.dense import is_blank, keep_readable
+from passloom_plugin.sparse.sparsify.dense import is_blank, keep_readable, starts_beside_identity
 from passloom_plugin.sparse.sparsify.kernel import (
     SEMIRING_OPS,
     Kernel,
     UnsupportedError,
     linalg_names,
 )
+from passloom_plugin.sparse.sparsify.retyping import (
+    join_plain_first,
+    make_dense_first,
+    read_wide_first,
+)
 from passloom_plugin.sparse.sparsify.stages import Stages
 from passloom_plugin.sparse.types import is_sparse
 
 FALLBACK_HELP = "Leave an unsupported op to upstream's sparsifier; if false, it is an error"
 REASSOCIATE_HELP = "Allow floating-point reductions to be regrouped and fused with products"
+_OTHER_START = (
+    "'sparse_tensor.reduce' starts from the constant in 'outs', which is not its identity; "
+    "upstream's sparsifier would start from the identity"
+)
 
 
 class Sparsify(Pass, name="loom-sparsify"):
@@ -53,6 +62,7 @@ class Sparsify(Pass, name="loom-sparsify"):
         def sparsify(*names: str) -> Pattern:
             return pattern(*names)(sparsify_op).given(stages, self.fallback)
 
+        apply_once(root, [make_dense_first, read_wide_first, join_plain_first])
         conversions = lower_convert.given(stages), lower_reshape.given(stages)
         apply_once(root, [sparsify(*linalg_names(root) - {"linalg.fill"}), *conversions])
         # These come last, because an op that accumulates into zeros must see that they are zeros.
@@ -68,6 +78,8 @@ def sparsify_op(op: ir.OpView, stages: Callable[[AnyOp], Stages], fallback: bool
         kernels = [Kernel.of(op, result) for result in range(len(op.results))]
         if not kernels:
             raise UnsupportedError("it has no result")
+        if any(map(starts_beside_identity, kernels)):
+            remark(op, _OTHER_START)
         return list(map(stages(op).compute, kernels))
     except UnsupportedError as reason:
         # Upstream aborts on several results.

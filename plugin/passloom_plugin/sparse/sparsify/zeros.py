@@ -9,14 +9,16 @@ import operator
 
 from mlir import ir
 
-from passloom_plugin.core.building import COMPARISONS
+from passloom_plugin.core.building import COMPARISONS, CONSTANTS
 from passloom_plugin.core.traversal import defining_op
 from passloom_plugin.sparse import combiners
+from passloom_plugin.sparse.sparsify.dense import constant_in
 from passloom_plugin.sparse.sparsify.expression import (
     DIFFERENCES,
     DIVISIONS,
     Absent,
     Apply,
+    Element,
     Expression,
     Invariant,
     names_in,
@@ -33,7 +35,7 @@ _ZERO_IF_ALL_ARE = (
     | names_in("arith", "index_cast index_castui")
     | names_in("math", "absf absi ceil floor round roundeven trunc sqrt cbrt expm1 log1p erf ctpop")
     | names_in("math", "sin tan sinh tanh asin atan asinh atanh")
-    | names_in("complex", "abs conj create neg re im sqrt expm1 log1p sin tan tanh sign")
+    | names_in("complex", "abs angle conj create neg neq re im sqrt expm1 log1p sin tan tanh sign")
 )
 
 # By predicate. Those of cmpf come twice, ordered and unordered; the last four of cmpi are unsigned.
@@ -72,6 +74,8 @@ def _is_zero(node: Apply, absent: list[bool]) -> bool:
         return numbers[2] == 0 and (absent[0] or numbers[1] == 0)
     if name == "arith.divf":
         return absent[0] and abs(numbers[1]) > 0
+    if name == "complex.div":
+        return absent[0] and _is_nonzero_complex(node.operands[1])
     if name in ("math.powf", "math.fpowi", "math.ipowi"):
         return absent[0] and numbers[1] > 0
     return (
@@ -89,13 +93,30 @@ def _is_false(comparison: Apply, left: float, right: float) -> bool:
     return predicate in (0, _IS_UNORDERED) if test is None else not test(left, right)
 
 
+def _is_nonzero_complex(node: Expression) -> bool:
+    """Whether it is a finite constant other than zero."""
+    if isinstance(node, Invariant) and (op := defining_op(node.value, "complex.create")):
+        node = Apply(node.type, op.name, tuple(Invariant(v.type, v) for v in op.operands), {})
+    if isinstance(node, Apply) and node.name == "complex.create":
+        parts = list(map(_number, node.operands))
+    else:
+        literal = _literal(node)
+        listed = list(literal) if isinstance(literal, ir.ArrayAttr) else []
+        parts = [ir.FloatAttr(each).value for each in listed]
+    return any(parts) and all(map(math.isfinite, parts))
+
+
 def _number(node: Expression) -> float:
     """The value of a constant or an absent entry; NaN if it is not known."""
-    attribute = None
     if isinstance(node, Absent):
         return 0
-    if isinstance(node, Apply) and node.name == "arith.constant":
-        attribute = node.attributes["value"]
-    elif isinstance(node, Invariant) and (op := defining_op(node.value, "arith.constant")):
-        attribute = op.attributes["value"]
-    return attribute.value if isinstance(attribute, ir.FloatAttr | ir.IntegerAttr) else math.nan
+    literal = _literal(node)
+    return literal.value if isinstance(literal, ir.FloatAttr | ir.IntegerAttr) else math.nan
+
+
+def _literal(node: Expression) -> ir.Attribute | None:
+    if isinstance(node, Apply) and node.name in CONSTANTS:
+        return node.attributes["value"]
+    if isinstance(node, Element):
+        return node.literal
+    return constant_in(node.value) if isinstance(node, Invariant) else None

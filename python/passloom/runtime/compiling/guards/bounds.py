@@ -1,11 +1,11 @@
 """Guards the ops whose sizes must fit in some other way than by being equal."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from mlir import ir
 
-from passloom.runtime.compiling.guards.guards import Guards
+from passloom.runtime.compiling.guards.guards import Guards, product_fits
 from passloom.runtime.compiling.guards.subscripts import DOWN, UP, extreme
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, emit
@@ -78,7 +78,8 @@ def _expansion(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
     source, *dynamic = op.operands
     sizes = ix.mixed(op, "static_output_shape", iter(dynamic))
     for at, group in enumerate(ir.ArrayAttr(op.attributes["reassociation"])):
-        factors = (sizes[ir.IntegerAttr(each).value] for each in ir.ArrayAttr(group))
+        factors = [sizes[ir.IntegerAttr(each).value] for each in ir.ArrayAttr(group)]
+        yield _real_sizes(factors)
         product, size = _product(factors), ix.size_of(source, at)
         yield (
             ix.equal(product, size),
@@ -92,12 +93,14 @@ def _reshape(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
     before, after = ir.ShapedType(source.type), ir.ShapedType(op.result.type)
     if before.has_rank and after.has_rank:
         sizes = (emit("tensor.extract", shape, ix.value(at)) for at in range(after.rank))
-        wanted = _product(
+        factors = [
             each
             if isinstance(each.type, ir.IndexType)
             else emit("arith.index_cast", each, to=ir.IndexType.get())
             for each in sizes
-        )
+        ]
+        yield _real_sizes(factors)
+        wanted = _product(factors)
         count = _product(ix.size_of(source, at) for at in range(before.rank))
         wording = (
             f"as many elements as the tensor with {describe(source, 0)} has"
@@ -105,6 +108,12 @@ def _reshape(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
             else "one element"
         )
         yield ix.equal(wanted, count), wording, [wanted, count]
+
+
+def _real_sizes(sizes: Sequence[Index]) -> Requirement:
+    """Others could have the right product too, once it wraps around."""
+    fits = product_fits(1, ix.values([ix.maximum(size, 1) for size in sizes]))
+    return fits, "sizes that are neither negative nor too large", []
 
 
 def _product(factors: Iterable[Index]) -> Value:

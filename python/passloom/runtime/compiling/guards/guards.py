@@ -27,6 +27,7 @@ from passloom_plugin.core.patterns import ERASE, MODIFIED, Pattern, Rewrite, app
 from passloom_plugin.core.traversal import AnyOp, ancestors
 from passloom_plugin.handles.interface import FAIL
 from passloom_plugin.lowering.tasks import LAUNCH, link
+from passloom_plugin.sparse.assembly import WIDTH_CHECK
 from passloom_plugin.sparse.schedule.parallelize import THREADS
 
 _ORDERED_LESS = 4  # A predicate of arith.cmpf.
@@ -76,13 +77,13 @@ class Guards:
 
     def replace_assertions(self) -> None:
         """Those of the program itself."""
-        apply_once(self._module.operation, [_guard_assertion.given(self, "assertion failed: ", 0)])
+        apply_once(self._module.operation, [_guard_assertion.given(self, "assertion failed: ")])
 
     def guard_lowered_code(self, others: Iterable[Pattern]) -> None:
-        """After the schedule. The only assertions by then are the sparsifier's, on index widths."""
+        """After the schedule. The only assertions by then are those of our passes."""
         self._is_declared = False  # A pass may have found the declaration unused.
-        widths = _guard_assertion.given(self, "", TOO_NARROW)
-        apply_once(self._module.operation, [widths, _guard_allocation.given(self), *others])
+        assertions = _guard_assertion.given(self, "")
+        apply_once(self._module.operation, [assertions, _guard_allocation.given(self), *others])
 
     def finish(self) -> None:
         """Once the module is in the LLVM dialect."""
@@ -98,25 +99,30 @@ class Guards:
 
 
 @pattern("cf.assert")
-def _guard_assertion(op: ir.OpView, guards: Guards, prefix: str, kind: int) -> Rewrite:
+def _guard_assertion(op: ir.OpView, guards: Guards, prefix: str) -> Rewrite:
     message = ir.StringAttr(op.attributes["msg"]).value_bytes.decode(errors="replace")
+    kind = TOO_NARROW if WIDTH_CHECK in op.attributes else 0
     guards.require(op.operands[0], op, prefix + message, kind=kind)
     return ERASE
 
 
 @pattern("memref.alloc")
 def _guard_allocation(op: ir.OpView, guards: Guards) -> Rewrite:
-    """A size that wraps around would get a small buffer. In floats it cannot wrap."""
+    """A size that wraps around would get a small buffer."""
     least = static_bytes(ir.ShapedType(op.result.type))
     if not len(op.operands) and least < 2**63:
         return None
-    real = ir.F64Type.get()
-    size = constant(real, least)
-    for count in op.operands:
-        size = emit("arith.mulf", size, emit("arith.uitofp", ix.cast(count, integer(64)), to=real))
-    fits = emit("arith.cmpf", size, constant(real, 2.0**63), predicate=integer_attr(_ORDERED_LESS))
-    guards.fail_unless(fits, OUT_OF_MEMORY, (-1, -1))
+    guards.fail_unless(product_fits(least, list(op.operands)), OUT_OF_MEMORY, (-1, -1))
     return MODIFIED
+
+
+def product_fits(first: int, factors: Sequence[Value]) -> Value:
+    """Whether the product of these unsigned numbers is below 2**63. In floats it cannot wrap."""
+    real = ir.F64Type.get()
+    size = constant(real, first)
+    for count in factors:
+        size = emit("arith.mulf", size, emit("arith.uitofp", ix.cast(count, integer(64)), to=real))
+    return emit("arith.cmpf", size, constant(real, 2.0**63), predicate=integer_attr(_ORDERED_LESS))
 
 
 def static_bytes(buffer: ir.ShapedType) -> int:

@@ -1,6 +1,6 @@
 """Refuses a function that writes into one of its sparse arguments, whose buffers are the caller's.
 
-Upstream's lowering of an insertion appends to them in place, and `sparse_tensor.values` bares them.
+An insertion appends to them in place, and `sparse_tensor.values` bares them.
 """
 
 from mlir import ir

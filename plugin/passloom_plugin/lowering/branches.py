@@ -1,0 +1,84 @@
+"""Rewrites the branches that upstream's buffer passes cannot follow: switches and loops."""
+
+from mlir import ir
+from mlir.passmanager import PassManager
+
+from passloom_plugin.core import indices as ix
+from passloom_plugin.core.building import Value, Values, allocate, constant, emit, segments
+from passloom_plugin.core.control_flow import branches
+from passloom_plugin.core.memrefs import strided_view
+from passloom_plugin.core.passes import Pass
+from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
+from passloom_plugin.core.traversal import blocks_of, body_of, enclosing, ops_in
+
+_LIFTING = "func.func(canonicalize,lift-cf-to-scf,canonicalize)"
+
+
+class ExpandSwitches(Pass, name="loom-expand-switches"):
+    """Turn each `cf.switch` into a chain of `cf.cond_br`.
+
+    Bufferization does not see the tensors that a switch passes on, and may write over them.
+    """
+
+    def run(self, root: ir.Operation) -> None:
+        apply_once(root, [expand_switch])
+
+
+def structure_branches(root: ir.Operation) -> None:
+    """Leaves only scf ops, and `cf.br` and `cf.cond_br` that lead forwards."""
+    apply_once(root, [expand_switch])
+    for function in ops_in(root, "func.func"):
+        if any(map(_has_branch_loop, ops_in(function, "func.func", "scf.execute_region"))):
+            PassManager.parse(_LIFTING).run(function)
+            # Lifting leaves a switch where there are several kinds of exit.
+            apply_once(function, [expand_switch, replace_poison])
+
+
+@pattern("cf.switch")
+def expand_switch(op: ir.OpView) -> Rewrite:
+    """LLVM makes a switch of the chain again."""
+    flag, block = op.operands[0], op.operation.block
+    (default, passed), *cases = branches(op.operation)
+    point = ir.InsertionPoint(op)
+    for at, (target, arguments) in enumerate(cases):
+        number = ir.DenseIntElementsAttr(op.attributes["case_values"])[at]
+        block = block.create_after()
+        with point:
+            is_case = ix.equal(flag, constant(flag.type, number))
+            counts = segments(1, len(arguments), 0)
+            _jump("cf.cond_br", [is_case, *arguments], [target, block], operandSegmentSizes=counts)
+        point = ir.InsertionPoint(block)
+    with point:
+        _jump("cf.br", passed, [default])
+    return ERASE
+
+
+def _jump(name: str, operands: Values, targets: list[ir.Block], **attributes: ir.Attribute) -> None:
+    ir.Operation.create(name, [], operands, attributes, successors=targets)
+
+
+@pattern("ub.poison")
+def replace_poison(op: ir.OpView) -> Value | None:
+    """It stands for a buffer that a path does not use. Deallocation still compares its address."""
+    of = op.result.type
+    if not isinstance(of, ir.MemRefType | ir.UnrankedMemRefType):
+        return None
+    function = enclosing(op, "func.func")
+    assert function is not None
+    with ir.InsertionPoint.at_block_begin(body_of(function)):
+        cell = allocate([], of.element_type, stack=True)
+        if isinstance(of, ir.UnrankedMemRefType):
+            return emit("memref.cast", cell, to=of)
+        return strided_view(cell, of, 0, [0] * of.rank, [1] * of.rank)
+
+
+def _has_branch_loop(op: ir.Operation) -> bool:
+    """Removes blocks that nothing branches to, until none is left or only cycles are."""
+    waiting = {block: len(block.predecessors) for block in blocks_of(op)}
+    ready = [block for block, count in waiting.items() if count == 0]
+    while ready:
+        for successor in ready.pop().successors:
+            waiting[successor] -= 1
+            if waiting[successor] == 0:
+                ready.append(successor)
+    return any(waiting.values())

@@ -1,0 +1,1 @@
+"""Lowers the insertion of single entries into sparse tensors."""

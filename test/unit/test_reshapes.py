@@ -1,0 +1,63 @@
+"""Reshapes that upstream aborts on, or folds into what it cannot lower."""
+
+import numpy as np
+import pytest
+
+import passloom
+from passloom import PassloomError
+from support.formats import tensor_type
+
+
+@pytest.mark.parametrize("name", [None, "csf"])
+def test_a_dimension_splits_into_several_of_dynamic_size(name):
+    of = tensor_type((None, 2, None), "f64", name)
+    kernel = passloom.compile(f"""
+        func.func @f(%x: tensor<?xf64>, %m: index, %n: index) -> {of} {{
+          %r = tensor.expand_shape %x [[0, 1, 2]] output_shape [%m, 2, %n] : tensor<?xf64> into {of}
+          return %r : {of}
+        }}""")
+    result = kernel(np.arange(24.0), 3, 4)
+    assert np.array_equal(result.toarray() if name else result, np.arange(24).reshape(3, 2, 4))
+    for sizes in ((3, 5), (-3, -4), (2**62 + 3, 4)):
+        with pytest.raises(PassloomError, match=r"'tensor.expand_shape' needs"):
+            kernel(np.arange(24.0), *sizes)
+
+
+def test_a_strided_view_splits_too():
+    kernel = passloom.compile("""
+        !View = memref<?x?xf64, strided<[?, ?], offset: ?>>
+        !Split = memref<?x?x?xf64, strided<[?, ?, ?], offset: ?>>
+        func.func @f(%x: !View, %m: index, %n: index, %out: memref<?x?x?xf64>) {
+          %c0 = arith.constant 0 : index
+          %rows = memref.dim %x, %c0 : !View
+          %r = memref.expand_shape %x [[0], [1, 2]] output_shape [%rows, %m, %n] : !View into !Split
+          memref.copy %r, %out : !Split to memref<?x?x?xf64>
+          return
+        }""")
+    view, out = np.arange(60.0).reshape(5, 12)[1::2, 1::2], np.zeros((2, 2, 3))
+    kernel(view, 2, 3, out)
+    assert np.array_equal(out, view.reshape(2, 2, 3))
+
+
+@pytest.mark.parametrize(
+    ("element", "source", "expected"),
+    [
+        ("f32", "arith.constant dense<[[0.0, 8.0], [9.0, 0.0]]>", [0, 8, 9, 0]),
+        ("complex<f32>", "arith.constant dense<(1.0, 2.0)>", [1 + 2j] * 4),
+        ("f32", "tensor.from_elements %x, %x, %x, %x", [5] * 4),
+    ],
+)
+def test_a_constant_is_reshaped_into_a_sparse_type(element, source, expected):
+    dense, line, row = (
+        tensor_type(shape, element, name)
+        for shape, name in (((2, 2), None), ((4,), "vector"), ((1, 4), "csr"))
+    )
+    kernel = passloom.compile(f"""
+        func.func @f(%x: f32) -> ({line}, {row}) {{
+          %grid = {source} : {dense}
+          %line = tensor.collapse_shape %grid [[0, 1]] : {dense} into {line}
+          %shape = arith.constant dense<[1, 4]> : tensor<2xindex>
+          %row = tensor.reshape %grid(%shape) : ({dense}, tensor<2xindex>) -> {row}
+          return %line, %row : {line}, {row}
+        }}""")
+    assert [each.toarray().tolist() for each in kernel(5)] == [expected, [expected]]
