@@ -18,6 +18,7 @@ from passloom.runtime.compiling.export import export_bundle
 from passloom.runtime.compiling.guards.guards import Guards
 from passloom.runtime.compiling.guards.hazards import Hazards
 from passloom.runtime.compiling.guards.shapes import require_equal_sizes
+from passloom.runtime.compiling.guards.sparse_buffers import guard_sparse_buffers
 from passloom.runtime.compiling.guards.sparse_writes import check_no_sparse_writes
 from passloom.runtime.compiling.guards.stack import guard_stack
 from passloom.runtime.compiling.jit import NativeCode
@@ -133,6 +134,7 @@ def _lower(
     equal_sizes, likely = require_equal_sizes(module, entry, signature.parameters, guards)
     guard_stack(module, guards)
     hazards = Hazards.marked_in(module)
+    guard_sparse_buffers(module, guards)
     add_caller(module, entry)
     _run(module, "symbol-dce")
     if isinstance(lowering, str):
