@@ -6,13 +6,13 @@ import select
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from multiprocessing.connection import Connection
 from typing import Any
 
+from passloom.scratch import scratch_file
 from passloom.workers.messages import EXIT_CODE
 from passloom_plugin.core.errors import PassloomError
 
@@ -21,8 +21,8 @@ _MOST_OUTPUT = 16 << 20
 
 class Supervisor:
     def __init__(self, preload: Sequence[str]) -> None:
+        self._log = scratch_file()
         self._socket, theirs = socket.socketpair()
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115
         command = [sys.executable, "-P", "-m", f"{__package__}.supervisor"]
         environment = os.environ | {
             "PYTHONPATH": os.pathsep.join(map(str, sys.path)),
