@@ -4,8 +4,9 @@ from pathlib import Path
 
 from mlir import ir
 
-from passloom.pipeline.contexts import free_dead_contexts, new_context
+from passloom.interrupts import holding_interrupts
 from passloom.pipeline.runner import Runner
+from passloom.pipeline.sheltered import run_sheltered
 from passloom.pipeline.source import CompileError, Source
 from passloom.pipeline.steps import MODULE, Nest, Step, expand
 from passloom.pipeline.tile_text import admit_tile_ops
@@ -29,15 +30,15 @@ class Pipeline:
     def run(self, source: str | Path | ir.Module) -> ir.Module:
         """Returns the transformed module. A `Module` is changed in place.
 
-        Raises `CompileError` if a pass fails. Remarks go to the `passloom` logger.
+        Raises `CompileError` if a pass fails, or if a native one crashes on text or a file.
+        Remarks go to the `passloom` logger.
         """
-        if not isinstance(source, ir.Module):
-            free_dead_contexts()
-            text, context = Source.of(source), new_context()
-            with text.raising(context):
-                module = text.parse(context)
-                Runner(context).prepare(self._steps)(module.operation)
-            return module
+        with holding_interrupts():
+            if isinstance(source, ir.Module):
+                return self._run_in_place(source)
+            return run_sheltered(Source.of(source), self._steps)
+
+    def _run_in_place(self, source: ir.Module) -> ir.Module:
         context = source.context
         load_dialect(context)
         was_threaded = context.get_num_threads() > 1

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from mlir import ir
 from mlir.passmanager import PassManager
 
+from passloom.interrupts import allowing_interrupts, raise_held_interrupt
 from passloom.pipeline.instruments import Printing, Timing
 from passloom.pipeline.progress import activity, announce_step
 from passloom.pipeline.source import CompileError, MLIRError
@@ -57,7 +58,7 @@ class Runner:
         self.printing.enable(manager, step.name)
         if isinstance(step, Pass):
             is_ours = type(step).__module__.startswith("passloom_plugin.")
-            callback = step if is_ours or not self.verify_each else _ThenAdmitTileOps(inner=step)
+            callback = step if is_ours else _UsersPass(inner=step, admits_tile_ops=self.verify_each)
             manager.add(callback, name=type(step).__name__, argument=step.name)
         else:
             step.add_to(manager)
@@ -65,6 +66,7 @@ class Runner:
         def run(op: ir.Operation) -> None:
             if required not in (None, op.name):
                 return
+            raise_held_interrupt()
             try:
                 timed = self.timing.measure(step.name) if self.timing else nullcontext()
                 with activity(f"the pass '{step.name}'"), timed:
@@ -89,17 +91,21 @@ class Runner:
         return run
 
 
-class _ThenAdmitTileOps(Pass):
-    """Lets a user's pass build `arith` and `math` ops on tiles, which the verifier would reject."""
+class _UsersPass(Pass):
+    """Ctrl-C stops it at once, as it may never end."""
 
     inner: Pass
+    admits_tile_ops: bool
+    """Lets it build `arith` and `math` ops on tiles, which the verifier would reject."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", self.inner.name)
 
     def run(self, root: ir.Operation) -> None:
-        self.inner.run(root)
-        admit_tile_ops(root)
+        with allowing_interrupts():
+            self.inner.run(root)
+        if self.admits_tile_ops:
+            admit_tile_ops(root)
 
 
 def _holds_passes(op: ir.Operation) -> bool:

@@ -31,7 +31,10 @@ MLIRError: type[Exception] = ir.MLIRError  # type: ignore[attr-defined]
 
 _STRING = "<string>"
 _UNNAMED = "-"  # The file name of every location that `Module.parse` makes.
+_OWN_FILES = ("/dev/stdin", "/dev/fd/", "/proc/self/")
 _BYTECODE_MAGIC = b"ML\xefR"
+# The parser also recurses where no bracket shows it, as along a chain of aliases.
+_MOST_SAFE_BYTES = 16 << 10
 _HINT_LINES = 16  # Enough for an attribute with one field to a line.
 
 
@@ -75,7 +78,9 @@ class Source:
                 raise PassloomError(f"cannot read '{source}': {error.strerror}") from None
             content = _plain(saved)
             parses_alike = content in (saved, saved.replace(b"\r\n", b"\n"))
-            return Source(content, str(source), parses_alike and source.is_file())
+            # In a child process, a path such as /dev/stdin names another file.
+            is_shared = source.is_file() and not str(source).startswith(_OWN_FILES)
+            return Source(content, str(source), parses_alike and is_shared)
         if not isinstance(source, str):
             kind = type(source).__name__
             raise PassloomError(f"the source must be MLIR text, a Path or a Module, not {kind}")
@@ -96,6 +101,11 @@ class Source:
         if self.content.startswith(_BYTECODE_MAGIC):
             return []
         return self.content.decode(errors="replace").split("\n")
+
+    @property
+    def may_crash_parser(self) -> bool:
+        """Bytecode that `of` did not write may be malformed."""
+        return len(self.content) > _MOST_SAFE_BYTES if self.lines else self.is_file
 
     def split(self, marker: str) -> list["Source"]:
         """The parts between markers, each after enough blank lines to keep its line numbers."""

@@ -1,0 +1,85 @@
+"""Runs a pipeline on a source, with MLIR's own passes in a child process, where they may abort."""
+
+import functools
+import itertools
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from mlir import ir
+
+from passloom.pipeline.contexts import free_dead_contexts, keep_while_in_use, new_context
+from passloom.pipeline.isolation import in_child
+from passloom.pipeline.progress import activity
+from passloom.pipeline.runner import Runner
+from passloom.pipeline.source import CompileError, Source
+from passloom.pipeline.steps import Native, Nest, Step
+from passloom_plugin.core.diagnostics import Diagnostic, collect_diagnostics, report
+
+
+def run_sheltered(source: Source, steps: Sequence[Step]) -> ir.Module:
+    """The child gets each stretch of native passes, and gives the module back as bytecode."""
+    free_dead_contexts()
+    context, run_id = new_context(), uuid.uuid4()
+    groups = itertools.groupby(_unmixed(steps), _is_native)
+    stretches = [(is_native, list(group)) for is_native, group in groups]
+    with source.raising(context):
+        # Every name and option is checked before any pass runs.
+        actions = [Runner(context).prepare(stretch) for _, stretch in stretches]
+
+        def through_child(code: Source, native: list[Step]) -> ir.Module:
+            (outcome, diagnostics), _ = in_child(_transform, run_id, code, native)
+            for diagnostic in diagnostics:
+                report(diagnostic)
+            if isinstance(outcome, CompileError):
+                raise outcome
+            return keep_while_in_use(outcome.parse(context))
+
+        if stretches and stretches[0][0]:
+            module = through_child(source, stretches[0][1])
+            del stretches[0], actions[0]
+        elif source.may_crash_parser:
+            module = through_child(source, [])
+        else:
+            module = keep_while_in_use(source.parse(context))
+        for (is_native, stretch), action in zip(stretches, actions, strict=True):
+            if is_native:
+                module = through_child(Source.of(module), stretch)
+            else:
+                action(module.operation)
+    return module
+
+
+def _is_native(step: Step) -> bool:
+    return all(map(_is_native, step.steps)) if isinstance(step, Nest) else isinstance(step, Native)
+
+
+def _unmixed(steps: Iterable[Step]) -> Iterator[Step]:
+    """Splits each nest that holds both Python passes and native ones."""
+    for step in steps:
+        if isinstance(step, Nest) and step.steps:
+            for _, group in itertools.groupby(_unmixed(step.steps), _is_native):
+                yield Nest(step.anchor, tuple(group))
+        else:
+            yield step
+
+
+def _transform(
+    run_id: uuid.UUID, code: Source, steps: list[Step]
+) -> tuple[Source | CompileError, list[Diagnostic]]:
+    context, diagnostics = _context_for(run_id), list[Diagnostic]()
+    try:
+        with collect_diagnostics(context, diagnostics.append):
+            with activity("MLIR's parser"):
+                module = code.parse(context)
+            Runner(context).prepare(steps)(module.operation)
+    except CompileError as error:
+        return error, diagnostics
+    return replace(Source.of(module), name="what MLIR's passes have made"), diagnostics
+
+
+@functools.lru_cache(maxsize=1)
+def _context_for(run_id: uuid.UUID) -> ir.Context:
+    """A new context costs more than most passes, so the stretches of one run share theirs."""
+    free_dead_contexts()
+    return new_context()
