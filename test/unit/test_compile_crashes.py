@@ -13,7 +13,8 @@ import pytest
 import scipy.sparse
 
 import passloom
-from passloom.runtime.compiling import compiler, isolation
+from passloom.pipeline import isolation
+from passloom.runtime.compiling import compiler
 from passloom.workers import Limits
 from support.formats import tensor_type
 

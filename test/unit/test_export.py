@@ -1,9 +1,11 @@
 """Bundles, and the cuSPARSE backend as far as it goes without a GPU."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +15,11 @@ import scipy.sparse
 import passloom
 from passloom.cli.run import main
 from passloom.pipeline.source import Source
+from passloom.runtime.bundle import cpu_features
 from passloom.runtime.compiling.functions import build_kernel
 from passloom.runtime.library.cusparse import CuSparse
 from passloom.runtime.library.library import SparseLibrary
+from passloom.workers import Worker
 from passloom_plugin.lowering.lower import Lower
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -59,6 +63,69 @@ def test_a_description_of_version_1_opens(tmp_path):
         (tmp_path / "kernel.json").write_text(json.dumps(stored | change))
         with pytest.raises(passloom.PassloomError, match=complaint):
             passloom.load_kernel(tmp_path)
+
+
+@pytest.mark.skipif("avx2" not in cpu_features(), reason="the sample is for x86-64-v3")
+def test_a_bundle_of_the_first_release_runs(tmp_path):
+    A = scipy.sparse.random_array((3000, 2000), density=0.02, format="csr", rng=0)
+    passloom.load_kernel(STORED / "cpu-1").export(tmp_path)
+    for directory in (STORED / "cpu-1", tmp_path):
+        np.testing.assert_allclose(passloom.load_kernel(directory)(A, np.ones(2000)), A.sum(axis=1))
+
+
+@pytest.mark.parametrize("sample", ["cpu-1", "cuda-1"])
+@pytest.mark.parametrize(
+    "damage",
+    [lambda _: b"", lambda code: code[: len(code) // 2], lambda code: code[:-1] + b"?"],
+    ids=["empty", "cut", "changed"],
+)
+def test_damaged_code_is_refused(tmp_path, sample, damage):
+    (code,) = shutil.copytree(STORED / sample, tmp_path / "bundle").glob("kernel-*")
+    code.write_bytes(damage(code.read_bytes()))
+    with pytest.raises(passloom.PassloomError, match=f"{code.name} is damaged"):
+        passloom.load_kernel(code.parent)
+
+
+@needs_linker
+def test_a_damaged_signature_is_refused(tmp_path):
+    passloom.compile(EXAMPLES / "spmv.mlir").export(tmp_path)
+    description = tmp_path / "kernel.json"
+    description.write_text(description.read_text().replace('_width": 32', '_width": 16'))
+    with pytest.raises(passloom.PassloomError, match=r"kernel\.json is damaged"):
+        passloom.load_kernel(tmp_path)
+
+
+@needs_linker
+def test_a_loaded_bundle_does_not_depend_on_its_files(tmp_path):
+    kernels = []
+    for number in range(3):
+        source = f"func.func @f() -> i32 {{ %n = arith.constant {number} : i32 return %n : i32 }}"
+        kernels.append(exported(source, tmp_path))
+        for code in tmp_path.glob("*.so"):
+            os.truncate(code, 0)
+    assert [kernel() for kernel in kernels] == [0, 1, 2]
+
+
+@needs_linker
+def test_a_folder_that_cannot_be_written(tmp_path, monkeypatch):
+    kernel = passloom.compile(EXAMPLES / "spmv.mlir")
+    (tmp_path / "file").touch()
+    (tmp_path / "taken" / "kernel.json").mkdir(parents=True)
+    for target in ("file", "file/below", "taken"):
+        with pytest.raises(passloom.PassloomError, match=f"cannot (create|write) '.*{target}"):
+            kernel.export(tmp_path / target)
+
+    kernel.export(tmp_path / "bundle")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    for work in (
+        lambda: kernel.export(tmp_path),
+        lambda: passloom.compile("// A long source compiles in a child.\n" * 1000),
+        lambda: passloom.Pipeline("cse").run(""),
+        Worker().start,
+    ):
+        with pytest.raises(passloom.PassloomError, match=r"temporary file .*missing.*TMPDIR"):
+            work()
+    assert passloom.load_kernel(tmp_path / "bundle")([[1, 2]], [3, 4]).tolist() == [11]
 
 
 @needs_linker

@@ -69,6 +69,7 @@ def test_a_process_compiles_a_pickle_once():
 
 def test_only_default_threads_follow_the_machine(monkeypatch):
     text = SPMV.read_text()
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2})
     default, three = passloom.compile(text), passloom.compile(text, threads=3)
     pickles = pickle.dumps(default), pickle.dumps(three)

@@ -1,6 +1,7 @@
 """The thread pool: under concurrent callers, after a fork, and at rest."""
 
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -13,6 +14,7 @@ import pytest
 import scipy.sparse
 
 import passloom
+from passloom.runtime.threads import default_threads
 from support.formats import tensor_type
 from support.kernels import generic, sum_of_products
 
@@ -52,6 +54,68 @@ def test_the_child_of_a_fork_gets_workers_of_its_own(problem):
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize(
+    ("setting", "count"),
+    [("3", 3), (" 5,2", 5), ("9999", 1024), ("", 7), ("0", 7), ("-1", 7), ("many", 7)],
+)
+def test_the_default_count(monkeypatch, setting, count):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(7)))
+    monkeypatch.setenv("OMP_NUM_THREADS", setting)
+    assert default_threads() == count
+
+
+def run_counting_workers(program, omp_num_threads, directory=None):
+    """In a new process, where `workers(kernel)` calls SpMV and gives the size of the pool."""
+    prelude = f"""
+import os, pathlib, numpy, passloom.runtime, scipy.sparse, threadpoolctl
+SPMV = pathlib.Path({str(SPMV)!r})
+A = scipy.sparse.random_array((5000, 5000), density=0.02, format="csr", rng=0)
+others = len(os.listdir("/proc/self/task"))
+def workers(kernel):
+    assert numpy.allclose(kernel(A, numpy.ones(5000)), A.sum(axis=1))
+    return len(os.listdir("/proc/self/task")) - others
+"""
+    environment = os.environ | {"OMP_NUM_THREADS": omp_num_threads, "OPENBLAS_NUM_THREADS": "1"}
+    subprocess.run(
+        [sys.executable, "-c", prelude + program], env=environment, cwd=directory, check=True
+    )
+
+
+def test_the_environment_sets_the_default_and_threadpoolctl_a_limit():
+    program = """
+with threadpoolctl.threadpool_limits(1):
+    five = passloom.compile(SPMV, threads=5)
+    assert workers(five) == 0
+assert workers(lambda A, x: passloom.einsum("ij,j", A, x)) == workers(passloom.compile(SPMV)) == 1
+with threadpoolctl.threadpool_limits(3, user_api="passloom"):
+    assert workers(five) == 2
+assert workers(five) == 4
+infos = [each for each in threadpoolctl.threadpool_info() if each["user_api"] == "passloom"]
+assert [each["num_threads"] for each in infos] == [2]
+"""
+    run_counting_workers(program, "2")
+
+
+@pytest.mark.skipif(not shutil.which("ld"), reason="exporting needs binutils' ld")
+@pytest.mark.parametrize(
+    "first", ['passloom.load_kernel("2")', "passloom.compile(SPMV, threads=2)"]
+)
+def test_bundles_and_compiled_kernels_share_one_pool(tmp_path, first):
+    for count in (2, 3, 8):
+        passloom.compile(SPMV, threads=count).export(tmp_path / str(count))
+    program = f"""
+assert workers({first}) == 1
+with threadpoolctl.threadpool_limits(2, user_api="passloom"):
+    assert workers(passloom.load_kernel("3")) == 1
+assert workers(passloom.load_kernel("3")) == workers(passloom.compile(SPMV, threads=3)) == 2
+assert workers(passloom.load_kernel("8")) == 3
+if os.fork() == 0:
+    os._exit(workers(passloom.load_kernel("3")))
+assert os.waitstatus_to_exitcode(os.wait()[1]) == 2
+"""
+    run_counting_workers(program, "4", tmp_path)
 
 
 def test_idle_workers_go_to_sleep(problem):

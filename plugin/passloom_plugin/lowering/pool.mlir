@@ -17,6 +17,7 @@ llvm.func @sem_wait(!llvm.ptr) -> i32
 // Each word that threads race on has cache lines to itself.
 llvm.mlir.global internal @loom_pool_busy(0 : i64) {alignment = 128} : i64
 llvm.mlir.global internal @loom_pool_stopping(0 : i64) {alignment = 128} : i64
+llvm.mlir.global internal @loom_pool_limit(1024 : i64) {alignment = 128} : i64
 llvm.mlir.global internal @loom_pool_workers(0 : i64) : i64
 llvm.mlir.global internal @loom_pool_threads(dense<0> : tensor<1024xi64>) : !llvm.array<1024 x i64>
 llvm.mlir.global internal @loom_pool_alarm(dense<0> : tensor<8xi64>) : !llvm.array<8 x i64>  // sem_t
@@ -29,11 +30,14 @@ llvm.mlir.global internal @loom_pool_claims(0 : i64) {alignment = 128} : i64
 llvm.mlir.global internal @loom_pool_seats_returned(0 : i64) {alignment = 128} : i64
 llvm.mlir.global internal @loom_pool_sleepers(0 : i64) {alignment = 128} : i64
 
-// Calls function(context, chunk) for each chunk, on at most `threads` threads.
-llvm.func @loom_parallel(%function: !llvm.ptr, %context: !llvm.ptr, %chunks: i64, %threads: i64) {
+// Calls function(context, chunk) for each chunk, on at most `wanted` threads.
+llvm.func @loom_parallel(%function: !llvm.ptr, %context: !llvm.ptr, %chunks: i64, %wanted: i64) {
   %zero = llvm.mlir.constant(0 : i64) : i64
   %one = llvm.mlir.constant(1 : i64) : i64
   %busy = llvm.mlir.addressof @loom_pool_busy : !llvm.ptr
+  %limit_address = llvm.mlir.addressof @loom_pool_limit : !llvm.ptr
+  %limit = llvm.load %limit_address atomic monotonic {alignment = 8} : !llvm.ptr -> i64
+  %threads = llvm.intr.smin(%wanted, %limit) : (i64, i64) -> i64
   %is_small = llvm.icmp "sle" %threads, %one : i64
   llvm.cond_br %is_small, ^alone(%zero : i64), ^claim
 ^claim:
@@ -242,6 +246,13 @@ llvm.func internal @loom_pool_wake(%count: i64) {
   %fewer = llvm.sub %left, %one : i64
   llvm.br ^count(%fewer : i64)
 ^done:
+  llvm.return
+}
+
+// The most threads of any later job.
+llvm.func @loom_pool_set_limit(%threads: i64) {
+  %limit = llvm.mlir.addressof @loom_pool_limit : !llvm.ptr
+  llvm.store %threads, %limit atomic monotonic {alignment = 8} : i64, !llvm.ptr
   llvm.return
 }
 

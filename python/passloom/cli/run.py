@@ -59,7 +59,12 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="write a result to a file in one of those formats; repeat it for several results",
     )
-    add("--threads", type=int, metavar="N", help="the most threads to use (default: all cores)")
+    add(
+        "--threads",
+        type=int,
+        metavar="N",
+        help="the most threads to use (default: OMP_NUM_THREADS, or all cores)",
+    )
     add("--target", default="cpu", metavar="cpu|cuda|vulkan", help="where to run (default: cpu)")
     add("--grid", type=_sides, metavar="X[,Y[,Z]]", help="a kernel's blocks (default: 1)")
     add("--block", type=_sides, metavar="X[,Y[,Z]]", help="a block's threads (default: a subgroup)")

@@ -10,9 +10,15 @@ from passloom.runtime.data.arrays import Array
 PACKED = "loom_packed"
 """The kernel: `void (arguments, results)`."""
 
-# Defined in support.mlir and pool.mlir.
-CALL, SET_UP, POOL_RESET = "loom_call", "loom_set_up", "loom_pool_reset"
+# Defined in support.mlir.
+CALL, SET_UP = "loom_call", "loom_set_up"
 ALLOCATE, RELEASE, STACK_HAS_ROOM = "loom_allocate", "loom_release", "loom_stack_has_room"
+
+POINTER_SUFFIX = ".pointer"
+"""A bundle calls a library's or the pool's function F through the exported variable F.pointer."""
+
+# Defined in shared_pool.mlir.
+BUNDLE_THREADS = "loom_bundle_threads"
 
 OUT_OF_MEMORY = -1
 

@@ -1,5 +1,7 @@
 """`kernel.json`: what a bundle says about its code, and the writing of both."""
 
+import hashlib
+import itertools
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -8,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from passloom.replacing import replacing
-from passloom.runtime.signature import DataType, Parameter, Signature, Size
+from passloom.runtime.signature import Conflict, DataType, Parameter, Signature, Size
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.sparse.encoding import Axis, Encoding, Format, Level
 
@@ -24,7 +26,7 @@ class Description:
     failures: tuple[str, ...]
     library: str | None
     code: str = ""
-    """The shared library's file name. It holds a digest, as a process loads each name only once."""
+    """The shared library's file name. It holds a digest of the content."""
     machine: str = ""
     cpu_features: tuple[str, ...] = ()
 
@@ -62,6 +64,18 @@ def from_json(text: str) -> Description | CudaDescription:
     return CudaDescription(**fields)
 
 
+def code_name(code: bytes, suffix: str) -> str:
+    return f"kernel-{_digest(code)}{suffix}"
+
+
+def read_bundle(directory: Path) -> tuple[Description | CudaDescription, bytes]:
+    description = from_json((directory / FILE_NAME).read_text(encoding="utf-8"))
+    path = directory / description.code
+    if code_name(code := path.read_bytes(), path.suffix) != description.code:
+        raise ValueError(f"{description.code} is damaged: it does not match the hash in its name")
+    return description, code
+
+
 def write_bundle(directory: Path, description: Description | CudaDescription, code: bytes) -> None:
     """The description comes last, so that a failure leaves an older bundle usable."""
     try:
@@ -78,18 +92,38 @@ def _to_json(fields: dict[str, Any]) -> str:
         return value.name.lower() if isinstance(value, Format) else str(value)
 
     del fields["signature"]["likely_equal_sizes"]  # No call depends on them.
-    return json.dumps(fields, indent=1, default=plain) + "\n"
+    fields = json.loads(json.dumps(fields, default=plain))
+    fields["signature"]["digest"] = _signature_digest(fields["signature"])
+    return json.dumps(fields, indent=1) + "\n"
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _signature_digest(fields: dict[str, Any]) -> str:
+    """A call lays out memory by the signature, so damage there is as fatal as in the code."""
+    return _digest(json.dumps(fields | {"digest": None}, sort_keys=True).encode())
 
 
 def _signature(fields: dict[str, Any]) -> Signature:
+    if fields.get("digest") not in (None, _signature_digest(fields)):
+        raise ValueError(f"{FILE_NAME} is damaged: its signature does not match its hash")
+    parameters = [
+        Parameter(**each | {"type": _type(each["type"])}) for each in fields["parameters"]
+    ]
+    buffers = [each.number for each in parameters if each.type.is_buffer]
+    # Where a bundle does not say which buffers may overlap, none may.
+    conflicts = fields.get("conflicts", itertools.combinations(buffers, 2))
     return Signature(
         fields["name"],
-        tuple(Parameter(**each | {"type": _type(each["type"])}) for each in fields["parameters"]),
+        tuple(parameters),
         tuple(map(_type, fields["results"])),
         tuple(
             (Size(*size), other if isinstance(other, int) else Size(*other))
             for size, other in fields["equal_sizes"]
         ),
+        conflicts=tuple(Conflict(*each) for each in conflicts),
     )
 
 

@@ -16,7 +16,7 @@ from passloom.runtime.data.arrays import DType
 from passloom.runtime.data.snapshot import tensor
 from passloom.runtime.data.tensors import Tensor
 from passloom.runtime.failures import guard_error
-from passloom.runtime.results import ResultReader
+from passloom.runtime.results import Owned, ResultReader
 from passloom.runtime.signature import Signature
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.handles.interface import LIBRARY_FAILURE
@@ -58,7 +58,11 @@ class Kernel:
         ]
         self._required_sizes = signature.required_sizes
         reader = ResultReader(signature.results)
-        self._new_results, self._read = reader.new_struct, reader.read
+        self._new_results, self._read, self._discard = (
+            reader.new_struct,
+            reader.read,
+            reader.discard,
+        )
         self._entry = ctypes.c_void_p(machine.packed)
         # With no argument types to convert, ctypes is quickest. It releases the GIL for the call.
         call = ctypes.CFUNCTYPE(ctypes.c_int)(machine.call)
@@ -109,12 +113,21 @@ class Kernel:
         for first, second in self._equalities:
             if sizes[first] != sizes[second]:
                 self._signature.reject_sizes(sizes)
-        if self._buffers and (apart := self._apart_from_buffers(arguments, alive)):
-            return self(*apart)
+        if self._buffers:
+            for first, second, may_be_same in self._signature.conflicts:
+                if np.shares_memory(alive[first][2][0], alive[second][2][0]):
+                    self._check_overlap(first, second, may_be_same, arguments)
+            if apart := self._apart_from_buffers(arguments, alive):
+                return self(*apart)
         results = self._new_results()
-        if failure := self._call(self._entry, frame, results):
-            self._raise(failure, *struct.unpack_from("2q", results))
-        return self._read(results, set())
+        owned: Owned = {}
+        try:
+            if failure := self._call(self._entry, frame, results):
+                self._raise(failure, *struct.unpack_from("2q", results))
+            return self._read(results, owned)
+        except BaseException:  # Ctrl-C during the call is raised just as it returns.
+            self._discard(results, owned)
+            raise
 
     def _with_dtypes(self, parameters: Sequence[DType], results: Sequence[DType]) -> "Kernel":
         """The same code, for arrays that hold the same bits: unsigned integers, say."""
@@ -130,6 +143,17 @@ class Kernel:
             ),
         )
         return Kernel(signature, self._machine, self._failures, self._exporter)
+
+    def _check_overlap(
+        self, first: int, second: int, may_be_same: bool, arguments: Sequence[Any]
+    ) -> None:
+        is_same = arguments[first].__array_interface__ == arguments[second].__array_interface__
+        if not (may_be_same and is_same):
+            parameters = self._signature.parameters
+            raise PassloomError(
+                f"{parameters[second]}: it overlaps {parameters[first]}, but "
+                f"@{self._signature.name} takes them for separate buffers: pass a copy of one"
+            )
 
     def _apart_from_buffers(self, arguments: Sequence[Any], bound: list[Bound]) -> list[Any] | None:
         """Other arguments, if a tensor shares memory with a memref: a write must not change it."""

@@ -15,8 +15,15 @@ from passloom.runtime.signature import DataType
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.sparse.layout import layout_of
 
-_Read = Callable[[Any, set[int]], Any]
-"""Reads one result from the struct. The set holds the allocations that earlier results own."""
+Owned = dict[int, object]
+"""By address, the allocations that the results read so far have taken over."""
+
+_Read = Callable[[Any, Owned], Any]
+"""Reads one result from the struct."""
+
+_as_method = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(
+    ("PyInstanceMethod_New", ctypes.pythonapi)
+)
 
 
 class _Allocation(ctypes.Array[ctypes.c_uint8]):
@@ -26,10 +33,8 @@ class _Allocation(ctypes.Array[ctypes.c_uint8]):
     """
 
     _type_, _length_ = ctypes.c_uint8, 2**62
-    _free = ctypes.PyDLL(None).free
-
-    def __del__(self) -> None:
-        self._free(self)
+    # A finalizer in Python could be interrupted, which would lose both the memory and the Ctrl-C.
+    __del__ = _as_method(ctypes.PyDLL(None).free)
 
 
 # All of memory, for a view of what the caller does not own. NumPy takes address 0 for no buffer.
@@ -41,6 +46,7 @@ class ResultReader:
 
     def __init__(self, results: Sequence[DataType]) -> None:
         self._layout = ""
+        self._memrefs: list[Callable[[Any], tuple[Any, ...]]] = []
         readers = [self._reader(declared) for declared in results]
         # A failure reports two numbers in the same place.
         self.new_struct = ctypes.c_int64 * (2 + struct.calcsize(self._layout) // 8)
@@ -49,6 +55,13 @@ class ResultReader:
             if len(readers) == 1
             else lambda results, owned: tuple(read(results, owned) for read in readers) or None
         )
+
+    def discard(self, results: Any, owned: Owned) -> None:
+        """Frees what the function has returned, if it has, and `read` has not yet taken."""
+        if any(results[2:]):  # A failure writes only the two numbers before these.
+            for allocated in {unpack(results)[0] for unpack in self._memrefs} - {NOT_OWNED, *owned}:
+                _Allocation.from_address(allocated)
+        owned.clear()
 
     def _next(self, fields: str) -> Callable[[Any], tuple[Any, ...]]:
         """What unpacks the next `fields`, given as a `struct` format."""
@@ -70,15 +83,17 @@ class ResultReader:
 
     def _memref_reader(self, dtype: DType, rank: int, is_strided: bool = False) -> _Read:
         unpack, size, end = self._next(f"{3 + 2 * rank}q"), dtype.itemsize, 3 + rank
+        self._memrefs.append(unpack)
 
-        def read(results: Any, owned: set[int]) -> Array:
+        def read(results: Any, owned: Owned) -> Array:
             memref = unpack(results)
             allocated, first, shape = memref[0], memref[1] + memref[2] * size, memref[3:end]
             strides = [stride * size for stride in memref[end:]] if is_strided else None
             try:
                 if allocated != NOT_OWNED and allocated not in owned:
-                    owned.add(allocated)
+                    owned[allocated] = None  # First, or an interrupt could have it freed twice.
                     memory: Any = _Allocation.from_address(allocated)
+                    owned[allocated] = memory  # A later result may be a copy of it.
                     return np.ndarray(shape, dtype, memory, first - allocated, strides)
                 return np.ndarray(shape, dtype, _FROM_ADDRESS_ONE, first - 1, strides).copy()
             except ValueError:
@@ -97,7 +112,7 @@ class ResultReader:
         readers = [self._memref_reader(dtype, layout.batch_rank + 1) for dtype in dtypes]
         level_sizes, buffer_sizes = (self._next(f"{n}q") for n in layout.specifier_arrays)
 
-        def read(results: Any, owned: set[int]) -> Any:
+        def read(results: Any, owned: Owned) -> Any:
             buffers = [
                 _cut(read_buffer(results, owned), size)
                 for read_buffer, size in zip(readers, buffer_sizes(results), strict=True)

@@ -57,6 +57,15 @@ class Size(NamedTuple):
         return str(whole) if self.dimension is None else f"dimension {self.dimension} of {whole}"
 
 
+class Conflict(NamedTuple):
+    """Two memref parameters whose arrays must not overlap."""
+
+    first: int
+    second: int
+    may_be_same: bool = False
+    """Whether they may still be one and the same view, as for an element-wise op in place."""
+
+
 Equalities = tuple[tuple[Size, Size | int], ...]
 
 
@@ -68,6 +77,7 @@ class Signature:
     equal_sizes: Equalities = ()
     likely_equal_sizes: Equalities = ()
     """Those that only a loop or a branch relies on. Guards check them; passloom-run uses them."""
+    conflicts: tuple[Conflict, ...] = ()
 
     def __str__(self) -> str:
         parameters = (

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,19 +9,20 @@ from weakref import WeakValueDictionary
 
 from mlir import ir
 
+from passloom.interrupts import holding_interrupts
 from passloom.launch.targets import TARGETS, build_for_target
 from passloom.pipeline.contexts import free_dead_contexts
+from passloom.pipeline.isolation import in_child, log_remarks
 from passloom.pipeline.progress import is_supervised
 from passloom.pipeline.source import Source
 from passloom.runtime.compiling.functions import Lowered, build_kernel, link, try_out
-from passloom.runtime.compiling.isolation import in_child, log_remarks
 from passloom.runtime.compiling.vetting import RiskyError, vet_source
 from passloom.runtime.kernel import Kernel
 from passloom.runtime.library.library import SparseLibrary, sparse_library
+from passloom.runtime.threads import MOST_THREADS, default_threads
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.lowering.lower import Lower
 
-_MOST_THREADS = 1024
 _MOST_KEPT = 32  # A kernel takes about a megabyte.
 
 _alive: "WeakValueDictionary[tuple[Source, Options], Kernel]" = WeakValueDictionary()
@@ -46,7 +46,8 @@ def compile(
             that no other calls, or the only kernel.
         target: "cpu", or for a `gpu.func` kernel also "cuda" or "vulkan".
         library: "host" or "cusparse", to run products and `loom` ops on that sparse library.
-        threads: The most threads that a call may use. By default, the cores of this process.
+        threads: The most threads that a call may use. By default OMP_NUM_THREADS, or else the
+            cores of this process.
         fallback: Whether upstream's sparsifier may take the ops that ours cannot.
         reassociate: Whether floating-point sums may be regrouped and fused with products.
     """
@@ -86,9 +87,9 @@ class Options:
 
 
 def thread_count(threads: int | None) -> int:
-    count = len(os.sched_getaffinity(0)) if threads is None else threads
-    if count not in range(1, _MOST_THREADS + 1):
-        raise PassloomError(f"threads must be from 1 to {_MOST_THREADS}, not {count!r}")
+    count = default_threads() if threads is None else threads
+    if count not in range(1, MOST_THREADS + 1):
+        raise PassloomError(f"threads must be from 1 to {MOST_THREADS}, not {count!r}")
     return int(count)
 
 
@@ -114,6 +115,7 @@ def _with_recipe(source: Source, options: Options) -> Kernel:
     return kernel
 
 
+@holding_interrupts()
 def _build(source: Source, options: Options) -> Kernel:
     """What could crash MLIR or LLVM goes to a child process, unless this already is one."""
     free_dead_contexts()

@@ -5,6 +5,7 @@ import re
 from mlir import ir
 
 from passloom.pipeline.source import Source
+from passloom.runtime.compiling.overlaps import find_conflicts
 from passloom.runtime.signature import DTYPES, DataType, Parameter, Signature
 from passloom_plugin.core.building import Value
 from passloom_plugin.core.diagnostics import position_of
@@ -21,7 +22,11 @@ from passloom_plugin.sparse.types import encoding_of
 
 
 def defined_functions(module: ir.Module) -> dict[str, ir.Operation]:
-    functions = (op for op in ops_of(module.body) if op.name == "func.func")
+    return _functions_in(module.body)
+
+
+def _functions_in(block: ir.Block) -> dict[str, ir.Operation]:
+    functions = (op for op in ops_of(block) if op.name == "func.func")
     return {symbol_name(op): op for op in functions if has_body(op)}
 
 
@@ -58,7 +63,8 @@ def read_signature(function: ir.Operation, source: Source) -> Signature:
         data_type(of, f"result {number} of @{name}")
         for number, of in enumerate(function_type(function).results)
     )
-    return Signature(name, parameters, results)
+    conflicts = find_conflicts(function, _functions_in(function.block))
+    return Signature(name, parameters, results, conflicts=conflicts)
 
 
 def argument_name(argument: Value, source: Source) -> str | None:

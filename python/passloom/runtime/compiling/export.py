@@ -1,23 +1,24 @@
 """Compiles a lowered module, with its support code, into a bundle's shared library."""
 
 import ctypes
-import hashlib
 import platform
 import shutil
 import subprocess
-import tempfile
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
 from mlir import ir
 
+from passloom.interrupts import holding_interrupts
 from passloom.pipeline.contexts import new_context
 from passloom.pipeline.source import Source
 from passloom.pipeline.toolchain import program
-from passloom.runtime.bundle import POINTER_SUFFIX, cpu_features
+from passloom.runtime.abi import POINTER_SUFFIX
+from passloom.runtime.bundle import cpu_features
 from passloom.runtime.compiling.support import support_source
-from passloom.runtime.description import Description, write_bundle
+from passloom.runtime.description import Description, code_name, write_bundle
+from passloom.scratch import scratch_folder
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.traversal import has_body, ops_in, symbol_name
 from passloom_plugin.handles.interface import PARAMETERS, PREFIX
@@ -27,6 +28,7 @@ from passloom_plugin.lowering.tasks import LAUNCH, link, pool_source
 _MODERN_X86 = ("avx2", "bmi2", "f16c", "fma", "movbe")
 # LLVM calls it for some conversions and powers.
 _COMPILER_RUNTIME = ("--as-needed", "-l:libgcc_s.so.1")
+_SHARED_LAUNCH = "loom_shared_parallel"
 
 
 def export_bundle(lowered: Source, description: Description, directory: Path) -> None:
@@ -40,8 +42,8 @@ def export_bundle(lowered: Source, description: Description, directory: Path) ->
     data = _pipe([program("mlir-translate"), "--mlir-to-llvmir"], _self_contained(lowered))
     data = _pipe([program("opt"), "-O2", *target], data)
     data = _pipe([program("llc"), "-O2", *target, "-relocation-model=pic", "-filetype=obj"], data)
-    with tempfile.TemporaryDirectory() as scratch:
-        source, result = Path(scratch, "kernel.o"), Path(scratch, "kernel.so")
+    with scratch_folder() as scratch:
+        source, result = scratch / "kernel.o", scratch / "kernel.so"
         source.write_bytes(data)
         _pipe([linker, "-shared", "-Bsymbolic", "-o", result, source, *_COMPILER_RUNTIME], b"")
         try:
@@ -49,18 +51,21 @@ def export_bundle(lowered: Source, description: Description, directory: Path) ->
         except OSError as error:
             raise PassloomError(f"the exported code would not load: {error}") from None
         code = result.read_bytes()
-    name = f"kernel-{hashlib.sha256(code).hexdigest()[:16]}.so"
+    name = code_name(code, ".so")
     description = replace(description, code=name, machine=platform.machine(), cpu_features=features)
     write_bundle(directory, description, code)
 
 
+@holding_interrupts()
 def _self_contained(lowered: Source) -> bytes:
     context = new_context()
     with context, ir.Location.unknown():
         module = lowered.parse(context)
         declared = _declared(module)
-        runner = files(__package__).joinpath("export.mlir").read_text(encoding="utf-8")
-        texts = [support_source(), runner, *[pool_source()] * (LAUNCH in declared)]
+        texts = [support_source(), _resource("export.mlir")]
+        if LAUNCH in declared:
+            ir.SymbolTable.replace_all_symbol_uses(LAUNCH, _SHARED_LAUNCH, module.operation)
+            texts += [pool_source(), _resource("shared_pool.mlir")]
         texts += [_forwarder(name) for name in PARAMETERS if PREFIX + name in declared]
         with ir.InsertionPoint(module.body):
             for text in texts:
@@ -72,6 +77,10 @@ def _self_contained(lowered: Source) -> bytes:
         if missing := [name for name in _declared(module) if not hasattr(system, name)]:
             raise PassloomError(f"cannot export a kernel that calls @{missing[0]}, which is MLIR's")
         return str(module).encode()
+
+
+def _resource(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")
 
 
 def _declared(module: ir.Module) -> list[str]:

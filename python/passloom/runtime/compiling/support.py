@@ -1,12 +1,13 @@
 """The native code that all kernels of a process share: calls, failures and the thread pool."""
 
 import ctypes
-import os
 from importlib.resources import files
 
-from passloom.runtime.abi import ALLOCATE, CALL, POOL_RESET, RELEASE, SET_UP, STACK_HAS_ROOM
+from passloom.interrupts import holding_interrupts
+from passloom.runtime.abi import ALLOCATE, CALL, RELEASE, SET_UP, STACK_HAS_ROOM
 from passloom.runtime.compiling.jit import NativeCode
 from passloom.runtime.once import once
+from passloom.runtime.threads import POOL_FUNCTIONS, pool
 from passloom_plugin.handles.interface import FAIL
 from passloom_plugin.lowering.tasks import LAUNCH, pool_source
 
@@ -24,13 +25,11 @@ def support_addresses() -> dict[str, int]:
     return addresses
 
 
-@once
 def pool_addresses() -> dict[str, int]:
-    addresses = load_for_good(pool_source(), [LAUNCH, POOL_RESET])
-    os.register_at_fork(after_in_child=ctypes.CFUNCTYPE(None)(addresses[POOL_RESET]))
-    return addresses
+    return {LAUNCH: pool.launcher(lambda: load_for_good(pool_source(), POOL_FUNCTIONS))}
 
 
+@holding_interrupts()
 def load_for_good(text: str, exported: list[str]) -> dict[str, int]:
     """Never unloaded, not even at exit, when other threads may still be running the code."""
     code = NativeCode.from_text(text, exported)

@@ -22,8 +22,6 @@ from passloom_plugin.sparse.sparsify.conversions import CONVERT
 from passloom_plugin.sparse.sparsify.kernel import SEMIRING_OPS, indexing_maps
 from passloom_plugin.sparse.types import encoding_of, is_sparse
 
-# The parser also recurses where no bracket shows it, as along a chain of aliases.
-_MOST_TEXT_BYTES = 16 << 10
 _MOST_STATIC_ELEMENTS = 1 << 32
 _MOST_VECTOR_ELEMENTS = 64
 
@@ -56,9 +54,7 @@ class RiskyError(Exception):
 
 
 def vet_source(source: Source) -> None:
-    """Bytecode that `Source.of` did not write may be malformed."""
-    is_text = bool(source.lines)
-    if len(source.content) > _MOST_TEXT_BYTES if is_text else source.is_file:
+    if source.may_crash_parser:
         raise RiskyError
 
 

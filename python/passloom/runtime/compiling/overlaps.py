@@ -1,0 +1,100 @@
+"""Finds the memref parameters that a call must not give the same memory.
+
+Loads and stores keep their order, so their buffers may overlap in any way. A buffer that is seen as
+a tensor, and the operands of one linalg op or copy, are read and written in an order of our choice.
+"""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from mlir import ir
+
+from passloom.runtime.signature import Conflict
+from passloom_plugin.core.building import Value
+from passloom_plugin.core.control_flow import dependents
+from passloom_plugin.core.traversal import body_of, ops_of, symbol_name
+from passloom_plugin.sparse.sparsify.kernel import indexing_maps
+
+_AS_TENSOR = ("bufferization.to_tensor", "bufferization.materialize_in_destination")
+_READERS = ("load", ".dim", ".gather", ".rank", ".transfer_read", "func.return")
+
+Functions = Mapping[str, ir.Operation]
+
+
+@dataclass(frozen=True)
+class _Use:
+    """An operand that may be a certain parameter, or a view of it."""
+
+    op: ir.Operation
+    number: int
+    is_whole: bool
+    """Whether it is the parameter itself."""
+
+    @property
+    def is_unordered(self) -> bool:
+        return self.op.name == "memref.copy" or indexing_maps(self.op) is not None
+
+    @property
+    def writes(self) -> bool:
+        op = self.op
+        if self.is_unordered:
+            outputs = len(ops_of(body_of(op))[-1].operands) if len(op.regions) else 1
+            return self.number >= len(op.operands) - outputs
+        if op.name == "bufferization.to_tensor":
+            return "writable" in op.attributes
+        passes_it_on = op.name.startswith("scf.") or any(map(_is_buffer, op.results))
+        return not (passes_it_on or op.name.endswith(_READERS))
+
+    def is_in_step_with(self, other: "_Use") -> bool:
+        """Whether the op visits each element of both parameters once, and at the same time."""
+        if not (self.is_whole and other.is_whole):
+            return False
+        if (maps := indexing_maps(self.op)) is None:
+            return True
+        return maps[self.number] == maps[other.number] and maps[self.number].is_permutation
+
+
+def find_conflicts(entry: ir.Operation, functions: Functions) -> tuple[Conflict, ...]:
+    buffers = [each for each in body_of(entry).arguments if _is_buffer(each)]
+    uses = {each.arg_number: list(_uses(each, True, functions, set())) for each in buffers}
+    pairs = itertools.combinations(uses, 2)
+    return tuple(filter(None, (_conflict(first, second, uses) for first, second in pairs)))
+
+
+def _conflict(first: int, second: int, uses: Mapping[int, list[_Use]]) -> Conflict | None:
+    both = uses[first] + uses[second]
+    if any(use.op.name in _AS_TENSOR for use in both) and any(use.writes for use in both):
+        return Conflict(first, second)
+    unordered = ([use for use in uses[each] if use.is_unordered] for each in (first, second))
+    in_step = [
+        one.is_in_step_with(other)
+        for one, other in itertools.product(*unordered)
+        if one.op == other.op and one.number != other.number and (one.writes or other.writes)
+    ]
+    return Conflict(first, second, may_be_same=all(in_step)) if in_step else None
+
+
+def _uses(
+    buffer: Value, is_whole: bool, functions: Functions, seen: set[tuple[Value, bool]]
+) -> Iterator[_Use]:
+    """Through views, control flow and calls."""
+    if (buffer, is_whole) in seen:
+        return
+    seen.add((buffer, is_whole))
+    for value in dependents([buffer], _is_buffer):
+        stays_whole = is_whole and value == buffer
+        for use in value.uses:
+            op, number = use.owner.operation, use.operand_number
+            if op.name == "func.call" and (callee := functions.get(symbol_name(op, "callee"))):
+                yield from _uses(body_of(callee).arguments[number], stays_whole, functions, seen)
+            elif len(op.successors):
+                for block in op.successors:
+                    for argument in filter(_is_buffer, block.arguments):
+                        yield from _uses(argument, False, functions, seen)
+            else:
+                yield _Use(op, number, stays_whole)
+
+
+def _is_buffer(value: Value) -> bool:
+    return isinstance(value.type, ir.MemRefType | ir.UnrankedMemRefType)
