@@ -77,17 +77,27 @@ def mttkrp(T: Any, B: Any, C: Any) -> Contender:
 def conjugate_gradient(A: Any, b: Any, steps: int) -> Contender:
     def run() -> Any:
         x, r, p, rr = np.zeros_like(b), b.copy(), b.copy(), b @ b
+        start = rr
         for _ in range(steps):
-            Ap = A @ p
-            alpha = rr / (p @ Ap)
+            Ap, live_rr = A @ p, unless_converged(rr, start)
+            alpha = ratio(live_rr, p @ Ap)
             r -= np.multiply(alpha, Ap, out=Ap)
             x += np.multiply(alpha, p, out=Ap)
-            rr, previous = r @ r, rr
-            p *= rr / previous
+            rr = r @ r
+            p *= ratio(rr, live_rr)
             p += r
         return x
 
     return run
+
+
+def unless_converged(rr: float, start: float) -> float:
+    """As in the example: 0 once the squared residual is down to rounding, which stops x."""
+    return 0.0 if ratio(rr, start) <= 1e-32 else rr
+
+
+def ratio(a: float, b: float) -> float:
+    return a / b if b else 0.0
 
 
 def _csr(values: Any, row: Any, column: Any, shape: tuple[int, int]) -> Any:

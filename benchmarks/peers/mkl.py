@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from benchmarks.baselines import ratio, unless_converged
 from benchmarks.measure import Contender
 from benchmarks.peers.openmp import library_path
 from passloom.runtime.data.snapshot import aligned_copy
@@ -147,13 +148,15 @@ def _conjugate_gradient(A: _Handle, b: Any, steps: int) -> Contender:
         _mkl.cblas_daxpby(size, c_double(alpha), _pointer(u), 1, c_double(beta), _pointer(v), 1)
 
     def run() -> Any:
-        x[:], r[:], p[:], rr = 0, b, b, dot(b, b)
+        x[:], r[:], p[:] = 0, b, b
+        rr = start = dot(b, b)
         for _ in range(steps):
-            alpha = rr / dot(p, multiply())
+            live_rr = unless_converged(rr, start)
+            alpha = ratio(live_rr, dot(p, multiply()))
             axpby(alpha, p, 1, x)
             axpby(-alpha, Ap, 1, r)
-            rr, previous = dot(r, r), rr
-            axpby(1, r, rr / previous, p)
+            rr = dot(r, r)
+            axpby(1, r, ratio(rr, live_rr), p)
         return x
 
     return run

@@ -6,6 +6,7 @@ from typing import Any
 import scipy.sparse
 import torch
 
+from benchmarks.baselines import ratio, unless_converged
 from benchmarks.measure import Contender
 
 NAME = "torch"
@@ -61,13 +62,14 @@ def _add(A: Any, B: Any) -> Contender:
 def _conjugate_gradient(A: Any, b: Any, steps: int) -> Contender:
     def run() -> Any:
         x, r, p, Ap = torch.zeros_like(b), b.clone(), b.clone(), torch.empty_like(b)
-        rr = float(b @ b)
+        rr = start = float(b @ b)
         for _ in range(steps):
-            alpha = rr / float(p @ torch.mv(A, p, out=Ap))
+            live_rr = unless_converged(rr, start)
+            alpha = ratio(live_rr, float(p @ torch.mv(A, p, out=Ap)))
             x.add_(p, alpha=alpha)
             r.sub_(Ap, alpha=alpha)
-            rr, previous = float(r @ r), rr
-            torch.add(r, p, alpha=rr / previous, out=p)
+            rr = float(r @ r)
+            torch.add(r, p, alpha=ratio(rr, live_rr), out=p)
         return x
 
     return run

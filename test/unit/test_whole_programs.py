@@ -1,5 +1,6 @@
 """Several ops in loops and calls, with dense ops between the sparse ones."""
 
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -23,11 +24,25 @@ def test_conjugate_gradient_with_fused_loops_on_threads():
     np.testing.assert_allclose(x, scipy.sparse.linalg.spsolve(line.tocsc(), b))
 
 
-def test_pagerank():
-    links = scipy.sparse.random_array((300, 300), density=0.05, format="csr", rng=0) > 0
-    follow = scipy.sparse.csr_array(links / links.sum(axis=1)[:, None])
+@pytest.mark.parametrize("library", [None, "host"])
+def test_conjugate_gradient_stays_at_its_solution(library):
+    solve = passloom.compile(EXAMPLES / "conjugate_gradient.mlir", library=library)
+    line = scipy.sparse.diags_array([-1.0, 2.5, -1.0], offsets=[-1, 0, 1], shape=(20, 20))
+    for A, scale in itertools.product([line, scipy.sparse.eye_array(20)], [0, 1e-100, 1, 1e100]):
+        b = scale * np.arange(1.0, 21)
+        np.testing.assert_allclose(solve(A, b, 500), np.linalg.solve(A.toarray(), b))
+    for bad in np.nan, np.inf:
+        assert np.isnan(solve(line, np.full(20, bad), 3)).all()
+
+
+def test_pagerank_with_pages_that_have_no_links():
+    links = np.random.default_rng(0).random((300, 300)) < 0.05
+    links[::7] = False
+    counts = links.sum(axis=1, keepdims=True)
+    follow = links / np.maximum(counts, 1)
     ranks = compile_eagerly((EXAMPLES / "pagerank.mlir").read_text())(follow, 0.85, 1e-13)
-    exact = np.linalg.solve(np.eye(300) - 0.85 * follow.T.toarray(), np.full(300, 0.15 / 300))
+    moves = np.where(counts, follow, 1 / 300)
+    exact = np.linalg.solve(np.eye(300) - 0.85 * moves.T, np.full(300, 0.15 / 300))
     np.testing.assert_allclose(ranks, exact)
 
 
