@@ -51,7 +51,7 @@ def test_every_torch_layout(torch, layout, array, dense_dimensions):
 
 def test_torch_entries_in_any_order(torch):
     expected = [[3, 0, 5], [0, 0, 0]]
-    values = torch.tensor([1.0, 3, 4], requires_grad=True)
+    values = torch.tensor([1.0, 3, 4])
     check_read_as(expected, torch.sparse_coo_tensor([[0, 0, 0], [2, 0, 2]], values, (2, 3)), repr)
     check_read_as(expected, torch.sparse_csr_tensor([0, 3, 3], [2, 0, 2], values, (2, 3)), repr)
 
@@ -64,10 +64,28 @@ def test_torch_dtypes(torch, dtype):
 
 
 def test_torch_views_and_scalars(torch):
-    check_read_as(DENSE.T, torch.tensor(DENSE, requires_grad=True).T, repr)
+    check_read_as(DENSE.T, torch.tensor(DENSE).T, repr)
     assert passloom.tensor(torch.tensor([1j]).conj()).toarray().tolist() == [-1j]
-    assert identity("f64")(torch.tensor(2.0, requires_grad=True)) == 2
+    assert identity("f64")(torch.tensor(2.0)) == 2
     assert passloom.einsum("->", torch.tensor(2.0).to_sparse()) == 2
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.script`:DeprecationWarning")
+def test_a_gradient_is_never_dropped_in_silence(torch):
+    weights = torch.nn.Parameter(torch.tensor(DENSE))
+    for each in weights, 1 * weights, weights.to_sparse(), weights.to_sparse_csr():
+        check_refused(each, "requires a gradient")
+        check_read_as(DENSE, each.detach(), repr)
+        with torch.no_grad():
+            check_read_as(DENSE, each, repr)
+    with pytest.raises(passloom.PassloomError, match="requires a gradient"):
+        identity("f64")(weights.sum())
+    with pytest.raises(passloom.PassloomError, match="requires grad"):
+        passloom.einsum("ij->i", list(weights))
+    with torch.autograd.forward_ad.dual_level():
+        dual = torch.autograd.forward_ad.make_dual(weights.detach(), weights.detach())
+        check_refused(dual, "requires a gradient")
+        check_read_as(DENSE, weights.detach().to_sparse_csr(), id)
 
 
 def test_broken_torch_tensors(torch):

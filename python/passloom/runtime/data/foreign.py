@@ -20,12 +20,26 @@ def adopt(data: Any) -> Any:
     """Anything else comes back as it is. The indices of the result are yet to be checked."""
     if isinstance(data, getattr(sys.modules.get("torch"), "Tensor", ())):
         try:
+            _refuse_gradient(data)
             return _from_torch(data)
         except (TypeError, RuntimeError) as error:  # It is on a device, nested or quantized.
             raise PassloomError(f"cannot read this torch tensor: {error}") from None
     if isinstance(data, getattr(sys.modules.get("sparse"), "SparseArray", ())):
         return _from_pydata(data)
     return data
+
+
+def _refuse_gradient(tensor: Any) -> None:
+    """Like `tensor.numpy()`, it accepts a parameter under `torch.no_grad()`."""
+    torch = sys.modules["torch"]
+    is_recorded = tensor.requires_grad and torch.is_grad_enabled()
+    unpack_dual = torch.autograd.forward_ad.unpack_dual
+    has_tangent = tensor.layout == torch.strided and unpack_dual(tensor).tangent is not None
+    if is_recorded or has_tangent:
+        raise PassloomError(
+            "this torch tensor requires a gradient, which the result would not carry; "
+            "pass tensor.detach() if you need none"
+        )
 
 
 def _from_torch(tensor: Any) -> Any:
