@@ -203,6 +203,25 @@ def test_undefined_behaviour_before_is_skipped_and_after_is_a_failure(checker):
     assert verdict.cause == "undefined behaviour"
 
 
+def test_a_function_whose_inputs_are_mostly_skipped_is_not_the_same(checker):
+    inputs = [(4, 0), (5, 0), (4, 1)]
+    verdict = checker.check(DIVIDE, Rewrite(old="divsi", new="muli"), arguments=inputs)
+    assert (verdict.kind, verdict.summary) == (
+        Kind.UNKNOWN,
+        "@add: 2 of its 3 inputs were skipped:",
+    )
+    assert checker.check(DIVIDE, Rewrite(old="divsi", new="addi"), arguments=inputs).is_failure
+    assert checker.check(DIVIDE, "cse", arguments=inputs).kind is Kind.SAME  # Nothing changes.
+
+
+@pytest.mark.parametrize("rtol", [0, 1e-7, 1e-2])
+def test_a_tighter_tolerance_excuses_no_more(rtol):
+    program = SCALE.replace("f64", "f32")
+    with Checker(rtol=rtol, atol=0) as checker:
+        assert checker.check(program, Rewrite(old="3.000000e+00", new="3.5")).cause == "result"
+        assert checker.check(program, "loom-lower").kind is Kind.SAME
+
+
 def test_an_assertion_is_part_of_the_meaning(checker):
     program = 'func.func @f(%ok: i1) {\ncf.assert %ok, "no"\nreturn\n}'
     assert checker.check(program, Rewrite(old="cf.assert", new="//")).cause == "lost assertion"
@@ -282,7 +301,7 @@ def test_an_input_on_which_rounding_decides_is_skipped(checker):
     }"""
     regroup = Rewrite(old="3.990000e+00", new="3.9900000000000007")
     verdict = checker.check(program, regroup)
-    assert not verdict.is_failure
+    assert verdict.kind is Kind.UNKNOWN
     assert "magnifies rounding errors" in str(verdict)
     assert checker.check(program, regroup, arguments=[[1.0]]).kind is Kind.DIFFERENT
 

@@ -28,6 +28,9 @@ class Baseline:
 
     signature: Signature
     tolerance: Tolerance
+    rounding: Tolerance
+    """What rounding may change on a fair input. The user's tolerance must not decide that, or a
+    tighter one would excuse more."""
     cases: list[Case] = field(default_factory=list)
     """Those that end with a result, or with a failed assertion."""
     skipped: list[Case] = field(default_factory=list)
@@ -36,16 +39,25 @@ class Baseline:
     def finishes(self) -> bool:
         return any(isinstance(case.run, Observation) for case in self.cases)
 
+    @property
+    def is_mostly_skipped(self) -> bool:
+        return len(self.skipped) > len(self.cases) or not self.finishes
+
+    def skip(self, case: Case, fate: Fate) -> None:
+        self.cases.remove(case)
+        self.skipped.append(Case(case.input, Stop(fate, "")))
+
 
 def measure(
     signature: Signature,
     tolerance: Tolerance,
+    rounding: Tolerance,
     inputs: Iterable[Iterable[Input]],
     program: bytes,
     executor: Executor,
 ) -> Baseline:
     """Each series of attempts is tried until one finishes."""
-    baseline, seen = Baseline(signature, tolerance), set[bytes]()
+    baseline, seen = Baseline(signature, tolerance, rounding), set[bytes]()
     waiting: list[tuple[Iterator[Input], Case | None]] = [(iter(each), None) for each in inputs]
     runner = _Runner(signature, program, executor)
     while waiting:

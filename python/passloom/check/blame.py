@@ -24,7 +24,7 @@ def blame(
         if judgement.mismatch is not None:
             guilty, mismatch = number, judgement.mismatch
             break
-        if not judgement.obstacles:
+        if not judgement.obstacles and one_input.baselines[0].cases:
             sound = number
     # A pass before those may fail on another input.
     if sound and (earlier := judge.judge(stages[sound - 1].program, native=native).mismatch):

@@ -177,7 +177,11 @@ class _Check:
         if judgement.mismatch is not None:
             return reporting.different(*blame(judge, stages, judgement.mismatch, native=native))
         obstacles |= {name: f"after the passes, {why}" for name, why in judgement.obstacles.items()}
-        required = {each.name for each in found.functions if each.is_required}
+        for baseline in baselines:
+            if stages and baseline.is_mostly_skipped:
+                obstacles.setdefault(baseline.signature.name, reporting.mostly_skipped(baseline))
+        # A difference that was seen stays in doubt, even if the function's callers show none.
+        required = {each.name for each in found.functions if each.is_required} | judgement.in_doubt
         if fatal := {name: reason for name, reason in obstacles.items() if name in required}:
             return reporting.unknown(fatal)
         floats = {each.name for each in found.functions if each.traits.float_bits}
@@ -215,7 +219,7 @@ class _Check:
             default.relative if self.rtol is None else self.rtol,
             default.absolute if self.atol is None else self.atol,
         )
-        baseline = measure(signature, tolerance, inputs, found.program, self.executor)
+        baseline = measure(signature, tolerance, default, inputs, found.program, self.executor)
         return baseline if baseline.finishes else reporting.no_meaning(baseline)
 
     def _generated(self, signature: Signature, traits: Traits) -> list[Iterable[Input]]:

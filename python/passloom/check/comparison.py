@@ -54,6 +54,8 @@ class Observation:
     globals: dict[str, Array]
     printed: str
     is_native: bool
+    ties: int = 0
+    """How often the interpreter chose between 0 and -0, where MLIR allows either."""
 
 
 @dataclass(frozen=True)

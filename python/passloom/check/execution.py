@@ -45,6 +45,7 @@ class Fate(enum.Enum):
     ASSERTED = "fails an assertion"
     OVERFLOWED = "outgrows an index width"
     UNSTABLE = "magnifies rounding errors"
+    TIED = "depends on whether 0 or -0 wins a tie"
     TOO_LONG = "takes too long to interpret"
     NOT_COVERED = "cannot be interpreted"
     CANNOT_RUN = "cannot be run"
@@ -59,6 +60,7 @@ class Stop:
     fate: Fate
     reason: str
     is_native: bool = False
+    ties: int = 0
 
 
 Run = Observation | Stop
@@ -104,21 +106,28 @@ class Executor:
         signature: Signature,
         inputs: Sequence[Sequence[Value]],
         step_limit: int,
+        flips: int = 0,
     ) -> list[Run]:
-        """A run for each input, up to the first that is not covered or too long."""
-        call = (program, signature, inputs, step_limit)
+        """A run for each input, up to the first that is not covered or too long.
+
+        `flips` says how to break ties between 0 and -0.
+        """
+        call = (program, signature, inputs, step_limit, flips)
         try:
             outcomes = self._worker.call(run_interpreted, *call, limits=self._limits).value
         except WorkerFailedError as error:
             if len(inputs) > 1:  # It may be the fault of another input.
-                return self.interpret(program, signature, inputs[:1], step_limit)
+                return self.interpret(program, signature, inputs[:1], step_limit, flips)
             fate = Fate.NOT_COVERED if isinstance(error, WorkerCrashedError) else Fate.TOO_LONG
             return [Stop(fate, f"the interpreter {error.what}")]
         except PassloomError as error:
             return [Stop(Fate.CANNOT_RUN, str(error))]
         except Exception as error:
             return [Stop(Fate.NOT_COVERED, f"the interpreter raised {error!r}")]
-        return [each if isinstance(each, Observation) else self._stop(each) for each in outcomes]
+        return [
+            replace(each if isinstance(each, Observation) else self._stop(each), ties=ties)
+            for each, ties in outcomes
+        ]
 
     def needs_lowering(self, program: bytes) -> bool:
         """Whether a program that ran natively went through passloom's lowering first."""

@@ -8,6 +8,7 @@ from mlir import ir
 from passloom.check.comparison import Observation
 from passloom.check.entries import Entry, entry_in
 from passloom.check.interpreter import InterpreterError, LimitError, NotCoveredError, Program
+from passloom.check.interpreter.ties import breaking_ties
 from passloom.check.programs import CONTEXT, load
 from passloom.check.signatures import KernelSignature
 from passloom.check.values import Value
@@ -15,18 +16,23 @@ from passloom.runtime.signature import Signature
 
 
 def run_interpreted(
-    program: bytes, signature: Signature, inputs: Sequence[Sequence[Value]], step_limit: int
-) -> list[Observation | InterpreterError]:
-    """One outcome for each input, up to the first that is beyond the interpreter."""
+    program: bytes,
+    signature: Signature,
+    inputs: Sequence[Sequence[Value]],
+    step_limit: int,
+    flips: int,
+) -> list[tuple[Observation | InterpreterError, int]]:
+    """Each input's outcome and count of ties, up to the first that is beyond the interpreter."""
     entry = _entry(program, signature)
-    outcomes: list[Observation | InterpreterError] = []
+    outcomes: list[tuple[Observation | InterpreterError, int]] = []
     for arguments in inputs:
-        try:
-            outcomes.append(_run(program, entry, arguments, step_limit))
-        except InterpreterError as error:
-            outcomes.append(error)
-            if isinstance(error, LimitError | NotCoveredError):
-                break
+        with breaking_ties(flips) as ties:
+            try:
+                outcomes.append((_run(program, entry, arguments, step_limit), ties.count))
+            except InterpreterError as error:
+                outcomes.append((error, ties.count))
+                if isinstance(error, LimitError | NotCoveredError):
+                    break
     return outcomes
 
 

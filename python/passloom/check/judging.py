@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from passloom.check.baseline import Baseline, Case
-from passloom.check.comparison import Difference, differences
+from passloom.check.comparison import Difference, Tolerance, differences
 from passloom.check.execution import Executor, Fate, Run, Stop, fate_of
+from passloom.check.interpreter.ties import FLIP_ALL, MOST_ENUMERATED, other_flips
 from passloom.check.stability import unstable_parts
 from passloom.check.values import Value
 
@@ -36,6 +37,8 @@ class Judgement:
     """Why a function could not be compared, by its name."""
     native: set[str] = field(default_factory=set)
     """The functions that ran as native code."""
+    in_doubt: set[str] = field(default_factory=set)
+    """Those that differ, perhaps through the fault of the lowering to native code."""
 
 
 @dataclass(frozen=True)
@@ -56,13 +59,15 @@ class Judge:
                 judgement.obstacles.setdefault(name, run.reason)
             elif case not in baseline.cases or not (found := _differences(baseline, case, run)):
                 continue
+            elif not all(_differences(baseline, each, run) for each in self._tied(baseline, case)):
+                continue  # The original may do the same.
+            elif case.run.ties > MOST_ENUMERATED and self._ties_matter(baseline, case):
+                baseline.skip(case, Fate.TIED)
             elif (difference := self._fair(baseline, case, found)) is None:
-                baseline.cases.remove(case)
-                baseline.skipped.append(Case(case.input, Stop(Fate.UNSTABLE, "")))
-                if not baseline.finishes:
-                    judgement.obstacles[name] = "it differs, but only where rounding decides"
+                baseline.skip(case, Fate.UNSTABLE)
             elif excuse := self._excuse(baseline, case, run, program):
                 judgement.obstacles.setdefault(name, excuse)
+                judgement.in_doubt.add(name)
             else:
                 judgement.mismatch = Mismatch(baseline, case, difference, run.is_native)
                 break
@@ -79,6 +84,8 @@ class Judge:
                 is_beyond = fate_of(runs[-1]) in (Fate.NOT_COVERED, Fate.TOO_LONG)
                 for case, run in zip(rest, runs[:-1] if is_beyond else runs, strict=False):
                     yield baseline, case, run
+                    if run.ties and (flipped := self._flipped(program, baseline, case, FLIP_ALL)):
+                        yield baseline, case, flipped
                     rest = rest[1:]
                 if is_beyond:
                     break
@@ -87,6 +94,22 @@ class Judge:
             if case in baseline.cases:
                 call = (baseline.signature, case.input.arguments)
                 yield baseline, case, self.executor.run_natively(program, *call)
+
+    def _flipped(self, program: bytes, baseline: Baseline, case: Case, flips: int) -> Run | None:
+        """None if the run is beyond the interpreter."""
+        call = (baseline.signature, [case.input.arguments], _STEP_LIMIT, flips)
+        (run,) = self.executor.interpret(program, *call)
+        return None if fate_of(run) in (Fate.NOT_COVERED, Fate.TOO_LONG) else run
+
+    def _tied(self, baseline: Baseline, case: Case) -> Iterator[Case]:
+        """What else the original may do, if its ties between 0 and -0 go other ways."""
+        for flips in other_flips(case.run.ties):
+            if run := self._flipped(self.original, baseline, case, flips):
+                yield Case(case.input, run)
+
+    def _ties_matter(self, baseline: Baseline, case: Case) -> bool:
+        exact = replace(baseline, tolerance=Tolerance(0, 0))
+        return any(_differences(exact, case, each.run) for each in self._tied(baseline, case))
 
     def _fair(self, baseline: Baseline, case: Case, found: list[Difference]) -> Difference | None:
         """The first difference that the original's own rounding does not explain."""
@@ -99,7 +122,7 @@ class Judge:
         signature, given = baseline.signature, case.input
         if isinstance(case.run, Stop) or given.is_given or not found[0].part:
             return found[0]
-        unstable = unstable_parts(run, given.arguments, case.run, signature, baseline.tolerance)
+        unstable = unstable_parts(run, given.arguments, case.run, signature, baseline.rounding)
         return next((each for each in found if each.part not in unstable), None)
 
     def _excuse(self, baseline: Baseline, case: Case, run: Run, program: bytes) -> str | None:
@@ -126,7 +149,8 @@ def _differences(baseline: Baseline, case: Case, after: Run) -> list[Difference]
     signature, given, before = baseline.signature, case.input, case.run
     name = f"@{signature.name}"
     if isinstance(before, Stop):
-        if fate_of(after) in (Fate.ASSERTED, Fate.OVERFLOWED):
+        allows_anything = before.fate is not Fate.ASSERTED
+        if allows_anything or fate_of(after) in (Fate.ASSERTED, Fate.OVERFLOWED):
             return []
         reasons = tuple(run.reason for run in (before, after) if isinstance(run, Stop))
         return [Difference("lost assertion", f"lets {name} pass an assertion", reasons)]

@@ -67,8 +67,23 @@ def no_meaning(baseline: Baseline) -> str:
     lines = [f"the original finishes on no input; on this one it {case.run.fate.value}:"]
     lines += [case.run.reason, *_input(signature, case)]
     if not case.input.is_given:
-        lines.append(f"give it arguments that suit it, in a line '// ARGS: @{signature.name}(...)'")
+        lines.append(_ask_for_arguments(signature))
     return "\n".join(lines)
+
+
+def _ask_for_arguments(signature: Signature) -> str:
+    return f"give it arguments that suit it, in a line '// ARGS: @{signature.name}(...)'"
+
+
+def mostly_skipped(baseline: Baseline) -> str:
+    count = len(baseline.cases) + len(baseline.skipped)
+    lines = [f"{len(baseline.skipped)} of its {count} inputs were skipped:", *_skipped(baseline)]
+    return "\n".join([*lines, _ask_for_arguments(baseline.signature)])
+
+
+def _skipped(baseline: Baseline) -> list[str]:
+    fates = collections.Counter(c.run.fate for c in baseline.skipped if isinstance(c.run, Stop))
+    return [f"{count} on which the original {fate.value}" for fate, count in fates.items()]
 
 
 def unknown(obstacles: Mapping[str, str]) -> Verdict:
@@ -121,6 +136,5 @@ def _coverage(baseline: Baseline, is_native: bool) -> str:
         (True, False): "compiled before and interpreted after",
         (True, True): "compiled",
     }[was_native, is_native]
-    fates = collections.Counter(c.run.fate for c in baseline.skipped if isinstance(c.run, Stop))
-    skipped = (f"; skipped {n} on which the original {fate.value}" for fate, n in fates.items())
+    skipped = (f"; skipped {each}" for each in _skipped(baseline))
     return f"@{baseline.signature.name}: {runs}, {how}{''.join(skipped)}"

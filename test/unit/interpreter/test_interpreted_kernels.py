@@ -7,7 +7,7 @@ import pytest
 from scipy.special import erf
 
 from passloom.check.interpreter import UndefinedBehaviourError
-from support import tiles
+from support import thread_cases, tiles
 from support.interpreting import program
 
 ROOT = Path(__file__).parents[3]
@@ -81,7 +81,8 @@ def kernel_of(body):
 X, M = np.arange(128, dtype=np.int32) ** 2, np.zeros((8, 16), np.float32)
 EXCHANGES = {
     "%r, %valid = gpu.shuffle xor %mine, %one, %width : i32": X.reshape(-1, 2)[:, ::-1].ravel(),
-    "%r, %valid = gpu.shuffle down %mine, %one, %width : i32": np.where(
+    """%next, %valid = gpu.shuffle down %mine, %one, %width : i32
+    %r = arith.select %valid, %next, %mine : i32""": np.where(
         np.arange(128) % 32 == 31, X, np.roll(X, -1)
     ),
     "%r = gpu.subgroup_reduce add %mine : (i32) -> i32": X.reshape(4, 32).sum(1).repeat(32),
@@ -102,6 +103,17 @@ def test_threads_exchange_values(body):
     np.testing.assert_array_equal(found, EXCHANGES[body])
 
 
+def test_a_shuffle_is_valid_where_it_is_on_every_target():
+    case = thread_cases.Shuffles("f4")
+    shuffles = program(case.source)
+
+    def kernel(*arguments, block):
+        arguments[-1][:] = shuffles.run("main", arguments, block=block).buffers[3]
+
+    kernel.subgroup_size = 32
+    case.check(kernel)
+
+
 def load_at(row, column):
     return (
         f"%tile = gpu.subgroup_mma_load_matrix %m[{row}, {column}] {{leadDimension = 16 : index}}"
@@ -112,6 +124,8 @@ def load_at(row, column):
 FAULTS = {
     "only 1 of 32 threads reach it": "%is = arith.cmpi eq, %t, %c0 : index \n"
     "scf.if %is { gpu.barrier }",
+    "an invalid shuffle of lane -1 to lane 0": "%r, %valid = gpu.shuffle up %mine, %one, %width"
+    " : i32 \n memref.store %r, %x[%g] : memref<?xi32>",
     "different operands": load_at("%t", "%c0"),
     "misaligned": load_at("%c0", "%c1"),
     "goes outside its buffer": load_at("%c1", "%c0"),

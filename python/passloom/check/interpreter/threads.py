@@ -1,6 +1,7 @@
 """The threads of a kernel. They run in turn, each until it has to wait for others."""
 
 import collections
+import contextvars
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -57,6 +58,7 @@ class Thread:
         self.block, self.number, self.thread_id = block, number, thread_id
         self.subgroup_id, self.lane_id = divmod(number, block.subgroup_size)
         self.coroutine = greenlet(functools.partial(body, self))
+        self.coroutine.gr_context = contextvars.copy_context()  # It would start with none.
         self._share: Any = None
 
     @property

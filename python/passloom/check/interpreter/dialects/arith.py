@@ -14,6 +14,7 @@ from passloom.check.interpreter.literals import Literal
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.poison import Poison, defined
 from passloom.check.interpreter.scalars import boolean
+from passloom.check.interpreter.ties import break_tie
 from passloom.check.interpreter.types import Opaque, Type
 
 Number = Any
@@ -171,12 +172,16 @@ elementwise("arith.negf")(lambda op, value: -value)
 
 @elementwise("arith.maximumf", "arith.minimumf", "arith.maxnumf", "arith.minnumf")
 def extremum(op: Op, left: float, right: float) -> float:
-    """-0 is less than +0. The `num` forms ignore a NaN, and the others return it."""
+    """The `num` forms ignore a NaN, and take either of 0 and -0. For the others -0 is less."""
     numbers = [each for each in (left, right) if not math.isnan(each)]
     if len(numbers) < 2:
         return numbers[0] if numbers and op.name.endswith("numf") else math.nan
     choose = max if op.name.startswith("arith.max") else min
-    return choose(numbers, key=lambda number: (number, math.copysign(1, number)))
+    result = choose(numbers, key=lambda number: (number, math.copysign(1, number)))
+    is_tie = left == right and math.copysign(1, left) != math.copysign(1, right)
+    if is_tie and (op.name.endswith("numf") or {"nsz", "fast"} & set(op.flags("fastmath"))):
+        return break_tie(result)
+    return result
 
 
 # By predicate, the outcomes that make it true: less, equal, greater, or unordered.

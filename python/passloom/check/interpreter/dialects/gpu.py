@@ -18,6 +18,7 @@ from passloom.check.interpreter.dialects import arith
 from passloom.check.interpreter.errors import NotCoveredError, UndefinedBehaviourError
 from passloom.check.interpreter.machine import Frame, Machine, Rule, rule
 from passloom.check.interpreter.memory import View, allocate, copy
+from passloom.check.interpreter.poison import Poison
 from passloom.check.interpreter.scalars import Float, Integer, boolean
 from passloom.check.interpreter.threads import MOST_THREADS, Thread, ThreadBlock, ids
 from passloom.check.interpreter.types import Vector, element_of
@@ -159,8 +160,11 @@ def shuffle(frame: Frame, op: Op, value: Any, offset: int, width: int) -> list[A
     values, lane, offset = _everyones(frame, op, value), frame.thread.lane_id, int(offset)
     sources = {"xor": lane ^ offset, "up": lane - offset, "down": lane + offset, "idx": offset}
     source = sources[str(op.keyword("mode"))]
-    is_valid = 0 <= source < min(width, len(values))
-    return [values[source] if is_valid else value, boolean(is_valid)]
+    if source >= 0 and max(lane, source) < min(width, len(values)):
+        return [values[source], boolean(True)]
+    poison = Poison(op, f"an invalid shuffle of lane {source} to lane {lane}")
+    is_vector = isinstance(op.type, Vector)
+    return [filled(op.type.sizes(), poison) if is_vector else poison, boolean(False)]
 
 
 @rule("gpu.subgroup_reduce", takes_poison=True)
