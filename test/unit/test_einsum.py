@@ -105,9 +105,9 @@ def test_a_sparse_result(format):
         assert (result.row if format == "coo" else result.indices).dtype == np.int32
 
 
-def test_a_remark_names_the_step(caplog):
+def test_a_remark_names_the_call(caplog):
     assert_like_numpy("xy,yx", A, A)
-    assert "<einsum xy,yx->>" in caplog.text
+    assert "<xy,yx>" in caplog.text
 
 
 def test_indices_are_sorted_unless_that_is_waived():
@@ -149,7 +149,37 @@ def test_nothing_huge_is_densified():
 def test_a_chain_never_forms_the_product_of_its_matrices():
     size = 10**6
     column = scipy.sparse.csr_array((np.ones(size), (range(size), [0] * size)), (size, size))
-    assert np.all(einsum("ij,jk,k->i", column, column.T.tocsr(), np.ones(size)) == size)
+    row, x = column.T.tocsr(), np.ones(size)
+    assert np.all(einsum("ij,jk,k->i", column, row, x) == size)
+    x[5] = -np.inf
+    assert np.all(einsum("ij,jk,k->i", column, row, x) == -np.inf)
+
+
+@pytest.mark.parametrize("size", [3, 1000])
+def test_an_absent_entry_annihilates_in_any_plan(size):
+    B = scipy.sparse.coo_array(([np.inf, 1], ([0, 1], [1, 0])), shape=(size, size))
+    C = scipy.sparse.coo_array(([1.0] * 4, ([0, 0, 2, 2], [0, 2, 0, 2])), shape=(size, size))
+    x = scipy.sparse.coo_array(([1.0, 1], ([0, 2],)), shape=(size,))
+    assert einsum("ij,jk,k->i", B, C, x)[:3].tolist() == [0, 2, 0]
+
+
+def test_a_factor_that_terms_share_multiplies_each():
+    rows = scipy.sparse.csr_array(([2.0, 1, 2, -1, 2, 0], [0, 1] * 3, [0, 2, 4, 6, 6]))
+    for each in rows, rows.tocsc():
+        found = einsum("ij,i->i", each, np.full(4, np.inf))
+        np.testing.assert_array_equal(found, [np.inf, np.nan, np.nan, 0])
+
+
+def test_finite_data_needs_only_the_quick_kernel(monkeypatch):
+    monkeypatch.delattr(front, "_retry")
+    assert_like_numpy("ij,jk,k", A, A, X)
+
+
+def test_a_dense_result_that_no_memory_holds_suggests_a_format():
+    corner = scipy.sparse.coo_array(([2.0], ([0], [0])), (10**9, 10**9))
+    with pytest.raises(MemoryError, match=r'Its result is dense; .* format="coo"'):
+        einsum("ij,ij->ij", corner, corner)
+    assert einsum("ij,ij->ij", corner, corner, format="coo").data.tolist() == [4]
 
 
 def test_a_result_that_outgrows_its_indices_gets_wide_ones(monkeypatch):
@@ -213,7 +243,7 @@ def truncated():
         (["ij", A], {"format": ["csr"]}, "unknown format"),
         (["ij->i", A], {"format": "csr"}, "1 dimension"),
         (["ij->", A], {"format": "coo"}, "0 dimension"),
-        (["ij", scipy.sparse.coo_array((2**32, 2**32))], {}, "no ndarray has shape"),
+        (["ij", scipy.sparse.coo_array((2**32, 2**32))], {}, "no ndarray has shape .* format="),
         (["ij", A], {"sorted_indices": False}, "needs a sparse result"),
         (["ij", A], {"pattern": DENSE}, "pattern: it must be a sparse array"),
         (["ij", A], {"pattern": A[:2]}, r"pattern: it has shape \(2, 4\)"),

@@ -89,6 +89,11 @@ def test_a_sparse_vector_stays_sparse_on_the_way_to_a_sparse_result():
     assert planned("i,ij,jk->k", entries, stores_zeros=True) == "(i,ij->J),jk->k"
 
 
+def test_a_sparse_intermediate_has_a_sparse_input():
+    found = planned("im,ijk,l,jl->k", {0: SIZE, 2: 10, 3: 10})
+    assert found == "((im->I),(l,jl->J)->iJ),ijk->k"
+
+
 def test_a_long_chain_is_applied_to_its_vector():
     letters = string.ascii_lowercase
     matrices = [a + b for a, b in itertools.pairwise(letters)]

@@ -2,11 +2,12 @@
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from passloom.contraction.building import build_module
 from passloom.contraction.operands import MALFORMED, Operand, fingerprint
-from passloom.contraction.program import Program
+from passloom.contraction.program import NAME_A_FORMAT, Program
 from passloom.runtime.compiling.compiler import compile, thread_count
 from passloom.runtime.data.conversion import as_tensor
 from passloom.runtime.failures import IndexWidthError
@@ -58,11 +59,29 @@ def einsum(
         call = _remember(key, _Call(_kernel(program, thread_count(threads)), program))
     try:
         return call.kernel(*arguments)
-    except IndexWidthError:
-        return _kernel(call.program.widened(), thread_count(threads))(*arguments)
-    except PassloomError:
-        _each(as_tensor, operands, pattern)  # Says the same fault in einsum's terms.
-        raise
+    except (PassloomError, MemoryError) as error:
+        return _retry(call.program, error, operands, pattern, thread_count(threads))
+
+
+def _retry(
+    failed: Program, error: Exception, operands: Sequence[Any], pattern: Any, threads: int
+) -> Any:
+    """Runs a slower program that avoids the error, or else raises it in einsum's terms."""
+    if isinstance(error, MemoryError):
+        if failed.result.labels and failed.result.encoding is None:
+            raise MemoryError(f"{error}. Its result is dense; {NAME_A_FORMAT}") from None
+        raise error
+    if isinstance(error, IndexWidthError):
+        program = failed.widened()
+    else:
+        _each(as_tensor, operands, pattern)
+        program = replace(failed, is_termwise=True) if failed.needs_finite_result else failed
+    if program == failed:
+        raise error
+    try:
+        return _kernel(program, threads)(*operands, *([] if pattern is None else [pattern]))
+    except (PassloomError, MemoryError) as next_error:
+        return _retry(program, next_error, operands, pattern, threads)
 
 
 def _program(

@@ -72,16 +72,24 @@ class _Storage:
     """How many elements cost about as much as reading the operands."""
     stores_zeros: bool
 
-    def inputs_of(self, nest: _Nest) -> tuple[int | Step, ...]:
-        return tuple(map(self._input, nest.inputs))
+    def inputs_of(self, nest: _Nest, stays_sparse: bool = False) -> tuple[int | Step, ...]:
+        return tuple(self._input(tree, stays_sparse) for tree in nest.inputs)
 
-    def _input(self, tree: Tree) -> int | Step:
+    def _input(self, tree: Tree, stays_sparse: bool) -> int | Step:
         if not tree.children:
             return min(tree.operands)
-        result = tree.result
+        result, nest = tree.result, _fused(tree)
         sparse = common(_walk_order(tree), result.sparse)
-        labels = distinct(sparse + result.labels)
-        return Step(self.inputs_of(_fused(tree)), labels, self._compressed(result, sparse))
+        compressed = self._compressed(result, sparse) or (sparse if stays_sparse else "")
+        inputs = self.inputs_of(nest)
+        has_sparse_input = any(
+            step.compressed if isinstance(step, Step) else each.result.sparse
+            for step, each in zip(inputs, nest.inputs, strict=True)
+        )
+        # From dense inputs alone it would visit every element, and lose the terms that are zero.
+        if compressed and not has_sparse_input:
+            inputs = self.inputs_of(nest, stays_sparse=True)
+        return Step(inputs, distinct(sparse + result.labels), compressed)
 
     def _compressed(self, result: Factor, sparse: str) -> str:
         """Only the first level may be dense, as in CSR. If no other follows, it stores zeros."""

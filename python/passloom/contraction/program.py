@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from passloom.contraction.subscripts import read_equation, unused_labels
 from passloom.runtime.data.arrays import DType
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.sparse.encoding import Encoding
+
+NAME_A_FORMAT = 'for a sparse result, pass format="coo" or another format'
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class Program:
     result: Term
     width: int
     """Of the indices of intermediates."""
+    subscripts: str = field(compare=False)
+    """As the user wrote them, for remarks."""
+    is_termwise: bool = False
+    """Whether it does the extra work that gives inf and NaN just as the sum of all terms would."""
 
     @staticmethod
     def of(
@@ -61,14 +67,29 @@ class Program:
         elif not sorted_indices:
             raise PassloomError("sorted_indices=False needs a sparse result: name its format")
         elif math.prod(equation.shape) * dtype.itemsize > sys.maxsize:
-            raise PassloomError(f"the result: no ndarray has shape {equation.shape}; name a format")
+            raise PassloomError(
+                f"the result: no ndarray has shape {equation.shape}; {NAME_A_FORMAT}"
+            )
         stores_zeros = format is not None and pattern is None
         step = plan(list(map(_factor, terms, operands)), output, sizes, stores_zeros)
         # An earlier step may have used the pattern to save work; the last one must follow it.
         if pattern is not None and len(terms) - 1 not in step.inputs:
             step = replace(step, inputs=(*step.inputs, len(terms) - 1))
         result = Term(output, dtype, encoding)
-        return Program(tuple(terms), step, result, width_for(*sizes.values()))
+        return Program(tuple(terms), step, result, width_for(*sizes.values()), subscripts)
+
+    @property
+    def needs_finite_result(self) -> bool:
+        """Whether the kernel fails on an inf or a NaN, which may then be an effect of its plan."""
+        factors = [set(term.labels) for term in self.operands if not term.is_pattern]
+        if self.is_termwise or self.result.dtype.kind not in "fc" or len(factors) == 1:
+            return False
+        summed = set().union(*factors) - set(self.result.labels)
+        has_shared_factor = not all(summed <= labels for labels in factors)
+        has_intermediate = any(isinstance(each, Step) for each in self.last_step.inputs)
+        # Which parts of a complex product are inf, and which NaN, depends on its order.
+        has_order = self.result.dtype.kind == "c" and len(self.operands) > 2
+        return has_shared_factor or has_intermediate or has_order
 
     def widened(self) -> "Program":
         """With 64-bit indices in all that it builds."""

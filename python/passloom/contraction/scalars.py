@@ -1,5 +1,6 @@
 """NumPy's arithmetic on MLIR's scalars, whose integers have no sign."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -19,7 +20,7 @@ _MULTIPLY = {"b": "arith.andi", "f": "arith.mulf", "c": "complex.mul"}
 
 def scalar_type(dtype: DType) -> ir.Type:
     if dtype.kind == "c":
-        return ir.ComplexType.get(scalar_type(_part(dtype)))
+        return ir.ComplexType.get(scalar_type(real_dtype(dtype)))
     if dtype.kind == "f":
         return _FLOATS[dtype.itemsize]()
     return integer(1 if dtype.kind == "b" else 8 * dtype.itemsize)
@@ -39,12 +40,10 @@ def cast(value: Value, source: DType, target: DType) -> Value:
     if source == target:
         return value
     if source.kind == "c":
-        part = scalar_type(_part(source))
-        halves = (emit(name, value, to=part) for name in ("complex.re", "complex.im"))
-        widened = (cast(half, _part(source), _part(target)) for half in halves)
+        widened = (cast(part, real_dtype(source), real_dtype(target)) for part in parts(value))
         return emit("complex.create", *widened, to=to)
     if target.kind == "c":
-        real = cast(value, source, _part(target))
+        real = cast(value, source, real_dtype(target))
         return emit("complex.create", real, constant(real.type, 0), to=to)
     if source.kind == "f":
         name = "arith.extf" if source.itemsize < target.itemsize else "arith.truncf"
@@ -55,5 +54,19 @@ def cast(value: Value, source: DType, target: DType) -> Value:
     return emit(name, value, to=to)
 
 
-def _part(dtype: DType) -> DType:
-    return np.dtype(f"f{dtype.itemsize // 2}")
+def parts(number: Value) -> list[Value]:
+    """The real part, and then any imaginary one."""
+    if not isinstance(number.type, ir.ComplexType):
+        return [number]
+    of = number.type.element_type
+    return [emit(name, number, to=of) for name in ("complex.re", "complex.im")]
+
+
+def is_finite(number: Value) -> Value:
+    tests = (emit("math.isfinite", part) for part in parts(number))
+    return functools.reduce(functools.partial(emit, "arith.andi"), tests)
+
+
+def real_dtype(dtype: DType) -> DType:
+    """That of the parts of a float or a complex number."""
+    return np.finfo(dtype).dtype
