@@ -1,8 +1,6 @@
 """How long `passloom.load` takes, beside the readers that it guards."""
 
 import gzip
-import subprocess
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -12,19 +10,17 @@ import numpy as np
 import scipy.io
 import scipy.sparse
 
+import passloom
 from benchmarks import matrices
 from benchmarks.measure import print_table, race
-from benchmarks.readers import readers
 from passloom.runtime.files import save
 
 
 def run(rounds: int, scale: float, directory: Path | None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         given = sorted(directory.glob("*.mtx*")) if directory else []
-        # Small files come first, or they would gain from the check that a large one compiles.
-        paths = sorted((*_written(Path(scratch), scale), *given), key=lambda p: p.stat().st_size)
-        rows = [_row(path, rounds) for path in paths]
-    header = ["file", "MB", "passloom", "peer", "ratio", "to mmread alone", "first", "first, warm"]
+        rows = [_row(path, rounds) for path in (*_written(Path(scratch), scale), *given)]
+    header = ["file", "MB", "passloom", "peer", "ratio"]
     print_table("Loading, beside mmread and tocsr, loadtxt, or load_npz", header, rows)
 
 
@@ -38,9 +34,7 @@ def _written(directory: Path, scale: float) -> list[Path]:
     write(directory / "pattern.mtx", matrix, field="pattern")
     write(directory / "complex.mtx", matrix * (1 + 1j))
     write(directory / "symmetric.mtx", matrix + matrix.T, symmetry="symmetric")
-    write(directory / "real-fifth.mtx", matrix[:, : matrix.shape[1] // 5 + 1])
-    write(directory / "array.mtx", array := np.random.default_rng(0).random((side, side)))
-    write(directory / "array-fifth.mtx", array[: side // 5 + 1])
+    write(directory / "array.mtx", np.random.default_rng(0).random((side, side)))
     gappy = matrix.copy()
     gappy.data[::100], gappy.data[1::300] = np.nan, -np.inf
     write(directory / "real-nan.mtx", gappy)
@@ -53,25 +47,24 @@ def _written(directory: Path, scale: float) -> list[Path]:
 
 
 def _row(path: Path, rounds: int) -> list[str]:
-    contenders = readers(path)
-    _check_same(contenders["ours"](), readers(_with_plain_exponents(path))["peer"]())
-    seconds = race(contenders, rounds)
-    turns = [
-        _seconds(path, "ours") + _seconds(path, "peer", "peer", "peer", "ours")
-        for _ in range(rounds)
-    ]
-    our_first, their_first, _, their_warm, our_warm = map(min, zip(*turns, strict=True))
+    _check_same(passloom.load(path), _peer(_with_plain_exponents(path)))
+    seconds = race({"ours": partial(passloom.load, path), "peer": partial(_peer, path)}, rounds)
     return [
         path.name,
         f"{path.stat().st_size / 1e6:.2f}",
         *(f"{seconds[who] * 1e3:.1f} ms" for who in ("ours", "peer")),
-        *(
-            f"{seconds['ours'] / seconds[who]:.2f}" if who in seconds else ""
-            for who in ("peer", "bare")
-        ),
-        f"{our_first / their_first:.2f}",
-        f"{our_warm / their_warm:.2f}",
+        f"{seconds['ours'] / seconds['peer']:.2f}",
     ]
+
+
+def _peer(path: Path) -> Any:
+    if path.suffix == ".npz":
+        return scipy.sparse.load_npz(path)
+    if path.suffix == ".tns":
+        *coordinates, values = np.loadtxt(path, ndmin=2).T
+        return scipy.sparse.coo_array((values, tuple(np.array(coordinates, np.int64) - 1)))
+    matrix = scipy.io.mmread(path, spmatrix=False)
+    return matrix.tocsr() if scipy.sparse.issparse(matrix) else matrix
 
 
 def _with_plain_exponents(path: Path) -> Path:
@@ -84,10 +77,3 @@ def _check_same(ours: Any, theirs: Any) -> None:
     if scipy.sparse.issparse(ours):
         ours, theirs = (np.vstack([*m.coords, m.data]) for m in (ours.tocoo(), theirs.tocoo()))
     np.testing.assert_array_equal(ours, theirs)
-
-
-def _seconds(path: Path, *names: str) -> list[float]:
-    """Of some readers in turn, in a new process, where our check of lines is not yet compiled."""
-    command = [sys.executable, "-m", "benchmarks.readers", str(path.resolve()), *names]
-    output = subprocess.check_output(command, cwd=Path(__file__).parent.parent)
-    return list(map(float, output.split()))

@@ -7,6 +7,7 @@ import re
 import struct
 import subprocess
 import sys
+import tarfile
 import zipfile
 
 import numpy as np
@@ -32,6 +33,12 @@ def worker():
 def bomb(compress, start, filler):
     """16 GiB. Both formats allow one stream after another."""
     return compress(start) + compress(filler * (2**22 // len(filler))) * 2**12
+
+
+def tar_header(name, size):
+    member = tarfile.TarInfo(name)
+    member.size = size
+    return member.tobuf(tarfile.GNU_FORMAT)
 
 
 def npy(shape):
@@ -85,12 +92,18 @@ CASES = {
         lambda: gzip.compress(HEAD + bytes(2**21)),
         "line 3: it is longer than the limit of 1,048,576 bytes",
     ),
-    "zeros.mtx.bz2": (
-        lambda: bomb(bz2.compress, HEAD, b"\0"),
-        # Python 3.14 reads further ahead, so the limit on a line is met first.
-        "expand past the limit"
-        if sys.version_info < (3, 14)
-        else "line 3: it is longer than the limit of 1,048,576 bytes",
+    "zeros.mtx.bz2": (lambda: bomb(bz2.compress, HEAD, b"\0"), "expand past the limit"),
+    "matrix.tar.gz": (
+        lambda: bomb(gzip.compress, tar_header("A/A.mtx", 2**33) + HEAD, b"\n"),
+        "expand past the limit",
+    ),
+    "extra.tar.gz": (
+        lambda: bomb(gzip.compress, tar_header("A/notes.txt", 2**33), b"\0"),
+        "expand past the limit",
+    ),
+    "claim.tar.gz": (
+        lambda: gzip.compress(tar_header("A/A.mtx", 2**40) + HEAD),
+        "damaged or truncated",
     ),
     "blank.mtx.gz": (lambda: bomb(gzip.compress, HEAD, b"\n"), "expand past the limit of 100"),
     "comments.mtx.gz": (lambda: bomb(gzip.compress, HEAD, b"%\n"), "expand past the limit"),
@@ -136,17 +149,18 @@ def test_passloom_run_makes_no_argument_that_outgrows_the_machine(worker, tmp_pa
 
 
 def test_loading_near_a_cap_on_addresses_never_aborts(tmp_path):
-    """The file is large enough for SciPy's threads, and for LLVM. Both abort without memory."""
+    """SciPy aborts if only some of its threads can start."""
     count = 400_000
     content = BANNER + b"array real general\n%d 1\n" % count + b"1.2345678\n" * count
     (tmp_path / "A.mtx").write_bytes(content)
     program = """
-import os, resource, signal, threading
+import os, resource, signal
 from passloom import PassloomError, load
-import scipy.io._fast_matrix_market._fmm_core
+import scipy.io
+scipy.io.mminfo("A.mtx")  # This imports the parser.
 with open("/proc/self/statm") as sizes:
     used = int(sizes.read().split()[0]) * resource.getpagesize()
-for spare in range(3, 200, 5):
+for spare in [*range(3, 100, 4), 100 * os.cpu_count()]:
     if not os.fork():
         signal.alarm(20)
         resource.setrlimit(resource.RLIMIT_AS, (used + spare * 2**20,) * 2)
@@ -154,8 +168,6 @@ for spare in range(3, 200, 5):
             load("A.mtx")
         except PassloomError as error:
             os._exit(1 if "not enough memory" in str(error) else 2)
-        for thread in threading.enumerate()[1:]:
-            thread.join()
         os._exit(0)
     print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
 """

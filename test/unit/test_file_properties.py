@@ -1,6 +1,5 @@
 """Seeded fuzzing of the file readers and of passloom-run's arguments."""
 
-import functools
 import gzip
 import io
 import itertools
@@ -16,40 +15,18 @@ import scipy.sparse
 import passloom
 from passloom import PassloomError
 from passloom.cli.run_arguments import read_arguments
-from passloom.runtime.files import plain_lines, scipy_reader, text
-from passloom.runtime.files.bit_strings import Characters
+from passloom.runtime.files import plain_lines, text
 from passloom.runtime.files.columns import Column
-from passloom.runtime.files.plain_lines import PlainLines
-from support.files import dense, loaded
+from support.files import dense, loaded, tar
 from support.formats import tensor_type
 
 SEEDS = range(2)
 SPLINTERS = [*"0129.+-eEdD \t\n\r,%#_x\0\x0b", "\r\n", "inf", "1e3", " 1", " " * 70, "0" * 70]
-numpy_rule = plain_lines._shared_rule.__wrapped__
 
 
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-@functools.cache
-def compiled_rule(*kind):
-    rule = numpy_rule(*kind)
-    rule.start_compiling()
-    rule.compiler.join()
-    assert rule._compiled
-    return rule
-
-
-@pytest.fixture(params=[numpy_rule, compiled_rule], ids=["NumPy", "compiled"])
-def either_rule(request, monkeypatch):
-    monkeypatch.setattr(plain_lines, "_shared_rule", request.param)
-
-
-def plain_count(integers, reals, lines):
-    columns = [Column("index", (1, 9))] * integers + [Column("value")] * reals
-    return PlainLines(columns, file_size=0).count(Characters(lines.encode()))
 
 
 def damaged(original, splinters, rng):
@@ -95,19 +72,11 @@ def attempt(name, content):
         return None
 
 
-@pytest.mark.parametrize(
-    ("seed", "setting"),
-    [(0, {}), (1, {"_FEWEST_BYTES_FOR_THREADS": 0}), (2, {"_get_read_cursor": None})],
-    ids=["one thread", "threads", "mmread"],
-)
-@pytest.mark.usefixtures("either_rule")
-def test_matrix_market_is_read_as_python_reads_it_or_refused(monkeypatch, seed, setting):
-    for name, value in setting.items():
-        monkeypatch.setattr(scipy_reader, name, value)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_matrix_market_is_read_as_python_reads_it_or_refused(monkeypatch, seed):
     rng, verdicts = random.Random(seed), Counter()
     for _ in range(600):
         monkeypatch.setattr(text, "_BLOCK_SIZE", rng.choice([50, 2**19]))
-        monkeypatch.setattr(text, "_SMALL_BLOCK", rng.choice([20, 2**12]))
         field, width = rng.choice([("pattern", 0), ("integer", 1), ("real", 1), ("complex", 2)])
         rank, count = rng.choice([0, 2]) if width else 2, rng.randint(1, 6)
         lines = random_lines(rng, count, rank, width, field == "integer", rng.random() < 0.3)
@@ -143,7 +112,6 @@ def test_frostt_is_read_as_python_reads_it_or_refused(monkeypatch, seed):
     rng, verdicts = random.Random(seed), Counter()
     for _ in range(400):
         monkeypatch.setattr(text, "_BLOCK_SIZE", rng.choice([50, 2**19]))
-        monkeypatch.setattr(text, "_SMALL_BLOCK", rng.choice([20, 2**12]))
         rank = rng.randint(1, 4)
         start = random_lines(rng, 3, rank, 1)  # Damage here could make it the extended form.
         body = start + damaged(random_lines(rng, 3, rank, 1), SPLINTERS, rng)
@@ -159,53 +127,33 @@ def test_frostt_is_read_as_python_reads_it_or_refused(monkeypatch, seed):
     assert min(verdicts[True], verdicts[False]) > 50
 
 
-@pytest.mark.usefixtures("either_rule")
-@pytest.mark.parametrize("has_names", [False, True])
-@pytest.mark.parametrize("ending", ["\n", "\r\n", " \n\n\t", " " * 200 + "\n"], ids=len)
-def test_ordinary_lines_take_the_quick_way_at_any_alignment(ending, has_names):
-    rng = random.Random(0)
-    for count in range(200):
-        lines = random_lines(rng, count, 1, 2, has_names=has_names).replace("\n", ending)
-        assert plain_count(1, 2, f"{lines}\n") == count
+@pytest.mark.parametrize("ending", ["\n", "\r\n", " \n\n\t", " % why\n"], ids=len)
+@pytest.mark.parametrize("exponent", "eD")
+def test_ordinary_lines_are_not_read_word_by_word(monkeypatch, ending, exponent):
+    monkeypatch.delattr(plain_lines, "read_line")
+    lines = random_lines(random.Random(0), 200, 0, 2, has_names=True) + "+1e+2 +inf\n"
+    body = lines.replace("\n", ending).replace("e", exponent)
+    matrix = loaded("A.mtx", f"%%MatrixMarket matrix array complex general\n201 1\n{body}")
+    np.testing.assert_array_equal(matrix.view(float), table_of(lines))
 
 
-@pytest.mark.usefixtures("either_rule")
-def test_no_word_that_goes_on_after_its_number_takes_the_quick_way():
-    rng, number = random.Random(0), re.compile(r"-?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
-    for length in range(1, 7):
-        for word in map("".join, itertools.product("1.e-+", repeat=length)):
-            if start := number.match(word):  # SciPy refuses the others.
-                word = word.replace("1", "1" * rng.choice([1, 1, 150]))
-                count = plain_count(0, 1, f"{'1' * rng.randint(1, 64)}\n{word}\n")
-                assert count == (2 if start.end() == len(start.string) else None), word
+def test_every_short_word_is_read_as_python_reads_it_or_refused():
+    words = [
+        "".join(parts)
+        for length in range(1, 5)
+        for parts in itertools.product(["nAn", "Inf", "inity", *"7.eD-+"], repeat=length)
+    ]
+    numbers = [word for word in words if table_of(word)]
+    body = "\n".join(numbers)
+    matrix = loaded("A.mtx", f"%%MatrixMarket matrix array real general\n{len(numbers)} 1\n{body}")
+    np.testing.assert_array_equal(matrix, table_of(body))
+    for word in set(words) - set(numbers):
+        with pytest.raises(PassloomError, match=r"line 1: the value .* is not a number"):
+            plain_lines.plain_lines(
+                text.Block(range(1, 2), f"{word}\n".encode()), [Column("value")]
+            )
 
 
-@pytest.mark.usefixtures("either_rule")
-def test_letters_take_the_quick_way_only_as_inf_or_nan():
-    rng, name = random.Random(0), re.compile(r"-?(nan|inf|infinity)", re.I)
-    for length in range(1, 5):
-        for parts in itertools.product(["nAn", "Inf", "inity", *"naf1.e-+"], repeat=length):
-            if re.search("[naf]", word := "".join(parts)):
-                count = plain_count(0, 1, f"{'1' * rng.randint(1, 64)}\n{word}\n")
-                assert count == (2 if name.fullmatch(word) else None), word
-
-
-@pytest.mark.parametrize(("integers", "reals"), [(0, 1), (0, 2), (2, 0), (2, 1), (2, 2)])
-@pytest.mark.parametrize("has_names", [False, True])
-def test_the_compiled_check_agrees_with_numpy(monkeypatch, integers, reals, has_names):
-    rng, verdicts = random.Random(0), Counter()
-    for _ in range(1000):
-        lines = random_lines(rng, rng.randint(0, 30), integers, reals, has_names=has_names)
-        lines, counts = damaged(lines, SPLINTERS, rng), set()
-        for rule in numpy_rule, compiled_rule:
-            monkeypatch.setattr(plain_lines, "_shared_rule", rule)
-            counts.add(plain_count(integers, reals, f"{lines}\n"))
-        assert len(counts) == 1, lines
-        verdicts[None in counts] += 1
-    assert min(verdicts[True], verdicts[False]) > 200
-
-
-@pytest.mark.usefixtures("either_rule")
 @pytest.mark.parametrize("ending", ["\n", "\r\n", " \n"])
 @pytest.mark.parametrize("step", [1, -1])
 @pytest.mark.parametrize(
@@ -230,6 +178,7 @@ def samples():
     yield "A.mtx", market
     yield "A.mtx", b"%%MatrixMarket matrix array complex hermitian\n2 2\n1 0\n2 1\n3 0\n"
     yield "A.mtx.gz", gzip.compress(market, mtime=0)
+    yield "A.tar", tar({"A/A.mtx": market}).rstrip(b"\0") + bytes(512)
     yield "A.tns", b"# extended FROSTT format\n2 2\n2 2\n1 1 1\n2 1 2\n"
     yield "A.tns", b"# shape: 2 2\n1 1 1\n"
     for name, save, array in [

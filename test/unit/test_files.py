@@ -3,8 +3,6 @@
 import bz2
 import gzip
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +43,7 @@ WAYS_TO_SAVE = {
     "lower": str.lower,
     "fortran": lambda text: text.replace("1.5e+02", "1.5D+02"),
     "plus": lambda text: text.replace("4.", "+4."),
+    "plus-everywhere": lambda text: re.sub(r"\n(?=\d \d \S*\.|[\d.]+\n)", "\n+", text),
     "comments": lambda text: text.replace("-2\n", "-2 % why\n% not\n# this\n") + "% end",
     "gzip": lambda text: gzip.compress(text.encode("utf-8-sig")),
     "bzip2": lambda text: bz2.compress(text.replace("\n", "\r").encode()),
@@ -64,9 +63,18 @@ def test_how_it_is_saved_changes_nothing(monkeypatch, name, way):
         assert dense(loaded(name, WAYS_TO_SAVE[way](TEXTS[name]))) == DENSE
 
 
-@pytest.mark.parametrize("name", ["A.MTX", "a.b.Mtx.GZ", "A.mtx.bz2"])
-def test_a_name_need_not_be_in_lower_case_nor_tell_the_compression(name):
-    assert dense(loaded(name, TEXTS["A.mtx"])) == DENSE
+@pytest.mark.parametrize(
+    "name", ["A.MTX", "a.b.Mtx.GZ", "A.mtx.bz2", "A.mm", "A.txt", "A", "A.tar.gz"]
+)
+@pytest.mark.parametrize("way", ["plain", "utf-16", "gzip"])
+def test_matrix_market_may_have_any_name(name, way):
+    assert dense(loaded(name, WAYS_TO_SAVE[way](TEXTS["A.mtx"]))) == DENSE
+
+
+@pytest.mark.parametrize("content", [BODY, "1,2\n3,4\n", b"PK\3\4\xff\0"])
+def test_another_format_under_an_unknown_name_is_not_guessed(content):
+    with pytest.raises(PassloomError, match=r"banner .* Unless its name ends in \.tns, \.npz or"):
+        loaded("A.txt", content)
 
 
 def example(field, symmetry):
@@ -170,6 +178,7 @@ REAL = f"{BANNER}coordinate real general\n%\n2 2 2\n\n1 1 1\n"
         (REAL + "2 2 1,5\n", "line 6: '2 2 1,5' has a comma or a semicolon: write decimals with"),
         (REAL + "0 1 1\n", "line 6: the row '0' is not between 1 and 2; indices count from 1"),
         (REAL + "\n\n1 3 1\n", "line 8: the column '3' is not between 1 and 2"),
+        (REAL + "2 2 ++1\n", "line 6: the value '++1' is not a number"),
         (REAL + "2 2 1\0\n", r"line 6: the value '1\x00' is not a number"),
         *(
             (f"{REAL}2 2 {word}\n", f"line 6: the value '{word}' is not a number")
@@ -255,7 +264,7 @@ def test_what_is_no_file():
     for path, complaint in [
         ("folder.mtx", "Is a directory"),
         ("absent.npy", "No such file"),
-        ("A.csv", "its name must end in one of .mtx"),
+        ("absent.csv", "No such file"),
         ("A\0.mtx", "null"),
         (None, "the path of a file, not NoneType"),
     ]:
@@ -311,81 +320,3 @@ def test_a_replaced_file_keeps_its_permissions_and_links_to_it():
     Path("link.npy").symlink_to(name)
     save(Path("link.npy"), np.ones(2))
     assert (passloom.load(name).tolist(), name.stat().st_mode & 0o777) == ([1, 1], 0o600)
-
-
-def run_beside_a_matrix(directory, body):
-    """In a new process, where no check of lines has been compiled."""
-    size = (directory / "A.mtx").write_bytes(TEXTS["A.mtx"].encode())
-    program = f"""
-import os, sys, threading
-import passloom
-from passloom.runtime.files import plain_lines
-size, rule = {size}, plain_lines._shared_rule(2, 1, False)
-def load():
-    assert passloom.load("A.mtx").toarray().tolist() == {DENSE}
-{body}
-"""
-    command = [sys.executable, "-c", program]
-    done = subprocess.run(command, cwd=directory, capture_output=True, text=True, timeout=120)
-    assert (done.returncode, done.stderr) == (0, "")
-
-
-@pytest.mark.parametrize("threshold", ["_COMPILE_AFTER", "_COMPILE_DURING"])
-def test_a_large_file_gets_the_check_of_lines_compiled_without_mlir(tmp_path, threshold):
-    body = f"""
-plain_lines.{threshold} = size
-load()
-assert rule.compiler is None
-plain_lines.{threshold} = size - 1
-load()
-rule.compiler.join()
-assert rule._compiled and "mlir" not in sys.modules
-load()
-"""
-    run_beside_a_matrix(tmp_path, body)
-
-
-def test_small_files_add_up_to_get_the_check_of_lines_compiled(tmp_path):
-    body = """
-plain_lines._COMPILE_AFTER = 2 * size
-for is_started in False, False, True:
-    load()
-    assert (rule.compiler is not None) == is_started
-"""
-    run_beside_a_matrix(tmp_path, body)
-
-
-@pytest.mark.parametrize(
-    "obstacle",
-    [
-        "sys.modules['llvm'] = None",
-        "os.mkdir('llvm'); open('llvm/__init__.py', 'w').close()",
-        "threading.stack_size(2**60)",
-    ],
-    ids=["no LLVM", "another package of that name", "no threads"],
-)
-def test_loading_goes_on_where_the_check_cannot_be_compiled(tmp_path, obstacle):
-    body = f"""
-{obstacle}
-plain_lines._COMPILE_DURING = 0
-load()
-for thread in threading.enumerate()[1:]:
-    thread.join()
-assert rule.compiler and not rule._compiled
-load()
-"""
-    run_beside_a_matrix(tmp_path, body)
-
-
-@pytest.mark.parametrize(
-    "then",
-    [
-        "pass",
-        f"assert passloom.einsum('ij->', passloom.load('A.mtx')) == {np.sum(DENSE)}",
-        "if not os.fork(): load(); os._exit(not rule._compiled)\nassert os.wait()[1] == 0",
-    ],
-    ids=["exit", "start MLIR", "fork"],
-)
-def test_a_program_may_go_on_while_the_check_is_being_compiled(tmp_path, then):
-    warnings = "import warnings; warnings.filterwarnings('ignore', '.*multi-threaded')"
-    run_beside_a_matrix(tmp_path, f"{warnings}\nplain_lines._COMPILE_AFTER = 0\nload()\n{then}")

@@ -10,6 +10,7 @@ import scipy.sparse
 
 import passloom
 from passloom.cli.run import main
+from support.files import tar
 from support.formats import tensor_type
 from support.kernels import generic, sum_of_products
 
@@ -26,6 +27,8 @@ def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("A.mtx").write_text(MATRIX_MARKET)
     Path("A.mtx.gz").write_bytes(gzip.compress(MATRIX_MARKET.encode()))
+    Path("A").write_text(MATRIX_MARKET)
+    Path("A.tar.gz").write_bytes(gzip.compress(tar({"A/A.mtx": MATRIX_MARKET.encode()})))
     Path("A.tns").write_text("# a comment\n1 1 1.5\n1 3 2\n2 2 3\n2 3 4\n")
     scipy.sparse.save_npz("A.npz", scipy.sparse.csc_array(DENSE))
     np.save("A.npy", DENSE)
@@ -37,7 +40,7 @@ def output_of(capfd, *arguments):
     return np.loadtxt(capfd.readouterr().out.splitlines()).tolist()
 
 
-@pytest.mark.parametrize("name", ["A.mtx", "A.mtx.gz", "A.tns", "A.npz", "A.npy"])
+@pytest.mark.parametrize("name", ["A.mtx", "A.mtx.gz", "A", "A.tar.gz", "A.tns", "A.npz", "A.npy"])
 def test_each_file_format(capfd, name):
     assert output_of(capfd, SPMV, name, "x.mtx") == [201.5, 430]
 
@@ -77,6 +80,7 @@ def echo(of, *arguments):
         ("f32", "one.tns", "0.1\n"),
         ("tensor<?xi8>", "ONES:2", "1\n1\n"),
         ("tensor<?xi8>", "x.mtx", "1\n10\n100\n"),
+        ("tensor<?x?xf32>", "A.tar.gz", "1.5 0.0 2.0\n0.0 3.0 4.0\n"),
         ("memref<?x?xf32>", "A.mtx", "1.5 0.0 2.0\n0.0 3.0 4.0\n"),
         (tensor_type([None] * 2, "f16", "csr"), "A.mtx", "1 1 1.5\n1 3 2.0\n2 2 3.0\n2 3 4.0\n"),
     ],

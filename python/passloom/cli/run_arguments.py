@@ -101,7 +101,7 @@ def _number(word: str) -> Number | None:
 
 
 def _from_file(path: str, wanted: DataType) -> Any:
-    if not Path(path).suffix and os.sep not in path:
+    if not (Path(path).suffix or os.sep in path or os.path.lexists(path)):
         raise PassloomError(f"{path!r} is not a file, a number, or one of ones, zeros and random")
     data = load(path)
     if wanted.shape is None and data.shape in ((1,), (1, 1)):

@@ -9,7 +9,7 @@ from passloom.runtime.files.limits import LARGEST_SIZE
 from passloom.runtime.files.text import Line
 from passloom_plugin.core.errors import PassloomError
 
-_NUMBER = re.compile(rb"[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:[ed][+-]?\d++)?|inf(?:inity)?|nan)", re.I)
+NUMBER = re.compile(rb"[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:[ed][+-]?\d++)?|inf(?:inity)?|nan)", re.I)
 _FORTRAN_EXPONENT = bytes.maketrans(b"dD", b"ee")
 _LONGEST_QUOTE = 80
 
@@ -20,7 +20,7 @@ class Column(NamedTuple):
     """The least and the greatest whole number that it takes. None stands for real numbers."""
 
     def read(self, word: bytes) -> int | float:
-        if not _NUMBER.fullmatch(word):
+        if not NUMBER.fullmatch(word):
             raise PassloomError(f"the {self.name} {quoted(word)} is not a number")
         spelling = word.translate(_FORTRAN_EXPONENT).decode()
         if self.bounds is None:

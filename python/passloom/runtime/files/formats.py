@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import os
+import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -46,26 +47,25 @@ _FORMATS = {
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Reads a .mtx, .tns, .npz or .npy file. The first two may also end in .gz or .bz2.
+    """Reads a .tns, .npz or .npy file, or Matrix Market under any other name.
 
+    Text may be compressed by gzip or bzip2, and Matrix Market may be in a SuiteSparse .tar.gz.
     A sparse file gives a SciPy sparse array, and a dense one an ndarray. Nothing is unpickled.
     """
     if not isinstance(path, str | bytes | os.PathLike):
         raise PassloomError(f"load takes the path of a file, not {type(path).__name__}")
     path = Path(os.fsdecode(path))
-    with _naming(path, "read"):
-        read = _format_of(path).read
-        with path.open("rb") as file:
-            if not file.seekable():
-                raise PassloomError("it is a pipe: save it to a file first")
-            if not file.peek(1):
-                raise PassloomError("the file is empty")
-            return read(file)
+    with _naming(path, "read"), path.open("rb") as file:
+        if not file.seekable():
+            raise PassloomError("it is a pipe: save it to a file first")
+        if not file.peek(1):
+            raise PassloomError("the file is empty")
+        return _format_to_read(path).read(file)
 
 
 def check_writable(path: Path) -> None:
     with _naming(path, "write"):
-        _format_of(path)
+        _format_to_write(path)
         if not path.parent.is_dir():
             raise PassloomError(f"there is no directory '{path.parent}'")
 
@@ -82,19 +82,27 @@ def save_all(paths: Sequence[Path], results: Sequence[Any]) -> None:
             with _naming(path, "write"):
                 if path.resolve() in map(Path.resolve, paths[:number]):
                     raise PassloomError("it is named for two results")
-                _format_of(path).write(file, result)
+                _format_to_write(path).write(file, result)
                 file.flush()
 
 
 def is_text(path: Path) -> bool:
-    return _format_of(path).is_text
+    return _format_to_read(path).is_text
 
 
-def _format_of(path: Path) -> Format:
-    for suffix, found in _FORMATS.items():
-        if path.name.lower().endswith(suffix):
-            return found
-    raise PassloomError(f"its name must end in one of {', '.join(_FORMATS)}")
+def _format_to_read(path: Path) -> Format:
+    return _named_format(path) or _MATRIX_MARKET
+
+
+def _format_to_write(path: Path) -> Format:
+    if (found := _named_format(path)) is None:
+        raise PassloomError(f"its name must end in one of {', '.join(_FORMATS)}")
+    return found
+
+
+def _named_format(path: Path) -> Format | None:
+    name = path.name.lower()
+    return next((found for suffix, found in _FORMATS.items() if name.endswith(suffix)), None)
 
 
 @contextmanager
@@ -109,7 +117,7 @@ def _naming(path: Path, verb: str) -> Iterator[None]:
         cause = f"there is not enough memory. {error}".strip()
     except EOFError:
         cause = "the file is truncated: its compressed data ends too soon"
-    except (zlib.error, zipfile.BadZipFile) as error:
+    except (zlib.error, zipfile.BadZipFile, tarfile.TarError) as error:
         cause = f"the file is damaged or truncated: {error}"
     except (PassloomError, ValueError, OverflowError) as error:
         cause = error

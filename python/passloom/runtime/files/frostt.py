@@ -7,8 +7,7 @@ The shape is as large as the coordinates, unless the file states it: in a first 
 import io
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import partial
+from contextlib import closing, suppress
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -19,10 +18,11 @@ from passloom.runtime.files import limits
 from passloom.runtime.files.columns import Column, read_line, read_sizes
 from passloom.runtime.files.printing import entries_of, entry_lines
 from passloom.runtime.files.text import Block, Line, Text
+from passloom.runtime.files.unpacking import decompressed
 from passloom_plugin.core.errors import PassloomError
 
 _SHAPE_COMMENT = re.compile(rb"#\s*shape:((?:\s+\d+)+)", re.I)
-_NUMBER_BYTES = b"0123456789+-.eE \t\r\nafintyAFINTY"
+_NUMBER_BYTES = b"0123456789+-.eE \t\nafintyAFINTY"
 _EXACT_IN_FLOAT = 2**53
 _REAL = Column("value")
 _SIGNED, _UNSIGNED = Column("value", (-(2**63), 2**63 - 1)), Column("value", (0, 2**64 - 1))
@@ -39,13 +39,15 @@ class _Header(NamedTuple):
 
 def read(file: IO[bytes]) -> Any:
     """A `coo_array` of float64, unless its values are integers and float64 would round one."""
-    header = _read_header(file)
-    coordinates, values = _read_entries(file, header, _REAL)
-    if len(values) and _EXACT_IN_FLOAT <= np.abs(values).max() <= 2**64:
-        for column in _SIGNED, _UNSIGNED:
-            with suppress(PassloomError):
-                coordinates, values = _read_entries(file, header, column)
-                break
+    content, _ = decompressed(file)
+    with closing(Text(content)) as text:
+        header = _read_header(text)
+        coordinates, values = _read_entries(text, header, _REAL)
+        if len(values) and _EXACT_IN_FLOAT <= np.abs(values).max() <= 2**64:
+            for column in _SIGNED, _UNSIGNED:
+                with suppress(PassloomError):
+                    coordinates, values = _read_entries(text, header, column)
+                    break
     shape = header.shape or [int(each.max()) + 1 for each in coordinates]
     if max(shape) < 2**31:  # SciPy keeps the width that it is given.
         coordinates = coordinates.astype(np.int32)
@@ -61,15 +63,15 @@ def write(file: IO[bytes], result: Any) -> None:
     file.writelines(line.encode() for line in entry_lines(coordinates, values))
 
 
-def _read_header(file: IO[bytes]) -> _Header:
-    top = Text(file).next_line(with_comments=True)
+def _read_header(text: Text) -> _Header:
+    top = text.next_line(with_comments=True)
     if top and top.text.lstrip(b"%").lower().startswith(b"matrixmarket"):
         # Its banner would pass for a comment, and its sizes for an entry.
         raise top.error("this is a Matrix Market file: its name must end in .mtx")
     if top and (stated := _SHAPE_COMMENT.fullmatch(top.text)):
         shape = _read_shape(Line(top.number, stated[1]))
         return _Header(len(shape), shape)
-    text = Text(file)
+    text.rewind()
     first, second, third = (text.next_line() for _ in range(3))
     if first is None or top is None:
         raise PassloomError("it has no entries, and no first line such as '# shape: 4 5'")
@@ -93,22 +95,23 @@ def _checked_rank(line: Line, rank: int) -> int:
     return rank
 
 
-def _read_entries(file: IO[bytes], header: _Header, value: Column) -> tuple[Array, Array]:
+def _read_entries(text: Text, header: _Header, value: Column) -> tuple[Array, Array]:
     """The coordinates, from 0 and with a row for each dimension, and the values."""
-    text = Text(file)
+    text.rewind()
     if header.count_line:
         text.next_line()
         text.next_line()
     sizes = header.shape or [limits.LARGEST_SIZE] * header.rank
-    slowly = partial(_read_slowly, [*(Column("coordinate", (1, size)) for size in sizes), value])
-    quickly = partial(_read_quickly, sizes) if value is _REAL else lambda _: None
-    parts = [slowly(Block(1, b""))]  # There may be no other.
-    parts += (part for block in text.blocks() for part in block.read(quickly, slowly))
+    columns = [*(Column("coordinate", (1, size)) for size in sizes), value]
+    parts = [_read_slowly(columns, Block(range(0), b""))]  # There may be no other.
+    for block in text.blocks():
+        part = _read_quickly(sizes, block) if value is _REAL else None
+        parts.append(part or _read_slowly(columns, block))
     coordinates, values = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
     if header.count_line and len(values) != header.entries:
         raise header.count_line.error(
             f"it promises {header.entries:,} entries, but the file has {len(values):,} "
-            f"and ends at line {text.line_count}"
+            f"and ends at line {text.lines_read}"
         )
     return np.subtract(coordinates, 1, order="C"), values
 

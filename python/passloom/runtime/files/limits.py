@@ -7,6 +7,7 @@ MIB = 2**20
 LONGEST_LINE = MIB
 LARGEST_SIZE = 2**63 - 1
 MOST_DIMENSIONS = 64  # As in NumPy and SciPy.
+MOST_MEMBERS = 100_000
 
 # Compressed data may expand by this ratio, and beyond that by an allowance. Numbers in text shrink
 # 3 to 20 times. Arrays get more, as a dense one may well be mostly zeros.
@@ -19,12 +20,8 @@ _ROWS_PER_ENTRY = 100
 _ROW_ALLOWANCE = 10**8
 
 
-def most_expanded(compressed: int, allowance: int) -> int:
-    return EXPANSION * compressed + allowance
-
-
 def check_expansion(compressed: int, expanded: int, allowance: int) -> None:
-    if expanded > most_expanded(compressed, allowance):
+    if expanded > EXPANSION * compressed + allowance:
         raise PassloomError(
             f"{compressed:,} of its bytes expand past the limit of {EXPANSION} times as many plus "
             f"{allowance // MIB:,} MiB; if you trust it, store it uncompressed"

@@ -1,13 +1,13 @@
-"""Matrix Market files. SciPy parses the numbers, but sees only lines that it is known to get right.
+"""Matrix Market files. SciPy parses the numbers, and this checks all that it takes on trust.
 
-By itself it reads 1.5D+02 as 1.5 and 1,5 as 1, drops extra columns, fills a truncated symmetric
-array with zeros, allocates whatever the header claims, and crashes on a NUL or an empty array.
+By itself it fills a truncated symmetric array with zeros, allocates whatever the header claims,
+adds up both triangles of a symmetric matrix, and crashes on an empty array.
 """
 
 import io
 import math
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator
+from contextlib import closing
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -17,44 +17,24 @@ import scipy.sparse
 
 from passloom.runtime.data.arrays import Array
 from passloom.runtime.data.tensors import Tensor
-from passloom.runtime.files import limits, memory, scipy_reader
-from passloom.runtime.files.bit_strings import Characters
-from passloom.runtime.files.columns import Column, read_line
+from passloom.runtime.files import limits, scipy_reader
+from passloom.runtime.files.columns import read_line
 from passloom.runtime.files.matrix_market_header import Header, read_header
-from passloom.runtime.files.plain_lines import PlainLines
-from passloom.runtime.files.scipy_reader import Entries
+from passloom.runtime.files.plain_lines import plain_lines
 from passloom.runtime.files.text import Block, Line, Text
+from passloom.runtime.files.unpacking import decompressed, matrix_in
 from passloom_plugin.core.errors import PassloomError
 
 
 def read(file: IO[bytes]) -> Any:
     """A `csr_array`, or an ndarray for the array form."""
-    text = Text(file)
-    memory.prepare_heap(text.file_size)
-    header = read_header(text)
-    plain_lines = PlainLines(header.columns, text.file_size)
-    body = _checked_body(text, header, plain_lines)
-    if not 0 < 2 * len(header.columns) * header.entries <= text.most_bytes:
-        _count_through(body)  # The claim is zero, or false. Nothing is allocated for it.
-    if header.is_dense and not header.entries:
-        return _empty_array(header)
-    if not header.is_dense:
+    content, size = decompressed(file)
+    content, member = matrix_in(content)
+    with closing(Text(content)) as text:
         try:
-            limits.check_rows(header.shape[0], header.entries)
+            return _read_matrix(text, size)
         except PassloomError as error:
-            raise header.size_line.error(error) from None
-    try:
-        parsed = _parse(file, header, body, text.most_bytes)
-    except MemoryError:
-        _count_through(body)  # A false claim is the better explanation.
-        raise
-    plain_lines.prepare_for_next_file()
-    if header.is_dense:
-        return parsed
-    if _may_overflow(parsed[0]):
-        return _summed_without_overflow(file, header, parsed)
-    parsed = _whole(file, header, parsed)  # Frees a listed triangle, before the last copy is made.
-    return _summed(header, parsed)
+            raise PassloomError(f"{member!r}: {error}" if member else error) from None
 
 
 def write(file: IO[bytes], result: Any) -> None:
@@ -69,22 +49,38 @@ def write(file: IO[bytes], result: Any) -> None:
     file.write(text.getbuffer())
 
 
-def _checked_body(text: Text, header: Header, plain_lines: PlainLines) -> Iterator[bytes]:
+def _read_matrix(text: Text, most_bytes: int) -> Any:
+    header = read_header(text)
+    body = _checked_body(text, header)
+    if not 0 < 2 * len(header.columns) * header.entries <= most_bytes:
+        _count_through(body)  # The claim is zero, or false. Nothing is allocated for it.
+    if header.is_dense:
+        return _parse(text, header, body) if header.entries else _empty_array(header)
+    try:
+        limits.check_rows(header.shape[0], header.entries)
+    except PassloomError as error:
+        raise header.size_line.error(error) from None
+    listed = _parse(text, header, body)
+    if _may_overflow(listed.data):
+        return _summed_without_overflow(text, header, listed)
+    listed = _whole(text, header, listed)  # Frees a listed triangle, before the last copy is made.
+    return listed.tocsr()
+
+
+def _checked_body(text: Text, header: Header) -> Iterator[bytes]:
     """Blocks of plain numbers on their original lines, as many as the header promises."""
-    quickly, slowly = partial(_plain, plain_lines), partial(_respelled, header.columns)
     count = 0
     promise = f"the {header.entries:,} that line {header.size_line.number} promises"
     for block in text.blocks():
-        parts = list(block.read(quickly, slowly))
-        found = sum(lines for _, lines in parts)
+        plain, found = plain_lines(block, header.columns)
         if count + found > header.entries:
             extra = next(islice(block.entries(), header.entries - count, None))
             raise extra.error(f"there are more entries than {promise}")
         count += found
-        yield from (plain for plain, _ in parts)
+        yield plain
     if count < header.entries:
         raise PassloomError(
-            f"the file is truncated: it ends at line {text.line_count}, "
+            f"the file is truncated: it ends at line {text.lines_read}, "
             f"with {count:,} entries of {promise}"
         )
 
@@ -94,33 +90,15 @@ def _count_through(body: Iterator[bytes]) -> None:
         pass
 
 
-def _plain(lines: PlainLines, block: Block) -> tuple[bytes, int] | None:
-    """The text, but for Fortran's exponents, and the number of its entries."""
-    text = block.text
-    for letter in b"Dd":
-        if letter in text:  # E follows D. This is far quicker than `bytes.replace`.
-            codes = np.frombuffer(text, np.uint8)
-            text = (codes + (codes == letter).view(np.uint8)).tobytes()
-    count = lines.count(block.characters if text is block.text else Characters(text))
-    return None if count is None else (text, count)
-
-
-def _respelled(columns: Sequence[Column], block: Block) -> tuple[bytes, int]:
-    """The slow way, for comments, plus signs and integers with a point; and for faults."""
-    lines = [""] * block.line_count
-    for line in block.entries():
-        lines[line.number - block.first_line] = " ".join(map(str, read_line(line, columns)))
-    return "\n".join([*lines, ""]).encode(), len(lines) - lines.count("")
-
-
-def _parse(file: IO[bytes], header: Header, body: Iterator[bytes], most_bytes: int) -> Any:
+def _parse(text: Text, header: Header, body: Iterator[bytes]) -> Any:
     try:
-        return scipy_reader.parse(header, body, most_bytes)
+        return scipy_reader.parse(header, body)
     except scipy_reader.RefusalError as refusal:
         # An index out of range, say. `read_line` words that better.
-        for block in _reread(file):
-            if block.first_line <= refusal.line < block.first_line + block.line_count:
-                _respelled(header.columns, block)
+        for block in _reread(text):
+            if refusal.line in block.numbers:
+                for line in block.entries():
+                    read_line(line, header.columns)
         raise
 
 
@@ -129,19 +107,15 @@ def _empty_array(header: Header) -> Any:
     return np.zeros(header.shape, dtypes.get(header.field, np.float64))
 
 
-def _reread(file: IO[bytes]) -> Iterator[Block]:
-    text = Text(file)
+def _reread(text: Text) -> Iterator[Block]:
+    text.rewind()
     read_header(text)
     return text.blocks()
 
 
-def _entry_line(file: IO[bytes], entry: int) -> Line:
-    lines = chain.from_iterable(block.entries() for block in _reread(file))
+def _entry_line(text: Text, entry: int) -> Line:
+    lines = chain.from_iterable(block.entries() for block in _reread(text))
     return next(islice(lines, entry, None))
-
-
-def _summed(header: Header, entries: Entries) -> Any:
-    return scipy.sparse.coo_array(entries, header.shape).tocsr()
 
 
 def _may_overflow(values: Array) -> bool:
@@ -151,26 +125,26 @@ def _may_overflow(values: Array) -> bool:
     return max(int(values.max(initial=0)), -int(values.min(initial=0))) * len(values) >= 2**63
 
 
-def _summed_without_overflow(file: IO[bytes], header: Header, listed: Entries) -> Any:
-    values, coordinates = listed
-    matrix = _summed(header, _whole(file, header, listed))
-    rounded = _summed(header, _whole(file, header, (values.astype(float), coordinates))).tocoo()
+def _summed_without_overflow(text: Text, header: Header, listed: Any) -> Any:
+    matrix = _whole(text, header, listed).tocsr()
+    reals = scipy.sparse.coo_array((listed.data.astype(float), listed.coords), header.shape)
+    rounded = _whole(text, header, reals).tocsr().tocoo()
     if np.any(is_wrapped := abs(rounded.data - matrix.data) > 2**62):
         row, column = (each[np.argmax(is_wrapped)] + 1 for each in rounded.coords)
         raise PassloomError(f"the entry ({row}, {column}) comes to more than {matrix.dtype} holds")
     return matrix
 
 
-def _whole(file: IO[bytes], header: Header, listed: Entries) -> Entries:
+def _whole(text: Text, header: Header, listed: Any) -> Any:
     """With the mirror images, if the file lists one triangle."""
     if header.symmetry == "general":
         return listed
-    values, (rows, columns) = listed
+    values, (rows, columns) = listed.data, listed.coords
     is_below, is_above = rows > columns, rows < columns
     if (has_above := is_above.any()) and is_below.any():
-        _check_no_twins(file, header, rows, columns)
+        _check_no_twins(text, header, rows, columns)
     if header.symmetry == "skew-symmetric" and np.any(odd := (rows == columns) & (values != 0)):
-        raise _entry_line(file, int(np.argmax(odd))).error(
+        raise _entry_line(text, int(np.argmax(odd))).error(
             "a skew-symmetric matrix has only zeros on its diagonal"
         )
     is_off = is_below | is_above
@@ -181,10 +155,10 @@ def _whole(file: IO[bytes], header: Header, listed: Entries) -> Entries:
     step = -1 if has_above else 1
     pairs = (values, mirror), (rows, columns[is_off]), (columns, rows[is_off])
     values, rows, columns = (np.concatenate(pair[::step]) for pair in pairs)
-    return values, (rows, columns)
+    return scipy.sparse.coo_array((values, (rows, columns)), header.shape)
 
 
-def _check_no_twins(file: IO[bytes], header: Header, rows: Any, columns: Any) -> None:
+def _check_no_twins(text: Text, header: Header, rows: Any, columns: Any) -> None:
     """A file with both (i, j) and (j, i) may mean their sum, or may list the whole matrix."""
     low, high = np.minimum(rows, columns), np.maximum(rows, columns)
     order = np.lexsort((low, high))
@@ -192,7 +166,7 @@ def _check_no_twins(file: IO[bytes], header: Header, rows: Any, columns: Any) ->
     if is_twin.any():
         entry = int(order[1:][is_twin].min())
         row, column = rows[entry] + 1, columns[entry] + 1
-        raise _entry_line(file, entry).error(
+        raise _entry_line(text, entry).error(
             f"({row}, {column}) and ({column}, {row}) are both listed, but a {header.symmetry} "
             "file holds one triangle; remove the other, or change the banner to 'general'"
         )

@@ -23,6 +23,10 @@ _BANNER_WORDS = {
     "symmetry": ("general", "symmetric", "skew-symmetric", "hermitian"),
 }
 _EXAMPLE = "%%MatrixMarket matrix coordinate real general"
+_OTHER_FORMATS = (
+    "Unless its name ends in .tns, .npz or .npy, a file must be Matrix Market text, "
+    "which may be packed with gzip, bzip2 or tar"
+)
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ def read_header(text: Text) -> Header:
     layout, field, symmetry = _read_banner(banner)
     if (line := text.next_line()) is None:
         raise PassloomError(
-            f"the file is truncated: it ends at line {text.line_count}, before its sizes"
+            f"the file is truncated: it ends at line {text.lines_read}, before its sizes"
         )
     is_dense = layout == "array"
     names = ["row count", "column count", "entry count"]
@@ -67,7 +71,8 @@ def _read_banner(line: Line) -> list[str]:
     """The format, the field and the symmetry."""
     name, *words = line.text.lstrip(b"%").lower().split() or [b""]
     if name != b"matrixmarket" or len(words) != len(_BANNER_WORDS):
-        raise line.error(f"expected a banner such as '{_EXAMPLE}', found {quoted(line.text)}")
+        hint = "" if name == b"matrixmarket" else f". {_OTHER_FORMATS}"
+        raise line.error(f"expected a banner such as '{_EXAMPLE}', found {quoted(line.text)}{hint}")
     for word, (what, known) in zip(words, _BANNER_WORDS.items(), strict=True):
         if word.decode("latin-1") not in known:
             raise line.error(f"the {what} {quoted(word)} is not one of {', '.join(known)}")

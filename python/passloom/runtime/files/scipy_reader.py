@@ -1,5 +1,7 @@
-"""Hands checked Matrix Market text to SciPy's native parser, with no copy on the way."""
+"""Hands checked Matrix Market text to `scipy.io.mmread`, block by block."""
 
+import mmap
+import os
 import re
 from collections.abc import Iterator
 from itertools import chain
@@ -7,22 +9,10 @@ from typing import Any
 
 import scipy.io
 
-from passloom.runtime.data.arrays import Array
 from passloom.runtime.files.matrix_market_header import Header
-from passloom.runtime.files.memory import has_room_for_threads
 from passloom_plugin.core.errors import PassloomError
 
-try:  # The steps of `mmread`, which has no option for its threads.
-    from scipy.io._fast_matrix_market import _get_read_cursor, _read_body_array, _read_body_coo
-except ImportError:
-    _get_read_cursor = None
-
-Entries = tuple[Array, tuple[Array, Array]]
-"""Values, rows and columns, as `coo_array` takes them."""
-
-# SciPy gives each thread 2 MiB of text at a time, so threads only slow a smaller file.
-_FEWEST_BYTES_FOR_THREADS = 3 * 2**20
-_MOST_BYTES_FOR_ENTRY = 32  # Two int64 indices and a complex value.
+_BYTES_FOR_THREAD = 2**24
 
 
 class RefusalError(PassloomError):
@@ -31,14 +21,12 @@ class RefusalError(PassloomError):
         self.line = line
 
 
-def parse(header: Header, body: Iterator[bytes], most_bytes: int) -> Any:
-    """An array, or the `Entries` as listed. `body` has the lines that follow the size line."""
+def parse(header: Header, body: Iterator[bytes]) -> Any:
+    """An array, or a `coo_array` of the entries as listed. `body` follows the size line."""
+    _check_room(header)
     stream = _Stream(chain([_two_lines(header)], body))
-    is_threaded = most_bytes >= _FEWEST_BYTES_FOR_THREADS and has_room_for_threads(
-        _MOST_BYTES_FOR_ENTRY * header.entries
-    )
     try:
-        return _read(stream, header, None if is_threaded else 1)
+        return scipy.io.mmread(stream, spmatrix=False)
     except (ValueError, OverflowError) as error:
         if found := re.match(r"Line (\d+): (.*)", str(error)):
             raise RefusalError(header.size_line.number + int(found[1]) - 2, found[2]) from None
@@ -48,6 +36,15 @@ def parse(header: Header, body: Iterator[bytes], most_bytes: int) -> Any:
             raise stream.failure from None
 
 
+def _check_room(header: Header) -> None:
+    """SciPy aborts the process if `ulimit -v` leaves room for only some of its threads."""
+    needed = 8 * len(header.columns) * header.entries + _BYTES_FOR_THREAD * (os.cpu_count() or 1)
+    try:
+        mmap.mmap(-1, needed, mmap.MAP_PRIVATE).close()
+    except OSError:
+        raise MemoryError(f"Reading it takes {needed:,} bytes") from None
+
+
 def _two_lines(header: Header) -> bytes:
     rows, columns = header.shape
     if header.is_dense:
@@ -55,14 +52,6 @@ def _two_lines(header: Header) -> bytes:
     else:
         rest = f"coordinate {header.field} general\n{rows} {columns} {header.entries}"
     return f"%%MatrixMarket matrix {rest}\n".encode()
-
-
-def _read(stream: "_Stream", header: Header, threads: int | None) -> Any:
-    if _get_read_cursor is None:
-        matrix = scipy.io.mmread(stream, spmatrix=False)
-        return matrix if header.is_dense else (matrix.data, matrix.coords)
-    cursor, _ = _get_read_cursor(stream, threads)
-    return _read_body_array(cursor) if header.is_dense else _read_body_coo(cursor)[0]
 
 
 class _Stream:
