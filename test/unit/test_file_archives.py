@@ -10,7 +10,6 @@ import pytest
 
 import passloom
 from passloom import PassloomError
-from passloom.runtime.files import limits
 from support.files import dense, loaded, tar
 
 MATRIX = b"%%MatrixMarket matrix coordinate real general\n1 2 1\n1 2 3\n"
@@ -84,9 +83,3 @@ def test_an_archive_that_ends_early_is_refused():
     for content in gzip.compress(whole)[:-1], whole[: whole.index(MATRIX) + len(MATRIX) - 1]:
         with pytest.raises(PassloomError, match="truncated"):
             loaded("A.tar.gz", content)
-
-
-def test_an_archive_with_too_many_files_is_refused(monkeypatch):
-    monkeypatch.setattr(limits, "MOST_MEMBERS", 2)
-    with pytest.raises(PassloomError, match="past the limit of 2 files"):
-        loaded("A.tar", tar(SUITESPARSE))

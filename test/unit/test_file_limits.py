@@ -101,6 +101,7 @@ CASES = {
         lambda: bomb(gzip.compress, tar_header("A/notes.txt", 2**33), b"\0"),
         "expand past the limit",
     ),
+    "loop.tar": (lambda: tar_header("a", 0) + tar_header("b", -512), "damaged or truncated"),
     "claim.tar.gz": (
         lambda: gzip.compress(tar_header("A/A.mtx", 2**40) + HEAD),
         "damaged or truncated",

@@ -67,7 +67,7 @@ def _read_header(text: Text) -> _Header:
     top = text.next_line(with_comments=True)
     if top and top.text.lstrip(b"%").lower().startswith(b"matrixmarket"):
         # Its banner would pass for a comment, and its sizes for an entry.
-        raise top.error("this is a Matrix Market file: its name must end in .mtx")
+        raise top.error("this is a Matrix Market file: its name must not end in .tns")
     if top and (stated := _SHAPE_COMMENT.fullmatch(top.text)):
         shape = _read_shape(Line(top.number, stated[1]))
         return _Header(len(shape), shape)

@@ -7,7 +7,6 @@ MIB = 2**20
 LONGEST_LINE = MIB
 LARGEST_SIZE = 2**63 - 1
 MOST_DIMENSIONS = 64  # As in NumPy and SciPy.
-MOST_MEMBERS = 100_000
 
 # Compressed data may expand by this ratio, and beyond that by an allowance. Numbers in text shrink
 # 3 to 20 times. Arrays get more, as a dense one may well be mostly zeros.

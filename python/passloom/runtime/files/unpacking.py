@@ -5,7 +5,6 @@ import gzip
 import os
 import tarfile
 from collections.abc import Callable, Sequence
-from itertools import islice
 from pathlib import PurePosixPath
 from typing import IO, Any, cast
 
@@ -39,13 +38,19 @@ def matrix_in(file: IO[bytes]) -> tuple[IO[bytes], str | None]:
     if not start.startswith((_TAR_MARK + b"\0", _TAR_MARK + b"  \0"), _TAR_MARK_OFFSET):
         return file, None
     archive = tarfile.TarFile(fileobj=file)
-    members = list(islice(archive, limits.MOST_MEMBERS + 1))
-    if len(members) > limits.MOST_MEMBERS:
-        raise PassloomError(f"the archive is past the limit of {limits.MOST_MEMBERS:,} files")
-    member = _the_matrix([each for each in members if not each.isdir()])
+    member = _the_matrix([each for each in _members(archive) if not each.isdir()])
     if not member.isfile():
         raise PassloomError(f"{member.name!r} in the archive is a link or a device, not a file")
     return cast(IO[bytes], archive.extractfile(member)), member.name
+
+
+def _members(archive: tarfile.TarFile) -> list[tarfile.TarInfo]:
+    members: list[tarfile.TarInfo] = []
+    for member in archive:
+        if members and member.offset <= members[-1].offset:  # Python would go round for ever.
+            raise tarfile.ReadError("a file in it has a negative size")
+        members.append(member)
+    return members
 
 
 def _the_matrix(members: Sequence[tarfile.TarInfo]) -> tarfile.TarInfo:
