@@ -2,6 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+# `runtime` registers the pool with threadpoolctl, as a limit may precede the first kernel.
+from passloom import runtime  # noqa: F401
+from passloom.interrupts import holding_interrupts
 from passloom_plugin.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
@@ -18,7 +21,7 @@ if TYPE_CHECKING:
     from passloom_plugin.core.registry import load_plugin
 else:
     # So passloom-opt starts without SciPy, and an exported kernel loads without MLIR.
-    __getattr__ = lazy_exports(
+    _import_name = lazy_exports(
         __name__,
         {
             "passloom.contraction.einsum": "einsum",
@@ -34,6 +37,7 @@ else:
             "passloom_plugin.core.registry": "load_plugin",
         },
     )
+    __getattr__ = holding_interrupts()(_import_name)
 
 __all__ = [
     "CompileError",

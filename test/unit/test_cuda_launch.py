@@ -199,7 +199,7 @@ def test_a_bundle_pickles_and_unloads(stand_in):
         ({"target": "abacus"}, "for the target 'abacus'"),
         ({"code": "gone.ptx"}, "gone.ptx"),
         ({"ranks": [2]}, "number of ranks"),
-        ({"code": "kernel.json"}, "(?s)cuModuleLoadDataEx failed.*Missing .version"),
+        ({"code": "kernel.json"}, "does not match the hash in its name"),
     ],
 )
 def test_a_damaged_bundle(stand_in, tmp_path, change, complaint):

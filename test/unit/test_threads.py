@@ -69,7 +69,7 @@ def test_the_default_count(monkeypatch, setting, count):
 def run_counting_workers(program, omp_num_threads, directory=None):
     """In a new process, where `workers(kernel)` calls SpMV and gives the size of the pool."""
     prelude = f"""
-import os, pathlib, numpy, passloom.runtime, scipy.sparse, threadpoolctl
+import os, pathlib, numpy, passloom, scipy.sparse, threadpoolctl
 SPMV = pathlib.Path({str(SPMV)!r})
 A = scipy.sparse.random_array((5000, 5000), density=0.02, format="csr", rng=0)
 others = len(os.listdir("/proc/self/task"))

@@ -2,7 +2,6 @@
 
 import functools
 import subprocess
-import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from passloom.check.defaults import DEFAULT_SECONDS
 from passloom.check.transforming import Passes
 from passloom.check.verdict import Kind, Verdict
 from passloom.pipeline.toolchain import program
+from passloom.scratch import scratch_folder
 
 _shared_checker = functools.lru_cache(maxsize=4)(Checker)
 
@@ -50,11 +50,11 @@ def filecheck(output: object, checks: str | Path, *flags: str) -> None:
     `flags` are FileCheck's, such as "--check-prefix=SIMD".
     """
     __tracebackhide__ = True
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="checks-") as file:
+    with scratch_folder() as scratch:
+        file = scratch / "checks"
         if isinstance(checks, str):
-            file.write(checks)
-            file.flush()
-        command = [str(program("FileCheck")), file.name if isinstance(checks, str) else str(checks)]
+            file.write_text(checks, encoding="utf-8")
+        command = [str(program("FileCheck")), str(file if isinstance(checks, str) else checks)]
         done = subprocess.run(
             [*command, *flags],
             input=str(output),
@@ -63,4 +63,4 @@ def filecheck(output: object, checks: str | Path, *flags: str) -> None:
             errors="replace",
         )
     if done.returncode:
-        raise AssertionError(done.stderr.replace(file.name, "<checks>").rstrip())
+        raise AssertionError(done.stderr.replace(str(file), "<checks>").rstrip())

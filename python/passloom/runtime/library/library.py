@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from passloom.interrupts import holding_interrupts
 from passloom.runtime.abi import Machine
 from passloom.runtime.data.tensors import Tensor
 from passloom.runtime.kernel import Kernel, LibraryFailureError
@@ -57,7 +58,7 @@ class SparseLibrary:
         }
 
     def run(self, call: Callable[..., Any], arguments: Sequence[object]) -> Any:
-        with self._lock:
+        with self._lock, holding_interrupts():  # ctypes would swallow one in a callback.
             calls = self._calls
             calls.release_orphans()
             handles, buffers = set(calls.handles), set(calls.buffers)
