@@ -105,9 +105,16 @@ def test_a_sparse_result(format):
         assert (result.row if format == "coo" else result.indices).dtype == np.int32
 
 
-def test_a_remark_names_the_call(caplog):
-    assert_like_numpy("xy,yx", A, A)
-    assert "<xy,yx>" in caplog.text
+def test_a_remark_names_the_call_and_its_operand(caplog):
+    assert_like_numpy("z,xy,yx->", X, A, A)
+    assert "<z,xy,yx->>" in caplog.text and "einsum: operand 2 is converted" in caplog.text
+    assert "linalg" not in caplog.text
+
+
+def test_a_pattern_whose_last_index_is_not_the_innermost_loop():
+    cube, mask = np.stack([DENSE, 2 * DENSE]), np.array([1.0, 0, 1, 1])
+    found = einsum("lij->i", scipy.sparse.coo_array(cube), pattern=scipy.sparse.coo_array(mask))
+    np.testing.assert_array_equal(found.toarray(), cube.sum(axis=(0, 2)) * mask)
 
 
 def test_indices_are_sorted_unless_that_is_waived():

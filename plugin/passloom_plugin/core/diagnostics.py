@@ -64,6 +64,11 @@ def position_of(location: ir.Location) -> Position | None:
     return None
 
 
+def name_in(location: ir.Location) -> str | None:
+    """What the user calls the op or value at `location`, if a front end has said."""
+    return location.name_str if location.is_a_name() else None
+
+
 def blame(location: ir.Location, culprit: str, error: Exception) -> PassError:
     """An unexpected exception as a located error, with a note at the Python line that raised."""
     frame = traceback.extract_tb(error.__traceback__)[-1]

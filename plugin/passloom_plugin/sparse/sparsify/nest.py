@@ -162,11 +162,14 @@ class Nest:
     def with_elements(self, point: Point) -> Point:
         """Reads the elements that are fixed by now. LLVM cannot move them past a loop's stores."""
         open_loops = {None, *(each.dimension for each in self.plan.order[point.depth :])}
+        # A mask whose values do not matter may have no iterator on its last level.
+        nodes = nodes_of(self.plan.algebra.body(point.present))
+        read = {node.operand for node in nodes if isinstance(node, Element)}
         elements = {
             number: self.element(point, number)
             for number, operand in enumerate(self.plan.kernel.inputs)
             if open_loops.isdisjoint(operand.dimensions)
-            if operand.encoding is None or number in point.present
+            if operand.encoding is None or number in read
         }
         return replace(point, elements=elements)
 

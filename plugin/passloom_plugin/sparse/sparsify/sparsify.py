@@ -5,7 +5,7 @@ from collections.abc import Callable
 from mlir import ir
 
 from passloom_plugin.core.building import Value
-from passloom_plugin.core.diagnostics import PassError, remark
+from passloom_plugin.core.diagnostics import PassError, name_in, remark
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import ERASE, MODIFIED, Pattern, Rewrite, apply_once, pattern
@@ -55,7 +55,7 @@ class Sparsify(Pass, name="loom-sparsify"):
 
         def stages(op: AnyOp) -> Stages:
             def explain(message: str) -> None:
-                remark(op, f"'{op.operation.name}': {message}")
+                remark(op, f"{name_in(op.location) or repr(op.operation.name)}: {message}")
 
             return Stages(self.reassociate, self.threads, self.grain, shares_buffers, explain)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from mlir import ir
 
 from passloom_plugin.core.building import Value
+from passloom_plugin.core.diagnostics import name_in
 from passloom_plugin.core.traversal import outside_loops
 from passloom_plugin.sparse.assembly import empty, shape_of
 from passloom_plugin.sparse.encoding import Axis
@@ -77,6 +78,8 @@ class Stages:
         operand, given = plan.operands[conflict.operand], list(plan.kernel.op.operands)
         is_given = operand.value in given
         name = f"operand {given.index(operand.value)}" if is_given else "a partial result"
+        if is_given and operand.element is not None:
+            name = name_in(operand.element.location) or name
         self.explain(f"{name} is converted: {conflict.reason}")
         has_dense_top = conflict.needs_lookup or operand.levels[0].is_full
         with outside_loops(operand.value):
