@@ -18,6 +18,8 @@ class Handle:
     entries: int = 0
     indices: tuple[int, ...] = ()
     index_types: tuple[DType, ...] = ()
+    pitch: int | None = None
+    """The elements from one row to the next, in a dense matrix that is part of a wider one."""
     native: Any = None
     """The backend's own object."""
     pending: Any = None

@@ -12,6 +12,7 @@ import numpy as np
 from passloom.runtime.data.arrays import address_of
 from passloom.runtime.data.tensors import Tensor
 from passloom.runtime.library.backend import Backend, Handle, Product
+from passloom.runtime.library.panels import panels
 from passloom.runtime.signature import DTYPES
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.handles.interface import ELEMENTS, MODES
@@ -112,12 +113,17 @@ class Calls:
 
     def _buffer_size(self, name: str, *words: int) -> int:
         product = self._product(name, *words)
-        return self.backend.workspace_size(product) if product.has_terms else 0
+        if not product.has_terms:
+            return 0
+        with panels(self.backend, product) as parts:
+            return max(map(self.backend.workspace_size, parts))
 
     def _multiply(self, name: str, *words: int) -> None:
         product = self._product(name, *words[:-1])
         if product.has_terms:
-            self.backend.multiply(product, words[-1])
+            with panels(self.backend, product) as parts:
+                for part in parts:
+                    self.backend.multiply(part, words[-1])
             return
         result = np.zeros(product.c.size, product.c.dtype)
         if product.beta:

@@ -110,7 +110,7 @@ class CuSparse:
         if handle.kind == "dnvec":
             self._call("CreateDnVec", byref(native), *sizes, values, element)
         elif handle.kind == "dnmat":
-            stride = c_int64(max(handle.shape[1], 1))
+            stride = c_int64(handle.pitch or max(handle.shape[1], 1))
             self._call("CreateDnMat", byref(native), *sizes, stride, values, element, _ORDER_ROW)
         else:
             types = [_INDEX_TYPES[each.itemsize] for each in handle.index_types]

@@ -2,7 +2,6 @@
 
 import bisect
 import ctypes
-import math
 from typing import Any
 
 import numpy as np
@@ -58,7 +57,7 @@ class Host:
             pattern = self._matrix(product.c).tocoo(copy=False)
             result = np.einsum("ek,ke->e", a[pattern.row], b[:, pattern.col])
         else:
-            result = (a @ b).reshape(-1)
+            result = a @ b
         values = self._buffers(product.c)[-1]
         alpha, beta = product.scalars
         values[:] = alpha * result + (beta * values if beta else 0)
@@ -86,7 +85,7 @@ class Host:
     def _matrix(self, handle: Handle) -> Any:
         *indices, values = self._buffers(handle)
         if handle.format is None:
-            return values.reshape(handle.shape)
+            return values
         parts = (values, tuple(indices)) if handle.format == "coo" else (values, *indices[::-1])
         try:
             matrix = getattr(scipy.sparse, f"{handle.format}_array")(parts, shape=handle.shape)
@@ -96,8 +95,12 @@ class Host:
         return matrix
 
     def _buffers(self, handle: Handle) -> list[Array]:
+        if handle.pitch is not None:
+            (rows, columns), size = handle.shape, handle.dtype.itemsize
+            span = self._view(handle.values, (rows - 1) * handle.pitch + columns, handle.dtype)
+            return [np.ndarray(handle.shape, handle.dtype, span, 0, (handle.pitch * size, size))]
         if handle.format is None:
-            return [self._view(handle.values, math.prod(handle.shape), handle.dtype)]
+            return [self._view(handle.values, handle.size, handle.dtype).reshape(handle.shape)]
         major = (
             handle.entries if handle.format == "coo" else handle.shape[handle.format == "csc"] + 1
         )
