@@ -41,8 +41,8 @@ def _parser() -> argparse.ArgumentParser:
         "arguments",
         nargs="*",
         metavar="ARG",
-        help="a file (.mtx or .tns, either also as .gz or .bz2; .npy; .npz), a number, or ones, "
-        "zeros or random, which may have a shape: random:100x32",
+        help="a file (.tns, .npy, .npz, or Matrix Market under any other name, also as .gz, .bz2 "
+        "or .tar.gz), a number, or ones, zeros or random, which may have a shape: random:100x32",
     )
     add(
         "-e",
@@ -57,7 +57,7 @@ def _parser() -> argparse.ArgumentParser:
         default=[],
         type=Path,
         metavar="FILE",
-        help="write a result to a file in one of those formats; repeat it for several results",
+        help="write a result to a .mtx, .tns, .npy or .npz file; repeat it for several results",
     )
     add(
         "--threads",

@@ -45,7 +45,8 @@ def einsum(
         format: "csr", "csc", "coo", "dcsr" or "csf" for a sparse result; by default it is dense.
         sorted_indices: False lets the last level of a sparse result come in any order.
         pattern: A sparse array or `Tensor`. The result has its format and stored positions.
-        threads: The most threads that the call may use. By default, the cores of this process.
+        threads: The most threads that the call may use. By default OMP_NUM_THREADS, or else the
+            cores of this process.
     """
     arguments = operands if pattern is None else (*operands, pattern)
     options = subscripts, format, sorted_indices, threads, len(operands)

@@ -2,9 +2,9 @@
 
 from mlir import ir
 
-from passloom.launch.cuda.launcher import CudaLauncher, file_name
+from passloom.launch.cuda.launcher import CudaLauncher
 from passloom.launch.cuda.ptx import compile_device_code, ptx_name
-from passloom.runtime.description import CudaDescription
+from passloom.runtime.description import CudaDescription, code_name
 from passloom.runtime.signature import Signature
 from passloom_plugin.core.building import integer_attr
 from passloom_plugin.core.errors import PassloomError
@@ -31,7 +31,9 @@ def build(module: ir.Module, kernel: ir.Operation, signature: Signature) -> Cuda
     ranks = tuple(of.rank if isinstance(of, ir.MemRefType) else None for of in types)
     has_tiles = any(map(uses_tiles, ops_in(module.operation)))
     (ptx,) = compile_device_code(module)
-    description = CudaDescription(signature, ranks, symbol, has_tiles, grid, block, file_name(ptx))
+    description = CudaDescription(
+        signature, ranks, symbol, has_tiles, grid, block, code_name(ptx, ".ptx")
+    )
     return CudaLauncher(description, ptx)
 
 

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import hashlib
 import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -19,10 +18,6 @@ from passloom.runtime.description import CudaDescription, write_bundle
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.tiles.nvvm.hardware import LARGEST_BLOCK, LARGEST_GRID, WARP
 from passloom_plugin.tiles.sizes import Triple
-
-
-def file_name(ptx: bytes) -> str:
-    return f"kernel-{hashlib.sha256(ptx).hexdigest()[:16]}.ptx"
 
 
 class CudaLauncher:
