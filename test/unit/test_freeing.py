@@ -36,6 +36,27 @@ PROGRAMS = {
             return %r : !V""",
         lambda n: 1 + n * 2**n,
     ),
+    "two tensors that trade places": (
+        """  cf.br ^test(%c0, %x, %x : index, !V, !V)
+           ^test(%i: index, %last: !V, %previous: !V):
+             %more = arith.cmpi slt, %i, %n : index
+             cf.cond_br %more, ^body, ^done
+           ^body:
+             %sum = arith.addf %last, %previous : !V
+             %next = arith.addi %i, %c1 : index
+             cf.br ^test(%next, %sum, %last : index, !V, !V)
+           ^done:
+             return %last : !V""",
+        lambda n: [1, 2, 3, 5, 8][n],
+    ),
+    "a carried tensor that is read twice": (
+        DOUBLING.replace(
+            "cf.br ^test(%next, %twice",
+            "%thrice = arith.addf %twice, %v : !V\ncf.br ^test(%next, %thrice",
+        )
+        + "return %v : !V",
+        lambda n: 3**n,
+    ),
     "switch": (
         """  %twice = arith.addf %x, %x : !V
              %m = arith.subi %c1, %n : index
@@ -81,6 +102,17 @@ def test_branches_leak_nothing(name):
     for n in range(5):
         assert np.array_equal(kernel(x, n), factor(n) * np.arange(2.0**17))
     assert bytes_in_use() - before < x.nbytes
+
+
+@pytest.mark.parametrize("name", ["loop", "two tensors that trade places", "two ways in and out"])
+def test_a_loop_of_branches_carries_sparse_tensors(name):
+    body, factor = PROGRAMS[name]
+    kernel = passloom.compile(f"""
+        !V = {tensor_type([None], "f64", "vector")}
+        func.func @f(%x: !V, %n: index) -> !V {{ {CONSTANTS} {body} }}""")
+    x = np.array([0.0, 3, 0, 5])
+    for n in range(5):
+        np.testing.assert_array_equal(kernel(x, n).toarray(), factor(n) * x)
 
 
 def read_file(folder, lines, width):

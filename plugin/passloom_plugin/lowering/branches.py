@@ -14,14 +14,15 @@ from passloom_plugin.core.traversal import blocks_of, body_of, enclosing, ops_in
 _LIFTING = "func.func(canonicalize,lift-cf-to-scf,canonicalize)"
 
 
-class ExpandSwitches(Pass, name="loom-expand-switches"):
-    """Turn each `cf.switch` into a chain of `cf.cond_br`.
+class StructureBranches(Pass, name="loom-structure-branches"):
+    """Turn loops made of branches into scf, and each `cf.switch` into a chain of `cf.cond_br`.
 
-    Bufferization does not see the tensors that a switch passes on, and may write over them.
+    Bufferization does not follow tensors round such a loop or through a switch, and may write over
+    one that is still needed.
     """
 
     def run(self, root: ir.Operation) -> None:
-        apply_once(root, [expand_switch])
+        structure_branches(root)
 
 
 def structure_branches(root: ir.Operation) -> None:
@@ -59,17 +60,23 @@ def _jump(name: str, operands: Values, targets: list[ir.Block], **attributes: ir
 
 @pattern("ub.poison")
 def replace_poison(op: ir.OpView) -> Value | None:
-    """It stands for a buffer that a path does not use. Deallocation still compares its address."""
+    """It stands for an array that a path does not use, but whose address is still compared."""
     of = op.result.type
-    if not isinstance(of, ir.MemRefType | ir.UnrankedMemRefType):
+    if not isinstance(of, ir.ShapedType) or isinstance(of, ir.VectorType):
         return None
     function = enclosing(op, "func.func")
     assert function is not None
     with ir.InsertionPoint.at_block_begin(body_of(function)):
+        if isinstance(of, ir.RankedTensorType):
+            sizes = [ix.value(0) for at in range(of.rank) if of.is_dynamic_dim(at)]
+            return emit("tensor.empty", *sizes, to=of)
+        if isinstance(of, ir.UnrankedTensorType):
+            scalar = emit("tensor.empty", to=ir.RankedTensorType.get([], of.element_type))
+            return emit("tensor.cast", scalar, to=of)
         cell = allocate([], of.element_type, stack=True)
         if isinstance(of, ir.UnrankedMemRefType):
             return emit("memref.cast", cell, to=of)
-        return strided_view(cell, of, 0, [0] * of.rank, [1] * of.rank)
+        return strided_view(cell, ir.MemRefType(of), 0, [0] * of.rank, [1] * of.rank)
 
 
 def _has_branch_loop(op: ir.Operation) -> bool:

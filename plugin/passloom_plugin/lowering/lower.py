@@ -7,7 +7,7 @@ from passloom_plugin.handles.refine import RefineHandles
 from passloom_plugin.handles.to_llvm import HandlesToLLVM
 from passloom_plugin.handles.verify import VerifyHandles
 from passloom_plugin.lowering.bools import WidenBools
-from passloom_plugin.lowering.branches import ExpandSwitches
+from passloom_plugin.lowering.branches import StructureBranches
 from passloom_plugin.lowering.checks import CheckCodegen, CheckLowered
 from passloom_plugin.lowering.deallocation import FreeBuffers
 from passloom_plugin.lowering.elementwise import ElementwiseToLinalg
@@ -111,6 +111,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
         return [
             "lower-affine",
             *(handles if self.library else []),
+            StructureBranches(),
             ReuseBuffers(),
             Sparsify(fallback=self.fallback, reassociate=self.reassociate, threads=self.threads),
             *([SpaceCollapse()] if self.collapse else []),
@@ -128,7 +129,6 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
             IterationToSCF(),
             *_SPARSE_CODEGEN,
             SpecifierToLLVM(),
-            ExpandSwitches(),
             MarkViews(),
             *_BUFFERIZATION,
             FreeBuffers(),

@@ -52,6 +52,8 @@ class CudaDescription:
 
 def from_json(text: str) -> Description | CudaDescription:
     fields = json.loads(text)
+    if not isinstance(fields, dict):
+        raise ValueError(f"{FILE_NAME} is damaged: it holds no JSON object")
     target, version = fields.pop("target", "cpu"), fields.pop("version")
     if target not in ("cpu", "cuda"):
         raise ValueError(f"it is for the target {target!r}, which this release cannot load")
