@@ -167,7 +167,8 @@ def _sine(x: Real, quarter_turns: int) -> Real:
     quadrant = count - 4 * (count * 0.25).glsl("Floor")
     size = where(quadrant.equals(1) | quadrant.equals(3), even, rest * odd)
     reduced = where(quadrant > 1, -size, size)
-    return where(abs(x) < 1e4, reduced, x.glsl("Cos" if quarter_turns else "Sin"))
+    large = where(x.is_ordinary(), x.glsl("Cos" if quarter_turns else "Sin"), x.like(math.nan))
+    return where(abs(x) < 1e4, reduced, large)
 
 
 def sin(x: Real) -> Real:
