@@ -102,6 +102,7 @@ CASES = {
         "expand past the limit",
     ),
     "loop.tar": (lambda: tar_header("a", 0) + tar_header("b", -512), "damaged or truncated"),
+    "header.tar": (lambda: tar_header("a.mtx", 0) + b"?" * 512, "damaged or truncated"),
     "claim.tar.gz": (
         lambda: gzip.compress(tar_header("A/A.mtx", 2**40) + HEAD),
         "damaged or truncated",

@@ -38,7 +38,11 @@ def matrix_in(file: IO[bytes]) -> tuple[IO[bytes], str | None]:
     if not start.startswith((_TAR_MARK + b"\0", _TAR_MARK + b"  \0"), _TAR_MARK_OFFSET):
         return file, None
     archive = tarfile.TarFile(fileobj=file)
-    member = _the_matrix([each for each in _members(archive) if not each.isdir()])
+    members = _members(archive)
+    file.seek(archive.offset)
+    if any(file.read(tarfile.BLOCKSIZE)):  # Python takes a damaged header for the end.
+        raise tarfile.ReadError("a file in it has an invalid header")
+    member = _the_matrix([each for each in members if not each.isdir()])
     if not member.isfile():
         raise PassloomError(f"{member.name!r} in the archive is a link or a device, not a file")
     return cast(IO[bytes], archive.extractfile(member)), member.name
