@@ -90,6 +90,8 @@ class Calls:
 
     def _create_sparse(self, format: str, *words: int) -> int:
         rows, columns, entries, major, minor, values, element, *widths = words
+        if len(set(widths)) > 1:  # cuSPARSE refuses even to describe such a matrix.
+            raise PassloomError("a matrix needs one index type for both of its index buffers")
         dtype, types = DTYPES[ELEMENTS[element]], tuple(np.dtype(f"i{each}") for each in widths)
         handle = Handle(
             "spmat", (rows, columns), dtype, values, format, entries, (major, minor), types
@@ -200,7 +202,7 @@ def _require_supported(product: Product) -> None:
     """These are cuSPARSE's rules. The host library keeps them, so that it can stand in."""
     name, matrices = product.name, [h for h in (product.a, product.b, product.c) if h.format]
     if len({each for matrix in matrices for each in matrix.index_types}) > 1:
-        raise PassloomError("all positions and coordinates need one index type")
+        raise PassloomError("its matrices need one index type")
     if name in ("sddmm", "spgemm") and (others := {m.format for m in matrices} - {"csr"}):
         raise PassloomError(f"it takes only CSR matrices, not {str(min(others, key=str)).upper()}")
     if name == "sddmm" and "conjugate" in product.modes:
