@@ -1,4 +1,4 @@
-"""Cuts a wide SpMM into panels: cuSPARSE can leave columns past 1,048,560 unwritten."""
+"""Cuts a wide SpMM into panels: cuSPARSE is reported to give zeros past 1,048,560 columns."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
