@@ -124,9 +124,11 @@ def when(condition: Condition, body: Callable[[], object]) -> None:
     branch(condition, [], then)
 
 
-def require(condition: Condition, message: str) -> ir.Operation:
+def require(condition: Condition, message: str, **attributes: ir.Attribute) -> None:
     """Ends the program unless `condition` holds."""
-    return create("cf.assert", [as_value(condition)], msg=ir.StringAttr.get(message))
+    if condition is not True:
+        text = ir.StringAttr.get(message)
+        create("cf.assert", [as_value(condition)], regions=0, msg=text, **attributes)
 
 
 def both(first: Value, second: Callable[[], Condition]) -> Value:

@@ -11,6 +11,10 @@ from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.indices import Index
 
 
+def is_buffer(value: Value) -> bool:
+    return isinstance(value.type, ir.MemRefType | ir.UnrankedMemRefType)
+
+
 def is_plain(buffer: ir.MemRefType) -> bool:
     """Whether it has the default layout: row-major with no gaps."""
     return buffer.layout == ir.AffineMapAttr.get(ir.AffineMap.get_identity(buffer.rank))

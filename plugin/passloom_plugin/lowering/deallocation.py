@@ -10,6 +10,7 @@ from passloom_plugin.core.building import Value, Values
 from passloom_plugin.core.control_flow import dependents
 from passloom_plugin.core.conversion import change_type, convert_types
 from passloom_plugin.core.diagnostics import PassError
+from passloom_plugin.core.memrefs import is_buffer
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import function_type, has_body, ops_in, symbol_name, users
@@ -63,17 +64,13 @@ def _disguised(buffers: Values, root: ir.Operation) -> Iterator[None]:
 def _borrowed_buffers(root: ir.Operation) -> Values:
     external = {symbol_name(each) for each in ops_in(root, "func.func") if not has_body(each)}
     calls = (call for call in ops_in(root, "func.call") if symbol_name(call, "callee") in external)
-    buffers = (result for call in calls for result in call.results if _is_buffer(result))
+    buffers = (result for call in calls for result in call.results if is_buffer(result))
     return [buffer for buffer in buffers if not _is_deallocated(buffer)]
 
 
 def _is_deallocated(buffer: Value) -> bool:
-    views = dependents([buffer], _is_buffer)
+    views = dependents([buffer], is_buffer)
     return any(user.name == "memref.dealloc" for view in views for user in users(view))
-
-
-def _is_buffer(value: Value) -> bool:
-    return isinstance(value.type, ir.MemRefType | ir.UnrankedMemRefType)
 
 
 @pattern("memref.dealloc")

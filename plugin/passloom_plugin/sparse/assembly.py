@@ -81,7 +81,7 @@ def require_width(largest: Index, width: int, what: str) -> None:
     """Ends the program rather than let a position or a coordinate wrap around."""
     if 0 < width < 64 and not (isinstance(largest, int) and largest < 1 << width):
         message = f"the {what} of a sparse tensor do not fit its index width of {width} bits"
-        require(ix.less(largest, 1 << width), message).attributes[WIDTH_CHECK] = ir.UnitAttr.get()
+        require(ix.less(largest, 1 << width), message, **{WIDTH_CHECK: ir.UnitAttr.get()})
 
 
 def level_sizes(tensor: Value) -> Values:

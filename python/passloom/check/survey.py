@@ -15,7 +15,14 @@ from passloom.runtime.compiling.guards.guards import Guards
 from passloom.runtime.compiling.guards.shapes import require_equal_sizes
 from passloom.runtime.signature import Signature
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.core.traversal import ancestors, function_type, has_body, ops_in, symbol_name
+from passloom_plugin.core.traversal import (
+    ancestors,
+    function_type,
+    has_body,
+    is_public,
+    ops_in,
+    symbol_name,
+)
 from passloom_plugin.sparse.types import is_sparse
 
 _FUNCTIONS = ("func.func", "gpu.func")
@@ -69,7 +76,7 @@ def survey(source: Source, entry: str | None, named: frozenset[str | None]) -> S
             chosen = required = {_full_name(entry, module, defined)}
         else:
             reached, given = _reached(defined), set(full_names.values())
-            public = {name for name, op in defined.items() if _is_public(op)} or set(defined)
+            public = {name for name, op in defined.items() if is_public(op)} or set(defined)
             # A kernel that the program launches is not run without that launch's sizes.
             chosen = {name for name in public if name not in reached or "::" not in name} | given
             required = chosen - reached | given
@@ -84,9 +91,9 @@ def survey(source: Source, entry: str | None, named: frozenset[str | None]) -> S
             except PassloomError as error:
                 signature = str(error)
             traits = _traits(_ops_run_by(name, module, defined))
-            is_public = _is_public(defined[name]) and "::" not in name
+            is_callable = is_public(defined[name]) and "::" not in name
             functions.append(
-                Function(name, signature, name in required, named_as, traits, is_public)
+                Function(name, signature, name in required, named_as, traits, is_callable)
             )
         if entry is None and None not in named:
             functions += _out_of_reach(module)
@@ -99,7 +106,7 @@ def _out_of_reach(module: ir.Module) -> Iterator[Function]:
     called = {symbol_name(call, "callee") for call in calls}
     for op in ops_in(module.operation, "func.func", "llvm.func"):
         name, parent = symbol_name(op), next(ancestors(op))
-        if has_body(op) and _is_public(op) and parent.name == MODULE and name not in called:
+        if has_body(op) and is_public(op) and parent.name == MODULE and name not in called:
             if parent != module.operation:
                 yield Function(name, "it lies in a nested module", True, frozenset())
             elif op.name == "llvm.func":
@@ -114,16 +121,11 @@ def _full_name(name: str | None, module: ir.Module, defined: dict[str, ir.Operat
     return found[0] if len(found) == 1 else symbol_name(find_entry(module, name))
 
 
-def _is_public(function: ir.Operation) -> bool:
-    attributes = function.attributes
-    return "sym_visibility" not in attributes or symbol_name(function, "sym_visibility") == "public"
-
-
 def _reached(functions: dict[str, ir.Operation]) -> set[str]:
     """Those that a chain of calls reaches from a public function that nothing else calls."""
     callees = {name: set(_callees(op)) - {name} for name, op in functions.items()}
     uncalled = functions.keys() - set().union(*callees.values())
-    reached = [name for name in uncalled if _is_public(functions[name])]
+    reached = [name for name in uncalled if is_public(functions[name])]
     for name in reached:
         reached += callees.get(name, set()) - set(reached)
     return set(reached) - uncalled

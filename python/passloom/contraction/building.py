@@ -25,6 +25,7 @@ from passloom_plugin.core.building import (
     emit,
     integer_attr,
 )
+from passloom_plugin.core.control import require
 from passloom_plugin.core.linalg import create_generic
 from passloom_plugin.core.traversal import body_of
 from passloom_plugin.sparse.types import sparse_type
@@ -94,7 +95,7 @@ def _assert_finite(tensor: _Tensor) -> None:
     """An inf or a NaN anywhere shows in the sum, which is quicker than a test of each element."""
     total = _product([tensor], Term("", tensor.term.dtype)) if tensor.term.labels else tensor
     is_finite = scalars.is_finite(emit("tensor.extract", total.value))
-    create("cf.assert", [is_finite], msg=ir.StringAttr.get("the result is not finite"))
+    require(is_finite, "the result is not finite")
 
 
 def _product(inputs: Sequence[_Tensor], result: Term) -> _Tensor:

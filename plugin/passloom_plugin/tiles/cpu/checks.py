@@ -9,21 +9,15 @@ from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import (
     Value,
     constant,
-    create,
     element_type,
     emit,
     strided_metadata,
 )
-from passloom_plugin.core.control import Condition, all_of, any_of, as_value
+from passloom_plugin.core.control import Condition, all_of, any_of, as_value, require
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.memrefs import is_plain
 from passloom_plugin.core.patterns import MODIFIED, Rewrite, pattern
-
-
-def require(condition: Condition, message: str) -> None:
-    if condition is not True:
-        create("cf.assert", [as_value(condition)], msg=ir.StringAttr.get(message))
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,10 @@ from mlir import ir
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, create, emit, index_attr, read_integer
-from passloom_plugin.core.control import all_of, for_loop
+from passloom_plugin.core.control import all_of, for_loop, require
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.patterns import Rewrite, pattern
 from passloom_plugin.core.traversal import AnyOp, body_of, clone_block
-from passloom_plugin.tiles.cpu.checks import require
 from passloom_plugin.tiles.cpu.memory import scratch
 from passloom_plugin.tiles.cpu.splitting import STANDS_FOR
 from passloom_plugin.tiles.cpu.threads import Thread

@@ -14,7 +14,7 @@ from passloom_plugin.core.building import (
     emit,
     read_integer,
 )
-from passloom_plugin.core.control import all_of
+from passloom_plugin.core.control import all_of, require
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.patterns import apply_once
@@ -27,7 +27,7 @@ from passloom_plugin.tiles.cpu.buffers import (
     place_global,
 )
 from passloom_plugin.tiles.cpu.calls import only_block
-from passloom_plugin.tiles.cpu.checks import CHECKS, require
+from passloom_plugin.tiles.cpu.checks import CHECKS
 from passloom_plugin.tiles.cpu.exchange import BARRIER, WITHIN_SUBGROUP
 from passloom_plugin.tiles.cpu.printing import call_printf
 from passloom_plugin.tiles.cpu.splitting import Group, split_loop

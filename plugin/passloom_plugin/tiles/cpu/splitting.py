@@ -21,7 +21,7 @@ from passloom_plugin.core.building import (
     integer,
     strided_metadata,
 )
-from passloom_plugin.core.control import all_of, for_each
+from passloom_plugin.core.control import all_of, for_each, require
 from passloom_plugin.core.control_flow import receivers
 from passloom_plugin.core.conversion import cast
 from passloom_plugin.core.diagnostics import PassError
@@ -35,7 +35,6 @@ from passloom_plugin.core.traversal import (
     ops_of,
     users,
 )
-from passloom_plugin.tiles.cpu.checks import require
 from passloom_plugin.tiles.cpu.memory import scratch
 from passloom_plugin.tiles.cpu.uniformity import CONTROL_FLOW, Uniformity
 

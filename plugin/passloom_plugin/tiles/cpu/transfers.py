@@ -17,9 +17,10 @@ from passloom_plugin.core.building import (
     integer_attr,
     segments,
 )
+from passloom_plugin.core.control import require
 from passloom_plugin.core.patterns import ERASE, Rewrite, pattern
 from passloom_plugin.tiles.access import Access
-from passloom_plugin.tiles.cpu.checks import Place, require
+from passloom_plugin.tiles.cpu.checks import Place
 from passloom_plugin.tiles.ops import LOAD, STORE
 from passloom_plugin.tiles.types import packed_bytes
 

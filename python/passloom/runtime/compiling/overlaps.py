@@ -13,6 +13,7 @@ from mlir import ir
 from passloom.runtime.signature import Conflict
 from passloom_plugin.core.building import Value
 from passloom_plugin.core.control_flow import dependents
+from passloom_plugin.core.memrefs import is_buffer
 from passloom_plugin.core.traversal import body_of, ops_of, symbol_name
 from passloom_plugin.sparse.sparsify.kernel import indexing_maps
 
@@ -43,7 +44,7 @@ class _Use:
             return self.number >= len(op.operands) - outputs
         if op.name == "bufferization.to_tensor":
             return "writable" in op.attributes
-        passes_it_on = op.name.startswith("scf.") or any(map(_is_buffer, op.results))
+        passes_it_on = op.name.startswith("scf.") or any(map(is_buffer, op.results))
         return not (passes_it_on or op.name.endswith(_READERS))
 
     def is_in_step_with(self, other: "_Use") -> bool:
@@ -56,7 +57,7 @@ class _Use:
 
 
 def find_conflicts(entry: ir.Operation, functions: Functions) -> tuple[Conflict, ...]:
-    buffers = [each for each in body_of(entry).arguments if _is_buffer(each)]
+    buffers = [each for each in body_of(entry).arguments if is_buffer(each)]
     uses = {each.arg_number: list(_uses(each, True, functions, set())) for each in buffers}
     pairs = itertools.combinations(uses, 2)
     return tuple(filter(None, (_conflict(first, second, uses) for first, second in pairs)))
@@ -82,7 +83,7 @@ def _uses(
     if (buffer, is_whole) in seen:
         return
     seen.add((buffer, is_whole))
-    for value in dependents([buffer], _is_buffer):
+    for value in dependents([buffer], is_buffer):
         stays_whole = is_whole and value == buffer
         for use in value.uses:
             op, number = use.owner.operation, use.operand_number
@@ -90,11 +91,7 @@ def _uses(
                 yield from _uses(body_of(callee).arguments[number], stays_whole, functions, seen)
             elif len(op.successors):
                 for block in op.successors:
-                    for argument in filter(_is_buffer, block.arguments):
+                    for argument in filter(is_buffer, block.arguments):
                         yield from _uses(argument, False, functions, seen)
             else:
                 yield _Use(op, number, stays_whole)
-
-
-def _is_buffer(value: Value) -> bool:
-    return isinstance(value.type, ir.MemRefType | ir.UnrankedMemRefType)
