@@ -15,10 +15,10 @@ import passloom
 from benchmarks import tile_product
 from benchmarks.measure import EXAMPLES, print_table
 from benchmarks.tile_cases import cases
-from passloom.launch.cuda import driver as cuda
-from passloom.launch.cuda.launcher import CudaLauncher
-from passloom.launch.kernel import LaunchedKernel
-from passloom.runtime.data.arrays import Array
+from passloom.runtime.cuda import driver as cuda
+from passloom.runtime.cuda.launcher import CudaLauncher
+from passloom.runtime.launching import LaunchedKernel
+from passloom.storage.arrays import Array
 from support import scalar_cases, thread_cases, tile_example, tiles
 
 _SIZES = (1024, 4096)

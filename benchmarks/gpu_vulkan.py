@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import passloom
-from passloom.launch.kernel import LaunchedKernel
-from passloom.launch.vulkan.launcher import VulkanLauncher
-from passloom.launch.vulkan.process import DRIVER
-from passloom.launch.vulkan.support import first_lack
+from passloom.runtime.launching import LaunchedKernel
+from passloom.runtime.vulkan.launcher import VulkanLauncher
+from passloom.runtime.vulkan.process import DRIVER
+from passloom.runtime.vulkan.support import first_lack
 from support import scalar_cases, thread_cases, tile_example, tiles
 
 
@@ -37,8 +37,8 @@ def _compile(text: str) -> tuple[Any, ...]:
     # Only this step has MLIR.
     from mlir import ir
 
-    from passloom.launch.entry import find_kernel, kernel_signature
-    from passloom.launch.vulkan.building import compile_shader
+    from passloom.compiler.kernel_entry import find_kernel, kernel_signature
+    from passloom.compiler.vulkan.building import compile_shader
     from passloom.pipeline.contexts import new_context
     from passloom.pipeline.source import Source
 

@@ -13,7 +13,7 @@ import scipy.sparse
 import passloom
 from benchmarks import matrices
 from benchmarks.measure import print_table, race
-from passloom.runtime.files import save
+from passloom.files import save
 
 
 def run(rounds: int, scale: float, directory: Path | None) -> None:

@@ -26,7 +26,7 @@ from benchmarks.contest import (
 from benchmarks.kernels import Kernel
 from benchmarks.measure import EXAMPLES, Contender, print_table
 from benchmarks.peers import Peer
-from passloom.runtime.data.snapshot import aligned_copy
+from passloom.storage.arrays import aligned_copy
 
 _MKL = "MKL"
 

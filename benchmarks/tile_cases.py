@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import tile_product
-from passloom.runtime.data.arrays import Array
+from passloom.storage.arrays import Array
 
 _DTYPES = {"f16": "f2", "f32": "f4", "f64": "f8", "si8": "i1", "ui8": "u1", "i32": "i4"}
 _STORED = {"float16": "f16", "float32": "f32", "float64": "f64", "int8": "i8", "int32": "i32"}

@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from passloom.runtime.data.arrays import Array
+from passloom.storage.arrays import Array
 
 SIDE, THREADS = 128, 256
 _ROWS, _COLUMNS = range(4), range(2)  # A warp's tiles.

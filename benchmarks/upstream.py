@@ -7,9 +7,9 @@ from mlir.execution_engine import ExecutionEngine
 from mlir.passmanager import PassManager
 
 import passloom
+from passloom.compiler.functions import build_kernel
 from passloom.pipeline.contexts import new_context
 from passloom.pipeline.source import Source
-from passloom.runtime.compiling.functions import build_kernel
 
 # Which is best depends on the kernel and the matrix, so each race tries all of them.
 VECTOR_LENGTHS = (0, 4, 8, 16)

@@ -10,7 +10,7 @@ import scipy.sparse
 from benchmarks.baselines import ratio, unless_converged
 from benchmarks.measure import Contender
 from benchmarks.peers.openmp import library_path
-from passloom.runtime.data.snapshot import aligned_copy
+from passloom.storage.arrays import aligned_copy
 
 NAME = "MKL"
 

@@ -1,5 +1,7 @@
 """The `loom` dialect from Python. See docs/handles.md."""
 
+from passloom_plugin.dialects.handle_types import HandleType, Kind
+from passloom_plugin.dialects.loom import IRDL_FILE, load_dialect
 from passloom_plugin.handles.builders import (
     Product,
     create_dnmat,
@@ -10,8 +12,6 @@ from passloom_plugin.handles.builders import (
     set_csr_buffers,
     spmat_size,
 )
-from passloom_plugin.handles.dialect import IRDL_FILE, load_dialect
-from passloom_plugin.handles.types import HandleType, Kind
 
 __all__ = [
     "IRDL_FILE",

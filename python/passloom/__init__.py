@@ -8,15 +8,15 @@ from passloom.interrupts import holding_interrupts
 from passloom_plugin.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from passloom.contraction.einsum import einsum
+    from passloom.array.einsum import einsum
+    from passloom.compiler.compiler import compile
+    from passloom.files import load
     from passloom.pipeline.pipeline import Pipeline
     from passloom.pipeline.source import CompileError
     from passloom.runtime.bundle import load_kernel
-    from passloom.runtime.compiling.compiler import compile
-    from passloom.runtime.data.snapshot import tensor
-    from passloom.runtime.data.tensors import Tensor
-    from passloom.runtime.files import load
     from passloom.runtime.kernel import Kernel
+    from passloom.storage.conversion import tensor
+    from passloom.storage.tensors import Tensor
     from passloom_plugin.core.errors import PassloomError
     from passloom_plugin.core.registry import load_plugin
 else:
@@ -24,15 +24,15 @@ else:
     _import_name = lazy_exports(
         __name__,
         {
-            "passloom.contraction.einsum": "einsum",
+            "passloom.array.einsum": "einsum",
             "passloom.pipeline.pipeline": "Pipeline",
             "passloom.pipeline.source": "CompileError",
             "passloom.runtime.bundle": "load_kernel",
-            "passloom.runtime.compiling.compiler": "compile",
-            "passloom.runtime.files": "load",
+            "passloom.compiler.compiler": "compile",
+            "passloom.files": "load",
             "passloom.runtime.kernel": "Kernel",
-            "passloom.runtime.data.snapshot": "tensor",
-            "passloom.runtime.data.tensors": "Tensor",
+            "passloom.storage.conversion": "tensor",
+            "passloom.storage.tensors": "Tensor",
             "passloom_plugin.core.errors": "PassloomError",
             "passloom_plugin.core.registry": "load_plugin",
         },

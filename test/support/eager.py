@@ -1,11 +1,11 @@
 """Compiles small kernels as if their data were large."""
 
+from passloom.compiler.functions import build_kernel
 from passloom.pipeline.source import Source
-from passloom.runtime.compiling.functions import build_kernel
 from passloom_plugin.lowering.lower import Lower
-from passloom_plugin.sparse.schedule.interleave import Interleave
-from passloom_plugin.sparse.schedule.parallelize import Parallelize
-from passloom_plugin.sparse.schedule.prefetch import Prefetch
+from passloom_plugin.schedule.cpu.interleave import Interleave
+from passloom_plugin.schedule.cpu.parallelize import Parallelize
+from passloom_plugin.schedule.cpu.prefetch import Prefetch
 from passloom_plugin.sparse.sparsify.sparsify import Sparsify
 
 

@@ -10,8 +10,8 @@ import scipy.sparse
 
 import passloom
 from passloom import PassloomError
+from passloom.compiler.functions import build_kernel
 from passloom.pipeline.source import Source
-from passloom.runtime.compiling.functions import build_kernel
 from passloom_plugin.lowering.lower import Lower
 from passloom_plugin.sparse.sparsify.sparsify import Sparsify
 from support.arrays import DENSE, identity
@@ -65,8 +65,8 @@ def test_unsorted_and_repeated_indices_add_up_and_stay_untouched(index):
 
 
 def test_the_native_index_check_agrees_with_the_thorough_one():
-    from passloom.runtime.compiling.quick_check import canonical_buffers
-    from passloom.runtime.data.validation import check_compressed
+    from passloom.compiler.quick_check import canonical_buffers
+    from passloom.storage.validation import check_compressed
 
     random, verdicts = np.random.default_rng(0), set()
     for _ in range(400):

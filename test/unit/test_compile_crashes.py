@@ -13,8 +13,8 @@ import pytest
 import scipy.sparse
 
 import passloom
+from passloom.compiler import compiler
 from passloom.pipeline import isolation
-from passloom.runtime.compiling import compiler
 from passloom.workers import Limits
 from support.formats import tensor_type
 
@@ -64,7 +64,7 @@ def test_the_examples_need_no_child(path, children, monkeypatch):
     def stop(*_):
         raise EnoughError
 
-    monkeypatch.setattr("passloom.runtime.compiling.functions.Lower.to_scheduled_loops", stop)
+    monkeypatch.setattr("passloom.compiler.functions.Lower.to_scheduled_loops", stop)
     entries = ["spgemm", "sddmm"] if path.stem == "sparse_results" else [None]
     for entry in entries:
         with pytest.raises(EnoughError):

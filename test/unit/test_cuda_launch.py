@@ -16,7 +16,7 @@ import pytest
 
 import passloom
 from benchmarks import gpu_check, gpu_cuda
-from passloom.launch.cuda import driver as cuda
+from passloom.runtime.cuda import driver as cuda
 from support.cuda.driver import StandIn
 
 STORED = Path(__file__).parent / "stored" / "cuda-1"

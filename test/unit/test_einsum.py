@@ -8,8 +8,8 @@ import scipy.sparse
 
 import passloom
 from passloom import einsum
-from passloom.contraction import einsum as front
-from passloom.contraction import formats
+from passloom.array import einsum as front
+from passloom.array import formats
 
 DENSE = np.array([[1.0, 0, 2, 0], [0, 0, 0, 0], [3, 4, 5, 0], [0, 6, 0, 0]])
 A = scipy.sparse.csr_array(DENSE)

@@ -5,8 +5,8 @@ import string
 
 import pytest
 
-from passloom.contraction.estimates import Factor
-from passloom.contraction.planning import plan
+from passloom.array.estimates import Factor
+from passloom.array.planning import plan
 
 SIZE = 10**6
 

@@ -14,9 +14,9 @@ import scipy.sparse
 
 import passloom
 from passloom.cli.run import main
+from passloom.compiler.functions import build_kernel
 from passloom.pipeline.source import Source
 from passloom.runtime.bundle import cpu_features
-from passloom.runtime.compiling.functions import build_kernel
 from passloom.runtime.library.cusparse import CuSparse
 from passloom.runtime.library.library import SparseLibrary
 from passloom.workers import Worker

@@ -15,8 +15,8 @@ import scipy.sparse
 import passloom
 from passloom import PassloomError
 from passloom.cli.run_arguments import read_arguments
-from passloom.runtime.files import plain_lines, text
-from passloom.runtime.files.columns import Column
+from passloom.files import plain_lines, text
+from passloom.files.columns import Column
 from support.files import dense, loaded, tar
 from support.formats import tensor_type
 

@@ -12,7 +12,7 @@ import scipy.sparse
 
 import passloom
 from passloom import PassloomError
-from passloom.runtime.files import save, save_all, text
+from passloom.files import save, save_all, text
 from support.files import dense, loaded
 
 DENSE = [[150.0, 0, -2], [0, 0.25, 4]]

@@ -10,7 +10,7 @@ import passloom
 from passloom.interrupts import holding_interrupts
 from passloom_plugin import Pass
 from passloom_plugin.core import pattern_sets
-from passloom_plugin.lowering.fusion import FuseLoops
+from passloom_plugin.schedule.fusion import FuseLoops
 from support.memory import bytes_in_use
 
 SPMV = Path(__file__).parents[2] / "examples" / "spmv.mlir"

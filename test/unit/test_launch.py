@@ -205,7 +205,7 @@ def test_a_kernel_pickles_and_serves_many_threads():
 
 
 def test_the_kernel_class_needs_no_mlir():
-    code = "import sys, passloom.launch.kernel; assert 'mlir' not in sys.modules"
+    code = "import sys, passloom.runtime.launching; assert 'mlir' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

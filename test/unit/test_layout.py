@@ -7,8 +7,8 @@ from mlir import ir
 
 import passloom
 from passloom.pipeline.contexts import new_context
-from passloom_plugin.sparse.layout import Kind, layout_of
-from passloom_plugin.sparse.types import encoding_of
+from passloom_plugin.formats.layout import Kind, layout_of
+from passloom_plugin.formats.types import encoding_of
 from support.formats import FORMATS, encoding, rank_of, tensor_type
 
 

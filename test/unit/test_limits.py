@@ -9,10 +9,10 @@ import scipy.sparse
 from mlir import ir
 
 import passloom
+from passloom.compiler import compiler
 from passloom.pipeline.contexts import new_context
 from passloom.pipeline.limits import MOST_NESTING
 from passloom.pipeline.source import Source
-from passloom.runtime.compiling import compiler
 from passloom.workers import Limits, Worker
 from passloom_plugin.core import pattern_sets
 from support.formats import tensor_type

@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 from mlir import ir
 
 import passloom
+from passloom.array.subscripts import read_equation
 from passloom.cli.expectations import mismatches
 from passloom.cli.opt_flags import parse_flags, steps_of
-from passloom.contraction.subscripts import read_equation
 from passloom.pipeline.contexts import new_context
 from passloom.pipeline.source import Source
 from passloom_plugin import Pass, option
-from passloom_plugin.sparse.encoding import Axis, Encoding, Format, Level
-from passloom_plugin.sparse.types import encoding_of, sparse_type
+from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
+from passloom_plugin.formats.types import encoding_of, sparse_type
 from passloom_plugin.tiles.types import Tile
 
 seeded = settings(derandomize=True, max_examples=120, deadline=None, database=None)

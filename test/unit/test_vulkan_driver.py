@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import passloom
-from passloom.launch.vulkan.process import DRIVER
+from passloom.runtime.vulkan.process import DRIVER
 from support import tiles
 from support.gpu_source import kernel_source
 from support.tile_kernels import STORE, tile
@@ -35,7 +35,7 @@ ENDLESS = kernel_source(
 HUGE = {"grid": (65535, 65535, 1), "block": 256}
 PREAMBLE = f"""
 import os, threading, time, numpy as np, passloom
-from passloom.launch.vulkan.process import DRIVER
+from passloom.runtime.vulkan.process import DRIVER
 compile = lambda source={INCREMENT!r}: passloom.compile(source, target="vulkan")
 """
 

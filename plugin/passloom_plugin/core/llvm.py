@@ -13,7 +13,7 @@ from passloom_plugin.core.building import (
     integer_attr,
     segments,
 )
-from passloom_plugin.core.traversal import ops_in
+from passloom_plugin.core.traversal import body_of, has_body, ops_in, ops_of, symbol_name
 
 
 def pointer_type(space: int = 0) -> ir.Type:
@@ -116,3 +116,14 @@ def result_types(function: ir.Operation) -> list[ir.Type]:
     """What a function with a body returns: one type or none."""
     returns = ops_in(function, "llvm.return")
     return [value.type for value in returns[0].operands] if returns else []
+
+
+def link(root: ir.Operation, library: ir.Module) -> None:
+    """Copies a library to the insertion point. Its definitions replace declarations in `root`."""
+    own = {symbol_name(op): op for op in ops_of(body_of(root)) if "sym_name" in op.attributes}
+    for op in ops_of(library.body):
+        declaration = own.get(symbol_name(op)) if "sym_name" in op.attributes else None
+        if declaration is None or has_body(op):
+            op.clone()
+            if declaration is not None:
+                declaration.erase()

@@ -1,1 +1,1 @@
-"""Typed handles for a sparse library: the `loom` dialect, and the passes into and out of it."""
+"""Typed handles for a sparse library: the passes into and out of them."""

@@ -10,7 +10,7 @@ from typing import Literal
 from mlir import ir
 
 from passloom_plugin.core.building import Value, create
-from passloom_plugin.handles.types import HandleType, Kind, token_type
+from passloom_plugin.dialects.handle_types import HandleType, Kind, token_type
 
 After = Sequence[Value] | None
 Transpose = Literal["none", "transpose", "conjugate"]

@@ -9,9 +9,9 @@ from mlir import ir
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, allocate, element_type, emit, index_attr
 from passloom_plugin.core.control import for_each, for_loop, scan_while
-from passloom_plugin.sparse.assembly import assemble, level_sizes
-from passloom_plugin.sparse.layout import layout_of
-from passloom_plugin.sparse.types import encoding_of
+from passloom_plugin.formats.assembly import assemble, level_sizes
+from passloom_plugin.formats.layout import layout_of
+from passloom_plugin.formats.types import encoding_of
 
 
 def index_buffers(matrix: Value, format: str) -> Values:

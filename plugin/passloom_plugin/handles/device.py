@@ -4,9 +4,9 @@ from mlir import ir
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, create, segments
+from passloom_plugin.dialects.handle_types import token_type
+from passloom_plugin.dialects.loom import MIRROR
 from passloom_plugin.handles import builders
-from passloom_plugin.handles.dialect import MIRROR
-from passloom_plugin.handles.types import token_type
 
 
 class Chain:

@@ -16,8 +16,8 @@ from passloom_plugin.core.traversal import (
     ops_of,
     symbol_name,
 )
+from passloom_plugin.dialects.handle_types import HandleType, Kind, is_token
 from passloom_plugin.handles import builders
-from passloom_plugin.handles.types import HandleType, Kind, is_token
 
 
 class Environments:

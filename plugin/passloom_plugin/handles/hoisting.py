@@ -7,8 +7,8 @@ from mlir import ir
 
 from passloom_plugin.core.building import Value
 from passloom_plugin.core.traversal import AnyOp, ancestors, is_defined_in
+from passloom_plugin.dialects.facts import PARALLEL
 from passloom_plugin.handles.device import Chain
-from passloom_plugin.sparse.facts import PARALLEL
 
 _LOOPS = ("scf.for", "scf.while", "affine.for")
 

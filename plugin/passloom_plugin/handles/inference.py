@@ -10,8 +10,8 @@ from passloom_plugin.core.building import Value, element_type
 from passloom_plugin.core.control_flow import branches, receivers
 from passloom_plugin.core.findings import Findings
 from passloom_plugin.core.traversal import blocks_of, ops_in, symbol_name
-from passloom_plugin.handles.dialect import AsyncOp
-from passloom_plugin.handles.types import HandleType, Kind
+from passloom_plugin.dialects.handle_types import HandleType, Kind
+from passloom_plugin.dialects.loom import AsyncOp
 
 DENSE, _SPARSE = "!gpu.sparse.dntensor_handle", "!gpu.sparse.spmat_handle"
 SPARSE_CREATORS = {f"gpu.create_{name}": name for name in ("csr", "csc", "coo")}

@@ -7,10 +7,6 @@ address, a scalar is the bits of two doubles, and an enumeration is its place in
 PREFIX = "loom_rt_"
 FAILED = -1
 
-FAIL = "loom_fail"
-"""`void loom_fail(code, a, b)` ends the kernel's call with an exception."""
-LIBRARY_FAILURE = -2
-
 ELEMENTS = ("f32", "f64", "complex<f32>", "complex<f64>")
 MODES = ("none", "transpose", "conjugate")
 

@@ -8,10 +8,10 @@ from mlir import ir
 from passloom_plugin.core.building import Value, Values
 from passloom_plugin.core.findings import Findings
 from passloom_plugin.core.traversal import defining_op
-from passloom_plugin.handles.dialect import AsyncOp, named_operands
+from passloom_plugin.dialects.handle_types import HandleType, is_token
+from passloom_plugin.dialects.loom import AsyncOp, named_operands
 from passloom_plugin.handles.operands import Described, check_capacity, check_shapes
 from passloom_plugin.handles.state import VIEWS, Events, Resource, State, Status, is_resource
-from passloom_plugin.handles.types import HandleType, is_token
 
 _PRODUCTS = ("loom.spmv", "loom.spmm", "loom.sddmm", "loom.spgemm")
 _RELEASES = ("gpu.dealloc", "memref.dealloc")

@@ -23,17 +23,17 @@ from passloom_plugin.core.indices import Index
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import AnyOp, defining_op, ops_in
+from passloom_plugin.dialects.loom import check_version, stamp_version
+from passloom_plugin.formats.assembly import copy_of, level_sizes
+from passloom_plugin.formats.types import encoding_of
 from passloom_plugin.handles import builders
 from passloom_plugin.handles.builders import Product, Transpose
 from passloom_plugin.handles.compression import csr_index_buffers, from_csr, index_buffers
 from passloom_plugin.handles.device import Chain
-from passloom_plugin.handles.dialect import check_version, stamp_version
 from passloom_plugin.handles.hoisting import Nest
 from passloom_plugin.handles.products import Factor, Match, library_format, match
-from passloom_plugin.sparse.assembly import copy_of, level_sizes
 from passloom_plugin.sparse.sparsify.dense import fill_value, read_only_buffer, tensor_view
 from passloom_plugin.sparse.sparsify.kernel import Operand
-from passloom_plugin.sparse.types import encoding_of
 
 
 class SparseToHandles(Pass, name="loom-sparse-to-handles", anchor="builtin.module"):

@@ -9,9 +9,9 @@ from mlir import ir
 from passloom_plugin.core.building import Value
 from passloom_plugin.core.findings import Findings, Note
 from passloom_plugin.core.memrefs import has_no_gaps
-from passloom_plugin.handles.dialect import named_operands
+from passloom_plugin.dialects.handle_types import HandleType
+from passloom_plugin.dialects.loom import named_operands
 from passloom_plugin.handles.interface import ELEMENTS
-from passloom_plugin.handles.types import HandleType
 
 _INDICES = ("i32", "i64", "index")
 

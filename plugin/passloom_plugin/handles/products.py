@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from mlir import ir
 
 from passloom_plugin.core.traversal import AnyOp, body_of, defining_op, ops_in
+from passloom_plugin.formats.encoding import Encoding, Format
 from passloom_plugin.handles.interface import ELEMENTS
-from passloom_plugin.sparse.encoding import Encoding, Format
 from passloom_plugin.sparse.sparsify.body import read_body
 from passloom_plugin.sparse.sparsify.expression import Accumulator, Apply, Element, Expression
 from passloom_plugin.sparse.sparsify.kernel import Kernel, Operand, UnsupportedError, indexing_maps

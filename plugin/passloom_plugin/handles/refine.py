@@ -14,12 +14,12 @@ from passloom_plugin.core.traversal import (
     symbol_name,
     values_defined_by,
 )
+from passloom_plugin.dialects.handle_types import HandleType, Kind, token_type
+from passloom_plugin.dialects.loom import AsyncOp, check_version, stamp_version
 from passloom_plugin.handles import builders
-from passloom_plugin.handles.dialect import AsyncOp, check_version, stamp_version
 from passloom_plugin.handles.environment import Environments
 from passloom_plugin.handles.inference import DENSE, SPARSE_CREATORS, Slot, is_untyped
 from passloom_plugin.handles.specialization import Specializer
-from passloom_plugin.handles.types import HandleType, Kind, token_type
 
 _PRODUCTS = [
     f"gpu.{name}{query}" for name in ("spmv", "spmm", "sddmm") for query in ("", "_buffer_size")

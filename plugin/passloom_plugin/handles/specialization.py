@@ -14,8 +14,8 @@ from passloom_plugin.core.traversal import (
     symbol_name,
     values_defined_by,
 )
+from passloom_plugin.dialects.handle_types import HandleType
 from passloom_plugin.handles.inference import Inference
-from passloom_plugin.handles.types import HandleType
 
 _MOST_COPIES = 256
 

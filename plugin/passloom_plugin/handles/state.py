@@ -8,7 +8,7 @@ from mlir import ir
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values
 from passloom_plugin.core.traversal import defining_op
-from passloom_plugin.handles.types import HandleType
+from passloom_plugin.dialects.handle_types import HandleType
 
 VIEWS = tuple(
     f"memref.{name}"

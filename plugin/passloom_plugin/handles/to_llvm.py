@@ -27,9 +27,10 @@ from passloom_plugin.core.memrefs import has_no_gaps, is_plain, padded_bytes
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import pattern
 from passloom_plugin.core.traversal import AnyOp, body_of, ops_in, symbol_name
+from passloom_plugin.dialects.handle_types import HandleType, is_token
+from passloom_plugin.dialects.loom import MIRROR, AsyncOp, check_version
+from passloom_plugin.dialects.runtime import FAIL, LIBRARY_FAILURE
 from passloom_plugin.handles import interface
-from passloom_plugin.handles.dialect import MIRROR, AsyncOp, check_version
-from passloom_plugin.handles.types import HandleType, is_token
 
 
 class HandlesToLLVM(Pass, name="loom-handles-to-llvm", anchor="builtin.module"):
@@ -122,8 +123,8 @@ def _call(name: str, *words: Index) -> Value:
     result = emit("func.call", *ix.values(words), to=ir.IndexType.get(), callee=callee)
 
     def fail() -> None:
-        arguments = ix.values([interface.LIBRARY_FAILURE, 0, 0])
-        create("func.call", arguments, callee=ir.FlatSymbolRefAttr.get(interface.FAIL))
+        arguments = ix.values([LIBRARY_FAILURE, 0, 0])
+        create("func.call", arguments, callee=ir.FlatSymbolRefAttr.get(FAIL))
 
     when(ix.equal(result, interface.FAILED), fail)
     return result

@@ -5,7 +5,7 @@ from mlir import ir
 from passloom_plugin.core.findings import Findings
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import has_body, ops_in, symbol_name
-from passloom_plugin.handles.dialect import check_version
+from passloom_plugin.dialects.loom import check_version
 from passloom_plugin.handles.inference import is_untyped
 from passloom_plugin.handles.lifetimes import Lifetimes
 from passloom_plugin.handles.operands import check_buffers

@@ -1,1 +1,1 @@
-"""The steps from scheduled loops to the LLVM dialect, and the pipeline that orders them all."""
+"""The stages, and the passes between them that belong to no other package."""

@@ -5,8 +5,8 @@ from mlir import ir
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import function_type, is_used, ops_in, users
-from passloom_plugin.sparse.inversion import misinverted_axes
-from passloom_plugin.sparse.types import encoding_of, is_sparse
+from passloom_plugin.formats.inversion import misinverted_axes
+from passloom_plugin.formats.types import encoding_of, is_sparse
 
 _ALLOCATING = ("sparse_tensor.convert", "sparse_tensor.new", "tensor.empty")
 _DENSE_ONLY = ("cf.br", "cf.cond_br", "cf.switch", "tensor.extract")

@@ -7,8 +7,8 @@ from passloom_plugin.core.linalg import create_generic
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import attributes_of, body_of, ops_in
-from passloom_plugin.sparse.assembly import empty, shape_of
-from passloom_plugin.sparse.types import is_sparse
+from passloom_plugin.formats.assembly import empty, shape_of
+from passloom_plugin.formats.types import is_sparse
 
 
 class ElementwiseToLinalg(Pass, name="loom-elementwise-to-linalg"):

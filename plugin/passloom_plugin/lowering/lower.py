@@ -2,6 +2,10 @@
 
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass, PassGroup
+from passloom_plugin.dialects.tasks import THREADS_HELP
+from passloom_plugin.formats.insertion.lower import LowerInsertions
+from passloom_plugin.formats.inversion import InvertBlocks
+from passloom_plugin.formats.specifier import SpecifierToLLVM
 from passloom_plugin.handles.offload import SparseToHandles
 from passloom_plugin.handles.refine import RefineHandles
 from passloom_plugin.handles.to_llvm import HandlesToLLVM
@@ -11,24 +15,21 @@ from passloom_plugin.lowering.branches import StructureBranches
 from passloom_plugin.lowering.checks import CheckCodegen, CheckLowered
 from passloom_plugin.lowering.deallocation import FreeBuffers
 from passloom_plugin.lowering.elementwise import ElementwiseToLinalg
-from passloom_plugin.lowering.fusion import FuseLoops
 from passloom_plugin.lowering.reshapes import ExpandShapes
 from passloom_plugin.lowering.reuse import ReuseBuffers
 from passloom_plugin.lowering.scalars import ExpandScalars
-from passloom_plugin.lowering.tasks import LINK_HELP, LaunchTasks
 from passloom_plugin.lowering.views import MarkViews
-from passloom_plugin.sparse.insertion.lower import LowerInsertions
-from passloom_plugin.sparse.inversion import InvertBlocks
+from passloom_plugin.schedule.cpu.interleave import Interleave
+from passloom_plugin.schedule.cpu.parallelize import Parallelize
+from passloom_plugin.schedule.cpu.prefetch import Prefetch
+from passloom_plugin.schedule.cpu.tasks import LINK_HELP, LaunchTasks
+from passloom_plugin.schedule.cpu.unrolling import LimitUnrolling
+from passloom_plugin.schedule.cpu.vectorize import Vectorize
+from passloom_plugin.schedule.fusion import FuseLoops
 from passloom_plugin.sparse.iteration.collapse import SpaceCollapse
 from passloom_plugin.sparse.iteration.to_scf import IterationToSCF
-from passloom_plugin.sparse.schedule.interleave import Interleave
-from passloom_plugin.sparse.schedule.parallelize import THREADS_HELP, Parallelize
-from passloom_plugin.sparse.schedule.prefetch import Prefetch
-from passloom_plugin.sparse.schedule.unrolling import LimitUnrolling
-from passloom_plugin.sparse.schedule.vectorize import Vectorize
 from passloom_plugin.sparse.sparsify.dense_loops import DenseLoops
 from passloom_plugin.sparse.sparsify.sparsify import FALLBACK_HELP, REASSOCIATE_HELP, Sparsify
-from passloom_plugin.sparse.specifier import SpecifierToLLVM
 from passloom_plugin.tiles.cpu.to_vector import TilesToVector
 
 # These two lists are the members of upstream's `sparsification-and-bufferization`, less its

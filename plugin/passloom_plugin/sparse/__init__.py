@@ -1,1 +1,1 @@
-"""The sparse compiler's passes and the storage model that they share."""
+"""From linalg on sparse tensors to iteration spaces, and on to scf loops."""

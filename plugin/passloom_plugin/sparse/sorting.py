@@ -10,11 +10,11 @@ from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, allocate, create, emit
 from passloom_plugin.core.control import for_each, for_loop
 from passloom_plugin.core.indices import Index
-from passloom_plugin.sparse.assembly import assemble, require_width, shape_of
-from passloom_plugin.sparse.axes import axis_size, joined, split
-from passloom_plugin.sparse.encoding import Axis, Encoding, Format, Level
+from passloom_plugin.formats.assembly import assemble, require_width, shape_of
+from passloom_plugin.formats.axes import axis_size, joined, split
+from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
+from passloom_plugin.formats.types import encoding_of, sparse_type
 from passloom_plugin.sparse.iteration.ops import EXTRACT_VALUE, Space, iterate
-from passloom_plugin.sparse.types import encoding_of, sparse_type
 
 Visit = Callable[[Values, Value], None]
 """Takes an entry's coordinates and its value."""

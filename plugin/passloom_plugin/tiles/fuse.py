@@ -8,7 +8,7 @@ from passloom_plugin.core.building import Value, Values
 from passloom_plugin.core.findings import Findings
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import defining_op, is_used, ops_in, users
-from passloom_plugin.handles.dialect import check_version
+from passloom_plugin.dialects.loom import check_version
 from passloom_plugin.tiles.kinds import as_arith, kind_problem
 from passloom_plugin.tiles.map import MAP, apply_to_elements, map_problem, tile_map
 from passloom_plugin.tiles.ops import CONSTANT, ELEMENTWISE

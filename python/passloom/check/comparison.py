@@ -10,8 +10,8 @@ import numpy as np
 
 from passloom.check.literals import spell
 from passloom.check.values import SparseValue, Value
-from passloom.runtime.data.arrays import Array
 from passloom.runtime.signature import Signature
+from passloom.storage.arrays import Array
 
 _MOST_SHOWN = 3
 _PRINTED_PRECISION = 2e-5  # Floats print with six digits.

@@ -7,12 +7,12 @@ from mlir import ir
 
 from passloom.check.programs import CONTEXT, collected_errors, load, store
 from passloom.check.signatures import callables, scalar_of, signature_of
+from passloom.compiler.entry import find_entry
+from passloom.compiler.guards.guards import Guards
+from passloom.compiler.guards.shapes import require_equal_sizes
 from passloom.pipeline.runner import Runner
 from passloom.pipeline.source import Source
 from passloom.pipeline.steps import MODULE, Native
-from passloom.runtime.compiling.entry import find_entry
-from passloom.runtime.compiling.guards.guards import Guards
-from passloom.runtime.compiling.guards.shapes import require_equal_sizes
 from passloom.runtime.signature import Signature
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.traversal import (
@@ -23,7 +23,7 @@ from passloom_plugin.core.traversal import (
     ops_in,
     symbol_name,
 )
-from passloom_plugin.sparse.types import is_sparse
+from passloom_plugin.formats.types import is_sparse
 
 _FUNCTIONS = ("func.func", "gpu.func")
 _CONSTANTS = ("arith.constant", "index.constant")

@@ -12,10 +12,10 @@ import numpy as np
 from passloom.cli.command import run_command
 from passloom.cli.run_arguments import read_arguments
 from passloom.cli.version import PrintVersion
+from passloom.compiler.compiler import Options, compile_source
+from passloom.files import check_writable, save_all, write_text
 from passloom.pipeline.progress import activity
 from passloom.pipeline.source import Source
-from passloom.runtime.compiling.compiler import Options, compile_source
-from passloom.runtime.files import check_writable, save_all, write_text
 from passloom_plugin.core.errors import PassloomError
 
 

@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from passloom.runtime.data.arrays import (
+from passloom.files import is_text, load
+from passloom.runtime.signature import DataType, Parameter, Signature, Size
+from passloom.storage.arrays import (
     Array,
     DType,
     Place,
@@ -21,9 +23,7 @@ from passloom.runtime.data.arrays import (
     numeric_array,
     subscript,
 )
-from passloom.runtime.data.scipy_formats import unchecked
-from passloom.runtime.files import is_text, load
-from passloom.runtime.signature import DataType, Parameter, Signature, Size
+from passloom.storage.scipy_formats import unchecked
 from passloom_plugin.core.errors import PassloomError
 
 _GENERATOR = re.compile(r"(ones|zeros|random)(?::(.*))?", re.I | re.S | re.ASCII)

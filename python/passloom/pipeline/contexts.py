@@ -6,7 +6,7 @@ import weakref
 
 from mlir import ir
 
-from passloom_plugin.handles.dialect import load_dialect
+from passloom_plugin.dialects.loom import load_dialect
 
 _MOST_UNCHECKED = 8
 

@@ -77,7 +77,7 @@ class Trail(Watcher):
 def _leave(bytecode: bytes) -> Path:
     """As text if MLIR can print it. Only the generic form shows every attribute."""
     from passloom.pipeline.toolchain import program
-    from passloom_plugin.handles.dialect import IRDL_FILE
+    from passloom_plugin.dialects.loom import IRDL_FILE
 
     flags = ["--allow-unregistered-dialect", "--mlir-print-op-generic", f"--irdl-file={IRDL_FILE}"]
     printed = subprocess.run([program("mlir-opt"), *flags], input=bytecode, capture_output=True)

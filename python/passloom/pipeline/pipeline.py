@@ -12,7 +12,7 @@ from passloom.pipeline.steps import MODULE, Nest, Step, expand
 from passloom.pipeline.tile_text import admit_tile_ops
 from passloom_plugin.core.diagnostics import PassError, report
 from passloom_plugin.core.passes import Pass, PassGroup
-from passloom_plugin.handles.dialect import load_dialect
+from passloom_plugin.dialects.loom import load_dialect
 
 
 class Pipeline:

@@ -13,7 +13,7 @@ from mlir import ir
 from passloom.pipeline.toolchain import program
 from passloom_plugin.core.building import create
 from passloom_plugin.core.traversal import ops_in
-from passloom_plugin.handles.dialect import IRDL_FILE
+from passloom_plugin.dialects.loom import IRDL_FILE
 from passloom_plugin.tiles.wrap import verification_errors, wrap_tile_ops
 
 _CAST = "builtin.unrealized_conversion_cast"

@@ -1,4 +1,4 @@
-"""Calls a kernel with NumPy and SciPy data. Only `compiling` imports MLIR."""
+"""Calls a kernel with NumPy and SciPy data. Nothing here imports MLIR."""
 
 from contextlib import suppress
 

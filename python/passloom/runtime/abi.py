@@ -5,22 +5,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from passloom.runtime.data.arrays import Array
+from passloom.storage.arrays import Array
 
 PACKED = "loom_packed"
 """The kernel: `void (arguments, results)`."""
 
 # Defined in support.mlir.
 CALL, SET_UP = "loom_call", "loom_set_up"
-ALLOCATE, RELEASE, STACK_HAS_ROOM = "loom_allocate", "loom_release", "loom_stack_has_room"
+ALLOCATE, RELEASE = "loom_allocate", "loom_release"
 
 POINTER_SUFFIX = ".pointer"
 """A bundle calls a library's or the pool's function F through the exported variable F.pointer."""
 
 # Defined in shared_pool.mlir.
 BUNDLE_THREADS = "loom_bundle_threads"
-
-OUT_OF_MEMORY = -1
 
 LIBC = ctypes.CDLL(None)
 

@@ -10,12 +10,12 @@ import numpy as np
 import scipy.sparse
 
 from passloom.runtime.abi import QuickCheck
-from passloom.runtime.data.arrays import Array, address_of, convert, convert_indices, numeric_array
-from passloom.runtime.data.conversion import as_tensor, stored_as
-from passloom.runtime.data.foreign import adopt
-from passloom.runtime.data.scipy_formats import scipy_format
-from passloom.runtime.data.tensors import Tensor
 from passloom.runtime.signature import DataType
+from passloom.storage.arrays import Array, address_of, convert, convert_indices, numeric_array
+from passloom.storage.conversion import as_tensor, stored_as
+from passloom.storage.foreign import adopt
+from passloom.storage.scipy_formats import scipy_format
+from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 
 Bound = tuple[bytes, tuple[int, ...], tuple[Array, ...]]

@@ -5,8 +5,6 @@ import os
 import platform
 from pathlib import Path
 
-from passloom.launch.cuda.launcher import CudaLauncher
-from passloom.launch.kernel import DeclaredSizes, LaunchedKernel
 from passloom.runtime.abi import (
     BUNDLE_THREADS,
     CALL,
@@ -16,6 +14,7 @@ from passloom.runtime.abi import (
     SET_UP,
     Machine,
 )
+from passloom.runtime.cuda.launcher import CudaLauncher
 from passloom.runtime.description import (
     FILE_NAME,
     CudaDescription,
@@ -25,10 +24,12 @@ from passloom.runtime.description import (
     write_bundle,
 )
 from passloom.runtime.kernel import Kernel
+from passloom.runtime.launching import DeclaredSizes, LaunchedKernel
 from passloom.runtime.library.library import new_kernel, sparse_library
 from passloom.runtime.once import once
-from passloom.runtime.threads import LAUNCH, POOL_FUNCTIONS, RESET, default_threads, pool
+from passloom.runtime.threads import POOL_FUNCTIONS, RESET, default_threads, pool
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.dialects.runtime import LAUNCH
 
 _CLOSE_ON_EXEC = 1
 

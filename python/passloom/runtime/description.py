@@ -12,7 +12,7 @@ import numpy as np
 from passloom.replacing import replacing
 from passloom.runtime.signature import Conflict, DataType, Parameter, Signature, Size
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.sparse.encoding import Axis, Encoding, Format, Level
+from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
 
 FILE_NAME = "kernel.json"
 VERSION = 1

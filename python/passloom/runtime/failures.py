@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 
 from passloom_plugin.core.errors import PassloomError
-
-TOO_NARROW = 1 << 30
-"""The kind of an `IndexWidthError`. Bundles depend on it."""
+from passloom_plugin.dialects.runtime import TOO_NARROW
 
 
 class IndexWidthError(PassloomError):

@@ -10,16 +10,16 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from passloom.runtime.abi import LIBC, OUT_OF_MEMORY, Machine
+from passloom.runtime.abi import LIBC, Machine
 from passloom.runtime.arguments import Bound, binder
-from passloom.runtime.data.arrays import DType
-from passloom.runtime.data.snapshot import tensor
-from passloom.runtime.data.tensors import Tensor
 from passloom.runtime.failures import guard_error
 from passloom.runtime.results import Owned, ResultReader
 from passloom.runtime.signature import Signature
+from passloom.storage.arrays import DType
+from passloom.storage.conversion import tensor
+from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.handles.interface import LIBRARY_FAILURE
+from passloom_plugin.dialects.runtime import LIBRARY_FAILURE, OUT_OF_MEMORY
 
 Extent = int | Sequence[int]
 """The sides of a grid or a block, x first. Those left out are 1."""

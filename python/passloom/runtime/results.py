@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from passloom.runtime.arguments import NOT_OWNED
-from passloom.runtime.data.arrays import Array, DType
-from passloom.runtime.data.scipy_formats import to_scipy
-from passloom.runtime.data.tensors import Tensor
 from passloom.runtime.signature import DataType
+from passloom.storage.arrays import Array, DType
+from passloom.storage.scipy_formats import to_scipy
+from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.sparse.layout import layout_of
+from passloom_plugin.formats.layout import layout_of
 
 Owned = dict[int, object]
 """By address, the allocations that the results read so far have taken over."""

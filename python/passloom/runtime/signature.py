@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from passloom.runtime.data.arrays import DType
+from passloom.storage.arrays import DType
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.sparse.encoding import Encoding
+from passloom_plugin.formats.encoding import Encoding
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,12 @@ import ctypes
 import os
 from collections.abc import Callable, Mapping
 
+from passloom_plugin.dialects.runtime import LAUNCH
+
 MOST_THREADS = 1024
 
 # Defined in pool.mlir.
-LAUNCH, RESET, SET_LIMIT = "loom_parallel", "loom_pool_reset", "loom_pool_set_limit"
+RESET, SET_LIMIT = "loom_pool_reset", "loom_pool_set_limit"
 POOL_FUNCTIONS = [LAUNCH, RESET, SET_LIMIT]
 
 

@@ -11,13 +11,13 @@ from mlir import ir
 
 from passloom.check.inputs.patterns import fitted
 from passloom.check.values import SparseValue, Value
+from passloom.compiler.entry import data_type
 from passloom.pipeline.contexts import new_context
 from passloom.pipeline.source import MLIRError
-from passloom.runtime.compiling.entry import data_type
 from passloom.runtime.signature import DataType
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.sparse.encoding import Axis, Encoding, Format, Level
-from passloom_plugin.sparse.types import sparse_type
+from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
+from passloom_plugin.formats.types import sparse_type
 
 try:
     from hypothesis import strategies as st

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from passloom.launch.cuda import driver as cuda
+from passloom.runtime.cuda import driver as cuda
 from support.cuda.memory import FaultError, Memory
 from support.cuda.simulator import Program
 

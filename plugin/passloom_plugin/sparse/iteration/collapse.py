@@ -19,7 +19,7 @@ from passloom_plugin.core.traversal import (
     ops_of,
     users,
 )
-from passloom_plugin.sparse import facts
+from passloom_plugin.dialects import facts
 from passloom_plugin.sparse.iteration.ops import (
     EXTRACT_SPACE,
     EXTRACT_VALUE,

@@ -19,13 +19,13 @@ from passloom_plugin.core.control import (
 )
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.indices import Index
-from passloom_plugin.sparse.encoding import Format
-from passloom_plugin.sparse.facts import SAME_SIZE, Facts, order_free
+from passloom_plugin.dialects.facts import SAME_SIZE, Facts, order_free
+from passloom_plugin.formats.encoding import Format
+from passloom_plugin.formats.levels import Cursor, DenseLevel, StoredLevel
 from passloom_plugin.sparse.iteration.ops import Case
 from passloom_plugin.sparse.iteration.search import seek
 from passloom_plugin.sparse.iteration.walk import Coordinates, segment_end, walk
 from passloom_plugin.sparse.iteration.window import Window, coordinates_in
-from passloom_plugin.sparse.levels import Cursor, DenseLevel, StoredLevel
 
 _NO_COORDINATE = -1  # As an unsigned index, larger than any real one.
 

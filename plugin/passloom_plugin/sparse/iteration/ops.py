@@ -19,7 +19,7 @@ from passloom_plugin.core.building import (
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import AnyOp, body_of, defining_op
-from passloom_plugin.sparse.types import iterator_type
+from passloom_plugin.formats.types import iterator_type
 
 EXTRACT_SPACE = "sparse_tensor.extract_iteration_space"
 EXTRACT_VALUE = "sparse_tensor.extract_value"

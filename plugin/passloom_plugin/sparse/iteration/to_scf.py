@@ -16,7 +16,8 @@ from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import apply_once, pattern
 from passloom_plugin.core.traversal import AnyOp, clone_block, inline_block, is_used, ops_in, users
-from passloom_plugin.sparse.facts import WALKS, Facts, facts_of
+from passloom_plugin.dialects.facts import WALKS, Facts, facts_of
+from passloom_plugin.formats.levels import Cursor, Storage, StoredLevel, stored_level
 from passloom_plugin.sparse.iteration.collapse import erase_unused_space
 from passloom_plugin.sparse.iteration.merge import Entry, merge
 from passloom_plugin.sparse.iteration.ops import (
@@ -32,7 +33,6 @@ from passloom_plugin.sparse.iteration.ops import (
 )
 from passloom_plugin.sparse.iteration.walk import Coordinates, walk
 from passloom_plugin.sparse.iteration.window import Window
-from passloom_plugin.sparse.levels import Cursor, Storage, StoredLevel, stored_level
 
 
 class IterationToSCF(Pass, name="loom-iteration-to-scf"):

@@ -9,11 +9,11 @@ from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values
 from passloom_plugin.core.control import all_of, branch, for_loop, negate, scan_while, while_loop
 from passloom_plugin.core.indices import Index
-from passloom_plugin.sparse.encoding import Format
-from passloom_plugin.sparse.facts import CONSECUTIVE, PARALLEL, Facts, order_free
+from passloom_plugin.dialects.facts import CONSECUTIVE, PARALLEL, Facts, order_free
+from passloom_plugin.formats.encoding import Format
+from passloom_plugin.formats.levels import Cursor, DenseLevel, StoredLevel
+from passloom_plugin.formats.levels.storage import Batch
 from passloom_plugin.sparse.iteration.window import Window, coordinates_in
-from passloom_plugin.sparse.levels import Cursor, DenseLevel, StoredLevel
-from passloom_plugin.sparse.levels.storage import Batch
 
 Coordinates = dict[int, Value]
 """By level number."""

@@ -14,10 +14,10 @@ from passloom_plugin.core.building import AT_MOST, LESS, Value, Values, read_int
 from passloom_plugin.core.control import all_of, branch
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import AnyOp, blocks_of, is_defined_in, ops_of
+from passloom_plugin.formats.levels import StoredLevel
+from passloom_plugin.formats.levels.storage import Batch
 from passloom_plugin.sparse.iteration.ops import named_coordinates
 from passloom_plugin.sparse.iteration.search import seek
-from passloom_plugin.sparse.levels import StoredLevel
-from passloom_plugin.sparse.levels.storage import Batch
 
 _GUARD = ["arith.cmpi", "arith.cmpi", "arith.andi", "scf.if", "sparse_tensor.yield"]
 

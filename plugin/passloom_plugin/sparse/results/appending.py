@@ -19,12 +19,12 @@ from passloom_plugin.core.building import (
 )
 from passloom_plugin.core.control import Condition, when
 from passloom_plugin.core.indices import Index
-from passloom_plugin.sparse.assembly import assemble, buffers_of, require_width
-from passloom_plugin.sparse.encoding import Format
+from passloom_plugin.formats.assembly import assemble, buffers_of, require_width
+from passloom_plugin.formats.encoding import Format
+from passloom_plugin.formats.layout import Kind, layout_of
+from passloom_plugin.formats.types import encoding_of
 from passloom_plugin.sparse.iteration.window import Window
-from passloom_plugin.sparse.layout import Kind, layout_of
 from passloom_plugin.sparse.results.buffers import clear, fill_gaps, move_down, subtract
-from passloom_plugin.sparse.types import encoding_of
 
 Update = Callable[[Value], Value]
 """Gives an entry's new value from its value so far."""

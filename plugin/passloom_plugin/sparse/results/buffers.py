@@ -4,7 +4,7 @@ from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, constant, create, element_type, emit
 from passloom_plugin.core.control import for_each, for_loop
 from passloom_plugin.core.indices import Index
-from passloom_plugin.sparse import facts
+from passloom_plugin.dialects import facts
 
 _STRIPE = 4096
 

@@ -17,9 +17,9 @@ from passloom_plugin.core.building import (
 )
 from passloom_plugin.core.control import bisect, branch, for_each, for_loop, when, while_loop
 from passloom_plugin.core.indices import Index
-from passloom_plugin.sparse import facts
+from passloom_plugin.dialects import facts
+from passloom_plugin.formats.levels import Cursor, Storage, stored_level
 from passloom_plugin.sparse.iteration.window import Window
-from passloom_plugin.sparse.levels import Cursor, Storage, stored_level
 
 Job = Callable[[Index, Window | None, Values], Values]
 """Takes a worker's number, a chunk and the cursors before it. Gives the cursors after it."""

@@ -8,7 +8,7 @@ from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, integer
 from passloom_plugin.core.control import branch, for_loop
 from passloom_plugin.core.indices import Index
-from passloom_plugin.sparse.encoding import Encoding
+from passloom_plugin.formats.encoding import Encoding
 from passloom_plugin.sparse.results.row_sort import RowSort
 from passloom_plugin.sparse.results.scratch import Scratch
 

@@ -3,7 +3,7 @@
 import functools
 
 from passloom_plugin.core.traversal import ops_in
-from passloom_plugin.sparse import combiners
+from passloom_plugin.dialects import combiners
 from passloom_plugin.sparse.sparsify.body import read_body
 from passloom_plugin.sparse.sparsify.dense import is_blank
 from passloom_plugin.sparse.sparsify.expression import (

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from passloom_plugin.sparse.encoding import Axis
+from passloom_plugin.formats.encoding import Axis
 from passloom_plugin.sparse.sparsify.kernel import Operand
 from passloom_plugin.sparse.sparsify.plan import Plan
 

@@ -9,9 +9,10 @@ from passloom_plugin.core.building import Value, allocate, create, element_type,
 from passloom_plugin.core.control import for_each
 from passloom_plugin.core.patterns import Rewrite, pattern
 from passloom_plugin.core.traversal import AnyOp, attributes_of, defining_op
-from passloom_plugin.sparse.assembly import assemble, buffers_of, level_sizes, require_width
-from passloom_plugin.sparse.inversion import misinverted_axes
-from passloom_plugin.sparse.layout import Field, layout_of
+from passloom_plugin.formats.assembly import assemble, buffers_of, level_sizes, require_width
+from passloom_plugin.formats.inversion import misinverted_axes
+from passloom_plugin.formats.layout import Field, layout_of
+from passloom_plugin.formats.types import encoding_of, is_sparse, with_format
 from passloom_plugin.sparse.sparsify.kernel import (
     Operand,
     UnsupportedError,
@@ -20,7 +21,6 @@ from passloom_plugin.sparse.sparsify.kernel import (
 )
 from passloom_plugin.sparse.sparsify.reshaping import RESHAPES, reshaped
 from passloom_plugin.sparse.sparsify.stages import Stages
-from passloom_plugin.sparse.types import encoding_of, is_sparse, with_format
 
 CONVERT = "sparse_tensor.convert"
 

@@ -20,8 +20,8 @@ from passloom_plugin.core.building import (
 )
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import clone, defining_op, is_defined_in, users
-from passloom_plugin.sparse.assembly import dimension_of
-from passloom_plugin.sparse.axes import Coordinates, joined
+from passloom_plugin.formats.assembly import dimension_of
+from passloom_plugin.formats.axes import Coordinates, joined
 from passloom_plugin.sparse.sparsify.kernel import Kernel, Operand
 
 

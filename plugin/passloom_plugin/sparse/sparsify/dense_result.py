@@ -6,8 +6,8 @@ from mlir import ir
 
 from passloom_plugin.core.building import Values
 from passloom_plugin.core.control import for_loop
-from passloom_plugin.sparse import facts
-from passloom_plugin.sparse.axes import Coordinates
+from passloom_plugin.dialects import facts
+from passloom_plugin.formats.axes import Coordinates
 from passloom_plugin.sparse.sparsify.dense import DenseOutput
 from passloom_plugin.sparse.sparsify.nest import Nest, Point
 

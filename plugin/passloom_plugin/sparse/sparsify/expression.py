@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from mlir import ir
 
 from passloom_plugin.core.building import Value
-from passloom_plugin.sparse import combiners
+from passloom_plugin.dialects import combiners
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,9 +10,9 @@ from mlir.dialects import linalg
 from passloom_plugin.core.building import Value
 from passloom_plugin.core.effects import is_pure
 from passloom_plugin.core.traversal import AnyOp, body_of, captured_values, ops_in, ops_of
-from passloom_plugin.sparse.encoding import Axis, Encoding, Format, Level
-from passloom_plugin.sparse.layout import layout_of
-from passloom_plugin.sparse.types import encoding_of
+from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
+from passloom_plugin.formats.layout import layout_of
+from passloom_plugin.formats.types import encoding_of
 
 SEMIRING_OPS = tuple(f"sparse_tensor.{name}" for name in ("unary", "binary", "reduce", "select"))
 

@@ -10,9 +10,9 @@ from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, constant, emit
 from passloom_plugin.core.control import branch, for_loop
 from passloom_plugin.core.indices import Index
-from passloom_plugin.sparse import facts
-from passloom_plugin.sparse.axes import Coordinates, axis_size, joined
-from passloom_plugin.sparse.encoding import Axis
+from passloom_plugin.dialects import facts
+from passloom_plugin.formats.axes import Coordinates, axis_size, joined
+from passloom_plugin.formats.encoding import Axis
 from passloom_plugin.sparse.iteration.ops import EXTRACT_VALUE, Space, coiterate, iterate
 from passloom_plugin.sparse.iteration.window import Window
 from passloom_plugin.sparse.sparsify import scalar

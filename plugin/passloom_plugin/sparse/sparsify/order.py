@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from passloom_plugin.sparse.encoding import Axis, Level
+from passloom_plugin.formats.encoding import Axis, Level
 from passloom_plugin.sparse.sparsify.lattice import Lattice, Present
 
 _LONG, _SHORT = 1e5, 16.0

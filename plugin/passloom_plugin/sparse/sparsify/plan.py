@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from passloom_plugin.sparse import combiners
-from passloom_plugin.sparse.encoding import Axis, Encoding, Level
+from passloom_plugin.dialects import combiners
+from passloom_plugin.formats.encoding import Axis, Encoding, Level
 from passloom_plugin.sparse.sparsify.algebra import Algebra
 from passloom_plugin.sparse.sparsify.kernel import Kernel, Operand
 from passloom_plugin.sparse.sparsify.lattice import Lattice, Present

@@ -9,9 +9,9 @@ from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, emit
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import AnyOp
-from passloom_plugin.sparse.encoding import Axis
+from passloom_plugin.formats.encoding import Axis
+from passloom_plugin.formats.types import encoding_of
 from passloom_plugin.sparse.sorting import Entries, Visit, sorted_tensor
-from passloom_plugin.sparse.types import encoding_of
 
 RESHAPES = ("tensor.reshape", "tensor.expand_shape", "tensor.collapse_shape")
 

@@ -8,9 +8,9 @@ from passloom_plugin.core.building import emit
 from passloom_plugin.core.conversion import change_type
 from passloom_plugin.core.patterns import MODIFIED, Rewrite, pattern
 from passloom_plugin.core.traversal import clone
-from passloom_plugin.sparse.encoding import Encoding
+from passloom_plugin.formats.encoding import Encoding
+from passloom_plugin.formats.types import encoding_of, is_sparse, with_format
 from passloom_plugin.sparse.sparsify.conversions import CONVERT
-from passloom_plugin.sparse.types import encoding_of, is_sparse, with_format
 
 
 @pattern("arith.constant", "tensor.from_elements", "tensor.generate", "tensor.splat")

@@ -9,11 +9,11 @@ from typing import TypeVar
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, emit
 from passloom_plugin.core.indices import Index
-from passloom_plugin.sparse import facts
+from passloom_plugin.dialects import facts
+from passloom_plugin.dialects.tasks import MOST_CHUNKS_PER_THREAD, chunks_for
 from passloom_plugin.sparse.iteration.window import Window
 from passloom_plugin.sparse.results.appending import Counter, ValueWriter, Writer, Writing
 from passloom_plugin.sparse.results.chunks import Chunks, Job, OneChunk
-from passloom_plugin.sparse.schedule.parallelize import MOST_CHUNKS_PER_THREAD, chunks_for
 from passloom_plugin.sparse.sparsify.nest import Nest, Point
 from passloom_plugin.sparse.sparsify.plan import Plan
 from passloom_plugin.sparse.sparsify.rows import Rows

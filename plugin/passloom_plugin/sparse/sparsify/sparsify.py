@@ -10,8 +10,9 @@ from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import ERASE, MODIFIED, Pattern, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import AnyOp, is_used, ops_in
-from passloom_plugin.sparse.assembly import copy_of, empty, shape_of
-from passloom_plugin.sparse.schedule.parallelize import GRAIN, GRAIN_HELP, THREADS_HELP
+from passloom_plugin.dialects.tasks import GRAIN, GRAIN_HELP, THREADS_HELP
+from passloom_plugin.formats.assembly import copy_of, empty, shape_of
+from passloom_plugin.formats.types import is_sparse
 from passloom_plugin.sparse.sparsify.conversions import lower_convert, lower_reshape
 from passloom_plugin.sparse.sparsify.dense import is_blank, keep_readable, starts_beside_identity
 from passloom_plugin.sparse.sparsify.kernel import (
@@ -26,7 +27,6 @@ from passloom_plugin.sparse.sparsify.retyping import (
     read_wide_first,
 )
 from passloom_plugin.sparse.sparsify.stages import Stages
-from passloom_plugin.sparse.types import is_sparse
 
 FALLBACK_HELP = "Leave an unsupported op to upstream's sparsifier; if false, it is an error"
 REASSOCIATE_HELP = "Allow floating-point reductions to be regrouped and fused with products"

@@ -7,12 +7,12 @@ from mlir import ir
 
 from passloom_plugin.core.building import Value, read_integer
 from passloom_plugin.core.traversal import captured_values, ops_in
-from passloom_plugin.sparse import combiners
-from passloom_plugin.sparse.assembly import empty, shape_of
+from passloom_plugin.dialects import combiners
+from passloom_plugin.formats.assembly import empty, shape_of
+from passloom_plugin.formats.types import unblocked_type
 from passloom_plugin.sparse.sparsify.body import read_body
 from passloom_plugin.sparse.sparsify.expression import Absent, combiner
 from passloom_plugin.sparse.sparsify.kernel import Kernel, Operand
-from passloom_plugin.sparse.types import unblocked_type
 
 _MOST_SPARSE_INPUTS = 3
 

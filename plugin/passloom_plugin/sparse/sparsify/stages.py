@@ -8,8 +8,9 @@ from mlir import ir
 from passloom_plugin.core.building import Value
 from passloom_plugin.core.diagnostics import name_in
 from passloom_plugin.core.traversal import outside_loops
-from passloom_plugin.sparse.assembly import empty, shape_of
-from passloom_plugin.sparse.encoding import Axis
+from passloom_plugin.formats.assembly import empty, shape_of
+from passloom_plugin.formats.encoding import Axis
+from passloom_plugin.formats.types import unblocked_type
 from passloom_plugin.sparse.sorting import Entries, sorted_tensor
 from passloom_plugin.sparse.sparsify.algebra import Algebra
 from passloom_plugin.sparse.sparsify.conflicts import Conflict, conflict_of
@@ -22,7 +23,6 @@ from passloom_plugin.sparse.sparsify.nest import Nest
 from passloom_plugin.sparse.sparsify.plan import Plan
 from passloom_plugin.sparse.sparsify.sparse_result import emit_sparse_result
 from passloom_plugin.sparse.sparsify.splitting import Split
-from passloom_plugin.sparse.types import unblocked_type
 
 # A union of three operands, and the case in which none is present.
 _MOST_CASES_UNSPLIT = 8

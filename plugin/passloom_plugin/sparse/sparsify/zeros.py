@@ -11,7 +11,7 @@ from mlir import ir
 
 from passloom_plugin.core.building import COMPARISONS, CONSTANTS
 from passloom_plugin.core.traversal import defining_op
-from passloom_plugin.sparse import combiners
+from passloom_plugin.dialects import combiners
 from passloom_plugin.sparse.sparsify.dense import constant_in
 from passloom_plugin.sparse.sparsify.expression import (
     DIFFERENCES,

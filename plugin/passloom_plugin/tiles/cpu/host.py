@@ -8,8 +8,8 @@ from passloom_plugin.core.control import as_value
 from passloom_plugin.core.conversion import convert_types
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.patterns import ERASE, Rewrite, pattern
-from passloom_plugin.handles.dialect import AsyncOp
-from passloom_plugin.handles.types import is_token
+from passloom_plugin.dialects.handle_types import is_token
+from passloom_plugin.dialects.loom import AsyncOp
 from passloom_plugin.tiles.cpu.memory import fill
 from passloom_plugin.tiles.cpu.modules import host_name
 

@@ -25,9 +25,9 @@ from passloom_plugin.core.building import (
 from passloom_plugin.core.control import for_loop
 from passloom_plugin.core.linalg import create_generic
 from passloom_plugin.core.traversal import body_of
-from passloom_plugin.sparse.assembly import empty
-from passloom_plugin.sparse.encoding import Axis, Encoding, Format, Level
-from passloom_plugin.sparse.types import encoding_of, is_sparse, sparse_type
+from passloom_plugin.formats.assembly import empty
+from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
+from passloom_plugin.formats.types import encoding_of, is_sparse, sparse_type
 
 _SIZES = {1: (1, 4, 8, 12, 37), 2: (1, 2, 3, 4, 4, 6, 8), 3: (1, 2, 3, 4, 4), 4: (1, 2, 2, 3)}
 """By the number of loops, so that interpreting all of them stays quick."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from passloom.check.generate.dice import Dice
-from passloom_plugin.sparse.encoding import Axis, Encoding, Format, Level
+from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
 
 _GROUP, _STORED_PER_GROUP = 4, 2  # Of a 2:4 level.
 

@@ -13,6 +13,7 @@ from passloom.check.generate.statements import Scope, mix
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, emit, integer
 from passloom_plugin.core.control import branch, for_loop
+from passloom_plugin.formats.types import encoding_of, sparse_type
 from passloom_plugin.sparse.iteration.ops import (
     EXTRACT_VALUE,
     Case,
@@ -21,7 +22,6 @@ from passloom_plugin.sparse.iteration.ops import (
     iterate,
 )
 from passloom_plugin.sparse.iteration.window import Window
-from passloom_plugin.sparse.types import encoding_of, sparse_type
 
 _Body = Callable[[Scope, Values], Values]
 """From the carried values to their next ones."""

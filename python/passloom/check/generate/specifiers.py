@@ -11,9 +11,9 @@ from passloom.check.generate.statements import Scope
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, create, emit, index_attr, segments
 from passloom_plugin.core.control import branch, for_loop, while_loop
-from passloom_plugin.sparse.assembly import SIZE_KEYWORDS
-from passloom_plugin.sparse.layout import layout_of
-from passloom_plugin.sparse.types import sparse_type, specifier_kind_attribute, specifier_type
+from passloom_plugin.formats.assembly import SIZE_KEYWORDS
+from passloom_plugin.formats.layout import layout_of
+from passloom_plugin.formats.types import sparse_type, specifier_kind_attribute, specifier_type
 
 _PREFIX = "sparse_tensor.storage_specifier"
 _Field = dict[str, ir.Attribute]

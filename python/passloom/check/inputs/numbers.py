@@ -6,8 +6,8 @@ import numpy as np
 
 from passloom.check.signatures import NarrowData
 from passloom.check.survey import Traits
-from passloom.runtime.data.arrays import Array, DType
 from passloom.runtime.signature import DataType
+from passloom.storage.arrays import Array, DType
 
 _SIGNS = np.array([1, 1, -1])
 

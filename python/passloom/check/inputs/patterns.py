@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from passloom.runtime.data.arrays import Array
-from passloom_plugin.sparse.encoding import Encoding, Format
+from passloom.storage.arrays import Array
+from passloom_plugin.formats.encoding import Encoding, Format
 
 _MOST_ENTRIES = 1024
 

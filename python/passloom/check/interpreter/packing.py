@@ -23,7 +23,7 @@ from passloom.check.interpreter.storage import (
     to_levels,
 )
 from passloom.check.interpreter.types import Tensor
-from passloom_plugin.sparse.encoding import Encoding, Format, Level
+from passloom_plugin.formats.encoding import Encoding, Format, Level
 
 Group = list[Entry]
 """The entries under one position, by their level coordinates."""

@@ -15,8 +15,8 @@ from passloom.check.interpreter.machine import RULES, Frame, Step, not_covered, 
 from passloom.check.interpreter.scalars import FLOATS, INDEX, Complex, Float, Integer
 from passloom.check.interpreter.types import Type
 from passloom_plugin.core.diagnostics import position_of
-from passloom_plugin.sparse.encoding import Encoding
-from passloom_plugin.sparse.types import encoding_of, specifier_encoding
+from passloom_plugin.formats.encoding import Encoding
+from passloom_plugin.formats.types import encoding_of, specifier_encoding
 from passloom_plugin.tiles.types import Tile
 
 _MODULES = ("builtin.module", "gpu.module")

@@ -17,7 +17,7 @@ from passloom.check.interpreter.memory import View
 from passloom.check.interpreter.poison import Poison, defined
 from passloom.check.interpreter.scalars import INDEX, Integer
 from passloom.check.interpreter.types import Type
-from passloom_plugin.sparse.encoding import Axis, Encoding, Format
+from passloom_plugin.formats.encoding import Axis, Encoding, Format
 
 Entry = tuple[Point, Any]
 """Coordinates, and the value there."""

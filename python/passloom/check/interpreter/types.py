@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from passloom.check.interpreter.errors import UndefinedBehaviourError
-from passloom_plugin.sparse.encoding import Encoding
+from passloom_plugin.formats.encoding import Encoding
 
 Type = Any
 """Any class here or in `scalars.py`. MLIR's verifier has checked which one an op gets."""

@@ -9,16 +9,16 @@ from passloom.pipeline.runner import Runner
 from passloom.pipeline.steps import expand
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import function_type, ops_in
+from passloom_plugin.formats.specifier import SpecifierToLLVM
 from passloom_plugin.handles.offload import SparseToHandles
 from passloom_plugin.handles.to_llvm import HandlesToLLVM
 from passloom_plugin.lowering.bools import WidenBools
 from passloom_plugin.lowering.deallocation import FreeBuffers
-from passloom_plugin.lowering.fusion import FuseLoops
 from passloom_plugin.lowering.lower import Lower
 from passloom_plugin.lowering.reuse import ReuseBuffers
-from passloom_plugin.lowering.tasks import LaunchTasks
-from passloom_plugin.sparse import schedule
-from passloom_plugin.sparse.specifier import SpecifierToLLVM
+from passloom_plugin.schedule import cpu as schedule
+from passloom_plugin.schedule.cpu.tasks import LaunchTasks
+from passloom_plugin.schedule.fusion import FuseLoops
 from passloom_plugin.tiles.cpu.to_vector import TilesToVector
 
 _OPTIONAL = (FreeBuffers, FuseLoops, ReuseBuffers, SparseToHandles)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from passloom.check.interpreter.memory import spread_out
-from passloom.runtime.data.arrays import Array, DType
+from passloom.storage.arrays import Array, DType
 from passloom_plugin.core.errors import PassloomError
 
 _MARGIN = 4096

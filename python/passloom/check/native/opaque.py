@@ -15,9 +15,9 @@ from passloom.check.native.memory import Buffer, read_memref
 from passloom.check.native.sparse import SparseType
 from passloom.check.values import Value
 from passloom.pipeline.toolchain import runner_libraries
-from passloom.runtime.data.arrays import Array
+from passloom.storage.arrays import Array
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.sparse.encoding import Axis, Level
+from passloom_plugin.formats.encoding import Axis, Level
 
 _INDEX_WIDTHS = (0, 64, 32, 16, 8)
 _ELEMENTS = {

@@ -10,8 +10,8 @@ from passloom.check.native.memory import Buffer, MalformedError, copied, read_me
 from passloom.check.native.sparse import SparseType
 from passloom.check.signatures import NarrowData, VectorData
 from passloom.check.values import Value
-from passloom.runtime.data.arrays import Array, DType
 from passloom.runtime.signature import DataType
+from passloom.storage.arrays import Array, DType
 from passloom_plugin.core.errors import PassloomError
 
 

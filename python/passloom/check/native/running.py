@@ -19,15 +19,16 @@ from passloom.check.native.passing import Passing, passing
 from passloom.check.native.variables import LOCATOR, Variable, add_locator, locate
 from passloom.check.programs import CONTEXT, collected_errors, load
 from passloom.check.values import Value
+from passloom.compiler.jit import NativeCode
 from passloom.pipeline.source import CompileError, MLIRError
 from passloom.runtime.abi import LIBC
-from passloom.runtime.compiling.jit import NativeCode
 from passloom.workers import note
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import create
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.traversal import has_body, ops_in, symbol_name
-from passloom_plugin.handles.interface import FAIL, PREFIX
+from passloom_plugin.dialects.runtime import FAIL
+from passloom_plugin.handles.interface import PREFIX
 
 RUNNING = "the compiled program"
 """The note from the moment when a crash is the program's own."""

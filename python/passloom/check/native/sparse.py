@@ -19,8 +19,8 @@ from passloom.check.interpreter.storage import (
 from passloom.check.interpreter.types import Tensor, Type
 from passloom.check.native.memory import MalformedError, copied
 from passloom.check.values import Value
-from passloom.runtime.data.arrays import Array, DType
 from passloom.runtime.signature import DataType
+from passloom.storage.arrays import Array, DType
 
 
 class SparseType:

@@ -8,8 +8,8 @@ import numpy as np
 from mlir import ir
 
 from passloom.check.native.memory import view
-from passloom.runtime.data.arrays import Array, DType
 from passloom.runtime.signature import DTYPES
+from passloom.storage.arrays import Array, DType
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import create, emit
 from passloom_plugin.core.traversal import ops_of, symbol_name

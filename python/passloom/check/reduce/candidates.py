@@ -18,7 +18,7 @@ from passloom_plugin.core.building import Value as SSAValue
 from passloom_plugin.core.diagnostics import collect_diagnostics
 from passloom_plugin.core.effects import is_pure
 from passloom_plugin.core.traversal import defining_op, is_used, values_defined_by
-from passloom_plugin.sparse.types import encoding_of
+from passloom_plugin.formats.types import encoding_of
 
 MOVES: tuple[Move, ...] = (
     functions.check_callees,

@@ -12,8 +12,8 @@ from passloom.check.reduce.data import cropped
 from passloom.check.reduce.draft import Draft, Edit, InapplicableError, runs
 from passloom.check.values import SparseValue
 from passloom_plugin.core.traversal import body_of, values_defined_by
-from passloom_plugin.sparse.encoding import Axis, Encoding, Format, Level
-from passloom_plugin.sparse.types import encoding_of, sparse_type, with_encoding
+from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
+from passloom_plugin.formats.types import encoding_of, sparse_type, with_encoding
 
 _Shaped = ir.RankedTensorType | ir.MemRefType
 _MOST_CROPS = 15  # For one size: its halves, quarters and eighths.

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from passloom.runtime.data.arrays import DType
+from passloom.storage.arrays import DType
 
 
 @dataclass(eq=False)

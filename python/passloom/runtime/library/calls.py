@@ -9,11 +9,11 @@ from functools import partialmethod
 
 import numpy as np
 
-from passloom.runtime.data.arrays import address_of
-from passloom.runtime.data.tensors import Tensor
 from passloom.runtime.library.backend import Backend, Handle, Product
 from passloom.runtime.library.panels import panels
 from passloom.runtime.signature import DTYPES
+from passloom.storage.arrays import address_of
+from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.handles.interface import ELEMENTS, MODES
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from passloom.runtime.data.arrays import Array, DType, address_of
-from passloom.runtime.data.conversion import as_tensor
 from passloom.runtime.library.backend import Handle, Product
+from passloom.storage.arrays import Array, DType, address_of
+from passloom.storage.conversion import as_tensor
 from passloom_plugin.core.errors import PassloomError
 
 _WORKSPACE = 64  # Not zero, so that a program that ignores the size query fails here too.

@@ -10,7 +10,6 @@ from typing import Any
 
 from passloom.interrupts import holding_interrupts
 from passloom.runtime.abi import Machine
-from passloom.runtime.data.tensors import Tensor
 from passloom.runtime.kernel import Kernel, LibraryFailureError
 from passloom.runtime.library.backend import Backend
 from passloom.runtime.library.calls import Calls
@@ -18,6 +17,7 @@ from passloom.runtime.library.cusparse import CuSparse, load_libraries
 from passloom.runtime.library.host import Host
 from passloom.runtime.once import once
 from passloom.runtime.signature import Signature
+from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.handles.interface import FAILED, PARAMETERS, PREFIX
 

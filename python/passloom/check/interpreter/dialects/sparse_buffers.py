@@ -21,7 +21,7 @@ from passloom.check.interpreter.storage import (
     sharers,
 )
 from passloom.check.interpreter.types import Shaped, Tensor
-from passloom_plugin.sparse.encoding import Format
+from passloom_plugin.formats.encoding import Format
 
 
 def _buffer(tensor: Storage, field: Field) -> View:

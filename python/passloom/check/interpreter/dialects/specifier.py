@@ -11,7 +11,7 @@ from passloom.check.interpreter.errors import UndefinedBehaviourError
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.poison import Poison, defined
 from passloom.check.interpreter.storage import VALUES, Field, fields_of, sharers
-from passloom_plugin.sparse.encoding import Encoding
+from passloom_plugin.formats.encoding import Encoding
 
 LEVEL_SIZES, BUFFER_SIZES, SLICE_OFFSETS, SLICE_STRIDES = range(4)
 

@@ -1,0 +1,85 @@
+"""What is known about a loop, kept as attributes so that the schedule need not prove it again.
+
+`loom-sparsify` states the facts, `loom-iteration-to-scf` hands them on, the schedule uses them.
+An `scf.for` carries its own. Those of `iterate` and `coiterate` stand on the op that extracts the
+(first) space, because MLIR's printer drops the attributes of these loops.
+"""
+
+from mlir import ir
+
+from passloom_plugin.core.diagnostics import PassError
+from passloom_plugin.core.traversal import AnyOp, defining_op
+from passloom_plugin.dialects.combiners import is_combiner
+
+PARALLEL = "loom.parallel"
+"""No iteration touches memory that another one writes."""
+
+REDUCE = "loom.reduce"
+"""Each carried value is only combined with others, in any order, by the op of this name."""
+
+WORKERS = "loom.workers"
+"""Each iteration of this parallel loop is worth a thread of its own."""
+
+STREAMS = "loom.streams"
+"""A dense reduction whose inner loops are each too short to share among threads."""
+
+SAME_SIZE = "loom.same_size"
+"""The spaces of this `coiterate` have equal sizes."""
+
+WALKS = "loom.walks"
+"""The loop runs over a level of a sparse tensor."""
+
+CONSECUTIVE = "loom.consecutive"
+"""The loop runs over stored positions, and ends where it will begin for the next parent."""
+
+Facts = dict[str, ir.Attribute]
+
+
+def parallel() -> Facts:
+    return {PARALLEL: ir.UnitAttr.get()}
+
+
+def facts_of(loop: AnyOp) -> Facts:
+    names = (PARALLEL, REDUCE, WORKERS, STREAMS, SAME_SIZE, WALKS, CONSECUTIVE)
+    attributes = _bearer(loop).attributes
+    return {name: attributes[name] for name in names if name in attributes}
+
+
+def order_free(facts: Facts) -> Facts:
+    """Those of `facts` that still hold for a loop that must run in order."""
+    return {name: attribute for name, attribute in facts.items() if name == WALKS}
+
+
+def state(loop: AnyOp, facts: Facts) -> None:
+    for name, attribute in facts.items():
+        _bearer(loop).attributes[name] = attribute
+
+
+def forget(loop: AnyOp) -> None:
+    for name in facts_of(loop):
+        del _bearer(loop).attributes[name]
+
+
+def is_parallel(loop: AnyOp) -> bool:
+    return PARALLEL in _bearer(loop).attributes and not len(loop.results)
+
+
+def combiner_of(loop: AnyOp) -> str | None:
+    """The op with which a counted loop reduces its only result."""
+    return shared_combiner_of(loop) if len(loop.results) == 1 else None
+
+
+def shared_combiner_of(loop: AnyOp) -> str | None:
+    """The op with which a counted loop reduces each of its results."""
+    if REDUCE not in loop.attributes:
+        return None
+    fact = loop.attributes[REDUCE]
+    if not (isinstance(fact, ir.StringAttr) and is_combiner(fact.value)):
+        raise PassError(loop, f"{REDUCE} must name an associative and commutative op, not {fact}")
+    return fact.value
+
+
+def _bearer(loop: AnyOp) -> AnyOp:
+    if loop.operation.name in ("sparse_tensor.iterate", "sparse_tensor.coiterate"):
+        return defining_op(loop.operands[0]) or loop
+    return loop

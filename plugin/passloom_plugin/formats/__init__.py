@@ -1,0 +1,1 @@
+"""Sparse storage: encodings, levels, buffers, and the specifier that holds their sizes."""

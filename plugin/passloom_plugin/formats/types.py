@@ -1,0 +1,138 @@
+"""Reads and builds the sparse dialect's types, which the bindings expose mostly as text."""
+
+import re
+from collections.abc import Sequence
+
+from mlir import ir
+from mlir.dialects import sparse_tensor
+
+from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
+
+_NONUNIQUE, _NONORDERED, _SOA = 1, 2, 4
+_ENCODING = "#sparse_tensor.encoding"
+_SPECIFIER = "!sparse_tensor.storage_specifier<"
+_MOST_REMEMBERED = 4096
+_encodings: dict[str, Encoding] = {}  # By their text, as an attribute would keep its context alive.
+
+
+def encoding_of(tensor: ir.Type) -> Encoding | None:
+    """The encoding of a sparse tensor type; None for any other type."""
+    tensor = tensor.maybe_downcast()
+    if isinstance(tensor, ir.RankedTensorType) and tensor.encoding is not None:
+        return read_encoding(tensor.encoding)
+    return None
+
+
+def sparse_type(shape: Sequence[int], element: ir.Type, encoding: Encoding) -> ir.Type:
+    """The inverse of `encoding_of`, but for slices."""
+    dimensions = ", ".join(f"d{number}" for number in range(len(shape)))
+    attribute = ir.Attribute.parse(
+        f"#sparse_tensor.encoding<{{map = ({dimensions}) -> "
+        f"({', '.join(map(_spelling, encoding.levels))}), "
+        f"posWidth = {encoding.position_width}, crdWidth = {encoding.coordinate_width}}}>"
+    )
+    return ir.RankedTensorType.get(list(shape), element, attribute)
+
+
+def with_format(tensor: ir.Type, encoding: Encoding | None) -> ir.Type:
+    """The same shape and elements. None stands for a dense tensor."""
+    of = ir.ShapedType(tensor)
+    if encoding is None:
+        return ir.RankedTensorType.get(of.shape, of.element_type)
+    return sparse_type(of.shape, of.element_type, encoding)
+
+
+def unblocked_type(model: ir.Type, element: ir.Type) -> ir.Type:
+    """For a temporary in the order of `model`, with no dense level but a first one that it has."""
+    encoding = encoding_of(model)
+    assert encoding is not None and encoding.axes is not None
+    dimensions = list(dict.fromkeys(axis.dimension for axis in encoding.axes))
+    has_dense_top = encoding.levels[0].is_full and len(dimensions) > 1
+    levels = (
+        Level(Format.DENSE if has_dense_top and number == 0 else Format.COMPRESSED, Axis(dimension))
+        for number, dimension in enumerate(dimensions)
+    )
+    return sparse_type(ir.ShapedType(model).shape, element, Encoding(tuple(levels)))
+
+
+def is_sparse(of: ir.Type) -> bool:
+    return encoding_of(of) is not None
+
+
+def specifier_encoding(specifier: ir.Type) -> Encoding | None:
+    """The encoding of a storage specifier type; None for any other type."""
+    text = str(specifier)
+    if not text.startswith(_SPECIFIER):
+        return None
+    attribute = text.removeprefix(_SPECIFIER).removesuffix(">")
+    return read_encoding(ir.Attribute.parse(attribute, specifier.context))
+
+
+def iterator_type(space: ir.Type) -> ir.Type:
+    return ir.Type.parse(str(space).replace(".iter_space<", ".iterator<", 1), space.context)
+
+
+def with_encoding(of: ir.Type, old: ir.Attribute, new: ir.Attribute) -> ir.Type:
+    """A tensor, space or iterator type in which the encoding `new` has taken the place of `old`."""
+    # Spaces and iterators leave out the attribute's name.
+    before, after = (str(each).removeprefix(_ENCODING) for each in (old, new))
+    return ir.Type.parse(str(of).replace(before, after), of.context)
+
+
+def specifier_type(tensor: ir.Type) -> ir.Type:
+    return ir.Type.parse(f"{_SPECIFIER}{ir.RankedTensorType(tensor).encoding}>")
+
+
+def specifier_kind_attribute(keyword: str) -> ir.Attribute:
+    return ir.Attribute.parse(f"#sparse_tensor<kind {keyword}>")
+
+
+def specifier_kind(attribute: ir.Attribute) -> str:
+    """The keyword of a `#sparse_tensor<kind ...>` attribute, such as `lvl_sz`."""
+    return str(attribute).removesuffix(">").split()[-1]
+
+
+def read_encoding(attribute: ir.Attribute) -> Encoding | None:
+    text = str(attribute)
+    if not text.startswith(_ENCODING):
+        return None
+    if (encoding := _encodings.get(text)) is None:
+        if len(_encodings) > _MOST_REMEMBERED:
+            _encodings.clear()
+        encoding = _encodings[text] = _new_encoding(attribute, text)
+    return encoding
+
+
+def _new_encoding(attribute: ir.Attribute, text: str) -> Encoding:
+    native = sparse_tensor.EncodingAttr(attribute)  # type: ignore[attr-defined]
+    expressions = native.dim_to_lvl.results
+    levels = tuple(
+        Level(
+            Format(bits & 0xFFFF0000),
+            _axis(expression),
+            unique=not bits & _NONUNIQUE,
+            ordered=not bits & _NONORDERED,
+            soa=bool(bits & _SOA),
+            stored_per_block=bits >> 32 & 0xFF,
+        )
+        for bits, expression in zip(native.lvl_types, expressions, strict=True)
+    )
+    return Encoding(levels, native.pos_width, native.crd_width, is_slice="<slice(" in text)
+
+
+def _spelling(level: Level) -> str:
+    axis = level.axis
+    assert axis is not None
+    split = f" mod {axis.block}" if axis.within_block else f" floordiv {axis.block}"
+    flags = {"nonunique": not level.unique, "nonordered": not level.ordered, "soa": level.soa}
+    properties = ", ".join(name for name, holds in flags.items() if holds)
+    ratio = f"[{level.stored_per_block}, {axis.block}]" if level.stored_per_block else ""
+    return (
+        f"d{axis.dimension}{split if axis != Axis(axis.dimension) else ''} : "
+        f"{level.format.name.lower()}{ratio}{f'({properties})' if properties else ''}"
+    )
+
+
+def _axis(expression: ir.AffineExpr) -> Axis | None:
+    match = re.fullmatch(r"d(\d+)(?: (floordiv|mod) ([1-9]\d*))?", str(expression))
+    return match and Axis(int(match[1]), int(match[3] or 1), match[2] == "mod")

@@ -1,0 +1,172 @@
+"""Moves the outermost loop of a nest into a task, whose chunks threads can share."""
+
+import itertools
+from collections.abc import Iterator
+
+from mlir import ir
+
+from passloom_plugin.core import indices as ix
+from passloom_plugin.core.building import (
+    Value,
+    Values,
+    allocate,
+    create,
+    declare_function,
+    emit,
+    integer_attr,
+)
+from passloom_plugin.core.control import bisect, for_each, for_loop
+from passloom_plugin.core.indices import Index
+from passloom_plugin.core.options import option
+from passloom_plugin.core.passes import Pass
+from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
+from passloom_plugin.core.traversal import (
+    ancestors,
+    captured_values,
+    clone,
+    defining_op,
+    ops_in,
+    symbol_name,
+)
+from passloom_plugin.dialects import combiners, facts
+from passloom_plugin.dialects.tasks import (
+    FEWEST_CHUNKS_PER_THREAD,
+    GRAIN,
+    GRAIN_HELP,
+    MOST_CHUNKS_PER_THREAD,
+    THREADS,
+    THREADS_HELP,
+    chunks_for,
+)
+from passloom_plugin.schedule.cpu.lanes import Lanes
+from passloom_plugin.schedule.loops import LOADS, STORES, For, keep_as_scheduled
+from passloom_plugin.schedule.work import is_even, work_before
+
+_WRITES = (*STORES, "memref.atomic_rmw")
+
+
+class Parallelize(Pass, name="loom-parallelize", anchor="builtin.module"):
+    """Split the outermost loop of each nest into chunks of equal work.
+
+    The loop moves into a task function, which runs the chunks in turn until `loom-launch-tasks`
+    hands them to threads. Chunks hold equal numbers of stored entries, not of rows.
+    """
+
+    threads: int = option(2, THREADS_HELP, minimum=1)
+    grain: int = option(GRAIN, GRAIN_HELP, minimum=1)
+
+    def run(self, root: ir.Operation) -> None:
+        if self.threads > 1:
+            taken = {symbol_name(op) for op in ops_in(root) if "sym_name" in op.attributes}
+            candidates = (f"loom_task_{number}" for number in itertools.count())
+            names = (name for name in candidates if name not in taken)
+            apply_once(root, [share_loop.given(self, names)])
+
+
+@pattern("scf.for")
+def share_loop(op: ir.OpView, options: Parallelize, names: Iterator[str]) -> Rewrite:
+    loop, combiner, parents = For(op), facts.combiner_of(op), list(ancestors(op))
+    function = next((parent for parent in parents if parent.name == "func.func"), None)
+    if function is None or THREADS in function.attributes or any(map(facts.facts_of, parents)):
+        return None
+    if loop.step is None or not (combiner or facts.is_parallel(op)):
+        return None
+    if not loop.has_only_effects(*LOADS, *(_WRITES if facts.PARALLEL in op.attributes else ())):
+        return None
+
+    chunks = _chunk_count(loop, options)
+    if combiner is None:
+        _call_task(loop, function, next(names), options.threads, chunks, None)
+        return []
+    (initial,) = loop.initial
+    with ir.InsertionPoint.at_block_begin(function.regions[0].blocks[0]):
+        partials = allocate([options.threads * MOST_CHUNKS_PER_THREAD], initial.type, stack=True)
+
+    def clear(chunk: Value) -> None:
+        create("memref.store", [combiners.partial_start(combiner, initial), partials, chunk])
+
+    def gather(chunk: Value, total: Values) -> Values:
+        return [emit(combiner, total[0], emit("memref.load", partials, chunk))]
+
+    for_each(0, chunks, clear)
+    _call_task(loop, function, next(names), options.threads, chunks, partials)
+    return for_loop(0, chunks, [initial], gather)
+
+
+def _chunk_count(loop: For, options: Parallelize) -> Value:
+    if facts.WORKERS in loop.op.attributes:
+        # The pool takes one thread for every few chunks, so some chunks are left empty.
+        workers = ix.sub(loop.end(), loop.start)
+        return ix.select(ix.less(1, workers), ix.mul(workers, FEWEST_CHUNKS_PER_THREAD), 1)
+    _, work = _work(loop)
+    return chunks_for(work, options.grain, MOST_CHUNKS_PER_THREAD * options.threads)
+
+
+def _work(loop: For) -> tuple[Index, Index]:
+    """The estimate's value at the first iteration, and the whole loop's work."""
+    first, last = work_before(loop, loop.start), work_before(loop, loop.end())
+    return first, ix.sub(ix.maximum(first, last), first)
+
+
+def _call_task(
+    loop: For, caller: ir.Operation, name: str, threads: int, chunks: Value, partials: Value | None
+) -> None:
+    used = [*captured_values(loop.op), *([partials] if partials else [])]
+    constants = {value: op for value in used if (op := defining_op(value, "arith.constant"))}
+    passed = [value for value in used if value not in constants]
+    arguments = [ix.value(0), chunks, chunks, *passed]
+    types = [argument.type for argument in arguments]
+    with ir.InsertionPoint(caller):
+        task = declare_function(name, types, [])
+    task.attributes[THREADS] = integer_attr(threads)
+    block = task.regions[0].blocks.append(*types)
+    first, end, count, *parameters = block.arguments
+    with ir.InsertionPoint(block):
+        mapping: dict[Value, Value] = dict(zip(passed, parameters, strict=True))
+        for op in constants.values():
+            clone(op, mapping)
+        share = For(clone(loop.op, mapping))
+        with ir.InsertionPoint(share.op):
+            share.op.operands[0], share.op.operands[1] = _bounds(share, first, end, count)
+            if partials:
+                share.op.operands[3] = emit("memref.load", mapping[partials], first)
+        if partials:
+            create("memref.store", [share.op.results[0], mapping[partials], first])
+        create("func.return")
+    create("func.call", arguments, callee=ir.FlatSymbolRefAttr.get(name))
+
+
+def _bounds(loop: For, first: Value, end: Value, chunks: Value) -> Values:
+    """A search is long enough to be worth a loop of two turns, which compiles it once."""
+    if is_even(loop):
+        return [_chunk_start(loop, chunk, chunks) for chunk in (first, end)]
+
+    def turn(_: Value, pair: Values) -> Values:
+        return [pair[1], _chunk_start(loop, pair[0], chunks)]
+
+    return for_loop(0, 2, [first, end], turn, attributes=keep_as_scheduled())
+
+
+def _chunk_start(loop: For, chunk: Value, chunks: Value) -> Value:
+    """The iteration at which `chunk` begins.
+
+    The result grows with `chunk` whatever the estimate says, so chunks never overlap.
+    """
+    stride = loop.step or 1
+    if (lanes := Lanes.of(loop)) is not None:
+        stride *= lanes.width  # A chunk must not cut a register tile in two.
+    end = loop.end()
+    steps = ix.value(ix.div(ix.add(ix.sub(end, loop.start), stride - 1), stride))
+
+    def iteration(step: Index) -> Value:
+        return emit("arith.minsi", ix.value(ix.add(loop.start, ix.mul(step, stride))), end)
+
+    if is_even(loop):
+        return iteration(ix.div(ix.mul(steps, chunk), chunks))
+    first, work = _work(loop)
+    target = ix.add(first, ix.div(ix.mul(work, chunk), chunks))
+    low = ix.select(ix.equal(chunk, chunks), steps, 0)
+    high = ix.select(ix.equal(chunk, 0), 0, steps)
+    return iteration(
+        bisect(low, high, lambda at: ix.less(work_before(loop, iteration(at)), target))
+    )

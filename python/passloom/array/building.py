@@ -1,0 +1,205 @@
+"""Builds a program as one function, with a `linalg.generic` for each step."""
+
+import functools
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from mlir import ir
+from mlir.dialects import linalg
+
+from passloom.array import scalars, termwise
+from passloom.array.estimates import distinct
+from passloom.array.formats import nested_encoding
+from passloom.array.planning import Step
+from passloom.array.program import Program, Term
+from passloom.pipeline.contexts import new_context
+from passloom_plugin.core import indices as ix
+from passloom_plugin.core.building import (
+    Value,
+    constant,
+    create,
+    declare_function,
+    emit,
+    integer_attr,
+)
+from passloom_plugin.core.control import require
+from passloom_plugin.core.linalg import create_generic
+from passloom_plugin.core.traversal import body_of
+from passloom_plugin.formats.types import sparse_type
+
+
+class _Tensor(NamedTuple):
+    value: Value
+    term: Term
+    sources: tuple[str, ...]
+    """The user's operands that it is made from."""
+    is_operand: bool = False
+    signs: "_Tensor | None" = None
+    """Those of an intermediate's terms, in a termwise program."""
+
+    @property
+    def name(self) -> str:
+        sources = " and ".join(self.sources)
+        return sources if self.is_operand else f"the intermediate from {sources}"
+
+
+def build_module(program: Program) -> ir.Module:
+    with new_context(), _location(program):
+        module = ir.Module.create()
+        types, result = list(map(_type, program.operands)), program.result
+        returned = _type(result) if result.labels else scalars.scalar_type(result.dtype)
+        with ir.InsertionPoint(module.body):
+            block = declare_function("einsum", types, [returned]).regions[0].blocks.append(*types)
+        with ir.InsertionPoint(block):
+            operands = map(_operand, itertools.count(), block.arguments, program.operands)
+            tensor = _result(program, list(operands)).value
+            create("func.return", [tensor if result.labels else emit("tensor.extract", tensor)])
+    return module
+
+
+def _location(program: Program) -> ir.Location:
+    """The compiler's remarks call an op and its operands by the names in their locations."""
+    return ir.Location.name("einsum", ir.Location.file(f"<{program.subscripts}>", 1, 1))
+
+
+def _operand(number: int, value: Value, term: Term) -> _Tensor:
+    name = "the pattern" if term.is_pattern else f"operand {number}"
+    return _Tensor(value, term, (name,), is_operand=True)
+
+
+def _result(program: Program, operands: Sequence[_Tensor]) -> _Tensor:
+    result = program.result
+    # Like NumPy, sum halves as singles: a sum of ones would stop growing at 2048.
+    dtype = np.dtype(np.float32) if result.dtype == np.float16 else result.dtype
+    product = _termwise_product if program.is_termwise else _product
+
+    def compute(step: int | Step) -> _Tensor:
+        if isinstance(step, int):
+            return operands[step]
+        is_compressed = [label in step.compressed for label in step.labels]
+        encoding = nested_encoding(is_compressed, program.width) if step.compressed else None
+        inputs, term = list(map(compute, step.inputs)), Term(step.labels, dtype, encoding)
+        signs = _signs(inputs, term) if program.is_termwise else None
+        return product(inputs, term)._replace(signs=signs)
+
+    total = product(list(map(compute, program.last_step.inputs)), replace(result, dtype=dtype))
+    if program.needs_finite_result:
+        _assert_finite(total)
+    return total if dtype == result.dtype else _product([total], result)
+
+
+def _assert_finite(tensor: _Tensor) -> None:
+    """An inf or a NaN anywhere shows in the sum, which is quicker than a test of each element."""
+    total = _product([tensor], Term("", tensor.term.dtype)) if tensor.term.labels else tensor
+    is_finite = scalars.is_finite(emit("tensor.extract", total.value))
+    require(is_finite, "the result is not finite")
+
+
+def _product(inputs: Sequence[_Tensor], result: Term) -> _Tensor:
+    def multiply(elements: Mapping[Value, Value]) -> Value:
+        factors = (_read(each, elements, result) for each in _factors(inputs))
+        return functools.reduce(functools.partial(scalars.multiply, dtype=result.dtype), factors)
+
+    return _contract(inputs, result, multiply)
+
+
+def _termwise_product(inputs: Sequence[_Tensor], result: Term) -> _Tensor:
+    def multiply(elements: Mapping[Value, Value]) -> Value:
+        factors = [_read(each, elements, result) for each in _factors(inputs)]
+        signs = [_read_signs(each, elements, result) for each in _factors(inputs)]
+        return termwise.product(factors, signs, result.dtype)
+
+    return _contract([*inputs, *(each.signs for each in inputs if each.signs)], result, multiply)
+
+
+def _signs(inputs: Sequence[_Tensor], product: Term) -> _Tensor:
+    def multiply(elements: Mapping[Value, Value]) -> Value:
+        signs = [_read_signs(each, elements, product) for each in _factors(inputs)]
+        return termwise.product_of_signs(signs)
+
+    result = replace(product, dtype=scalars.real_dtype(product.dtype))
+    return _contract([each.signs or each for each in inputs], result, multiply)
+
+
+def _factors(inputs: Sequence[_Tensor]) -> list[_Tensor]:
+    return [tensor for tensor in inputs if not tensor.term.is_pattern]
+
+
+def _read(tensor: _Tensor, elements: Mapping[Value, Value], result: Term) -> Value:
+    return scalars.cast(elements[tensor.value], tensor.term.dtype, result.dtype)
+
+
+def _read_signs(tensor: _Tensor, elements: Mapping[Value, Value], result: Term) -> Value:
+    if tensor.signs is not None:
+        return elements[tensor.signs.value]
+    return termwise.signs_of(_read(tensor, elements, result))
+
+
+def _contract(
+    inputs: Sequence[_Tensor], result: Term, multiply: Callable[[Mapping[Value, Value]], Value]
+) -> _Tensor:
+    """`multiply` builds one term of the sum, given the current element of each tensor."""
+    terms, values = [each.term for each in inputs], [each.value for each in inputs]
+    loops = distinct("".join(term.labels for term in terms))
+    kinds = ("parallel" if label in result.labels else "reduction" for label in loops)
+    maps = [_indexing_map(term, loops) for term in (*terms, result)]
+    generic = create_generic([*values, _zeros(result, inputs)], maps, kinds)
+    body = body_of(generic)
+    with ir.InsertionPoint(body):
+        *elements, total = body.arguments
+        product = multiply(dict(zip(values, elements, strict=True)))
+        for element, tensor in zip(elements, inputs, strict=True):
+            element.set_location(ir.Location.name(tensor.name))
+            product = _restricted(product, element, tensor.term, loops)
+        if len(loops) > len(result.labels) or any(term.is_pattern for term in terms):
+            product = scalars.add(total, product, result.dtype)
+        create("linalg.yield", [product])
+    sources = {source for tensor in inputs for source in tensor.sources}
+    return _Tensor(generic.result, result, tuple(sorted(sources)))
+
+
+def _restricted(product: Value, element: Value, term: Term, loops: str) -> Value:
+    """`product`, but only on the term's diagonals and, if it is the pattern, at its entries."""
+    for labels in term.diagonals:
+        indices = [emit("linalg.index", dim=integer_attr(loops.index(each))) for each in labels]
+        product = _semiring("select", product, product.type, ix.equal(*indices))
+    if term.is_pattern:
+        product = _semiring("unary", element, product.type, product, regions=2)
+    return product
+
+
+def _semiring(name: str, operand: Value, to: ir.Type, yielded: Value, regions: int = 1) -> Value:
+    """An op whose first region, which runs where `operand` is present, yields `yielded`."""
+    op = create(f"sparse_tensor.{name}", [operand], [to], regions=regions)
+    with ir.InsertionPoint(op.regions[0].blocks.append(operand.type)):
+        create("sparse_tensor.yield", [yielded])
+    return op.result
+
+
+def _zeros(result: Term, inputs: Sequence[_Tensor]) -> Value:
+    def size(label: str) -> Value:
+        tensor = next(each for each in inputs if label in each.term.labels)
+        return ix.size_of(tensor.value, tensor.term.labels.index(label))
+
+    empty = emit("tensor.empty", *map(size, result.labels), to=_type(result))
+    if result.encoding is not None:
+        return empty
+    zero = constant(scalars.scalar_type(result.dtype), 0)
+    filled: Value = linalg.fill(zero, outs=[empty])  # type: ignore[call-arg]
+    return filled
+
+
+def _type(term: Term) -> ir.Type:
+    shape = [ir.ShapedType.get_dynamic_size()] * len(term.labels)
+    element = scalars.scalar_type(term.dtype)
+    if term.encoding is None:
+        return ir.RankedTensorType.get(shape, element)
+    return sparse_type(shape, element, term.encoding)
+
+
+def _indexing_map(term: Term, loops: str) -> ir.Attribute:
+    subscripts = [ir.AffineDimExpr.get(loops.index(label)) for label in term.labels]
+    return ir.AffineMapAttr.get(ir.AffineMap.get(len(loops), 0, subscripts))

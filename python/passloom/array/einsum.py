@@ -1,0 +1,130 @@
+"""`passloom.einsum`, and the caches that make a repeated call cheap."""
+
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from passloom.array.building import build_module
+from passloom.array.operands import MALFORMED, Operand, fingerprint
+from passloom.array.program import NAME_A_FORMAT, Program
+from passloom.compiler.compiler import compile, thread_count
+from passloom.runtime.failures import IndexWidthError
+from passloom.runtime.kernel import Kernel
+from passloom.storage.conversion import as_tensor
+from passloom_plugin.core.errors import PassloomError
+
+MOST_OPERANDS = 32
+
+_MOST_KERNELS = 128
+_MOST_REMEMBERED = 4096
+
+
+class _Call(NamedTuple):
+    kernel: Kernel
+    program: Program
+
+
+_calls: dict[Hashable, _Call] = {}
+"""By the options and the operands' fingerprints. Calls of other sizes share their kernels."""
+
+
+def einsum(
+    subscripts: str,
+    *operands: Any,
+    format: str | None = None,
+    sorted_indices: bool = True,
+    pattern: Any = None,
+    threads: int | None = None,
+) -> Any:
+    """`numpy.einsum` for sparse and dense operands, compiled on first use.
+
+    Args:
+        subscripts: As in NumPy, such as "ij,j->i".
+        operands: SciPy sparse arrays, `Tensor`s, or anything that NumPy can read.
+        format: "csr", "csc", "coo", "dcsr" or "csf" for a sparse result; by default it is dense.
+        sorted_indices: False lets the last level of a sparse result come in any order.
+        pattern: A sparse array or `Tensor`. The result has its format and stored positions.
+        threads: The most threads that the call may use. By default OMP_NUM_THREADS, or else the
+            cores of this process.
+    """
+    arguments = operands if pattern is None else (*operands, pattern)
+    options = subscripts, format, sorted_indices, threads, len(operands)
+    key: Hashable
+    try:
+        call = _calls.get(key := (options, *map(fingerprint, arguments)))
+    except (PassloomError, *MALFORMED):
+        call = key = None  # Something is amiss, and the long way finds the words for it.
+    if call is None:
+        program = _program(subscripts, operands, format, sorted_indices, pattern)
+        call = _remember(key, _Call(_kernel(program, thread_count(threads)), program))
+    try:
+        return call.kernel(*arguments)
+    except (PassloomError, MemoryError) as error:
+        return _retry(call.program, error, operands, pattern, thread_count(threads))
+
+
+def _retry(
+    failed: Program, error: Exception, operands: Sequence[Any], pattern: Any, threads: int
+) -> Any:
+    """Runs a slower program that avoids the error, or else raises it in einsum's terms."""
+    if isinstance(error, MemoryError):
+        if failed.result.labels and failed.result.encoding is None:
+            raise MemoryError(f"{error}. Its result is dense; {NAME_A_FORMAT}") from None
+        raise error
+    if isinstance(error, IndexWidthError):
+        program = failed.widened()
+    else:
+        _each(as_tensor, operands, pattern)
+        program = replace(failed, is_termwise=True) if failed.needs_finite_result else failed
+    if program == failed:
+        raise error
+    try:
+        return _kernel(program, threads)(*operands, *([] if pattern is None else [pattern]))
+    except (PassloomError, MemoryError) as next_error:
+        return _retry(program, next_error, operands, pattern, threads)
+
+
+def _program(
+    subscripts: str,
+    operands: Sequence[Any],
+    format: str | None,
+    sorted_indices: bool,
+    pattern: Any,
+) -> Program:
+    if not isinstance(subscripts, str):
+        raise PassloomError(f"the subscripts must be a string, not {type(subscripts).__name__}")
+    if len(operands) > MOST_OPERANDS:
+        raise PassloomError(f"{len(operands)} operands are past the limit of {MOST_OPERANDS}")
+    described = _each(Operand.of, operands, pattern)
+    mask = None if pattern is None else described.pop()
+    return Program.of(subscripts, described, format, sorted_indices, mask)
+
+
+def _each(read: Callable[[Any], Any], operands: Sequence[Any], pattern: Any) -> list[Any]:
+    """Reads the operands, then any pattern. An error names the one at fault."""
+    named = {f"operand {number}": operand for number, operand in enumerate(operands)}
+    results = []
+    for name, data in (named if pattern is None else named | {"pattern": pattern}).items():
+        try:
+            results.append(read(data))
+        except PassloomError as error:
+            raise PassloomError(f"{name}: {error}") from None
+    return results
+
+
+@functools.lru_cache(maxsize=_MOST_KERNELS)
+def _kernel(program: Program, threads: int) -> Kernel:
+    if _kernel.cache_info().currsize == _MOST_KERNELS:
+        _calls.clear()  # Or they would keep alive the kernel that is about to be dropped.
+    kernel = compile(build_module(program), threads=threads, fallback=False)
+    # MLIR's integers have no sign, so the kernel would take and return signed ones.
+    return kernel._with_dtypes([term.dtype for term in program.operands], [program.result.dtype])
+
+
+def _remember(key: Hashable, call: _Call) -> _Call:
+    if len(_calls) >= _MOST_REMEMBERED:
+        _calls.clear()
+    if key is not None:
+        _calls[key] = call
+    return call

@@ -1,0 +1,115 @@
+"""What einsum needs to know of an operand, without reading or copying its entries."""
+
+import weakref
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from passloom.array.formats import NARROW, WIDE, named_encoding, width_for
+from passloom.runtime.signature import DTYPES
+from passloom.storage.arrays import DType, numeric_array
+from passloom.storage.conversion import as_tensor
+from passloom.storage.foreign import adopt
+from passloom.storage.tensors import Tensor
+from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.formats.encoding import Encoding
+from passloom_plugin.formats.layout import Kind, layout_of
+
+MALFORMED = (AttributeError, IndexError, TypeError, ValueError)
+"""What SciPy raises for an array whose fields someone has replaced."""
+
+_COMPRESSED = {
+    getattr(scipy.sparse, name) for name in ("csr_array", "csr_matrix", "csc_array", "csc_matrix")
+}
+_tensor_fingerprints: weakref.WeakKeyDictionary[Tensor, str] = weakref.WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Operand:
+    shape: tuple[int, ...]
+    dtype: DType
+    encoding: Encoding | None = None
+    entries: int = 0
+    """Of a sparse operand; rounded, so that similar operands share a plan."""
+
+    @staticmethod
+    def of(data: Any) -> "Operand":
+        if isinstance(data, Tensor) and not data._is_dense():
+            return _sparse(data.shape, data.dtype, _own_encoding(data), data.nnz)
+        if scipy.sparse.issparse(data := adopt(data)):
+            try:
+                return _sparse(data.shape, data.dtype, _scipy_encoding(data), data.nnz)
+            except MALFORMED as error:
+                raise PassloomError(f"it is not a valid {data.format} array: {error}") from None
+        dense = data if isinstance(data, Tensor) else numeric_array(data)
+        return Operand(dense.shape, _element(dense.dtype))
+
+
+def fingerprint(data: Any) -> object:
+    """Equal where `Operand.of` is, and quick enough to find and hash on every call."""
+    kind = type(data)
+    if kind is np.ndarray:
+        return data.shape, data.dtype
+    if kind in _COMPRESSED:
+        return kind, data.shape, data.data.dtype, data.indices.itemsize, len(data.data).bit_length()
+    if kind is Tensor:
+        if (known := _tensor_fingerprints.get(data)) is None:
+            known = _tensor_fingerprints[data] = repr(Operand.of(data))
+        return known
+    if isinstance(data, np.generic | float | complex | None):
+        return kind
+    if scipy.sparse.issparse(data := adopt(data)):
+        return type(data), data.shape, data.dtype, _scipy_traits(data), int(data.nnz).bit_length()
+    return fingerprint(np.asarray(numeric_array(data)))
+
+
+def _sparse(shape: tuple[int, ...], dtype: DType, encoding: Encoding, entries: int) -> Operand:
+    rounded = 3 * 2 ** int(entries).bit_length() // 4
+    width = max(encoding.position_width, width_for(rounded))
+    return Operand(
+        tuple(map(int, shape)), _element(dtype), replace(encoding, position_width=width), rounded
+    )
+
+
+def _element(dtype: DType) -> DType:
+    if (native := np.dtype(dtype.name)) not in DTYPES.values():
+        raise PassloomError(f"dtype {dtype} is not supported")
+    return native
+
+
+def _scipy_traits(array: Any) -> tuple[int, tuple[int, ...]]:
+    """Its index width and its block shape."""
+    if array.format not in ("csr", "csc", "bsr", "coo"):
+        return width_for(*array.shape), ()
+    indices = np.asarray(array.coords[0] if array.format == "coo" else array.indices)
+    return WIDE if indices.itemsize > 4 else width_for(*array.shape), np.shape(array.data)[1:]
+
+
+def _scipy_encoding(array: Any) -> Encoding:
+    width, block = _scipy_traits(array)
+    if array.format == "bsr":
+        like = as_tensor(scipy.sparse.bsr_array(block, blocksize=block))
+        return _compilable(Encoding(like._encoding.levels, width, width), array.ndim)
+    is_compressed = array.format in ("csr", "csc") and array.ndim == 2
+    return named_encoding(array.format if is_compressed else "coo", array.ndim, width)
+
+
+def _own_encoding(tensor: Tensor) -> Encoding:
+    """With the widths that its buffers have."""
+    widths: dict[Kind, int] = {}
+    for field, buffer in zip(layout_of(tensor._encoding).fields, tensor._buffers, strict=True):
+        # The first level's two positions are not worth a kernel of their own.
+        if field.kind is Kind.COORDINATES or (field.kind is Kind.POSITIONS and field.levels[0]):
+            widths[field.kind] = max(widths.get(field.kind, 0), 8 * buffer.itemsize)
+    width = widths.get(Kind.COORDINATES, NARROW)
+    encoding = Encoding(tensor._encoding.levels, widths.get(Kind.POSITIONS, width), width)
+    return _compilable(encoding, tensor.ndim)
+
+
+def _compilable(encoding: Encoding, rank: int) -> Encoding:
+    """`sparse_type` has no n:m levels, nor blocks one element wide, which SciPy often picks."""
+    if encoding.axes is None or any(level.stored_per_block for level in encoding.levels):
+        return named_encoding("csr" if rank == 2 else "coo", rank, encoding.coordinate_width)
+    return encoding

@@ -1,0 +1,115 @@
+"""Splits a contraction into loop nests, and chooses the intermediates' formats. No IR is involved.
+
+Estimates choose only the pairwise order. Two nests are then fused by rules that hold for any data,
+so a plan never does asymptotically more work than that order.
+"""
+
+import graphlib
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from passloom.array.estimates import Estimator, Factor, common, distinct
+from passloom.array.ordering import Tree, cheapest_tree
+
+# A dense level is much quicker to index than a compressed one, and may take this much more room.
+_DENSE_SLACK = 8
+
+
+@dataclass(frozen=True)
+class Step:
+    """One loop nest: it multiplies its inputs and sums over the labels that its result lacks."""
+
+    inputs: tuple["int | Step", ...]
+    """A number stands for an operand."""
+    labels: str
+    """Those of the result. An intermediate is stored in this order."""
+    compressed: str = ""
+    """The labels that have a compressed level in an intermediate."""
+
+
+def plan(
+    factors: Sequence[Factor], output: str, sizes: Mapping[str, int], stores_zeros: bool = False
+) -> Step:
+    """The last step. With `stores_zeros`, an intermediate's zeros become entries of the result."""
+    estimator = Estimator(sizes)
+    nest = _fused(cheapest_tree(factors, output, estimator))
+    storage = _Storage(estimator, _DENSE_SLACK * sum(map(estimator.stored, factors)), stores_zeros)
+    return Step(storage.inputs_of(nest), output)
+
+
+@dataclass(frozen=True)
+class _Nest:
+    inputs: tuple[Tree, ...]
+    """Each is an operand, or the result of another nest."""
+
+    @property
+    def loops(self) -> set[str]:
+        return {label for tree in self.inputs for label in tree.result.labels}
+
+
+def _fused(tree: Tree) -> _Nest:
+    """The nest that computes `tree`, with every child inlined that costs nothing more that way."""
+    nest = _Nest(tree.children or (tree,))
+    for child in tree.children:
+        inner = _fused(child)
+        # The parent adds no loop, so it can only mask the child's iterations, as in SDDMM.
+        is_covering = nest.loops <= inner.loops
+        # The child shrinks nothing: it has no sum, and intersects no patterns.
+        is_scaling = inner.loops == set(child.result.labels) and (
+            sum(bool(each.result.sparse) for each in inner.inputs) <= 1
+        )
+        if is_covering or is_scaling:
+            inputs = [*(each for each in nest.inputs if each is not child), *inner.inputs]
+            nest = _Nest(tuple(sorted(inputs, key=lambda each: min(each.operands))))
+    return nest
+
+
+@dataclass(frozen=True)
+class _Storage:
+    estimator: Estimator
+    room: float
+    """How many elements cost about as much as reading the operands."""
+    stores_zeros: bool
+
+    def inputs_of(self, nest: _Nest, stays_sparse: bool = False) -> tuple[int | Step, ...]:
+        return tuple(self._input(tree, stays_sparse) for tree in nest.inputs)
+
+    def _input(self, tree: Tree, stays_sparse: bool) -> int | Step:
+        if not tree.children:
+            return min(tree.operands)
+        result, nest = tree.result, _fused(tree)
+        sparse = common(_walk_order(tree), result.sparse)
+        compressed = self._compressed(result, sparse) or (sparse if stays_sparse else "")
+        inputs = self.inputs_of(nest)
+        has_sparse_input = any(
+            step.compressed if isinstance(step, Step) else each.result.sparse
+            for step, each in zip(inputs, nest.inputs, strict=True)
+        )
+        # From dense inputs alone it would visit every element, and lose the terms that are zero.
+        if compressed and not has_sparse_input:
+            inputs = self.inputs_of(nest, stays_sparse=True)
+        return Step(inputs, distinct(sparse + result.labels), compressed)
+
+    def _compressed(self, result: Factor, sparse: str) -> str:
+        """Only the first level may be dense, as in CSR. If no other follows, it stores zeros."""
+        if len(sparse) > 1:
+            return sparse[1:] if self.estimator.volume(sparse[0]) <= self.room else sparse
+        volume = self.estimator.volume(result.labels)
+        is_full = volume <= self.estimator.stored(result)
+        return "" if is_full or (volume <= self.room and not self.stores_zeros) else sparse
+
+
+def _walk_order(tree: Tree) -> str:
+    """An order of the sparse labels that agrees with each operand's, if there is one."""
+    if not tree.children:
+        return tree.result.sparse
+    orders = [common(_walk_order(child), child.result.sparse) for child in tree.children]
+    sorter: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter()
+    for order in orders:
+        for count, label in enumerate(order):
+            sorter.add(label, *order[:count])
+    try:
+        return "".join(sorter.static_order())
+    except graphlib.CycleError:
+        return distinct(itertools.chain(*orders))

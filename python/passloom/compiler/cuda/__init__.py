@@ -1,0 +1,1 @@
+"""The target `cuda`: from `gpu.func` kernels to PTX."""

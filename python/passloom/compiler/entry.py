@@ -1,0 +1,101 @@
+"""Finds the function to compile, and reads its signature."""
+
+import re
+
+from mlir import ir
+
+from passloom.compiler.overlaps import find_conflicts
+from passloom.pipeline.source import Source
+from passloom.runtime.signature import DTYPES, DataType, Parameter, Signature
+from passloom_plugin.core.building import Value
+from passloom_plugin.core.diagnostics import position_of
+from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.core.traversal import (
+    body_of,
+    function_type,
+    has_body,
+    ops_in,
+    ops_of,
+    symbol_name,
+)
+from passloom_plugin.formats.types import encoding_of
+
+
+def defined_functions(module: ir.Module) -> dict[str, ir.Operation]:
+    return _functions_in(module.body)
+
+
+def _functions_in(block: ir.Block) -> dict[str, ir.Operation]:
+    functions = (op for op in ops_of(block) if op.name == "func.func")
+    return {symbol_name(op): op for op in functions if has_body(op)}
+
+
+def find_entry(module: ir.Module, name: str | None) -> ir.Operation:
+    """By default `main`, or else the one public function that no other calls."""
+    functions = defined_functions(module)
+    if not functions:
+        raise PassloomError("the module defines no function")
+    listed = ", ".join(f"@{each}" for each in functions)
+    if name is not None:
+        if (function := functions.get(name.removeprefix("@"))) is None:
+            raise PassloomError(f"there is no function @{name}; the module defines: {listed}")
+        return function
+    called = {symbol_name(call, "callee") for call in ops_in(module.operation, "func.call")}
+    roots = [each for each in functions if each not in called]
+    public = [each for each in roots if "sym_visibility" not in functions[each].attributes]
+    for candidates in (functions.keys() & {"main"}, functions, roots, public):
+        if len(candidates) == 1:
+            return functions[next(iter(candidates))]
+    raise PassloomError(f"name the function to compile; the module defines: {listed}")
+
+
+def read_signature(function: ir.Operation, source: Source) -> Signature:
+    name = symbol_name(function)
+    parameters = tuple(
+        Parameter(
+            number,
+            argument_name(value, source),
+            data_type(value.type, f"argument {number} of @{name}"),
+        )
+        for number, value in enumerate(body_of(function).arguments)
+    )
+    results = tuple(
+        data_type(of, f"result {number} of @{name}")
+        for number, of in enumerate(function_type(function).results)
+    )
+    conflicts = find_conflicts(function, _functions_in(function.block))
+    return Signature(name, parameters, results, conflicts=conflicts)
+
+
+def argument_name(argument: Value, source: Source) -> str | None:
+    """The parser drops SSA names, but an argument's location points at its name."""
+    position = position_of(argument.location)
+    line = source.text_at(position)
+    match = re.match(r"%[\w$.-]+", line[position.column - 1 :]) if position and line else None
+    return match[0] if match else None
+
+
+def data_type(of: ir.Type, what: str) -> DataType:
+    spelling = re.sub(r"#sparse_tensor\.encoding<.*>>$", "sparse>", str(of))
+    is_array = isinstance(of, ir.RankedTensorType | ir.MemRefType)
+    dtype = DTYPES.get(str(ir.ShapedType(of).element_type if is_array else of))
+    if dtype is None:
+        raise PassloomError(f"{what} has the type {spelling}, which NumPy cannot hold")
+    if not is_array:
+        return DataType(spelling, dtype)
+    shape = _static(ir.ShapedType(of).shape)
+    if isinstance(of, ir.MemRefType):
+        if of == ir.MemRefType.get(of.shape, of.element_type):
+            return DataType(spelling, dtype, shape, is_buffer=True)
+        if not isinstance(of.layout, ir.StridedLayoutAttr) or of.memory_space is not None:
+            raise PassloomError(f"{what} has the type {spelling}, which is not a strided buffer")
+        strides, (offset,) = _static(of.layout.strides), _static([of.layout.offset])
+        return DataType(spelling, dtype, shape, None, True, strides, offset or 0)
+    encoding = encoding_of(of)
+    if encoding is not None and (encoding.is_slice or encoding.axes is None):
+        raise PassloomError(f"{what} is a slice, or its level map is no permutation or blocking")
+    return DataType(spelling, dtype, shape, encoding)
+
+
+def _static(numbers: list[int]) -> tuple[int | None, ...]:
+    return tuple(None if each == ir.ShapedType.get_dynamic_size() else each for each in numbers)

@@ -1,0 +1,1 @@
+"""The target `vulkan`: from a `gpu.func` kernel to SPIR-V."""

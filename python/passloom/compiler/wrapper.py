@@ -1,0 +1,101 @@
+"""Wraps the entry function so that Python can call it with two pointers.
+
+The first points at the lowered arguments, each padded to a multiple of eight bytes. The second
+receives the results as a C struct.
+"""
+
+from mlir import ir
+
+from passloom.compiler.entry import defined_functions
+from passloom.runtime.abi import ALLOCATE, LIBC, PACKED, RELEASE
+from passloom_plugin.core import llvm
+from passloom_plugin.core.building import create, emit, integer
+from passloom_plugin.core.traversal import (
+    attributes_of,
+    body_of,
+    function_type,
+    ops_in,
+    ops_of,
+    symbol_name,
+)
+
+_CALLER = "loom_caller"
+
+
+def hide_functions(module: ir.Module, entry: ir.Operation) -> None:
+    """Makes all but `entry` private, and renames any that would shadow a function of libc."""
+    for op in ops_of(module.body):
+        if op.name == "builtin.module":
+            op.erase()  # No call can reach into it.
+    for name, function in defined_functions(module).items():
+        visibility = "public" if function == entry else "private"
+        function.attributes["sym_visibility"] = ir.StringAttr.get(visibility)
+        if "llvm.emit_c_interface" in function.attributes:
+            del function.attributes["llvm.emit_c_interface"]
+        if hasattr(LIBC, name) or name.startswith("loom_"):
+            _rename(module, function, f"{name}.own")
+
+
+def add_caller(module: ir.Module, entry: ir.Operation) -> None:
+    """The one public function. Its tensors stay as they are, and what it returns is its own."""
+    calls = ops_in(module.operation, "func.call", "func.constant")
+    if not any(
+        ir.FlatSymbolRefAttr.get(symbol_name(entry)) in attributes_of(op).values() for op in calls
+    ):
+        # With no call in between, who owns each result is known at compile time.
+        for name in attributes_of(entry).keys() - {"function_type", "sym_visibility"}:
+            del entry.attributes[name]
+        entry.attributes["sym_name"] = ir.StringAttr.get(_CALLER)
+        return
+    entry.attributes["sym_visibility"] = ir.StringAttr.get("private")
+    signature = function_type(entry)
+    with ir.InsertionPoint(module.body), entry.location:
+        caller = create(
+            "func.func",
+            regions=1,
+            sym_name=ir.StringAttr.get(_CALLER),
+            function_type=ir.TypeAttr.get(signature),
+        )
+        block = caller.regions[0].blocks.append(*signature.inputs)
+        with ir.InsertionPoint(block):
+            callee = ir.FlatSymbolRefAttr.get(symbol_name(entry))
+            call = create("func.call", list(block.arguments), signature.results, callee=callee)
+            create("func.return", list(call.results))
+
+
+def add_packed_caller(module: ir.Module) -> None:
+    """The same step once the module is in the LLVM dialect."""
+    functions = {symbol_name(op): op for op in ops_in(module.operation, "llvm.func")}
+    caller = functions[_CALLER]
+    types = [argument.type for argument in body_of(caller).arguments]
+    padding = llvm.array_type(0, integer(64))
+    frame = ir.TypeAttr.get(llvm.struct_type([llvm.struct_type([of, padding]) for of in types]))
+    with ir.InsertionPoint(module.body):
+        block = llvm.define(PACKED, [llvm.pointer_type()] * 2)
+    arguments, results = block.arguments
+    with ir.InsertionPoint(block):
+        slots = (
+            emit(
+                "llvm.getelementptr",
+                arguments,
+                to=llvm.pointer_type(),
+                rawConstantIndices=ir.DenseI32ArrayAttr.get([0, number]),
+                elem_type=frame,
+            )
+            for number in range(len(types))
+        )
+        values = list(map(llvm.load, slots, types))
+        for result in llvm.call(_CALLER, values, llvm.result_types(caller)):
+            llvm.store(result, results)
+        create("llvm.return")
+    if allocator := functions.get("malloc"):
+        _rename(module, allocator, ALLOCATE)
+        fresh = ir.DictAttr.get({"llvm.noalias": ir.UnitAttr.get()})
+        allocator.attributes["res_attrs"] = ir.ArrayAttr.get([fresh])
+    if deallocator := functions.get("free"):
+        _rename(module, deallocator, RELEASE)
+
+
+def _rename(module: ir.Module, function: ir.Operation, name: str) -> None:
+    ir.SymbolTable.replace_all_symbol_uses(symbol_name(function), name, module.operation)
+    function.attributes["sym_name"] = ir.StringAttr.get(name)

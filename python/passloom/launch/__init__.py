@@ -1,1 +1,0 @@
-"""Launching `gpu.func` kernels: what all targets share, and one module or package for each."""

@@ -1,1 +1,0 @@
-"""The target `cuda`: PTX from MLIR, launched through NVIDIA's driver."""

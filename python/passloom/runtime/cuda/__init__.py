@@ -1,0 +1,1 @@
+"""Launches PTX through NVIDIA's driver."""

@@ -1,0 +1,116 @@
+"""A compiled `gpu.func`, which a call launches. Nothing here imports MLIR."""
+
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from passloom.runtime.arguments import binder
+from passloom.runtime.kernel import Extent, Kernel
+from passloom.runtime.signature import Parameter, Signature
+from passloom.storage.arrays import Array
+from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.tiles.sizes import MOST_THREADS, Triple
+
+Argument = Array | np.generic
+
+_LARGEST_SIDE = 2**31 - 1
+
+
+class Launcher(Protocol):
+    """A kernel's code on one target."""
+
+    @property
+    def subgroup_size(self) -> int: ...
+
+    def launch(self, arguments: Sequence[Argument], grid: Triple, block: Triple) -> None:
+        """The arguments fit the signature. Two arrays are one object, or else do not overlap."""
+
+    def export(self, directory: Path) -> None: ...
+
+
+@dataclass(frozen=True)
+class DeclaredSizes:
+    """The grid and the block that a kernel's attributes require, if they do."""
+
+    grid: Triple | None = None
+    block: Triple | None = None
+
+
+class LaunchedKernel(Kernel):
+    """Checks a call in the same way for every target, and hands it to the target's launcher."""
+
+    def __init__(
+        self, signature: Signature, launcher: Launcher, declared: DeclaredSizes | None = None
+    ) -> None:
+        self._signature, self._exporter = signature, launcher.export
+        self._launcher, self._declared = launcher, declared or DeclaredSizes()
+        self._binders = [binder(parameter.type, None) for parameter in signature.parameters]
+
+    @property
+    def subgroup_size(self) -> int:
+        return self._launcher.subgroup_size
+
+    def __call__(
+        self, *arguments: object, grid: Extent | None = None, block: Extent | None = None
+    ) -> None:
+        self._signature.check_count(len(arguments))
+        checked: list[Argument] = []
+        for parameter, argument in zip(self._signature.parameters, arguments, strict=True):
+            try:
+                checked.append(self._check(parameter, argument, checked))
+            except PassloomError as error:
+                raise PassloomError(f"{parameter}: {error}") from None
+        blocks = self._sizes("grid", grid, self._declared.grid) or (1, 1, 1)
+        threads = self._sizes("block", block, self._declared.block) or (self.subgroup_size, 1, 1)
+        if math.prod(threads) > MOST_THREADS:
+            raise PassloomError(
+                f"block {threads} has {math.prod(threads)} threads; the most is {MOST_THREADS}"
+            )
+        self._launcher.launch(checked, blocks, threads)
+
+    def _check(self, parameter: Parameter, argument: Any, earlier: list[Argument]) -> Argument:
+        packed, _, arrays = self._binders[parameter.number](argument)
+        if not arrays:
+            scalar: np.generic = np.frombuffer(packed, parameter.type.dtype, count=1)[0]
+            return scalar
+        array = arrays[0]
+        for other, given in zip(self._signature.parameters, earlier, strict=False):
+            if isinstance(given, np.ndarray) and np.shares_memory(array, given):
+                if array.__array_interface__ == given.__array_interface__:
+                    return given
+                raise PassloomError(f"it overlaps {other}, and a device would get a copy of each")
+        return array
+
+    def _sizes(self, name: str, given: Extent | None, declared: Triple | None) -> Triple | None:
+        if given is None:
+            return declared
+        sizes = _triple(name, given)
+        if declared not in (None, sizes):
+            raise PassloomError(f"@{self._signature.name} declares {name} {declared}, not {sizes}")
+        return sizes
+
+
+def require_whole_subgroups(block: Triple, subgroup_size: int) -> None:
+    if math.prod(block) % subgroup_size:
+        raise PassloomError(
+            f"tiles need whole subgroups of {subgroup_size} threads, "
+            f"but block {block} has {math.prod(block)}"
+        )
+
+
+def _triple(name: str, given: Any) -> Triple:
+    try:
+        sides = [operator.index(side) for side in (given if np.iterable(given) else [given])]
+    except TypeError:
+        sides = []
+    if not 1 <= len(sides) <= 3:
+        raise PassloomError(f"{name} must be one to three integers, not {given!r}")
+    if not all(1 <= side <= _LARGEST_SIDE for side in sides):
+        raise PassloomError(f"each side of {name} must be from 1 to {_LARGEST_SIDE}, not {given!r}")
+    x, y, z, *_ = *sides, 1, 1
+    return x, y, z

@@ -1,0 +1,153 @@
+"""Views SciPy's arrays as tensors, and tensors as SciPy's arrays, without copying."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from passloom.storage.arrays import Array, DType, convert, numeric_array, subscript
+from passloom.storage.packing import pack
+from passloom.storage.tensors import Tensor
+from passloom.storage.validation import check_scipy
+from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
+
+_INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
+CSR_LEVELS = (Level(Format.DENSE, Axis(0)), Level(Format.COMPRESSED, Axis(1)))
+CSC_LEVELS = (Level(Format.DENSE, Axis(1)), Level(Format.COMPRESSED, Axis(0)))
+
+
+def from_scipy(array: Any, dtype: DType | None = None) -> Tensor:
+    """Validates `array`. Its own arrays are used if they are sorted and free of repeats."""
+    is_canonical = check_scipy(array)
+    if array.format not in ("csr", "csc", "bsr", "coo"):
+        return from_scipy(_as_coo(array), dtype)
+    shape, values = tuple(map(int, array.shape)), numeric_array(array.data)
+    own = values.dtype.newbyteorder("=")
+    if dtype is None:
+        dtype = own
+    elif not is_canonical and own.kind in "iu" and dtype.kind in "biu":
+        # Repeats that each fit `dtype` may have a sum that does not. The caller's cast finds that.
+        dtype = both if (both := np.promote_types(own, dtype)).kind in "iu" else own
+    if array.format == "coo":
+        values = convert(values, dtype, place="data[{}]".format)
+        return _from_coordinates(shape, list(map(np.asarray, array.coords)), values, is_canonical)
+
+    indptr = np.asarray(array.indptr)
+    indices, values = np.asarray(array.indices)[: indptr[-1]], values[: indptr[-1]]
+    block = values.shape[1:]
+    values = convert(
+        values,
+        dtype,
+        place=lambda at: f"data{subscript(np.unravel_index(at, (len(indices), *block)))}",
+    )
+    if len(shape) == 1:
+        return _from_coordinates(shape, [indices], values, is_canonical)
+    if not is_canonical or 1 in block:
+        # A new object, because the caller's remembers whether it was sorted once.
+        # SciPy would leave Fortran-ordered blocks behind when it sorts their indices.
+        wide = values.astype(np.float32 if dtype == np.float16 else dtype, order="C")
+        copy = type(array)((wide, indices.astype(int), indptr.astype(int)), shape=shape)
+        if 1 in block:  # No encoding has such blocks.
+            copy = copy.tocoo()
+            return _from_coordinates(shape, copy.coords, copy.data.astype(dtype), False)
+        copy.sum_duplicates()
+        values, indices, indptr = copy.data.astype(dtype, copy=False), copy.indices, copy.indptr
+    levels = _bsr(*block) if block else CSR_LEVELS if array.format == "csr" else CSC_LEVELS
+    return Tensor(shape, Encoding(levels), [indptr, indices, values.reshape(-1)])
+
+
+def _from_coordinates(
+    shape: tuple[int, ...], coordinates: Sequence[Array], values: Array, is_canonical: bool
+) -> Tensor:
+    encoding = Encoding(coo_levels(len(shape)))
+    if is_canonical:
+        return Tensor(shape, encoding, [np.array([0, len(values)]), *coordinates, values])
+    return Tensor(shape, encoding, pack(shape, encoding, coordinates, values))
+
+
+def _as_coo(array: Any) -> Any:
+    try:
+        if array.format == "dia":
+            values = np.asarray(array.data)
+            values = values.astype(values.dtype.newbyteorder("="), copy=False)
+            array = scipy.sparse.dia_array((values, array.offsets), shape=array.shape)
+        return array.tocoo()
+    except (ValueError, TypeError, OverflowError) as error:
+        raise PassloomError(f"it is not a valid {array.format} array: {error}") from None
+
+
+@functools.cache
+def scipy_format(encoding: Encoding) -> str | None:
+    """SciPy's name for a format, whatever its order and index widths."""
+    levels = tuple(replace(level, ordered=True) for level in encoding.levels)
+    if tuple(replace(level, soa=n > 0) for n, level in enumerate(levels)) == coo_levels(
+        len(levels)
+    ):
+        return "coo"
+    if len(levels) == 4 and levels == _bsr(*block_shape(encoding)):
+        return "bsr"
+    return "csr" if levels == CSR_LEVELS else "csc" if levels == CSC_LEVELS else None
+
+
+def block_shape(encoding: Encoding) -> tuple[int, ...]:
+    return tuple(level.axis.block if level.axis else 1 for level in encoding.levels[:2])
+
+
+def to_scipy(tensor: Tensor) -> Any:
+    """None if SciPy lacks the format or the element type."""
+    name, shape = scipy_format(tensor._encoding), tensor.shape
+    if name is None or tensor.dtype == np.float16:
+        return None
+    *indices, values = tensor._buffers
+    largest = max(*shape, len(values))
+    if name == "coo":
+        coordinates = indices[1:]
+        if len(coordinates) < len(shape):
+            coordinates = list(coordinates[0].reshape(-1, len(shape)).T)
+        signed = tuple(_signed(each, largest) for each in coordinates)
+        is_sorted = all(level.ordered for level in tensor._encoding.levels)
+        return unchecked(name, shape, data=values, coords=signed, has_canonical_format=is_sorted)
+    indptr, columns = _signed(indices[0], largest), _signed(indices[1], largest)
+    if name != "bsr" and indptr.dtype == columns.dtype:
+        return unchecked(name, shape, data=values, indices=columns, indptr=indptr)
+    if name == "bsr":
+        values = values.reshape(-1, *block_shape(tensor._encoding))
+    return getattr(scipy.sparse, f"{name}_array")((values, columns, indptr), shape=shape)
+
+
+def unchecked(name: str, shape: tuple[int, ...], **attributes: object) -> Any:
+    """SciPy's constructors cast and check their arguments, in more time than a small kernel."""
+    blank = _blank(name)
+    array = object.__new__(type(blank))
+    vars(array).update(vars(blank), _shape=shape, **attributes)
+    return array
+
+
+@functools.cache
+def _blank(name: str) -> Any:
+    return getattr(scipy.sparse, f"{name}_array")((1, 1))
+
+
+def _signed(indices: Array, largest: int) -> Array:
+    dtype = _INT32 if largest < 2**31 and indices.itemsize <= 4 else _INT64
+    indices = np.ascontiguousarray(indices)
+    is_same_size = indices.itemsize == dtype.itemsize and indices.dtype.isnative
+    return indices.view(dtype) if is_same_size else indices.astype(dtype)
+
+
+@functools.cache
+def coo_levels(rank: int) -> tuple[Level, ...]:
+    return tuple(
+        Level(Format.SINGLETON if n else Format.COMPRESSED, Axis(n), n == rank - 1, soa=n > 0)
+        for n in range(rank)
+    )
+
+
+def _bsr(*block: int) -> tuple[Level, ...]:
+    formats = (Format.DENSE, Format.COMPRESSED, Format.DENSE, Format.DENSE)
+    axes = [Axis(n, size, within) for within in (False, True) for n, size in enumerate(block)]
+    return tuple(map(Level, formats, axes))

@@ -1,0 +1,110 @@
+"""A tensor in any of MLIR's sparse formats."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+
+from passloom.storage.arrays import Array, DType, aligned_copy, check_addressable
+from passloom.storage.unpacking import unpack
+from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
+
+
+class Tensor:
+    """An immutable tensor whose indices are known to be valid.
+
+    `passloom.tensor` makes one; so does a kernel whose result has a format that SciPy lacks. It
+    keeps each form to which a kernel converts it, so that only the first call pays.
+    """
+
+    __slots__ = ("__weakref__", "_bound", "_buffers", "_converted", "_encoding", "_shape")
+
+    def __init__(
+        self, shape: tuple[int, ...], encoding: Encoding, buffers: Sequence[Array]
+    ) -> None:
+        """Not for users: it trusts `buffers` to be valid and in the order of the layout."""
+        self._shape, self._encoding, self._buffers = shape, encoding, tuple(buffers)
+        self._converted: dict[tuple[Encoding, DType], Tensor] = {}
+        self._bound: dict[str, tuple[bytes, tuple[int, ...], tuple[Array, ...]]] = {}
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self._buffers[-1].dtype
+
+    @property
+    def nnz(self) -> int:
+        """The number of stored values, explicit zeros included."""
+        return self._buffers[-1].size
+
+    def toarray(self) -> Array:
+        """The dense form, as a new array."""
+        if self._is_dense():
+            return self._dense().copy()
+        check_addressable(self._shape, self.dtype)
+        coordinates, values = self._entries()
+        dense = np.zeros(self._shape, self.dtype)
+        np.add.at(dense, tuple(coordinates), values)
+        return dense
+
+    def tocoo(self) -> Any:
+        """Its entries, as a new SciPy `coo_array`. SciPy lacks float16, which becomes float32."""
+        if not self._shape:
+            raise PassloomError("SciPy has no sparse scalars: call toarray()")
+        coordinates, values = self._entries()
+        values = values.astype(np.float32) if values.dtype == np.float16 else values
+        return scipy.sparse.coo_array((values, tuple(coordinates)), shape=self._shape)
+
+    def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> Array:
+        if copy is False or not self._is_dense():
+            raise TypeError("call toarray() to make a dense copy of a passloom.Tensor")
+        return self._dense().astype(dtype or self.dtype)
+
+    def __repr__(self) -> str:
+        formats = ", ".join(level.format.name.lower() for level in self._encoding.levels)
+        return f"<passloom.Tensor {self._shape} of {self.dtype}, ({formats}), {self.nnz} stored>"
+
+    def __sizeof__(self) -> int:
+        """Dask, for one, decides by this what fits in a worker."""
+        return super().__sizeof__() + sum(buffer.nbytes for buffer in self._buffers)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The caches hold addresses, which mean nothing in a copy.
+        return frozen_copy, (self._shape, self._encoding, self._buffers)
+
+    def _entries(self) -> tuple[list[Array], Array]:
+        """One array of coordinates for each dimension, and the values."""
+        if self._is_dense():
+            dense = self._dense()
+            return list(np.nonzero(dense)), dense[dense != 0]
+        return unpack(self._shape, self._encoding, self._buffers)
+
+    def _is_dense(self) -> bool:
+        return self._encoding.levels == dense_encoding(self.ndim).levels
+
+    def _dense(self) -> Array:
+        """The dense form, which may share this tensor's memory."""
+        return self._buffers[-1].reshape(self._shape) if self._is_dense() else self.toarray()
+
+    def _freeze(self) -> Self:
+        for buffer in self._buffers:
+            buffer.flags.writeable = False
+        return self
+
+
+def dense_encoding(rank: int) -> Encoding:
+    return Encoding(tuple(Level(Format.DENSE, Axis(dimension)) for dimension in range(rank)))
+
+
+def frozen_copy(shape: tuple[int, ...], encoding: Encoding, buffers: Sequence[Array]) -> Tensor:
+    """Also unpickles a tensor: someone else may hold the out-of-band buffers of a pickle."""
+    return Tensor(shape, encoding, list(map(aligned_copy, buffers)))._freeze()
