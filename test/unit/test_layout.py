@@ -7,7 +7,7 @@ from mlir import ir
 
 import passloom
 from passloom.pipeline.contexts import new_context
-from passloom_plugin.formats.layout import Kind, layout_of
+from passloom_plugin.formats.layout import FieldKind, layout_of
 from passloom_plugin.formats.types import encoding_of
 from support.formats import FORMATS, encoding, rank_of, tensor_type
 
@@ -38,8 +38,8 @@ def test_structs_and_slots_equal_upstreams(name):
     fields = ["val_mem_sz"]
     for level in range(ours.level_rank):
         fields.append(f"lvl_sz at {level}")
-        fields += [f"pos_mem_sz at {level}"] * (ours.find(Kind.POSITIONS, level) is not None)
-        fields += [f"crd_mem_sz at {level}"] * (ours.find(Kind.COORDINATES, level) is not None)
+        fields += [f"pos_mem_sz at {level}"] * (ours.find(FieldKind.POSITIONS, level) is not None)
+        fields += [f"crd_mem_sz at {level}"] * (ours.find(FieldKind.COORDINATES, level) is not None)
     reads = "\n".join(
         f"%{n} = sparse_tensor.storage_specifier.get %s {field} : {specifier}"
         f" vector.print %{n} : index"

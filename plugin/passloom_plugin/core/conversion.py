@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from mlir import ir
 
 from passloom_plugin.core.building import Value, create
-from passloom_plugin.core.patterns import Outcome, Pattern, Rewrite, apply_once, replacement_values
+from passloom_plugin.core.patterns import InPlace, Pattern, Rewrite, apply_once, replacement_values
 from passloom_plugin.core.traversal import (
     AnyOp,
     after_definition,
@@ -104,7 +104,7 @@ def _behind_casts(pattern: Pattern, converted: Callable[[ir.Type], ir.Type]) -> 
     def rule(op: ir.OpView) -> Rewrite:
         operands = [cast([value], [converted(value.type)])[0] for value in op.operands]
         answer = pattern.rule(op, operands)
-        if answer is None or isinstance(answer, Outcome):
+        if answer is None or isinstance(answer, InPlace):
             return answer
         values = replacement_values(answer, op, pattern.name)
         # A value of the wrong type is left as it is, for the driver to report.

@@ -20,15 +20,15 @@ from passloom_plugin.core.pattern_sets import Attempt, pattern_set
 from passloom_plugin.core.traversal import AnyOp, defining_op, is_defined_in, ops_in
 
 
-class Outcome(enum.Enum):
+class InPlace(enum.Enum):
     ERASE = "erase the op, which has no uses"
     MODIFIED = "the rule changed the IR in place, and the op stays"
 
 
-ERASE: Final = Outcome.ERASE
-MODIFIED: Final = Outcome.MODIFIED
+ERASE: Final = InPlace.ERASE
+MODIFIED: Final = InPlace.MODIFIED
 
-Rewrite = Value | Iterable[Value] | ir.Operation | ir.OpView | Outcome | None
+Rewrite = Value | Iterable[Value] | ir.Operation | ir.OpView | InPlace | None
 """What a rule returns: the replacement, `ERASE`, `MODIFIED`, or `None` for no match."""
 
 Rule = Callable[..., Rewrite]
@@ -138,7 +138,7 @@ class _Driver:
                 if answer is None:
                     return False
                 self.last_applied = pattern.name
-                if self._verify and not isinstance(answer, Outcome):
+                if self._verify and not isinstance(answer, InPlace):
                     _verify(replacement_values(answer, op, pattern.name), op, pattern.name)
                 _carry_out(answer, op, pattern.name, rewriter)
                 return True

@@ -19,13 +19,13 @@ from passloom_plugin.core.control import require
 from passloom_plugin.core.conversion import cast
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import defining_op
-from passloom_plugin.formats.layout import Field, Kind, layout_of
+from passloom_plugin.formats.layout import Field, FieldKind, layout_of
 from passloom_plugin.formats.types import encoding_of, specifier_kind_attribute, specifier_type
 
 SIZE_KEYWORDS = {
-    Kind.POSITIONS: "pos_mem_sz",
-    Kind.COORDINATES: "crd_mem_sz",
-    Kind.VALUES: "val_mem_sz",
+    FieldKind.POSITIONS: "pos_mem_sz",
+    FieldKind.COORDINATES: "crd_mem_sz",
+    FieldKind.VALUES: "val_mem_sz",
 }
 WIDTH_CHECK = "loom.width_check"
 """Marks a `cf.assert` that wider indices would satisfy."""

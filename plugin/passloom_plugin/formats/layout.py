@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from passloom_plugin.formats.encoding import Encoding, Format
 
 
-class Kind(enum.Enum):
+class FieldKind(enum.Enum):
     POSITIONS = "positions"
     COORDINATES = "coordinates"
     VALUES = "values"
@@ -20,7 +20,7 @@ class Kind(enum.Enum):
 class Field:
     """One buffer. Its length is its capacity; the specifier holds the size in use."""
 
-    kind: Kind
+    kind: FieldKind
     levels: range
     """The levels it serves: several for the interleaved coordinates of array-of-structs COO."""
     width: int | None
@@ -37,18 +37,18 @@ class Layout:
     fields: tuple[Field, ...]
     is_slice: bool
 
-    def find(self, kind: Kind, level: int | None = None) -> int | None:
+    def find(self, kind: FieldKind, level: int | None = None) -> int | None:
         """The number of the field of that kind at that level, if there is one."""
         for number, field in enumerate(self.fields):
-            if field.kind is kind and (kind is Kind.VALUES or level in field.levels):
+            if field.kind is kind and (kind is FieldKind.VALUES or level in field.levels):
                 return number
         return None
 
     def positions(self, level: int) -> Field:
-        return next(f for f in self.fields if f.kind is Kind.POSITIONS and level in f.levels)
+        return next(f for f in self.fields if f.kind is FieldKind.POSITIONS and level in f.levels)
 
     def coordinates(self, level: int) -> Field:
-        return next(f for f in self.fields if f.kind is Kind.COORDINATES and level in f.levels)
+        return next(f for f in self.fields if f.kind is FieldKind.COORDINATES and level in f.levels)
 
     @property
     def specifier_arrays(self) -> tuple[int, ...]:
@@ -70,11 +70,13 @@ def layout_of(encoding: Encoding) -> Layout:
     for number, level in enumerate(encoding.levels):
         own = range(number, number + 1)
         if level.has_positions:
-            fields.append(Field(Kind.POSITIONS, own, encoding.position_width))
+            fields.append(Field(FieldKind.POSITIONS, own, encoding.position_width))
         head = encoding.region_start(number)
         if head != number and not level.soa and encoding.levels[head].has_positions:
-            fields[-1] = Field(Kind.COORDINATES, range(head, own.stop), encoding.coordinate_width)
+            fields[-1] = Field(
+                FieldKind.COORDINATES, range(head, own.stop), encoding.coordinate_width
+            )
         elif level.format not in (Format.DENSE, Format.BATCH):
-            fields.append(Field(Kind.COORDINATES, own, encoding.coordinate_width))
-    fields.append(Field(Kind.VALUES, range(0), None))
+            fields.append(Field(FieldKind.COORDINATES, own, encoding.coordinate_width))
+    fields.append(Field(FieldKind.VALUES, range(0), None))
     return Layout(len(encoding.levels), encoding.batch_rank, tuple(fields), encoding.is_slice)

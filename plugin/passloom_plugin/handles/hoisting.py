@@ -13,7 +13,7 @@ from passloom_plugin.handles.device import Chain
 _LOOPS = ("scf.for", "scf.while", "affine.for")
 
 
-class Nest:
+class EnclosingLoops:
     """Work at depth `n` lies inside the `n` outermost loops, and is undone after the next one."""
 
     def __init__(self, op: AnyOp) -> None:

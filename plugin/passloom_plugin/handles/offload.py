@@ -30,8 +30,8 @@ from passloom_plugin.handles import builders
 from passloom_plugin.handles.builders import Product, Transpose
 from passloom_plugin.handles.compression import csr_index_buffers, from_csr, index_buffers
 from passloom_plugin.handles.device import Chain
-from passloom_plugin.handles.hoisting import Nest
-from passloom_plugin.handles.products import Factor, Match, library_format, match
+from passloom_plugin.handles.hoisting import EnclosingLoops
+from passloom_plugin.handles.products import Match, ProductFactor, library_format, match
 from passloom_plugin.sparse.sparsify.dense import fill_value, read_only_buffer, tensor_view
 from passloom_plugin.sparse.sparsify.kernel import Operand
 
@@ -61,7 +61,7 @@ def offload_product(op: ir.OpView) -> Rewrite:
 
 class _Offload:
     def __init__(self, op: AnyOp, found: Match) -> None:
-        self._found, self._nest = found, Nest(op)
+        self._found, self._nest = found, EnclosingLoops(op)
         self._output = found.output.value
         self._element = element_type(self._output)
         self._described = self._nest.shared_depth
@@ -134,7 +134,7 @@ class _Offload:
         self._nest.clean_up()
 
     def _product(self, c: Value, beta: int) -> Product:
-        def mode(factor: Factor) -> Transpose:
+        def mode(factor: ProductFactor) -> Transpose:
             return "transpose" if factor.is_transposed else "none"
 
         return Product(

@@ -18,7 +18,7 @@ from passloom_plugin.core.traversal import (
 )
 from passloom_plugin.handles.conditions import assuming, truth, without_idle_conditions
 from passloom_plugin.handles.lifetimes import Lifetimes, is_relevant
-from passloom_plugin.handles.state import Size, State, is_resource
+from passloom_plugin.handles.state import KnownSize, State, is_resource
 
 _MOST_STATES = 4096
 _LOOPS = ("scf.for", "scf.while", "affine.for", "affine.parallel", "scf.parallel", "scf.forall")
@@ -113,7 +113,7 @@ class Paths:
         self._bind(targets, sources, state)
         for target, source in zip(targets, sources, strict=True):
             if (size := state.size(source)) is not None:
-                state.meanings[target] = Size(size)
+                state.meanings[target] = KnownSize(size)
 
     def _bind(self, targets: Values, sources: Values, state: State) -> None:
         flag = ir.IntegerType.get_signless(1)

@@ -9,13 +9,13 @@ from passloom_plugin.formats.encoding import Encoding, Format
 from passloom_plugin.handles.interface import ELEMENTS
 from passloom_plugin.sparse.sparsify.body import read_body
 from passloom_plugin.sparse.sparsify.expression import Accumulator, Apply, Element, Expression
-from passloom_plugin.sparse.sparsify.kernel import Kernel, Operand, UnsupportedError, indexing_maps
+from passloom_plugin.sparse.sparsify.kernel import Formula, Operand, UnsupportedError, indexing_maps
 
 Loops = tuple[int | None, ...]
 
 
 @dataclass(frozen=True)
-class Factor:
+class ProductFactor:
     operand: Operand
     is_transposed: bool = False
 
@@ -25,8 +25,8 @@ class Match:
     """`output += op(a) op(b)`. In an SDDMM and an SpGEMM, a CSC matrix counts as its transpose."""
 
     name: str
-    a: Factor
-    b: Factor
+    a: ProductFactor
+    b: ProductFactor
     output: Operand
     scale: Operand | None = None
     """In an SDDMM into an empty result: the matrix that samples and scales the product."""
@@ -52,7 +52,7 @@ def match(op: AnyOp) -> Match | None:
     if maps is None or len(op.results) != 1:
         return None
     try:
-        kernel = Kernel.of(op)
+        kernel = Formula.of(op)
         factors = _summed_factors(read_body(kernel, frozenset(kernel.sparse_inputs)))
     except UnsupportedError:
         return None
@@ -156,5 +156,5 @@ def _stored(operand: Operand) -> Loops:
     return tuple(each.dimension for each in operand.variables) or operand.dimensions
 
 
-def _factor(operand: Operand, loops: Loops, wanted: Loops) -> Factor | None:
-    return Factor(operand, loops != wanted) if loops in (wanted, wanted[::-1]) else None
+def _factor(operand: Operand, loops: Loops, wanted: Loops) -> ProductFactor | None:
+    return ProductFactor(operand, loops != wanted) if loops in (wanted, wanted[::-1]) else None

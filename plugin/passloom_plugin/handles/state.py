@@ -46,13 +46,13 @@ class Status:
 
 
 @dataclass(frozen=True)
-class Size:
+class KnownSize:
     """A constant index that came through a call."""
 
     value: int
 
 
-Meaning = Resource | Events | bool | Size
+Meaning = Resource | Events | bool | KnownSize
 """What a value is known to be: a resource, the events that a token follows, a truth or a size."""
 
 
@@ -110,7 +110,7 @@ class State:
         return self.statuses.get(resource, Status())
 
     def size(self, value: Value) -> int | None:
-        if isinstance(known := self.meanings.get(value), Size):
+        if isinstance(known := self.meanings.get(value), KnownSize):
             return known.value
         return ix.known(value) if isinstance(value.type, ir.IndexType) else None
 

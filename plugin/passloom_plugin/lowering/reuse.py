@@ -6,7 +6,7 @@ from passloom_plugin.core.building import Value
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import MODIFIED, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import ancestors, ops_in, users
-from passloom_plugin.sparse.sparsify.kernel import Kernel, UnsupportedError, linalg_names
+from passloom_plugin.sparse.sparsify.kernel import Formula, UnsupportedError, linalg_names
 
 
 class ReuseBuffers(Pass, name="loom-reuse-buffers"):
@@ -25,7 +25,7 @@ class ReuseBuffers(Pass, name="loom-reuse-buffers"):
 
 def reuse_input(op: ir.OpView) -> Rewrite:
     try:
-        kernel = Kernel.of(op) if len(op.results) == 1 else None
+        kernel = Formula.of(op) if len(op.results) == 1 else None
     except UnsupportedError:
         return None
     if (

@@ -101,7 +101,7 @@ class _Key:
 
 
 @dataclass(frozen=True)
-class _Sorted:
+class _SortedEntries:
     starts: Value
     count: Value
     coordinates: Values
@@ -119,7 +119,7 @@ class _Sorted:
 
 def _counting_sort(
     each: Callable[[Visit], None], key: _Key, entries: Entries, kept: range
-) -> _Sorted:
+) -> _SortedEntries:
     """Stable. Bucket b is counted at b + 2 and filled from b + 1, which leaves its start at b."""
     number, slots = ix.of_width(entries.width), ix.value(ix.add(key.buckets, 2))
     starts = allocate([slots], number)
@@ -150,7 +150,7 @@ def _counting_sort(
             ix.store(by_level[level], buffer, [position])
 
     each(place)
-    return _Sorted(starts, count, coordinates, values)
+    return _SortedEntries(starts, count, coordinates, values)
 
 
 def _unsorted_levels(given: Sequence[Axis], wanted: Sequence[Axis]) -> int:

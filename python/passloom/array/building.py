@@ -14,7 +14,7 @@ from passloom.array import scalars, termwise
 from passloom.array.estimates import distinct
 from passloom.array.formats import nested_encoding
 from passloom.array.planning import Step
-from passloom.array.program import Program, Term
+from passloom.array.program import Contraction, Term
 from passloom.pipeline.contexts import new_context
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import (
@@ -46,7 +46,7 @@ class _Tensor(NamedTuple):
         return sources if self.is_operand else f"the intermediate from {sources}"
 
 
-def build_module(program: Program) -> ir.Module:
+def build_module(program: Contraction) -> ir.Module:
     with new_context(), _location(program):
         module = ir.Module.create()
         types, result = list(map(_type, program.operands)), program.result
@@ -60,7 +60,7 @@ def build_module(program: Program) -> ir.Module:
     return module
 
 
-def _location(program: Program) -> ir.Location:
+def _location(program: Contraction) -> ir.Location:
     """The compiler's remarks call an op and its operands by the names in their locations."""
     return ir.Location.name("einsum", ir.Location.file(f"<{program.subscripts}>", 1, 1))
 
@@ -70,7 +70,7 @@ def _operand(number: int, value: Value, term: Term) -> _Tensor:
     return _Tensor(value, term, (name,), is_operand=True)
 
 
-def _result(program: Program, operands: Sequence[_Tensor]) -> _Tensor:
+def _result(program: Contraction, operands: Sequence[_Tensor]) -> _Tensor:
     result = program.result
     # Like NumPy, sum halves as singles: a sum of ones would stop growing at 2048.
     dtype = np.dtype(np.float32) if result.dtype == np.float16 else result.dtype

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from passloom.array.building import build_module
-from passloom.array.operands import MALFORMED, Operand, fingerprint
-from passloom.array.program import NAME_A_FORMAT, Program
+from passloom.array.operands import MALFORMED, OperandTraits, fingerprint
+from passloom.array.program import NAME_A_FORMAT, Contraction
 from passloom.compiler.compiler import compile, thread_count
 from passloom.runtime.failures import IndexWidthError
 from passloom.runtime.kernel import Kernel
@@ -22,7 +22,7 @@ _MOST_REMEMBERED = 4096
 
 class _Call(NamedTuple):
     kernel: Kernel
-    program: Program
+    program: Contraction
 
 
 _calls: dict[Hashable, _Call] = {}
@@ -65,7 +65,7 @@ def einsum(
 
 
 def _retry(
-    failed: Program, error: Exception, operands: Sequence[Any], pattern: Any, threads: int
+    failed: Contraction, error: Exception, operands: Sequence[Any], pattern: Any, threads: int
 ) -> Any:
     """Runs a slower program that avoids the error, or else raises it in einsum's terms."""
     if isinstance(error, MemoryError):
@@ -91,14 +91,14 @@ def _program(
     format: str | None,
     sorted_indices: bool,
     pattern: Any,
-) -> Program:
+) -> Contraction:
     if not isinstance(subscripts, str):
         raise PassloomError(f"the subscripts must be a string, not {type(subscripts).__name__}")
     if len(operands) > MOST_OPERANDS:
         raise PassloomError(f"{len(operands)} operands are past the limit of {MOST_OPERANDS}")
-    described = _each(Operand.of, operands, pattern)
+    described = _each(OperandTraits.of, operands, pattern)
     mask = None if pattern is None else described.pop()
-    return Program.of(subscripts, described, format, sorted_indices, mask)
+    return Contraction.of(subscripts, described, format, sorted_indices, mask)
 
 
 def _each(read: Callable[[Any], Any], operands: Sequence[Any], pattern: Any) -> list[Any]:
@@ -114,7 +114,7 @@ def _each(read: Callable[[Any], Any], operands: Sequence[Any], pattern: Any) -> 
 
 
 @functools.lru_cache(maxsize=_MOST_KERNELS)
-def _kernel(program: Program, threads: int) -> Kernel:
+def _kernel(program: Contraction, threads: int) -> Kernel:
     if _kernel.cache_info().currsize == _MOST_KERNELS:
         _calls.clear()  # Or they would keep alive the kernel that is about to be dropped.
     kernel = compile(build_module(program), threads=threads, fallback=False)

@@ -15,7 +15,7 @@ from passloom.storage.foreign import adopt
 from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Encoding
-from passloom_plugin.formats.layout import Kind, layout_of
+from passloom_plugin.formats.layout import FieldKind, layout_of
 
 MALFORMED = (AttributeError, IndexError, TypeError, ValueError)
 """What SciPy raises for an array whose fields someone has replaced."""
@@ -27,7 +27,7 @@ _tensor_fingerprints: weakref.WeakKeyDictionary[Tensor, str] = weakref.WeakKeyDi
 
 
 @dataclass(frozen=True)
-class Operand:
+class OperandTraits:
     shape: tuple[int, ...]
     dtype: DType
     encoding: Encoding | None = None
@@ -35,7 +35,7 @@ class Operand:
     """Of a sparse operand; rounded, so that similar operands share a plan."""
 
     @staticmethod
-    def of(data: Any) -> "Operand":
+    def of(data: Any) -> "OperandTraits":
         if isinstance(data, Tensor) and not data._is_dense():
             return _sparse(data.shape, data.dtype, _own_encoding(data), data.nnz)
         if scipy.sparse.issparse(data := adopt(data)):
@@ -44,7 +44,7 @@ class Operand:
             except MALFORMED as error:
                 raise PassloomError(f"it is not a valid {data.format} array: {error}") from None
         dense = data if isinstance(data, Tensor) else numeric_array(data)
-        return Operand(dense.shape, _element(dense.dtype))
+        return OperandTraits(dense.shape, _element(dense.dtype))
 
 
 def fingerprint(data: Any) -> object:
@@ -56,7 +56,7 @@ def fingerprint(data: Any) -> object:
         return kind, data.shape, data.data.dtype, data.indices.itemsize, len(data.data).bit_length()
     if kind is Tensor:
         if (known := _tensor_fingerprints.get(data)) is None:
-            known = _tensor_fingerprints[data] = repr(Operand.of(data))
+            known = _tensor_fingerprints[data] = repr(OperandTraits.of(data))
         return known
     if isinstance(data, np.generic | float | complex | None):
         return kind
@@ -65,10 +65,12 @@ def fingerprint(data: Any) -> object:
     return fingerprint(np.asarray(numeric_array(data)))
 
 
-def _sparse(shape: tuple[int, ...], dtype: DType, encoding: Encoding, entries: int) -> Operand:
+def _sparse(
+    shape: tuple[int, ...], dtype: DType, encoding: Encoding, entries: int
+) -> OperandTraits:
     rounded = 3 * 2 ** int(entries).bit_length() // 4
     width = max(encoding.position_width, width_for(rounded))
-    return Operand(
+    return OperandTraits(
         tuple(map(int, shape)), _element(dtype), replace(encoding, position_width=width), rounded
     )
 
@@ -98,13 +100,15 @@ def _scipy_encoding(array: Any) -> Encoding:
 
 def _own_encoding(tensor: Tensor) -> Encoding:
     """With the widths that its buffers have."""
-    widths: dict[Kind, int] = {}
+    widths: dict[FieldKind, int] = {}
     for field, buffer in zip(layout_of(tensor._encoding).fields, tensor._buffers, strict=True):
         # The first level's two positions are not worth a kernel of their own.
-        if field.kind is Kind.COORDINATES or (field.kind is Kind.POSITIONS and field.levels[0]):
+        if field.kind is FieldKind.COORDINATES or (
+            field.kind is FieldKind.POSITIONS and field.levels[0]
+        ):
             widths[field.kind] = max(widths.get(field.kind, 0), 8 * buffer.itemsize)
-    width = widths.get(Kind.COORDINATES, NARROW)
-    encoding = Encoding(tensor._encoding.levels, widths.get(Kind.POSITIONS, width), width)
+    width = widths.get(FieldKind.COORDINATES, NARROW)
+    encoding = Encoding(tensor._encoding.levels, widths.get(FieldKind.POSITIONS, width), width)
     return _compilable(encoding, tensor.ndim)
 
 

@@ -39,7 +39,7 @@ def plan(
 
 
 @dataclass(frozen=True)
-class _Nest:
+class _FusedProducts:
     inputs: tuple[Tree, ...]
     """Each is an operand, or the result of another nest."""
 
@@ -48,9 +48,9 @@ class _Nest:
         return {label for tree in self.inputs for label in tree.result.labels}
 
 
-def _fused(tree: Tree) -> _Nest:
+def _fused(tree: Tree) -> _FusedProducts:
     """The nest that computes `tree`, with every child inlined that costs nothing more that way."""
-    nest = _Nest(tree.children or (tree,))
+    nest = _FusedProducts(tree.children or (tree,))
     for child in tree.children:
         inner = _fused(child)
         # The parent adds no loop, so it can only mask the child's iterations, as in SDDMM.
@@ -61,7 +61,7 @@ def _fused(tree: Tree) -> _Nest:
         )
         if is_covering or is_scaling:
             inputs = [*(each for each in nest.inputs if each is not child), *inner.inputs]
-            nest = _Nest(tuple(sorted(inputs, key=lambda each: min(each.operands))))
+            nest = _FusedProducts(tuple(sorted(inputs, key=lambda each: min(each.operands))))
     return nest
 
 
@@ -72,7 +72,7 @@ class _Storage:
     """How many elements cost about as much as reading the operands."""
     stores_zeros: bool
 
-    def inputs_of(self, nest: _Nest, stays_sparse: bool = False) -> tuple[int | Step, ...]:
+    def inputs_of(self, nest: _FusedProducts, stays_sparse: bool = False) -> tuple[int | Step, ...]:
         return tuple(self._input(tree, stays_sparse) for tree in nest.inputs)
 
     def _input(self, tree: Tree, stays_sparse: bool) -> int | Step:

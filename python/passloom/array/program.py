@@ -9,7 +9,7 @@ import numpy as np
 
 from passloom.array.estimates import Factor, distinct
 from passloom.array.formats import WIDE, named_encoding, width_for
-from passloom.array.operands import Operand
+from passloom.array.operands import OperandTraits
 from passloom.array.planning import Step, plan
 from passloom.array.subscripts import read_equation, unused_labels
 from passloom.storage.arrays import DType
@@ -33,7 +33,7 @@ class Term:
 
 
 @dataclass(frozen=True)
-class Program:
+class Contraction:
     operands: tuple[Term, ...]
     last_step: Step
     result: Term
@@ -47,11 +47,11 @@ class Program:
     @staticmethod
     def of(
         subscripts: str,
-        operands: Sequence[Operand],
+        operands: Sequence[OperandTraits],
         format: str | None,
         sorted_indices: bool,
-        pattern: Operand | None,
-    ) -> "Program":
+        pattern: OperandTraits | None,
+    ) -> "Contraction":
         equation = read_equation(subscripts, [operand.shape for operand in operands])
         output, sizes = equation.output, dict(equation.sizes)
         terms = [_term(*each, sizes) for each in zip(equation.inputs, operands, strict=True)]
@@ -76,7 +76,7 @@ class Program:
         if pattern is not None and len(terms) - 1 not in step.inputs:
             step = replace(step, inputs=(*step.inputs, len(terms) - 1))
         result = Term(output, dtype, encoding)
-        return Program(tuple(terms), step, result, width_for(*sizes.values()), subscripts)
+        return Contraction(tuple(terms), step, result, width_for(*sizes.values()), subscripts)
 
     @property
     def needs_finite_result(self) -> bool:
@@ -91,7 +91,7 @@ class Program:
         has_order = self.result.dtype.kind == "c" and len(self.operands) > 2
         return has_shared_factor or has_intermediate or has_order
 
-    def widened(self) -> "Program":
+    def widened(self) -> "Contraction":
         """With 64-bit indices in all that it builds."""
         encoding = self.result.encoding
         if encoding is not None and not self.operands[-1].is_pattern:
@@ -99,7 +99,7 @@ class Program:
         return replace(self, result=replace(self.result, encoding=encoding), width=WIDE)
 
 
-def _term(labels: str, operand: Operand, sizes: dict[str, int]) -> Term:
+def _term(labels: str, operand: OperandTraits, sizes: dict[str, int]) -> Term:
     """Each level of a sparse tensor needs its own loop, so a repeat gets a new label and size."""
     own, diagonals = "", []
     for label in labels:
@@ -113,14 +113,14 @@ def _term(labels: str, operand: Operand, sizes: dict[str, int]) -> Term:
     return Term(own, operand.dtype, operand.encoding, tuple(diagonals))
 
 
-def _factor(term: Term, operand: Operand) -> Factor:
+def _factor(term: Term, operand: OperandTraits) -> Factor:
     if term.encoding is None:
         return Factor(distinct(term.labels))
     labels = distinct(term.labels[axis.dimension] for axis in term.encoding.axes or ())
     return Factor(labels, labels, operand.entries)
 
 
-def _check_pattern(pattern: Operand, shape: tuple[int, ...], format: str | None) -> None:
+def _check_pattern(pattern: OperandTraits, shape: tuple[int, ...], format: str | None) -> None:
     if pattern.encoding is None:
         raise PassloomError("pattern: it must be a sparse array or a sparse Tensor")
     if pattern.shape != shape:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from passloom.check.checker import Checker
-from passloom.check.generate import FAMILIES, Program, generate
+from passloom.check.generate import FAMILIES, GeneratedProgram, generate
 from passloom.check.trial import Settings, Symptom, Trial
 from passloom.check.verdict import Kind, Verdict
 from passloom.workers import Worker
@@ -16,12 +16,12 @@ from passloom.workers import Worker
 
 @dataclass(frozen=True)
 class Finding:
-    program: Program
+    program: GeneratedProgram
     verdict: Verdict
 
 
 @dataclass
-class Group:
+class SymptomGroup:
     """The programs that have one symptom."""
 
     smallest: Finding
@@ -35,7 +35,7 @@ class Tally:
     kinds: collections.Counter[Kind] = field(default_factory=collections.Counter)
     changed: int = 0
     native: int = 0
-    _groups: dict[Symptom, Group] = field(default_factory=dict)
+    _groups: dict[Symptom, SymptomGroup] = field(default_factory=dict)
 
     def add(self, finding: Finding) -> None:
         verdict = finding.verdict
@@ -43,12 +43,12 @@ class Tally:
         self.changed += verdict.changed
         self.native += verdict.ran_natively
         if verdict.kind is not Kind.SAME:
-            group = self._groups.setdefault(Symptom.of(verdict), Group(finding))
+            group = self._groups.setdefault(Symptom.of(verdict), SymptomGroup(finding))
             group.smallest = min(group.smallest, finding, key=_size)
             group.seeds.append(finding.program.seed)
 
     @property
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[SymptomGroup]:
         """Wrong answers first, and "cannot tell" last; within a kind, the largest first."""
         return sorted(self._groups.values(), key=_rank)
 
@@ -65,7 +65,7 @@ def _size(finding: Finding) -> tuple[int, int]:
     return len(finding.program.text), finding.program.seed
 
 
-def _rank(group: Group) -> tuple[int, int, int]:
+def _rank(group: SymptomGroup) -> tuple[int, int, int]:
     return list(Kind).index(group.smallest.verdict.kind), -len(group.seeds), min(group.seeds)
 
 

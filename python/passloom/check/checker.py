@@ -17,7 +17,7 @@ from passloom.check.inputs.recipes import Input, generate
 from passloom.check.inputs.sampling import sample
 from passloom.check.judging import Judge, Judgement
 from passloom.check.literals import as_arguments, calls_in, read_call
-from passloom.check.survey import Function, Survey, Traits, survey
+from passloom.check.survey import Survey, SurveyedFunction, Traits, survey
 from passloom.check.transforming import Passes, SinglePass, Stage, single_passes, transform
 from passloom.check.verdict import Kind, Verdict
 from passloom.pipeline.source import Source
@@ -201,7 +201,7 @@ class _Check:
                 baselines.append(outcome)
         return baselines, obstacles
 
-    def _baseline(self, function: Function, found: Survey) -> Baseline | str:
+    def _baseline(self, function: SurveyedFunction, found: Survey) -> Baseline | str:
         signature = function.signature
         if isinstance(signature, str):
             return signature

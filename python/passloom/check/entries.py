@@ -23,7 +23,7 @@ class SignatureChangedError(PassloomError):
 
 
 @dataclass(frozen=True)
-class Entry:
+class EntryPoint:
     symbol: str
     signature: Signature
     """The function's own if it takes the old arguments as they are; or else the old one."""
@@ -32,19 +32,19 @@ class Entry:
     launch_sizes: tuple[np.int64, ...] = ()
     """The grid and the block, which come first once a kernel has become a function."""
 
-    def on_the_host(self) -> "Entry":
+    def on_the_host(self) -> "EntryPoint":
         signature = self.signature
         if not isinstance(signature, KernelSignature):
             return self
         sizes = tuple(map(np.int64, (*signature.grid, *signature.block)))
         parameters = (_INDEX,) * len(sizes) + signature.parameters
         symbol = host_name(*signature.name.split("::"))
-        return Entry(symbol, Signature(symbol, parameters, ()), self.is_lowered, sizes)
+        return EntryPoint(symbol, Signature(symbol, parameters, ()), self.is_lowered, sizes)
 
 
-def entry_in(module: ir.Module, old: Signature) -> Entry:
+def entry_in(module: ir.Module, old: Signature) -> EntryPoint:
     functions = callables(module)
-    entry = Entry(old.name, old, is_lowered=True)
+    entry = EntryPoint(old.name, old, is_lowered=True)
     if old.name not in functions:
         entry = entry.on_the_host()
     function = functions.get(entry.symbol)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from mlir import ir
 
 from passloom.check.comparison import Observation
-from passloom.check.entries import Entry, entry_in
+from passloom.check.entries import EntryPoint, entry_in
 from passloom.check.interpreter import InterpreterError, LimitError, NotCoveredError, Program
 from passloom.check.interpreter.ties import breaking_ties
 from passloom.check.programs import CONTEXT, load
@@ -36,7 +36,9 @@ def run_interpreted(
     return outcomes
 
 
-def _run(program: bytes, entry: Entry, arguments: Sequence[Value], step_limit: int) -> Observation:
+def _run(
+    program: bytes, entry: EntryPoint, arguments: Sequence[Value], step_limit: int
+) -> Observation:
     if entry.is_lowered:
         raise NotCoveredError("the signature is lowered")
     kernel = entry.signature if isinstance(entry.signature, KernelSignature) else None
@@ -53,7 +55,7 @@ def _run(program: bytes, entry: Entry, arguments: Sequence[Value], step_limit: i
 
 
 @functools.lru_cache(maxsize=4)
-def _entry(program: bytes, signature: Signature) -> Entry:
+def _entry(program: bytes, signature: Signature) -> EntryPoint:
     with CONTEXT, ir.Location.unknown():
         return entry_in(_module(program), signature)
 

@@ -48,7 +48,7 @@ class Traits:
 
 
 @dataclass(frozen=True)
-class Function:
+class SurveyedFunction:
     name: str
     signature: Signature | str
     """Or why Python cannot call it."""
@@ -63,7 +63,7 @@ class Function:
 @dataclass(frozen=True)
 class Survey:
     program: bytes
-    functions: tuple[Function, ...]
+    functions: tuple[SurveyedFunction, ...]
 
 
 def survey(source: Source, entry: str | None, named: frozenset[str | None]) -> Survey:
@@ -93,14 +93,14 @@ def survey(source: Source, entry: str | None, named: frozenset[str | None]) -> S
             traits = _traits(_ops_run_by(name, module, defined))
             is_callable = is_public(defined[name]) and "::" not in name
             functions.append(
-                Function(name, signature, name in required, named_as, traits, is_callable)
+                SurveyedFunction(name, signature, name in required, named_as, traits, is_callable)
             )
         if entry is None and None not in named:
             functions += _out_of_reach(module)
         return Survey(store(module), tuple(functions))
 
 
-def _out_of_reach(module: ir.Module) -> Iterator[Function]:
+def _out_of_reach(module: ir.Module) -> Iterator[SurveyedFunction]:
     """Public functions that the checker cannot call, and so must not vouch for."""
     calls = (op for op in ops_in(module.operation, "llvm.call") if "callee" in op.attributes)
     called = {symbol_name(call, "callee") for call in calls}
@@ -108,9 +108,11 @@ def _out_of_reach(module: ir.Module) -> Iterator[Function]:
         name, parent = symbol_name(op), next(ancestors(op))
         if has_body(op) and is_public(op) and parent.name == MODULE and name not in called:
             if parent != module.operation:
-                yield Function(name, "it lies in a nested module", True, frozenset())
+                yield SurveyedFunction(name, "it lies in a nested module", True, frozenset())
             elif op.name == "llvm.func":
-                yield Function(name, "it needs a 'func.func' that calls it", True, frozenset())
+                yield SurveyedFunction(
+                    name, "it needs a 'func.func' that calls it", True, frozenset()
+                )
 
 
 def _full_name(name: str | None, module: ir.Module, defined: dict[str, ir.Operation]) -> str:

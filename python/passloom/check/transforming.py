@@ -9,7 +9,7 @@ from passloom.check.programs import Applied, apply
 from passloom.check.verdict import Kind, Verdict
 from passloom.pipeline.pipeline import Pipeline, top_level
 from passloom.pipeline.source import Source
-from passloom.pipeline.steps import Nest, Step, expand
+from passloom.pipeline.steps import NestedSteps, Step, expand
 from passloom.workers import WorkerFailedError, WorkerTimeoutError
 from passloom_plugin.core.diagnostics import Diagnostic
 from passloom_plugin.core.errors import PassloomError
@@ -51,9 +51,9 @@ def single_passes(passes: Passes) -> list[SinglePass]:
 
 def _flattened(steps: Iterable[Step]) -> Iterator[SinglePass]:
     for step in steps:
-        if isinstance(step, Nest):
+        if isinstance(step, NestedSteps):
             for inner in _flattened(step.steps):
-                yield SinglePass(inner.name, Nest(step.anchor, (inner.step,)))
+                yield SinglePass(inner.name, NestedSteps(step.anchor, (inner.step,)))
         else:
             yield SinglePass(step.name, step)
 

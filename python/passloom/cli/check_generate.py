@@ -5,7 +5,7 @@ import os
 import textwrap
 from pathlib import Path
 
-from passloom.check.campaign import Campaign, Group, Tally
+from passloom.check.campaign import Campaign, SymptomGroup, Tally
 from passloom.check.generate import FAMILIES, program_seeds
 from passloom.check.reduce import Reducer
 from passloom.check.trial import Trial
@@ -61,7 +61,7 @@ def _fill(tally: Tally, flags: argparse.Namespace, trial: Trial) -> None:
             )
 
 
-def _describe(group: Group, flags: argparse.Namespace) -> str:
+def _describe(group: SymptomGroup, flags: argparse.Namespace) -> str:
     program, others = group.smallest.program, sorted(group.seeds)
     others.remove(program.seed)
     family = f" --family {program.family}" if flags.family else ""

@@ -19,7 +19,7 @@ from passloom.pipeline.instruments import ALL, Printing, Timing
 from passloom.pipeline.progress import activity
 from passloom.pipeline.runner import Runner
 from passloom.pipeline.source import CompileError, Source
-from passloom.pipeline.steps import MODULE, Nest, Step
+from passloom.pipeline.steps import MODULE, NestedSteps, Step
 from passloom.replacing import replacing
 from passloom_plugin.core.diagnostics import Diagnostic
 from passloom_plugin.core.errors import PassloomError
@@ -44,7 +44,7 @@ def _opt(arguments: Sequence[str]) -> bool:
         return True
     steps = steps_of(flags.pass_pipeline, passes)
     if flags.dump_pass_pipeline:
-        print(Nest(MODULE, steps), file=sys.stderr)
+        print(NestedSteps(MODULE, steps), file=sys.stderr)
 
     timing = Timing()
     job = _Job(flags, steps, timing)

@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Callable
 
-from passloom.pipeline.crashes import Trail
+from passloom.pipeline.crashes import CrashLog
 from passloom.pipeline.progress import supervised
 from passloom.scratch import scratch_file
 
@@ -17,7 +17,7 @@ _SECONDS_TO_CLEAN_UP = 0.5
 def supervise(name: str, command: Callable[[], int], failure: int) -> int:
     """Returns twice, like `fork`: the child and then the parent exit with what it returns."""
     with scratch_file() as file:
-        trail, parent = Trail(os.dup(file.fileno())), os.getpid()
+        trail, parent = CrashLog(os.dup(file.fileno())), os.getpid()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Were it ignored, no status would come back.
     if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
         signal.signal(signal.SIGINT, _interrupt_once)

@@ -16,13 +16,13 @@ from passloom.replacing import replacing
 from passloom_plugin.core.errors import PassloomError
 
 
-class Format(NamedTuple):
+class FileFormat(NamedTuple):
     read: Callable[[IO[bytes]], Any]
     write: Callable[[IO[bytes], Any], None]
     is_text: bool = False
 
 
-def _compressed(plain: Format, compressor: Callable[..., Any]) -> Format:
+def _compressed(plain: FileFormat, compressor: Callable[..., Any]) -> FileFormat:
     """Only the writer differs: a reader tells compressed text by its first bytes."""
 
     def write(file: IO[bytes], result: Any) -> None:
@@ -32,8 +32,8 @@ def _compressed(plain: Format, compressor: Callable[..., Any]) -> Format:
     return plain._replace(write=write)
 
 
-_MATRIX_MARKET = Format(matrix_market.read, matrix_market.write, is_text=True)
-_FROSTT = Format(frostt.read, frostt.write, is_text=True)
+_MATRIX_MARKET = FileFormat(matrix_market.read, matrix_market.write, is_text=True)
+_FROSTT = FileFormat(frostt.read, frostt.write, is_text=True)
 _FORMATS = {
     ".mtx": _MATRIX_MARKET,
     ".mtx.gz": _compressed(_MATRIX_MARKET, gzip.open),
@@ -41,8 +41,8 @@ _FORMATS = {
     ".tns": _FROSTT,
     ".tns.gz": _compressed(_FROSTT, gzip.open),
     ".tns.bz2": _compressed(_FROSTT, bz2.open),
-    ".npz": Format(numpy_files.read_npz, numpy_files.write_npz),
-    ".npy": Format(numpy_files.read_npy, numpy_files.write_npy),
+    ".npz": FileFormat(numpy_files.read_npz, numpy_files.write_npz),
+    ".npy": FileFormat(numpy_files.read_npy, numpy_files.write_npy),
 }
 
 
@@ -90,17 +90,17 @@ def is_text(path: Path) -> bool:
     return _format_to_read(path).is_text
 
 
-def _format_to_read(path: Path) -> Format:
+def _format_to_read(path: Path) -> FileFormat:
     return _named_format(path) or _MATRIX_MARKET
 
 
-def _format_to_write(path: Path) -> Format:
+def _format_to_write(path: Path) -> FileFormat:
     if (found := _named_format(path)) is None:
         raise PassloomError(f"its name must end in one of {', '.join(_FORMATS)}")
     return found
 
 
-def _named_format(path: Path) -> Format | None:
+def _named_format(path: Path) -> FileFormat | None:
     name = path.name.lower()
     return next((found for suffix, found in _FORMATS.items() if name.endswith(suffix)), None)
 

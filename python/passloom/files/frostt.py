@@ -16,7 +16,7 @@ import scipy.sparse
 from passloom.files import limits
 from passloom.files.columns import Column, read_line, read_sizes
 from passloom.files.printing import entries_of, entry_lines
-from passloom.files.text import Block, Line, Text
+from passloom.files.text import Line, LineBlock, Text
 from passloom.files.unpacking import decompressed
 from passloom.storage.arrays import Array
 from passloom_plugin.core.errors import PassloomError
@@ -103,7 +103,7 @@ def _read_entries(text: Text, header: _Header, value: Column) -> tuple[Array, Ar
         text.next_line()
     sizes = header.shape or [limits.LARGEST_SIZE] * header.rank
     columns = [*(Column("coordinate", (1, size)) for size in sizes), value]
-    parts = [_read_slowly(columns, Block(range(0), b""))]  # There may be no other.
+    parts = [_read_slowly(columns, LineBlock(range(0), b""))]  # There may be no other.
     for block in text.blocks():
         part = _read_quickly(sizes, block) if value is _REAL else None
         parts.append(part or _read_slowly(columns, block))
@@ -116,7 +116,7 @@ def _read_entries(text: Text, header: _Header, value: Column) -> tuple[Array, Ar
     return np.subtract(coordinates, 1, order="C"), values
 
 
-def _read_quickly(sizes: Sequence[int], block: Block) -> tuple[Array, Array] | None:
+def _read_quickly(sizes: Sequence[int], block: LineBlock) -> tuple[Array, Array] | None:
     """None leaves it to `_read_slowly` to take other spellings, or to find the fault."""
     if block.text.translate(None, _NUMBER_BYTES) or block.text.isspace():
         return None
@@ -135,7 +135,7 @@ def _read_quickly(sizes: Sequence[int], block: Block) -> tuple[Array, Array] | N
     return whole, table["value"].copy()
 
 
-def _read_slowly(columns: Sequence[Column], block: Block) -> tuple[Array, Array]:
+def _read_slowly(columns: Sequence[Column], block: LineBlock) -> tuple[Array, Array]:
     rows = [read_line(line, columns) for line in block.entries()]
     coordinates = np.array([row[:-1] for row in rows], np.int64).reshape(-1, len(columns) - 1)
     return coordinates.T, np.array([row[-1] for row in rows], _DTYPES[columns[-1]])

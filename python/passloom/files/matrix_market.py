@@ -19,7 +19,7 @@ from passloom.files import limits, scipy_reader
 from passloom.files.columns import read_line
 from passloom.files.matrix_market_header import Header, read_header
 from passloom.files.plain_lines import plain_lines
-from passloom.files.text import Block, Line, Text
+from passloom.files.text import Line, LineBlock, Text
 from passloom.files.unpacking import decompressed, matrix_in
 from passloom.storage.arrays import Array
 from passloom.storage.tensors import Tensor
@@ -107,7 +107,7 @@ def _empty_array(header: Header) -> Any:
     return np.zeros(header.shape, dtypes.get(header.field, np.float64))
 
 
-def _reread(text: Text) -> Iterator[Block]:
+def _reread(text: Text) -> Iterator[LineBlock]:
     text.rewind()
     read_header(text)
     return text.blocks()

@@ -12,12 +12,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from passloom.files.columns import NUMBER, Column, read_line
-from passloom.files.text import Block
+from passloom.files.text import LineBlock
 
 _LEADING_PLUS = re.compile(rb"\s\+")
 
 
-def plain_lines(block: Block, columns: Sequence[Column]) -> tuple[bytes, int]:
+def plain_lines(block: LineBlock, columns: Sequence[Column]) -> tuple[bytes, int]:
     """The lines of `block` as SciPy needs them, and how many are not blank."""
     outlines = set(io.BytesIO(_with_digits_as_zeros(block.text)))
     if not all(map(_line_pattern(columns).fullmatch, outlines)):
@@ -48,7 +48,7 @@ def _word_pattern(column: Column) -> bytes:
     return rb"[+-]?\d++" if column.bounds[0] < 0 else rb"\+?\d++"
 
 
-def _respelled(block: Block, columns: Sequence[Column]) -> tuple[bytes, int]:
+def _respelled(block: LineBlock, columns: Sequence[Column]) -> tuple[bytes, int]:
     """The slow way, which takes an integer spelled like 1.0, and words any fault."""
     lines = dict.fromkeys(block.numbers, "\n")
     entries = list(block.entries())

@@ -23,7 +23,7 @@ class Line(NamedTuple):
         return PassloomError(f"line {self.number}: {cause}")
 
 
-class Block(NamedTuple):
+class LineBlock(NamedTuple):
     """Whole lines, with their comments cut off."""
 
     numbers: range
@@ -58,14 +58,14 @@ class Text:
                 return Line(self.lines_read, text)
         return None
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[LineBlock]:
         """All that follows the last `next_line`."""
         while text := self._whole_lines(_BLOCK_SIZE):
             if b"%" in text or b"#" in text:  # Far quicker than the search that it may save.
                 text = _COMMENT.sub(b"", text)
             first = self.lines_read + 1
             self.lines_read += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
-            yield Block(range(first, self.lines_read + 1), text)
+            yield LineBlock(range(first, self.lines_read + 1), text)
 
     def _whole_lines(self, size: int) -> bytes:
         """So many characters and the rest of their last line, in UTF-8 and ending in LF."""

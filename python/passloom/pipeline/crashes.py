@@ -22,7 +22,7 @@ _ACTIVITY_BYTES = 512
 _RUNNING, _FINISHED = b">", b"."
 
 
-class Trail(Watcher):
+class CrashLog(Watcher):
     """A file that both processes have open. It holds the last activity, then the last step."""
 
     def __init__(self, descriptor: int) -> None:

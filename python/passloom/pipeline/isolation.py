@@ -11,7 +11,7 @@ from logging.handlers import QueueHandler
 from typing import TypeVar, TypeVarTuple
 
 from passloom.interrupts import allowing_interrupts
-from passloom.pipeline.crashes import Trail
+from passloom.pipeline.crashes import CrashLog
 from passloom.pipeline.progress import supervised
 from passloom.pipeline.source import CompileError
 from passloom.scratch import scratch_folder
@@ -34,7 +34,7 @@ def in_child(function: Callable[[*Arguments], T], *arguments: *Arguments) -> tup
             with allowing_interrupts():
                 reply = worker.call(_leaving_trail, file.name, function, arguments, limits=LIMITS)
         except WorkerFailedError as failure:
-            headline, _, reproducer = Trail(file.fileno()).report(failure.what).partition("\n")
+            headline, _, reproducer = CrashLog(file.fileno()).report(failure.what).partition("\n")
             last_words = failure.stderr.splitlines()[:_LINES_OF_STDERR]
             raise CompileError("\n".join([headline, *last_words, reproducer]).strip()) from None
     for stream, text in ((sys.stdout, reply.stdout), (sys.stderr, reply.stderr)):
@@ -68,7 +68,7 @@ def _leaving_trail(
         stack.callback(os.close, descriptor)
         logger.addHandler(handler)
         stack.callback(logger.removeHandler, handler)
-        stack.enter_context(supervised(Trail(descriptor)))
+        stack.enter_context(supervised(CrashLog(descriptor)))
         try:
             outcome = function(*arguments)
         except PassloomError as error:

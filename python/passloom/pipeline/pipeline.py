@@ -8,7 +8,7 @@ from passloom.interrupts import holding_interrupts
 from passloom.pipeline.runner import Runner
 from passloom.pipeline.sheltered import run_sheltered
 from passloom.pipeline.source import CompileError, Source
-from passloom.pipeline.steps import MODULE, Nest, Step, expand
+from passloom.pipeline.steps import MODULE, NestedSteps, Step, expand
 from passloom.pipeline.tile_text import admit_tile_ops
 from passloom_plugin.core.diagnostics import PassError, report
 from passloom_plugin.core.passes import Pass, PassGroup
@@ -22,7 +22,7 @@ class Pipeline:
         self._steps = top_level(list(expand(passes)))
 
     def __str__(self) -> str:
-        return str(Nest(MODULE, self._steps))
+        return str(NestedSteps(MODULE, self._steps))
 
     def __repr__(self) -> str:
         return f"Pipeline({str(self)!r})"
@@ -60,6 +60,6 @@ class Pipeline:
 def top_level(steps: list[Step]) -> tuple[Step, ...]:
     """`builtin.module(...)` around everything names the module itself, as it does for mlir-opt."""
     match steps:
-        case [Nest("builtin.module" | "any", inner)]:
+        case [NestedSteps("builtin.module" | "any", inner)]:
             return inner
     return tuple(steps)

@@ -11,7 +11,7 @@ from passloom.interrupts import allowing_interrupts, raise_held_interrupt
 from passloom.pipeline.instruments import Printing, Timing
 from passloom.pipeline.progress import activity, announce_step
 from passloom.pipeline.source import CompileError, MLIRError
-from passloom.pipeline.steps import MODULE, Native, Nest, Step
+from passloom.pipeline.steps import MODULE, Native, NestedSteps, Step
 from passloom.pipeline.tile_text import admit_tile_ops
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.passes import Pass, resume_interruption
@@ -43,7 +43,7 @@ class Runner:
         return run
 
     def _prepare(self, step: Step, anchor: str) -> Action:
-        if isinstance(step, Nest):
+        if isinstance(step, NestedSteps):
             return self._on_children(step)
         required = step.anchor if isinstance(step, Pass) else None
         if isinstance(step, Native) and anchor == MODULE:
@@ -51,7 +51,7 @@ class Runner:
         if required not in (None, anchor) and anchor != "any":
             if anchor != MODULE or required is None:
                 raise PassloomError(f"'{step.name}' runs on '{required}', not on '{anchor}'")
-            return self._on_children(Nest(required, (step,)))
+            return self._on_children(NestedSteps(required, (step,)))
 
         manager = PassManager(anchor, self.context)
         manager.enable_verifier(self.verify_each)
@@ -77,7 +77,7 @@ class Runner:
 
         return run
 
-    def _on_children(self, nest: Nest) -> Action:
+    def _on_children(self, nest: NestedSteps) -> Action:
         # The bindings abort if a Python pass is nested in a manager, so the descent happens here.
         if nest.anchor != "any" and not self.context.is_registered_operation(nest.anchor):
             raise PassloomError(f"cannot nest passes under '{nest.anchor}': there is no such op")

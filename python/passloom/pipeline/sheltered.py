@@ -13,7 +13,7 @@ from passloom.pipeline.isolation import in_child
 from passloom.pipeline.progress import activity
 from passloom.pipeline.runner import Runner
 from passloom.pipeline.source import CompileError, Source
-from passloom.pipeline.steps import Native, Nest, Step
+from passloom.pipeline.steps import Native, NestedSteps, Step
 from passloom_plugin.core.diagnostics import Diagnostic, collect_diagnostics, report
 
 
@@ -51,15 +51,19 @@ def run_sheltered(source: Source, steps: Sequence[Step]) -> ir.Module:
 
 
 def _is_native(step: Step) -> bool:
-    return all(map(_is_native, step.steps)) if isinstance(step, Nest) else isinstance(step, Native)
+    return (
+        all(map(_is_native, step.steps))
+        if isinstance(step, NestedSteps)
+        else isinstance(step, Native)
+    )
 
 
 def _unmixed(steps: Iterable[Step]) -> Iterator[Step]:
     """Splits each nest that holds both Python passes and native ones."""
     for step in steps:
-        if isinstance(step, Nest) and step.steps:
+        if isinstance(step, NestedSteps) and step.steps:
             for _, group in itertools.groupby(_unmixed(step.steps), _is_native):
-                yield Nest(step.anchor, tuple(group))
+                yield NestedSteps(step.anchor, tuple(group))
         else:
             yield step
 

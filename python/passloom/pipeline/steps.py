@@ -52,7 +52,7 @@ class Native:
 
 
 @dataclass(frozen=True)
-class Nest:
+class NestedSteps:
     """Steps that run on each directly nested op of one name."""
 
     anchor: str
@@ -62,7 +62,7 @@ class Nest:
         return f"{self.anchor}({','.join(map(str, self.steps))})"
 
 
-Step = Native | Pass | Nest
+Step = Native | Pass | NestedSteps
 
 
 def expand(items: Iterable[str | Step | PassGroup]) -> Iterator[Step]:
@@ -97,4 +97,4 @@ def _parse(text: str, depth: int = 0) -> Iterator[Step]:
         if nested is None:
             yield from expand([named_pass(name, options or "")])
         else:
-            yield Nest(name, tuple(_parse(nested, depth + 1)))
+            yield NestedSteps(name, tuple(_parse(nested, depth + 1)))

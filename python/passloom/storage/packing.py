@@ -8,7 +8,7 @@ import numpy as np
 from passloom.storage.arrays import Array
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Encoding, Format
-from passloom_plugin.formats.layout import Kind, layout_of
+from passloom_plugin.formats.layout import FieldKind, layout_of
 
 
 def pack(
@@ -72,7 +72,7 @@ class _Packer:
         self._encoding, self._sizes, self._coordinates = encoding, sizes, coordinates
         self._at: Array = np.zeros(len(coordinates[0]), np.int64)
         self._count = 1
-        self._stored: dict[tuple[Kind, int], Array] = {}
+        self._stored: dict[tuple[FieldKind, int], Array] = {}
 
     def buffers(self, values: Array) -> list[Array]:
         steps = {
@@ -104,12 +104,14 @@ class _Packer:
         positions = np.concatenate([[0], ends])
         if level.format is Format.LOOSE_COMPRESSED:
             positions = np.repeat(positions, 2)[1:-1]
-        self._stored[Kind.POSITIONS, number] = positions
-        self._stored[Kind.COORDINATES, number] = keys[0][is_new]
+        self._stored[FieldKind.POSITIONS, number] = positions
+        self._stored[FieldKind.COORDINATES, number] = keys[0][is_new]
         self._at, self._count = np.cumsum(is_new) - 1, int(is_new.sum())
 
     def _singleton(self, number: int) -> None:
-        stored = self._stored[Kind.COORDINATES, number] = self._scattered(self._coordinates[number])
+        stored = self._stored[FieldKind.COORDINATES, number] = self._scattered(
+            self._coordinates[number]
+        )
         if np.any(stored[self._at] != self._coordinates[number]):
             raise PassloomError(f"singleton level {number} can hold only one entry for each parent")
 
@@ -121,7 +123,7 @@ class _Packer:
         if np.any(spare < 0):
             raise PassloomError(f"a block has more entries than the {kept}:{block} format stores")
         is_stored |= np.cumsum(~is_stored, axis=1) <= spare
-        self._stored[Kind.COORDINATES, number] = np.nonzero(is_stored)[1]
+        self._stored[FieldKind.COORDINATES, number] = np.nonzero(is_stored)[1]
         self._at = np.cumsum(is_stored)[self._at * block + self._coordinates[number]] - 1
         self._count *= kept
 

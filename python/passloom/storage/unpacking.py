@@ -6,7 +6,7 @@ import numpy as np
 
 from passloom.storage.arrays import Array
 from passloom_plugin.formats.encoding import Encoding, Format
-from passloom_plugin.formats.layout import Kind, layout_of
+from passloom_plugin.formats.layout import FieldKind, layout_of
 
 
 def unpack(
@@ -18,17 +18,17 @@ def unpack(
     by_level: list[Array] = []
     positions = np.zeros(1, np.int64)
 
-    def read(kind: Kind, level: int | None, at: Array) -> Array:
+    def read(kind: FieldKind, level: int | None, at: Array) -> Array:
         number = layout.find(kind, level)
         assert number is not None
         elements: Array = buffers[number][(*by_level[: layout.batch_rank], at)]
-        return elements if kind is Kind.VALUES else elements.astype(np.int64)
+        return elements if kind is FieldKind.VALUES else elements.astype(np.int64)
 
     for number, (level, axis) in enumerate(zip(encoding.levels, axes, strict=True)):
         if level.has_positions:
             first = positions * (2 if level.format is Format.LOOSE_COMPRESSED else 1)
-            begin = read(Kind.POSITIONS, number, first)
-            counts = read(Kind.POSITIONS, number, first + 1) - begin
+            begin = read(FieldKind.POSITIONS, number, first)
+            counts = read(FieldKind.POSITIONS, number, first + 1) - begin
         else:
             width = axis.size(shape) if level.is_full else level.stored_per_block or 1
             begin, counts = positions * width, np.full(len(positions), width)
@@ -41,9 +41,9 @@ def unpack(
         else:
             shared = layout.coordinates(number).levels
             slots = positions * len(shared) + shared.index(number)
-            by_level.append(read(Kind.COORDINATES, number, slots))
+            by_level.append(read(FieldKind.COORDINATES, number, slots))
 
     by_dimension = [np.zeros(len(positions), np.int64) for _ in shape]
     for axis, coordinates in zip(axes, by_level, strict=True):
         by_dimension[axis.dimension] += coordinates * (1 if axis.within_block else axis.block)
-    return by_dimension, read(Kind.VALUES, None, positions)
+    return by_dimension, read(FieldKind.VALUES, None, positions)

@@ -9,7 +9,7 @@ from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import after_definition, defining_op
 from passloom_plugin.formats.assembly import buffer_of
 from passloom_plugin.formats.encoding import Axis
-from passloom_plugin.formats.layout import Field, Kind, layout_of
+from passloom_plugin.formats.layout import Field, FieldKind, layout_of
 from passloom_plugin.formats.types import encoding_of
 
 Batch = tuple[Index, ...]
@@ -56,7 +56,7 @@ class Storage:
 
     def buffer(self, field: Field) -> Value:
         if field not in self._buffers:
-            if field.kind is Kind.COORDINATES:
+            if field.kind is FieldKind.COORDINATES:
                 self._check_reachable(field)
             with after_definition(self.tensor):
                 self._buffers[field] = buffer_of(self.tensor, field)

@@ -9,7 +9,7 @@ from passloom_plugin.core.patterns import Rewrite, pattern
 from passloom_plugin.core.traversal import clone_block, ops_in
 from passloom_plugin.dialects import combiners, facts
 from passloom_plugin.schedule.cpu.lanes import COMPLEX_PARTS, Lanes, is_complex
-from passloom_plugin.schedule.cpu.tile import Tile
+from passloom_plugin.schedule.cpu.tile import RegisterTile
 from passloom_plugin.schedule.loops import For, keep_as_scheduled
 
 _REGISTER_BYTES = 32
@@ -48,7 +48,7 @@ def widen_reduction(op: ir.OpView) -> Rewrite:
             done,
             stop,
             [_folded(name, partial, width) for partial in partials],
-            lambda at, own: Tile(lanes, width).build(loop, at, own),  # noqa: B023 (called at once)
+            lambda at, own: RegisterTile(lanes, width).build(loop, at, own),  # noqa: B023 (called at once)
             step=width,
             attributes=hints,
         )

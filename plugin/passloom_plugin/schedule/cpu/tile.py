@@ -16,7 +16,7 @@ from passloom_plugin.schedule.cpu.lanes import (
 from passloom_plugin.schedule.loops import For, keep_as_scheduled
 
 
-class Tile:
+class RegisterTile:
     """One copy of a loop's body that does the work of `width` iterations.
 
     A varying value becomes one vector (two, for the parts of a complex value), or else one scalar

@@ -14,7 +14,7 @@ from passloom_plugin.core.traversal import clone_block, defining_op, ops_of
 from passloom_plugin.dialects import facts
 from passloom_plugin.schedule.cpu.lanes import Lanes
 from passloom_plugin.schedule.cpu.reductions import widen_reduction
-from passloom_plugin.schedule.cpu.tile import Tile
+from passloom_plugin.schedule.cpu.tile import RegisterTile
 from passloom_plugin.schedule.loops import For, keep_as_scheduled
 
 
@@ -70,7 +70,7 @@ def tile_loop(op: ir.OpView) -> Rewrite:
         return None
 
     def tile(first: Index, width: int) -> Values:
-        return Tile(lanes, width).build(loop, ix.value(first))
+        return RegisterTile(lanes, width).build(loop, ix.value(first))
 
     count = ix.sub(loop.end(), loop.start) if loop.trip_count is None else loop.trip_count
     width, hints = lanes.width, keep_as_scheduled()

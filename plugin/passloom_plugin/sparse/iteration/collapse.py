@@ -58,7 +58,7 @@ def collapse_nest(op: ir.OpView, explain: bool) -> Rewrite:
     if not loops:
         return None
     try:
-        return _Nest.match(outer, loops).fuse()
+        return _LoopPair.match(outer, loops).fuse()
     except _MustStayError as reason:
         if explain:
             remark(op, f"not collapsed: {reason}")
@@ -70,7 +70,7 @@ class _MustStayError(Exception):
 
 
 @dataclass(frozen=True)
-class _Nest:
+class _LoopPair:
     outer: Iterate
     inner: Iterate
     space: Space
@@ -80,7 +80,7 @@ class _Nest:
     """For each value that the inner loop carries, its place among those of the outer loop."""
 
     @staticmethod
-    def match(outer: Iterate, loops: list[ir.Operation]) -> "_Nest":
+    def match(outer: Iterate, loops: list[ir.Operation]) -> "_LoopPair":
         if len(loops) > 1:
             raise _MustStayError("the level below is iterated more than once")
         if loops[0].name != ITERATE:
@@ -98,7 +98,7 @@ class _Nest:
         between = _ops_to_sink(outer, inner)
         slots = _carried_slots(outer, inner, between)
         space = Space(above.tensor, range(above.levels.start, below.levels.stop), above.parent)
-        return _Nest(outer, inner, space, between, slots)
+        return _LoopPair(outer, inner, space, between, slots)
 
     def fuse(self) -> ir.Operation:
         outer, inner = self.outer, self.inner

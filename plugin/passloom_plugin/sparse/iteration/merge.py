@@ -30,19 +30,19 @@ from passloom_plugin.sparse.iteration.window import Window, coordinates_in
 _NO_COORDINATE = -1  # As an unsigned index, larger than any real one.
 
 
-class Entry(NamedTuple):
+class SpaceEntry(NamedTuple):
     """One space at the current coordinate. The cursor means nothing unless it is `present`."""
 
     cursor: Cursor
     present: Condition = True
 
 
-Visit = Callable[[Value, list[Entry], Values], Values]
+Visit = Callable[[Value, list[SpaceEntry], Values], Values]
 
 
 def merge(
     levels: Sequence[StoredLevel],
-    parents: Sequence[Entry],
+    parents: Sequence[SpaceEntry],
     cases: Sequence[Case],
     carried: Values,
     visit: Visit,
@@ -77,7 +77,7 @@ def merge(
 @dataclass(frozen=True)
 class _Merge:
     levels: Sequence[StoredLevel]
-    parents: Sequence[Entry]
+    parents: Sequence[SpaceEntry]
     visit: Visit
     facts: Facts
     window: Window | None
@@ -92,7 +92,7 @@ class _Merge:
         level = self.levels[leader]
 
         def body(cursor: Cursor, coordinates: Coordinates, values: Values) -> Values:
-            return self._visit(coordinates[level.number], {leader: Entry(cursor)}, values)
+            return self._visit(coordinates[level.number], {leader: SpaceEntry(cursor)}, values)
 
         parent = self.parents[leader].cursor
         return walk([level], parent, [level.number], carried, body, self.facts, self.window)
@@ -196,7 +196,7 @@ class _Merge:
             starts.append(start)
         return starts, stops
 
-    def _range(self, level: StoredLevel, parent: Entry) -> Values:
+    def _range(self, level: StoredLevel, parent: SpaceEntry) -> Values:
         def children() -> Values:
             positions = level.children(parent.cursor)
             if self.window:
@@ -229,7 +229,7 @@ class _Merge:
         for number, present, position in zip(self.stepped, presence, state, strict=False):
             after = self._after(number, position, present, stops[number])
             end = None if self.levels[number].traits.unique else after
-            entries[number] = Entry(
+            entries[number] = SpaceEntry(
                 Cursor(self.parents[number].cursor.batch, position, end), present
             )
             advanced.append(after)
@@ -247,12 +247,12 @@ class _Merge:
             lambda: [position],
         )[0]
 
-    def _visit(self, coordinate: Value, stepped: dict[int, Entry], carried: Values) -> Values:
+    def _visit(self, coordinate: Value, stepped: dict[int, SpaceEntry], carried: Values) -> Values:
         entries = []
         for number, (level, parent) in enumerate(zip(self.levels, self.parents, strict=True)):
             if isinstance(level, DenseLevel):
                 present = all_of([parent.present, self._reaches(level, coordinate)])
-                entries.append(Entry(level.locate(parent.cursor, coordinate), present))
+                entries.append(SpaceEntry(level.locate(parent.cursor, coordinate), present))
             else:
                 entries.append(stepped[number])
         return self.visit(coordinate, entries, carried)

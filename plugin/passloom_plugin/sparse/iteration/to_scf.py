@@ -19,7 +19,7 @@ from passloom_plugin.core.traversal import AnyOp, clone_block, inline_block, is_
 from passloom_plugin.dialects.facts import WALKS, Facts, facts_of
 from passloom_plugin.formats.levels import Cursor, Storage, StoredLevel, stored_level
 from passloom_plugin.sparse.iteration.collapse import erase_unused_space
-from passloom_plugin.sparse.iteration.merge import Entry, merge
+from passloom_plugin.sparse.iteration.merge import SpaceEntry, merge
 from passloom_plugin.sparse.iteration.ops import (
     COITERATE,
     EXTRACT_SPACE,
@@ -93,7 +93,7 @@ def lower_coiterate(op: ir.OpView) -> Values:
     if not cases:
         return operands[count:]
 
-    def merge_from(above: Values, parents: list[Entry], carried: Values) -> Values:
+    def merge_from(above: Values, parents: list[SpaceEntry], carried: Values) -> Values:
         if len(above) == depth:
             coordinates = [above[offset] for offset in named_coordinates(op)]
             return _dispatch(op, coordinates, parents, carried)
@@ -107,10 +107,10 @@ def lower_coiterate(op: ir.OpView) -> Values:
             None if above else window,
         )
 
-    return merge_from([], [Entry(parent) for _, parent in opened], operands[count:])
+    return merge_from([], [SpaceEntry(parent) for _, parent in opened], operands[count:])
 
 
-def _dispatch(op: AnyOp, coordinates: Values, entries: list[Entry], carried: Values) -> Values:
+def _dispatch(op: AnyOp, coordinates: Values, entries: list[SpaceEntry], carried: Values) -> Values:
     """Runs the case that names exactly the spaces that have an entry here.
 
     Cases that include one for all spaces form a merge lattice. There a missing case is served by

@@ -21,7 +21,7 @@ from passloom_plugin.core.control import Condition, when
 from passloom_plugin.core.indices import Index
 from passloom_plugin.formats.assembly import assemble, buffers_of, require_width
 from passloom_plugin.formats.encoding import Format
-from passloom_plugin.formats.layout import Kind, layout_of
+from passloom_plugin.formats.layout import FieldKind, layout_of
 from passloom_plugin.formats.types import encoding_of
 from passloom_plugin.sparse.iteration.window import Window
 from passloom_plugin.sparse.results.buffers import clear, fill_gaps, move_down, subtract
@@ -156,7 +156,7 @@ class Writer(Writing):
         """Moves the entries of some rows towards the front. For a format with one cursor."""
         (region,) = self._regions
         for field, buffer in zip(self._layout.fields, self._buffers, strict=True):
-            if field.kind is not Kind.POSITIONS:
+            if field.kind is not FieldKind.POSITIONS:
                 stride = max(len(field.levels), 1)
                 move_down(buffer, *(ix.mul(each, stride) for each in (source, target, count)))
         if region.start > 0:
@@ -177,10 +177,10 @@ class Writer(Writing):
         return assemble(self._tensor, ix.values(self._sizes), self._buffers, self._lengths(totals))
 
     def _lengths(self, totals: Values) -> list[Index]:
-        def length(kind: Kind, levels: range) -> Index:
-            if kind is Kind.VALUES:
+        def length(kind: FieldKind, levels: range) -> Index:
+            if kind is FieldKind.VALUES:
                 return self._extent(len(self._sizes), totals)
-            if kind is Kind.COORDINATES:
+            if kind is FieldKind.COORDINATES:
                 return ix.mul(self._extent(levels.stop, totals), len(levels))
             parents = self._extent(levels.start, totals)
             return ix.add(ix.mul(parents, 2 if self._is_loose(levels) else 1), 1)
@@ -193,7 +193,7 @@ class Writer(Writing):
             for level in region if region.stop == len(coordinates) else ():
                 field = self._layout.coordinates(level)
                 at = ix.add(ix.mul(cursor, len(field.levels)), level - field.levels.start)
-                ix.store(coordinates[level], self._buffer(Kind.COORDINATES, level), [at])
+                ix.store(coordinates[level], self._buffer(FieldKind.COORDINATES, level), [at])
 
     def _store_positions(self, region: range, parent: Index, begin: Index, end: Index) -> None:
         if self._is_loose(region):
@@ -212,9 +212,9 @@ class Writer(Writing):
         return self._encoding.levels[levels.start].format is Format.LOOSE_COMPRESSED
 
     def _positions(self, region: range) -> Value:
-        return self._buffer(Kind.POSITIONS, region.start)
+        return self._buffer(FieldKind.POSITIONS, region.start)
 
-    def _buffer(self, kind: Kind, level: int) -> Value:
+    def _buffer(self, kind: FieldKind, level: int) -> Value:
         number = self._layout.find(kind, level)
         assert number is not None
         return self._buffers[number]

@@ -9,9 +9,9 @@ from passloom_plugin.sparse.sparsify.dense import is_blank
 from passloom_plugin.sparse.sparsify.expression import (
     Absent,
     Accumulator,
-    Choice,
     Element,
     Expression,
+    KeptOrDropped,
     LoopIndex,
     combiner,
     may_trap,
@@ -19,12 +19,12 @@ from passloom_plugin.sparse.sparsify.expression import (
     outcomes,
     reads,
 )
-from passloom_plugin.sparse.sparsify.kernel import SEMIRING_OPS, Kernel
+from passloom_plugin.sparse.sparsify.kernel import SEMIRING_OPS, Formula
 from passloom_plugin.sparse.sparsify.lattice import Lattice, Present
 
 
 class Algebra:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Formula) -> None:
         self._kernel = kernel
         is_sparse = kernel.output.encoding is not None
         # Without reductions, a sparse result starts with no entries, and no loop meets one again.
@@ -58,12 +58,14 @@ class Algebra:
     @property
     def chooses(self) -> bool:
         """Whether values, and not only patterns, decide which entries there are."""
-        return any(isinstance(self.body(case), Choice) for case in self.cases)
+        return any(isinstance(self.body(case), KeptOrDropped) for case in self.cases)
 
     def allows_workspace(self) -> bool:
         """A workspace is sized without values, and also computes terms that a sampler discards."""
         bodies = list(map(self.body, self.cases))
-        forks = (node for body in bodies for node in nodes_of(body) if isinstance(node, Choice))
+        forks = (
+            node for body in bodies for node in nodes_of(body) if isinstance(node, KeptOrDropped)
+        )
         if any(reads(fork.condition, Accumulator) for fork in forks):
             return False
         return self.sampler is None or not any(map(may_trap, bodies))

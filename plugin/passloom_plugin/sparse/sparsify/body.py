@@ -11,19 +11,19 @@ from passloom_plugin.sparse.sparsify.expression import (
     Absent,
     Accumulator,
     Apply,
-    Choice,
     Element,
     Expression,
     Invariant,
+    KeptOrDropped,
     LoopIndex,
     Part,
 )
-from passloom_plugin.sparse.sparsify.kernel import Kernel
+from passloom_plugin.sparse.sparsify.kernel import Formula
 from passloom_plugin.sparse.sparsify.lattice import Present
 from passloom_plugin.sparse.sparsify.zeros import simplify
 
 
-def read_body(kernel: Kernel, present: Present, *, result_is_present: bool = True) -> Expression:
+def read_body(kernel: Formula, present: Present, *, result_is_present: bool = True) -> Expression:
     elements: dict[Value, Expression] = {}
     for number, operand in enumerate(kernel.inputs):
         if operand.element is not None:
@@ -38,7 +38,7 @@ def read_body(kernel: Kernel, present: Present, *, result_is_present: bool = Tru
             return _Reader(elements, choices).read(kernel.ops, kernel.yields)
         except _UndecidedError as fork:
             kept, dropped = read([*choices, True]), read([*choices, False])
-            return Choice(kept.type, fork.condition, kept, dropped)
+            return KeptOrDropped(kept.type, fork.condition, kept, dropped)
 
     return read([])
 

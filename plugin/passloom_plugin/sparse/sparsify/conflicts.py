@@ -8,7 +8,7 @@ from passloom_plugin.sparse.sparsify.plan import Plan
 
 
 @dataclass(frozen=True)
-class Conflict:
+class OrderConflict:
     operand: int
     reason: str
     axes: tuple[Axis, ...]
@@ -17,13 +17,13 @@ class Conflict:
     """Whether the loops return to its first level again and again, and so want it dense."""
 
 
-def conflict_of(plan: Plan, number: int) -> Conflict | None:
+def conflict_of(plan: Plan, number: int) -> OrderConflict | None:
     operand = plan.operands[number]
     wanted = tuple(each for each in plan.order if each.dimension in operand.dimensions)
     needs_lookup = len(wanted) > 1 and plan.order[0] != wanted[0] and _has_dense_row(plan)
     reason = _reason(plan, number, operand, wanted, needs_lookup)
     axes = (replace(each, dimension=operand.dimensions.index(each.dimension)) for each in wanted)
-    return None if reason is None else Conflict(number, reason, tuple(axes), needs_lookup)
+    return None if reason is None else OrderConflict(number, reason, tuple(axes), needs_lookup)
 
 
 def _has_dense_row(plan: Plan) -> bool:

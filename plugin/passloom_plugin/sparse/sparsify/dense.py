@@ -22,10 +22,10 @@ from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import clone, defining_op, is_defined_in, users
 from passloom_plugin.formats.assembly import dimension_of
 from passloom_plugin.formats.axes import Coordinates, joined
-from passloom_plugin.sparse.sparsify.kernel import Kernel, Operand
+from passloom_plugin.sparse.sparsify.kernel import Formula, Operand
 
 
-def loop_sizes(kernel: Kernel) -> dict[int, Index]:
+def loop_sizes(kernel: Formula) -> dict[int, Index]:
     """Each loop's trip count, as a constant if any operand's type gives it."""
     static: dict[int | None, int] = {}
     dynamic: dict[int | None, tuple[Value, int]] = {}
@@ -59,7 +59,7 @@ class DenseOutput:
 
     @staticmethod
     def fresh(
-        kernel: Kernel, sizes: Mapping[int, Index], starts_as_zero: bool, is_final: bool
+        kernel: Formula, sizes: Mapping[int, Index], starts_as_zero: bool, is_final: bool
     ) -> "DenseOutput":
         """The result gets a buffer of its own, so no other tensor can see it change.
 
@@ -153,7 +153,7 @@ def is_blank(tensor: Value) -> bool:
     return not any(isinstance(each.type, ir.RankedTensorType) for each in op.operands)
 
 
-def blank_element(kernel: Kernel) -> Value:
+def blank_element(kernel: Formula) -> Value:
     """What an element with no initial value starts from: a `reduce`'s identity, or else zero."""
     element = kernel.output.element
     for op in users(element) if element is not None else ():
@@ -166,7 +166,7 @@ def blank_element(kernel: Kernel) -> Value:
     return constant(kernel.output.element_type, 0)
 
 
-def starts_beside_identity(kernel: Kernel) -> bool:
+def starts_beside_identity(kernel: Formula) -> bool:
     """Whether `outs` is a constant, and another than the identity of the `reduce` that reads it."""
     element, outs = kernel.output.element, kernel.output.value
     readers = users(element) if element is not None and kernel.has_reductions else []
@@ -193,7 +193,7 @@ def constant_in(value: Value) -> ir.Attribute | None:
     return constant_in(op.operands[0]) if is_uncast else None
 
 
-def _destination(kernel: Kernel) -> Value | None:
+def _destination(kernel: Formula) -> Value | None:
     """The memref into which the very next op copies the result, if the loops may write to it."""
     copies = users(kernel.op.results[0]) if len(kernel.op.results) == 1 else []
     if [copy.name for copy in copies] != ["bufferization.materialize_in_destination"]:

@@ -9,8 +9,8 @@ from passloom_plugin.core.traversal import body_of, defining_op, ops_of
 from passloom_plugin.sparse.sparsify.algebra import Algebra
 from passloom_plugin.sparse.sparsify.dense import DenseOutput
 from passloom_plugin.sparse.sparsify.dense_result import DenseEmitter
-from passloom_plugin.sparse.sparsify.kernel import Kernel, UnsupportedError, linalg_names
-from passloom_plugin.sparse.sparsify.nest import Nest
+from passloom_plugin.sparse.sparsify.kernel import Formula, UnsupportedError, linalg_names
+from passloom_plugin.sparse.sparsify.nest import LoopNest
 from passloom_plugin.sparse.sparsify.plan import Plan
 from passloom_plugin.sparse.sparsify.sparsify import REASSOCIATE_HELP
 
@@ -33,7 +33,7 @@ def expand_linalg(op: ir.OpView, reassociate: bool) -> Rewrite:
     if any(isinstance(operand.type, ir.RankedTensorType) for operand in op.operands):
         return None
     try:
-        kernel = Kernel.of(op)
+        kernel = Formula.of(op)
     except UnsupportedError:
         return None
     has_one_result = len(ops_of(body_of(op))[-1].operands) == 1
@@ -47,10 +47,10 @@ def expand_copy(op: ir.OpView) -> Rewrite:
     source, target = op.operands
     if not isinstance(source.type, ir.MemRefType) or not defining_op(target, "memref.alloc"):
         return None
-    return _emit(Kernel.copying(op, source, target), reassociate=False)
+    return _emit(Formula.copying(op, source, target), reassociate=False)
 
 
-def _emit(kernel: Kernel, reassociate: bool) -> Rewrite:
-    nest = Nest(Plan.of(kernel, Algebra(kernel), reassociate))
+def _emit(kernel: Formula, reassociate: bool) -> Rewrite:
+    nest = LoopNest(Plan.of(kernel, Algebra(kernel), reassociate))
     DenseEmitter(nest, DenseOutput.in_place(kernel.output), initialized=True).update(nest.root)
     return ERASE

@@ -9,12 +9,12 @@ from passloom_plugin.core.control import for_loop
 from passloom_plugin.dialects import facts
 from passloom_plugin.formats.axes import Coordinates
 from passloom_plugin.sparse.sparsify.dense import DenseOutput
-from passloom_plugin.sparse.sparsify.nest import Nest, Point
+from passloom_plugin.sparse.sparsify.nest import LoopNest, Point
 
 
 @dataclass(frozen=True)
 class DenseEmitter:
-    nest: Nest
+    nest: LoopNest
     output: DenseOutput
     initialized: bool = False
     """Whether the part of the result under the current point holds its initial value."""

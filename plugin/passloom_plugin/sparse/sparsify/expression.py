@@ -57,7 +57,7 @@ class Part(Apply):
 
 
 @dataclass(frozen=True, eq=False)
-class Choice(Expression):
+class KeptOrDropped(Expression):
     """The whole body, for an entry that `sparse_tensor.select` keeps and for one that it drops."""
 
     condition: Expression
@@ -88,14 +88,16 @@ def nodes_of(root: Expression) -> Iterator[Expression]:
 
 
 def _children(node: Expression) -> tuple[Expression, ...]:
-    if isinstance(node, Choice):
+    if isinstance(node, KeptOrDropped):
         return node.condition, node.kept, node.dropped
     return node.operands if isinstance(node, Apply) else ()
 
 
 def outcomes(root: Expression) -> list[Expression]:
     """What `root` may come to, whichever way its choices go."""
-    return outcomes(root.kept) + outcomes(root.dropped) if isinstance(root, Choice) else [root]
+    return (
+        outcomes(root.kept) + outcomes(root.dropped) if isinstance(root, KeptOrDropped) else [root]
+    )
 
 
 def reads(root: Expression, *kinds: type[Expression]) -> bool:

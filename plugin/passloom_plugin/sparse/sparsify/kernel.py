@@ -60,7 +60,7 @@ class Operand:
 
 
 @dataclass(frozen=True)
-class Kernel:
+class Formula:
     op: AnyOp
     inputs: tuple[Operand, ...]
     output: Operand
@@ -75,7 +75,7 @@ class Kernel:
         check_can_be_built(self.output.encoding)
 
     @staticmethod
-    def of(op: AnyOp, result: int = 0) -> "Kernel":
+    def of(op: AnyOp, result: int = 0) -> "Formula":
         maps = indexing_maps(op)
         if maps is None:
             raise UnsupportedError("it is not a structured op")
@@ -86,14 +86,14 @@ class Kernel:
         operands = list(map(Operand, op.operands, maps, elements))
         count = len(operands) - len(terminator.operands)
         output = operands[count + result]
-        kernel = Kernel(op, tuple(operands[:count]), output, terminator.operands[result])
+        kernel = Formula(op, tuple(operands[:count]), output, terminator.operands[result])
         if any(each is not output and kernel.reads(each) for each in operands[count:]):
             raise UnsupportedError("one of its results depends on another")
         return kernel
 
     @staticmethod
-    def copying(op: AnyOp, source: Value, destination: Value) -> "Kernel":
-        return Kernel(op, (Operand.whole(source, source),), Operand.whole(destination), source)
+    def copying(op: AnyOp, source: Value, destination: Value) -> "Formula":
+        return Formula(op, (Operand.whole(source, source),), Operand.whole(destination), source)
 
     @functools.cached_property
     def loops(self) -> list[int]:

@@ -56,7 +56,7 @@ class Point:
 Body = Callable[[Point, Values], Values]
 
 
-class Nest:
+class LoopNest:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.sizes = loop_sizes(plan.kernel)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from passloom_plugin.dialects import combiners
 from passloom_plugin.formats.encoding import Axis, Encoding, Level
 from passloom_plugin.sparse.sparsify.algebra import Algebra
-from passloom_plugin.sparse.sparsify.kernel import Kernel, Operand
+from passloom_plugin.sparse.sparsify.kernel import Formula, Operand
 from passloom_plugin.sparse.sparsify.lattice import Lattice, Present
 from passloom_plugin.sparse.sparsify.order import Problem, Stored, loop_order, streaming_order
 
@@ -21,7 +21,7 @@ class Walker:
 
 @dataclass(frozen=True)
 class Plan:
-    kernel: Kernel
+    kernel: Formula
     algebra: Algebra
     order: list[Axis]
     operands: dict[int, Operand]
@@ -29,7 +29,7 @@ class Plan:
     reassociate: bool
 
     @staticmethod
-    def of(kernel: Kernel, algebra: Algebra, reassociate: bool) -> "Plan":
+    def of(kernel: Formula, algebra: Algebra, reassociate: bool) -> "Plan":
         numbered = enumerate((*kernel.inputs, kernel.output))
         operands = {number: each for number, each in numbered if number in algebra.all_present}
         problem = Problem(

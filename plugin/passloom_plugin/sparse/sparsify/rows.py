@@ -16,8 +16,8 @@ from passloom_plugin.sparse.results.appending import Counter, Update, Writing
 from passloom_plugin.sparse.results.scratch import Scratch
 from passloom_plugin.sparse.results.workspace import Marks, Workspace
 from passloom_plugin.sparse.sparsify.dense import blank_element
-from passloom_plugin.sparse.sparsify.expression import Choice, Element, Expression, nodes_of
-from passloom_plugin.sparse.sparsify.nest import Nest, Point
+from passloom_plugin.sparse.sparsify.expression import Element, Expression, KeptOrDropped, nodes_of
+from passloom_plugin.sparse.sparsify.nest import LoopNest, Point
 
 Term = Callable[[Point, Expression, Values], Values]
 
@@ -25,13 +25,13 @@ Term = Callable[[Point, Expression, Values], Values]
 class Rows(ABC):
     """Takes over where the loops over the result's levels end."""
 
-    def __init__(self, nest: Nest, workers: Index) -> None:
+    def __init__(self, nest: LoopNest, workers: Index) -> None:
         self._nest, self._plan, self._algebra = nest, nest.plan, nest.plan.algebra
         self._workers, self._blank = workers, blank_element(nest.plan.kernel)
         self._last = nest.plan.kernel.output.variables[-1]
 
     @staticmethod
-    def of(nest: Nest, workers: Index) -> "Rows":
+    def of(nest: LoopNest, workers: Index) -> "Rows":
         if not nest.plan.has_workspace:
             return _Direct(nest, workers)
         if nest.plan.algebra.sampler is not None:
@@ -70,7 +70,7 @@ class Rows(ABC):
         def choose(node: Expression) -> Values:
             if self._algebra.is_idle(node):
                 return carried
-            if not isinstance(node, Choice):
+            if not isinstance(node, KeptOrDropped):
                 return term(point, node, carried)
             holds = self._nest.compute(
                 point, None if total is None else carried[total], node.condition
@@ -151,7 +151,7 @@ class _Direct(Rows):
 class _Gathered(Rows):
     """The terms come in any order. If a row may too, they gather in the result itself."""
 
-    def __init__(self, nest: Nest, workers: Index) -> None:
+    def __init__(self, nest: LoopNest, workers: Index) -> None:
         super().__init__(nest, workers)
         self._marks = Marks(workers, nest.size(self._last), nest.plan.result_encoding)
 
@@ -201,7 +201,7 @@ class _Gathered(Rows):
 class _Sorted(_Gathered):
     """The terms gather in a workspace, from which the row is then taken in order."""
 
-    def __init__(self, nest: Nest, workers: Index) -> None:
+    def __init__(self, nest: LoopNest, workers: Index) -> None:
         super().__init__(nest, workers)
         size, encoding = nest.size(self._last), nest.plan.result_encoding
         self._workspace = Workspace(workers, size, encoding, self._blank.type)
@@ -232,7 +232,7 @@ class _Sorted(_Gathered):
 class _Sampled(Rows):
     """The row's pattern is the sampler's. Every term is added, and the strays are never read."""
 
-    def __init__(self, nest: Nest, workers: Index) -> None:
+    def __init__(self, nest: LoopNest, workers: Index) -> None:
         super().__init__(nest, workers)
         assert self._algebra.sampler is not None
         self._sampler, size = self._algebra.sampler, nest.size(self._last)

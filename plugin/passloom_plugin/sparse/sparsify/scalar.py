@@ -9,9 +9,9 @@ from passloom_plugin.core.control import branch
 from passloom_plugin.sparse.sparsify.expression import (
     Absent,
     Apply,
-    Choice,
     Expression,
     Invariant,
+    KeptOrDropped,
     Part,
     combiner,
     nodes_of,
@@ -24,7 +24,7 @@ _CONTRACTIBLE = frozenset(
 
 def build(root: Expression, leaf: Callable[[Expression], Value], reassociate: bool) -> Value:
     """`leaf` supplies the operands' elements, the loop indices and the accumulator."""
-    if isinstance(root, Choice):
+    if isinstance(root, KeptOrDropped):
         kept, dropped = root.kept, root.dropped
         return branch(
             build(root.condition, leaf, reassociate),

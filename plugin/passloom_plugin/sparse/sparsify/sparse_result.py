@@ -14,7 +14,7 @@ from passloom_plugin.dialects.tasks import MOST_CHUNKS_PER_THREAD, chunks_for
 from passloom_plugin.sparse.iteration.window import Window
 from passloom_plugin.sparse.results.appending import Counter, ValueWriter, Writer, Writing
 from passloom_plugin.sparse.results.chunks import Chunks, Job, OneChunk
-from passloom_plugin.sparse.sparsify.nest import Nest, Point
+from passloom_plugin.sparse.sparsify.nest import LoopNest, Point
 from passloom_plugin.sparse.sparsify.plan import Plan
 from passloom_plugin.sparse.sparsify.rows import Rows
 
@@ -24,7 +24,7 @@ _TERMS_PER_ENTRY = 8
 _Result = TypeVar("_Result", bound=Counter)
 
 
-def emit_sparse_result(nest: Nest, threads: int, grain: int, shares_pattern: bool) -> Value:
+def emit_sparse_result(nest: LoopNest, threads: int, grain: int, shares_pattern: bool) -> Value:
     plan, output = nest.plan, nest.plan.kernel.output
     tensor, sizes = output.value.type, list(map(nest.size, output.variables))
     counter = Counter(tensor, sizes)
@@ -61,7 +61,7 @@ def emit_sparse_result(nest: Nest, threads: int, grain: int, shares_pattern: boo
 
 
 def _job(
-    nest: Nest,
+    nest: LoopNest,
     result: _Result,
     inside: Callable[[_Result, Index, Point, Values], Values],
     depth: int,
@@ -104,7 +104,7 @@ def _can_be_bounded(plan: Plan) -> bool:
     )
 
 
-def _add_bound(nest: Nest, _: Counter, worker: Index, point: Point, cursors: Values) -> Values:
+def _add_bound(nest: LoopNest, _: Counter, worker: Index, point: Point, cursors: Values) -> Values:
     """A union is no longer than its rows together, and an intersection than its shortest."""
     matters, present = nest.plan.algebra.terms.matters, point.present
     stepped = [each for each in nest.plan.walkers(point.depth, present) if not each.level.is_full]
@@ -132,7 +132,7 @@ def _shared_pattern(plan: Plan) -> Value | None:
     return sampler.value if stored == wanted and has_one_value_each else None
 
 
-def _chunks(nest: Nest, cursor_count: int, threads: int, most: int, grain: int) -> OneChunk:
+def _chunks(nest: LoopNest, cursor_count: int, threads: int, most: int, grain: int) -> OneChunk:
     plan = nest.plan
     if threads == 1 or plan.entry_depth == 0:
         return OneChunk(cursor_count)
@@ -143,7 +143,7 @@ def _chunks(nest: Nest, cursor_count: int, threads: int, most: int, grain: int) 
     return Chunks(cursor_count, nest.size(plan.order[0]), leader, count, threads)
 
 
-def _work(nest: Nest) -> Index:
+def _work(nest: LoopNest) -> Index:
     """A rough count of the innermost iterations."""
     operands = nest.plan.operands.values()
     entries = [emit("sparse_tensor.number_of_entries", each.value) for each in operands]

@@ -17,7 +17,7 @@ from passloom_plugin.sparse.sparsify.conversions import lower_convert, lower_res
 from passloom_plugin.sparse.sparsify.dense import is_blank, keep_readable, starts_beside_identity
 from passloom_plugin.sparse.sparsify.kernel import (
     SEMIRING_OPS,
-    Kernel,
+    Formula,
     UnsupportedError,
     linalg_names,
 )
@@ -75,7 +75,7 @@ def sparsify_op(op: ir.OpView, stages: Callable[[AnyOp], Stages], fallback: bool
     if not (is_semiring or any(is_sparse(operand.type) for operand in op.operands)):
         return None
     try:
-        kernels = [Kernel.of(op, result) for result in range(len(op.results))]
+        kernels = [Formula.of(op, result) for result in range(len(op.results))]
         if not kernels:
             raise UnsupportedError("it has no result")
         if any(map(starts_beside_identity, kernels)):

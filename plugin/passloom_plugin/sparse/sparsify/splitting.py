@@ -12,14 +12,14 @@ from passloom_plugin.formats.assembly import empty, shape_of
 from passloom_plugin.formats.types import unblocked_type
 from passloom_plugin.sparse.sparsify.body import read_body
 from passloom_plugin.sparse.sparsify.expression import Absent, combiner
-from passloom_plugin.sparse.sparsify.kernel import Kernel, Operand
+from passloom_plugin.sparse.sparsify.kernel import Formula, Operand
 
 _MOST_SPARSE_INPUTS = 3
 
 
 @dataclass(frozen=True)
 class Split:
-    whole: Kernel
+    whole: Formula
     value: Value
     """The value of the body that the first kernel computes."""
     inputs: tuple[Operand, ...]
@@ -28,12 +28,12 @@ class Split:
     """Whether it is the result so far, as the sum of the first few terms is."""
 
     @staticmethod
-    def of(kernel: Kernel, reassociate: bool) -> "Split | None":
+    def of(kernel: Formula, reassociate: bool) -> "Split | None":
         """The largest part that is still small, and that leaves fewer sparse operands."""
         splits = [each for each in _candidates(kernel) if each._is_sound(reassociate)]
         return max(splits, key=lambda each: len(each._sparse), default=None)
 
-    def first(self) -> Kernel:
+    def first(self) -> Formula:
         if self.continues_result:
             return replace(self.whole, yields=self.value, inputs=self.inputs)
         model = self._sparse[0]
@@ -42,9 +42,9 @@ class Split:
         else:
             tensor = ir.RankedTensorType.get(ir.ShapedType(model.value.type).shape, self.value.type)
         output = Operand(empty(tensor, shape_of(model.value)), model.subscripts, None)
-        return Kernel(self.whole.op, self.inputs, output, self.value)
+        return Formula(self.whole.op, self.inputs, output, self.value)
 
-    def rest(self, computed: Value) -> Kernel:
+    def rest(self, computed: Value) -> Formula:
         kernel = self.whole
         if self.continues_result:
             kernel = replace(kernel, output=Operand(computed, kernel.output.subscripts, self.value))
@@ -80,7 +80,7 @@ class Split:
             and (self._is_sparse or fits_dense_result)
         )
 
-    def _can_continue(self, rest: Kernel, reassociate: bool) -> bool:
+    def _can_continue(self, rest: Formula, reassociate: bool) -> bool:
         whole = self.whole
         if self.value.type != whole.output.element_type or rest.reads(whole.output):
             return False
@@ -102,7 +102,7 @@ class Split:
         return isinstance(read_body(replace(self.whole, yields=self.value), frozenset()), Absent)
 
 
-def _candidates(kernel: Kernel) -> Iterator[Split]:
+def _candidates(kernel: Formula) -> Iterator[Split]:
     for value in (result for op in kernel.ops for result in op.results):
         used = set().union(*map(captured_values, kernel.ops_computing(value)))
         inputs = tuple(each for each in kernel.inputs if each.element in used)

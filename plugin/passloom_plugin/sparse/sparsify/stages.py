@@ -13,13 +13,13 @@ from passloom_plugin.formats.encoding import Axis
 from passloom_plugin.formats.types import unblocked_type
 from passloom_plugin.sparse.sorting import Entries, sorted_tensor
 from passloom_plugin.sparse.sparsify.algebra import Algebra
-from passloom_plugin.sparse.sparsify.conflicts import Conflict, conflict_of
+from passloom_plugin.sparse.sparsify.conflicts import OrderConflict, conflict_of
 from passloom_plugin.sparse.sparsify.dense import DenseOutput, is_blank
 from passloom_plugin.sparse.sparsify.dense_result import DenseEmitter
 from passloom_plugin.sparse.sparsify.expression import Element
-from passloom_plugin.sparse.sparsify.kernel import Kernel, UnsupportedError
+from passloom_plugin.sparse.sparsify.kernel import Formula, UnsupportedError
 from passloom_plugin.sparse.sparsify.lattice import TooManyPointsError
-from passloom_plugin.sparse.sparsify.nest import Nest
+from passloom_plugin.sparse.sparsify.nest import LoopNest
 from passloom_plugin.sparse.sparsify.plan import Plan
 from passloom_plugin.sparse.sparsify.sparse_result import emit_sparse_result
 from passloom_plugin.sparse.sparsify.splitting import Split
@@ -38,7 +38,7 @@ class Stages:
     explain: Callable[[str], None]
     """Gets a remark for each step that costs more than the formula shows."""
 
-    def compute(self, kernel: Kernel, is_final: bool = True) -> Value:
+    def compute(self, kernel: Formula, is_final: bool = True) -> Value:
         kernel = _with_old_entries_as_input(kernel)
         try:
             algebra = Algebra(kernel)
@@ -59,10 +59,10 @@ class Stages:
 
     def convert(self, op: ir.OpView | ir.Operation, source: Value, tensor: ir.Type) -> Value:
         """`source` in another format, with no remark on what that takes."""
-        copy = Kernel.copying(op, source, empty(tensor, shape_of(source)))
+        copy = Formula.copying(op, source, empty(tensor, shape_of(source)))
         return replace(self, explain=lambda _: None).compute(copy, is_final=False)
 
-    def _through_unblocked(self, kernel: Kernel) -> Value:
+    def _through_unblocked(self, kernel: Formula) -> Value:
         output = kernel.output
         self.explain("its result is computed without blocks, and then converted")
         tensor = unblocked_type(output.value.type, output.element_type)
@@ -74,7 +74,7 @@ class Stages:
         computed = self.compute(replace(kernel, output=replace(output, value=start)), False)
         return self.convert(kernel.op, computed, output.value.type)
 
-    def _resolved(self, plan: Plan, conflict: Conflict) -> Plan:
+    def _resolved(self, plan: Plan, conflict: OrderConflict) -> Plan:
         operand, given = plan.operands[conflict.operand], list(plan.kernel.op.operands)
         is_given = operand.value in given
         name = f"operand {given.index(operand.value)}" if is_given else "a partial result"
@@ -92,7 +92,7 @@ class Stages:
         kernel, algebra = plan.kernel, plan.algebra
         if self.shares_buffers and (copied := _copied_operand(plan)):
             return copied
-        nest = Nest(plan)
+        nest = LoopNest(plan)
         if not kernel.output.encoding:
             output = DenseOutput.fresh(kernel, nest.sizes, algebra.overwrites, is_final)
             DenseEmitter(nest, output).update(nest.root)
@@ -102,7 +102,7 @@ class Stages:
         return emit_sparse_result(nest, self.threads, self.grain, self.shares_buffers)
 
 
-def _with_old_entries_as_input(kernel: Kernel) -> Kernel:
+def _with_old_entries_as_input(kernel: Formula) -> Formula:
     """Without a reduction, the old entries of a sparse result are an input like any other."""
     output = kernel.output
     if (
@@ -125,7 +125,7 @@ def _copied_operand(plan: Plan) -> Value | None:
     return operand.value if is_same and not plan.kernel.has_reductions else None
 
 
-def _gathers_blocks(kernel: Kernel) -> bool:
+def _gathers_blocks(kernel: Formula) -> bool:
     """Whether a blocked result would need a workspace for more than its last level."""
     is_blocked = any(each != Axis(each.dimension) for each in kernel.output.variables)
     walked = (variable for each in kernel.sparse_inputs.values() for variable in each.variables)

@@ -21,7 +21,7 @@ from passloom_plugin.core.patterns import MODIFIED, Rewrite, pattern
 
 
 @dataclass(frozen=True)
-class Place:
+class AccessStart:
     """An element of a buffer, from which an access runs on through memory."""
 
     allocation: Value
@@ -32,7 +32,7 @@ class Place:
     is_inside: Condition
 
     @staticmethod
-    def of(buffer: Value, indices: Sequence[Value]) -> "Place":
+    def of(buffer: Value, indices: Sequence[Value]) -> "AccessStart":
         of = ir.MemRefType(buffer.type)
         if not (is_plain(of) or isinstance(of.layout, ir.StridedLayoutAttr)):
             raise PassError(None, f"cannot address {of}: give it a strided layout")
@@ -43,7 +43,7 @@ class Place:
         for index, size, stride in zip(indices, sizes, strides, strict=True):
             offset = ix.add(offset, ix.mul(index, stride))
             room = ix.add(room, ix.mul(ix.sub(ix.sub(size, 1), index), stride))
-        return Place(allocation, offset, room, all_of(list(map(ix.less, indices, sizes))))
+        return AccessStart(allocation, offset, room, all_of(list(map(ix.less, indices, sizes))))
 
     def holds(self, count: int) -> Condition:
         # A negative stride makes the room negative, which an unsigned comparison takes for huge.
@@ -67,7 +67,7 @@ def check_bounds(op: ir.OpView) -> Rewrite:
         *rows, length = moved.shape
         first = [*indices[: -moved.rank]]
         last_row = [ix.add(at, n - 1) for at, n in zip(indices[len(first) :], rows, strict=False)]
-        place = Place.of(buffer, [*first, *ix.values(last_row), indices[-1]])
+        place = AccessStart.of(buffer, [*first, *ix.values(last_row), indices[-1]])
         require(all_of([*inside, place.holds(length)]), f"'{name}' goes outside its buffer")
     else:
         require(all_of(inside), f"'{name}' has an index outside its buffer")

@@ -12,7 +12,7 @@ from passloom_plugin.core.patterns import Rewrite, pattern
 from passloom_plugin.core.traversal import AnyOp, body_of, clone_block
 from passloom_plugin.tiles.cpu.memory import scratch
 from passloom_plugin.tiles.cpu.splitting import STANDS_FOR
-from passloom_plugin.tiles.cpu.threads import Thread
+from passloom_plugin.tiles.cpu.threads import ThreadIds
 from passloom_plugin.tiles.ops import EXTRACT, INSERT, LOAD, STORE, enum_name
 from passloom_plugin.tiles.shuffles import shuffle_source
 from passloom_plugin.tiles.sizes import MOST_THREADS
@@ -24,13 +24,13 @@ WITHIN_SUBGROUP = "loom.within_subgroup"
 
 
 @pattern(EXTRACT)
-def extract_own_element(op: ir.OpView, thread: Thread) -> Rewrite:
+def extract_own_element(op: ir.OpView, thread: ThreadIds) -> Rewrite:
     position = _own_position(op.operation, tile_of(op.operands[0]), thread)
     return emit(EXTRACT, op.operands[0], position, to=op.result.type)
 
 
 @pattern(INSERT)
-def insert_own_element(op: ir.OpView, thread: Thread) -> Rewrite:
+def insert_own_element(op: ir.OpView, thread: ThreadIds) -> Rewrite:
     tile, name = tile_of(op.result), ir.StringAttr.get(INSERT)
     buffer, origin = scratch([tile.rows * tile.columns], tile.scalar), ix.value(0)
     attributes = {"leadDimension": index_attr(tile.columns), STANDS_FOR: name}
@@ -40,7 +40,7 @@ def insert_own_element(op: ir.OpView, thread: Thread) -> Rewrite:
     return emit(LOAD, buffer, origin, to=tile.type, **attributes)
 
 
-def _own_position(op: ir.Operation, tile: Tile, thread: Thread) -> Value:
+def _own_position(op: ir.Operation, tile: Tile, thread: ThreadIds) -> Value:
     """Each lane holds an equal run of the tile's elements, taken row by row."""
     index, total = op.operands[-1], ix.value(tile.rows * tile.columns)
     share = emit("arith.ceildivui", total, thread.subgroup_size)
@@ -53,7 +53,7 @@ def _own_position(op: ir.Operation, tile: Tile, thread: Thread) -> Value:
 
 
 @pattern("gpu.shuffle")
-def shuffle(op: ir.OpView, thread: Thread) -> Rewrite:
+def shuffle(op: ir.OpView, thread: ThreadIds) -> Rewrite:
     value, _, width = op.operands
     lanes = ix.minimum(ix.cast(width, ir.IndexType.get()), _lanes(thread))
     source, is_valid = shuffle_source(op, ix.value(thread.lane()), lanes)
@@ -62,7 +62,7 @@ def shuffle(op: ir.OpView, thread: Thread) -> Rewrite:
 
 
 @pattern("gpu.subgroup_reduce")
-def reduce_subgroup(op: ir.OpView, thread: Thread) -> Rewrite:
+def reduce_subgroup(op: ir.OpView, thread: ThreadIds) -> Rewrite:
     start, step, count = thread.first_of_subgroup(), 1, _lanes(thread)
     stop = ix.add(start, count)
     if "cluster_size" in op.attributes:
@@ -76,7 +76,7 @@ def reduce_subgroup(op: ir.OpView, thread: Thread) -> Rewrite:
 
 
 @pattern("gpu.all_reduce")
-def reduce_block(op: ir.OpView, thread: Thread) -> Rewrite:
+def reduce_block(op: ir.OpView, thread: ThreadIds) -> Rewrite:
     if len(op.regions[0].blocks) > 1:
         return None
     return _exchange(op, op.operands[0], thread, lambda of: _reduce(op, of, 0, thread.threads, 1))
@@ -86,7 +86,9 @@ _ValueOf = Callable[[Index], Value]
 """Gives the value that another thread of the block brought."""
 
 
-def _exchange(op: AnyOp, value: Value, thread: Thread, use: Callable[[_ValueOf], Value]) -> Value:
+def _exchange(
+    op: AnyOp, value: Value, thread: ThreadIds, use: Callable[[_ValueOf], Value]
+) -> Value:
     name = op.operation.name
     attributes: dict[str, ir.Attribute] = {STANDS_FOR: ir.StringAttr.get(name)}
     if name != "gpu.all_reduce":
@@ -115,6 +117,6 @@ def _reduce(op: AnyOp, value_of: _ValueOf, start: Index, stop: Index, step: int)
     return for_loop(ix.add(start, step), stop, [value_of(start)], combine, step=step)[0]
 
 
-def _lanes(thread: Thread) -> Index:
+def _lanes(thread: ThreadIds) -> Index:
     """The last subgroup of a block may be short."""
     return ix.minimum(thread.subgroup_size, ix.sub(thread.threads, thread.first_of_subgroup()))

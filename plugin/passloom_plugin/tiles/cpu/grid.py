@@ -30,8 +30,8 @@ from passloom_plugin.tiles.cpu.calls import only_block
 from passloom_plugin.tiles.cpu.checks import CHECKS
 from passloom_plugin.tiles.cpu.exchange import BARRIER, WITHIN_SUBGROUP
 from passloom_plugin.tiles.cpu.printing import call_printf
-from passloom_plugin.tiles.cpu.splitting import Group, split_loop
-from passloom_plugin.tiles.cpu.threads import Thread, answer_about_subgroup, answer_along_axis
+from passloom_plugin.tiles.cpu.splitting import ThreadGroup, split_loop
+from passloom_plugin.tiles.cpu.threads import ThreadIds, answer_about_subgroup, answer_along_axis
 from passloom_plugin.tiles.kernels import declared_block, declared_grid
 from passloom_plugin.tiles.ops import STORE
 from passloom_plugin.tiles.sizes import MOST_THREADS
@@ -42,7 +42,7 @@ _LOWERED_LATER = (BARRIER, "gpu.subgroup_mma_", "gpu.yield")
 
 
 @dataclass(frozen=True)
-class Nest:
+class ThreadLoops:
     """The two innermost loops. They mean what the kernel does only once both are split."""
 
     function: ir.Operation
@@ -51,20 +51,22 @@ class Nest:
     most_subgroups: int
 
     def split_at_tile_ops(self) -> None:
-        split_loop(self.over_threads, Group("subgroup", MOST_THREADS, _involves_subgroup))
+        split_loop(self.over_threads, ThreadGroup("subgroup", MOST_THREADS, _involves_subgroup))
         for barrier in ops_in(self.function, BARRIER):
             if WITHIN_SUBGROUP in barrier.attributes:
                 barrier.erase()
 
     def split_at_barriers(self) -> None:
         """Tiles must be vectors by now, so that they can wait in buffers."""
-        block = Group("block", self.most_subgroups, lambda op: op.name == BARRIER)
+        block = ThreadGroup("block", self.most_subgroups, lambda op: op.name == BARRIER)
         split_loop(self.over_subgroups, block)
         for barrier in ops_in(self.function, BARRIER):
             barrier.erase()
 
 
-def build_nest(kernel: ir.Operation, body: ir.Operation, name: str, subgroup_size: int) -> Nest:
+def build_nest(
+    kernel: ir.Operation, body: ir.Operation, name: str, subgroup_size: int
+) -> ThreadLoops:
     """The function `name` takes the sizes of the grid and the block, then the kernel's arguments.
 
     `body` is a function with the code of the kernel, which this moves out.
@@ -96,7 +98,7 @@ def build_nest(kernel: ir.Operation, body: ir.Operation, name: str, subgroup_siz
         over_threads = _loop(first, ix.minimum(ix.add(first, size), threads))
     block_id = [_counter(loop) for loop in (over_x, over_y, over_z)]
     subgroup, number = _counter(over_subgroups), _counter(over_threads)
-    thread = Thread(grid, block, block_id, threads, subgroups, size, subgroup, number)
+    thread = ThreadIds(grid, block, block_id, threads, subgroups, size, subgroup, number)
 
     apply_once(body, CHECKS)
     buffers = Buffers(over_subgroups, number)
@@ -119,7 +121,7 @@ def build_nest(kernel: ir.Operation, body: ir.Operation, name: str, subgroup_siz
     for op in ops_in(over_threads):
         if op.name.startswith("gpu.") and not op.name.startswith(_LOWERED_LATER):
             raise PassError(op, f"'{op.name}' cannot run in a kernel on the CPU")
-    return Nest(function, over_subgroups, over_threads, -(-MOST_THREADS // subgroup_size))
+    return ThreadLoops(function, over_subgroups, over_threads, -(-MOST_THREADS // subgroup_size))
 
 
 def _count_threads(kernel: ir.Operation, grid: Values, block: Values) -> Value:

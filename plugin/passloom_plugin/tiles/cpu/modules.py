@@ -13,7 +13,7 @@ from passloom_plugin.core.traversal import (
 )
 from passloom_plugin.tiles.cpu.calls import DeviceFunctions
 from passloom_plugin.tiles.cpu.checks import CHECKS
-from passloom_plugin.tiles.cpu.grid import Nest, build_nest
+from passloom_plugin.tiles.cpu.grid import ThreadLoops, build_nest
 from passloom_plugin.tiles.kernels import is_workgroup, kernels_in
 from passloom_plugin.tiles.upstream import move_body_to_function, run_upstream
 
@@ -22,7 +22,7 @@ def host_name(module: str, symbol: str) -> str:
     return f"{module}.{symbol}"
 
 
-def dissolve(module: ir.Operation, subgroup_size: int) -> list[Nest]:
+def dissolve(module: ir.Operation, subgroup_size: int) -> list[ThreadLoops]:
     prefix = symbol_name(module)
     bodies = [(kernel, move_body_to_function(kernel)) for kernel in kernels_in(module)]
     # Only structured control flow can be split at barriers.

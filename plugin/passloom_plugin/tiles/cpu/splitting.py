@@ -45,14 +45,14 @@ _Copies = MutableMapping[Value, Value]
 
 
 @dataclass(frozen=True)
-class Group:
+class ThreadGroup:
     name: str
     capacity: int
     """A bound on the numbers of its members."""
     is_collective: Callable[[ir.Operation], bool]
 
 
-def split_loop(loop: ir.Operation, group: Group) -> None:
+def split_loop(loop: ir.Operation, group: ThreadGroup) -> None:
     uniformity = Uniformity(loop, group.is_collective)
     if not uniformity.meetings:
         return
@@ -79,7 +79,7 @@ def _count_from_zero(loop: ir.Operation) -> None:
 
 
 class _Splitter:
-    def __init__(self, loop: ir.Operation, group: Group) -> None:
+    def __init__(self, loop: ir.Operation, group: ThreadGroup) -> None:
         self._group, self._facts = group, Uniformity(loop, group.is_collective)
         self._member = body_of(loop).arguments[0]
         self._first, self._stop = loop.operands[0], loop.operands[1]

@@ -12,7 +12,7 @@ from passloom_plugin.tiles.ops import axis_of
 
 
 @dataclass(frozen=True)
-class Thread:
+class ThreadIds:
     grid_dim: Values
     block_dim: Values
     block_id: Values
@@ -37,7 +37,7 @@ class Thread:
 
 
 @pattern("gpu.thread_id", "gpu.block_id", "gpu.global_id", "gpu.block_dim", "gpu.grid_dim")
-def answer_along_axis(op: ir.OpView, thread: Thread) -> Rewrite:
+def answer_along_axis(op: ir.OpView, thread: ThreadIds) -> Rewrite:
     axis = axis_of(op)
     match op.operation.name:
         case "gpu.thread_id":
@@ -53,7 +53,7 @@ def answer_along_axis(op: ir.OpView, thread: Thread) -> Rewrite:
 
 
 @pattern("gpu.lane_id", "gpu.subgroup_id", "gpu.subgroup_size", "gpu.num_subgroups")
-def answer_about_subgroup(op: ir.OpView, thread: Thread) -> Rewrite:
+def answer_about_subgroup(op: ir.OpView, thread: ThreadIds) -> Rewrite:
     answers = {
         "gpu.subgroup_id": thread.subgroup,
         "gpu.subgroup_size": thread.subgroup_size,

@@ -20,7 +20,7 @@ from passloom_plugin.core.building import (
 from passloom_plugin.core.control import require
 from passloom_plugin.core.patterns import ERASE, Rewrite, pattern
 from passloom_plugin.tiles.access import Access
-from passloom_plugin.tiles.cpu.checks import Place
+from passloom_plugin.tiles.cpu.checks import AccessStart
 from passloom_plugin.tiles.ops import LOAD, STORE
 from passloom_plugin.tiles.types import packed_bytes
 
@@ -83,7 +83,7 @@ def _window(access: Access) -> Value:
     element, lines, name = element_type(access.buffer), access.lines, access.op.name
     size = packed_bytes(element)
     shape, strides = [lines.count, -(-lines.length // size)], [access.lead, 1]
-    place = Place.of(access.buffer, access.indices)
+    place = AccessStart.of(access.buffer, access.indices)
     span = (lines.count - 1) * access.lead + shape[1]
     require(place.holds(span), f"'{name}' goes outside its buffer")
     if size % lines.alignment:

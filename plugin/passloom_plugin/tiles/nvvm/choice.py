@@ -14,7 +14,7 @@ from passloom_plugin.tiles.ops import COMPUTE, LOAD
 from passloom_plugin.tiles.types import Tile, is_tile, tile_of
 
 
-class Choice:
+class FragmentChoice:
     """Tiles of one type share a fragment, so they can meet in any map, loop, branch or call.
 
     It is the one that most loads and products want; the others pay for a rearrangement. Only a

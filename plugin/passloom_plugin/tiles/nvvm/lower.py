@@ -17,7 +17,7 @@ from passloom_plugin.tiles.fuse import FuseTileOps
 from passloom_plugin.tiles.kernels import declared_block, kernels_in
 from passloom_plugin.tiles.map import MAP, apply_to_elements
 from passloom_plugin.tiles.nvvm import wmma
-from passloom_plugin.tiles.nvvm.choice import Choice
+from passloom_plugin.tiles.nvvm.choice import FragmentChoice
 from passloom_plugin.tiles.nvvm.fragments import Fragment
 from passloom_plugin.tiles.nvvm.places import Place
 from passloom_plugin.tiles.nvvm.spaces import lower_memory_spaces
@@ -59,7 +59,7 @@ class TilesToNVVM(Pass, name="loom-tiles-to-nvvm"):
 
 @dataclass(frozen=True)
 class _Lowering:
-    fragments: Choice
+    fragments: FragmentChoice
     transfers: Transfers
     has_extractions: bool
     """If not, each use of a tile involves the whole warp, and nothing needs pinning."""
@@ -76,7 +76,7 @@ def _lower(scope: ir.Operation) -> None:
             kernel.attributes["known_block_size"] = ir.DenseI32ArrayAttr.get(list(block))
     lower_memory_spaces(scope)
     apply_once(scope, [*WARP_RULES, *SCALAR_RULES, copy_elements])
-    fragments = Choice(scope)
+    fragments = FragmentChoice(scope)
     transfers = Transfers(scope, fragments.largest_rearranged)
     lowering = _Lowering(fragments, transfers, bool(ops_in(scope, EXTRACT)))
     rules = (load, store, fill, multiply, apply_map, extract, insert)

@@ -10,8 +10,8 @@ from passloom_plugin.core.memrefs import is_plain
 from passloom_plugin.core.traversal import body_of, function_type
 from passloom_plugin.tiles.kernels import is_workgroup, require_static
 from passloom_plugin.tiles.spirv.buffers import (
-    Buffer,
     Cells,
+    ShaderBuffer,
     cell_count,
     filled,
     is_dynamic,
@@ -103,7 +103,7 @@ def _scalar_argument(source_type: ir.Type, words: Iterator[Value]) -> Value:
 
 def _storage_buffer(
     shader: Shader, number: int, of: ir.MemRefType, words: Iterator[Value]
-) -> Buffer:
+) -> ShaderBuffer:
     cell = Cells.of(of.element_type).type
     shader.require_type(cell)
     if capability := _NARROW_STORAGE.get(bits_of(scalar_of(cell))):
@@ -123,10 +123,10 @@ def _storage_buffer(
         *strides, offset = filled([*layout.strides, layout.offset], words)
     else:
         strides = row_major_strides(sizes)
-    return Buffer(address, STORAGE_BUFFER, of.element_type, offset, sizes, strides, number)
+    return ShaderBuffer(address, STORAGE_BUFFER, of.element_type, offset, sizes, strides, number)
 
 
-def own_buffer(shader: Shader, of: ir.MemRefType) -> Buffer:
+def own_buffer(shader: Shader, of: ir.MemRefType) -> ShaderBuffer:
     require_static(of)
     cell, count = Cells.of(of.element_type).type, cell_count(of)
     shader.require_type(cell)
@@ -135,4 +135,4 @@ def own_buffer(shader: Shader, of: ir.MemRefType) -> Buffer:
         shader.interface.workgroup_bytes += count * bits_of(cell) // 8
     else:
         storage, address = FUNCTION, Variable.of(array(cell, count)).address
-    return Buffer(address, storage, of.element_type, 0, of.shape, row_major_strides(of.shape))
+    return ShaderBuffer(address, storage, of.element_type, 0, of.shape, row_major_strides(of.shape))

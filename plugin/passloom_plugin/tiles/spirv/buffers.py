@@ -49,7 +49,7 @@ class Cells:
 
 
 @dataclass(frozen=True)
-class Buffer:
+class ShaderBuffer:
     address: Value
     storage: str
     element: ir.Type

@@ -22,7 +22,7 @@ class Matrix(NamedTuple):
     role: str
 
 
-class Product(NamedTuple):
+class ProductShape(NamedTuple):
     """Its sizes, and the element types of its operands as tiles spell them."""
 
     m: int
@@ -48,4 +48,4 @@ class Interface:
     capabilities: set[str] = field(default_factory=set)
     float_widths: set[int] = field(default_factory=set)
     matrices: dict[Matrix, Position | None] = field(default_factory=dict)
-    products: dict[Product, Position | None] = field(default_factory=dict)
+    products: dict[ProductShape, Position | None] = field(default_factory=dict)

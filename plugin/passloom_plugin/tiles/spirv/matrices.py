@@ -8,9 +8,9 @@ from passloom_plugin.core.building import Value, create, emit
 from passloom_plugin.core.diagnostics import PassError, position_of
 from passloom_plugin.tiles.access import Access
 from passloom_plugin.tiles.ops import COMPUTE, CONSTANT, EXTRACT, INSERT, LOAD, STORE
-from passloom_plugin.tiles.spirv.buffers import Buffer
+from passloom_plugin.tiles.spirv.buffers import ShaderBuffer
 from passloom_plugin.tiles.spirv.instructions import as_word, instruction, read, write
-from passloom_plugin.tiles.spirv.interface import Matrix, Product
+from passloom_plugin.tiles.spirv.interface import Matrix, ProductShape
 from passloom_plugin.tiles.spirv.memory import note_store
 from passloom_plugin.tiles.spirv.structure import Variable
 from passloom_plugin.tiles.spirv.translation import Rules, Translation
@@ -36,7 +36,7 @@ def element_of(matrix: Variable, tile: Tile, number: Value) -> Value:
 
 
 @RULES.on(LOAD)
-def _load(t: Translation, op: ir.Operation, buffer: Buffer, *indices: Value) -> Value:
+def _load(t: Translation, op: ir.Operation, buffer: ShaderBuffer, *indices: Value) -> Value:
     start, stride, layout = _place(op, buffer, indices)
     return emit(
         "spirv.KHR.CooperativeMatrixLoad",
@@ -49,7 +49,9 @@ def _load(t: Translation, op: ir.Operation, buffer: Buffer, *indices: Value) -> 
 
 
 @RULES.on(STORE)
-def _store(t: Translation, op: ir.Operation, tile: Value, buffer: Buffer, *indices: Value) -> None:
+def _store(
+    t: Translation, op: ir.Operation, tile: Value, buffer: ShaderBuffer, *indices: Value
+) -> None:
     note_store(t, buffer)
     start, stride, layout = _place(op, buffer, indices)
     create(
@@ -61,7 +63,7 @@ def _store(t: Translation, op: ir.Operation, tile: Value, buffer: Buffer, *indic
 
 
 def _place(
-    op: ir.Operation, buffer: Buffer, indices: Sequence[Value]
+    op: ir.Operation, buffer: ShaderBuffer, indices: Sequence[Value]
 ) -> tuple[Value, Value, ir.Attribute]:
     """SPIR-V counts the stride in pointees, as `leadDimension` counts it in elements."""
     if buffer.storage == FUNCTION:
@@ -80,7 +82,9 @@ def _fill(t: Translation, op: ir.Operation, scalar: Value) -> Value:
 @RULES.on(COMPUTE)
 def _product(t: Translation, op: ir.Operation, *operands: Value) -> Value:
     a, b, c = map(tile_of, op.operands)
-    product = Product(c.rows, c.columns, a.columns, str(a.element), str(b.element), str(c.element))
+    product = ProductShape(
+        c.rows, c.columns, a.columns, str(a.element), str(b.element), str(c.element)
+    )
     t.shader.interface.products.setdefault(product, position_of(op.location))
     signs = [f"{name}Signed" for name, tile in (("A", a), ("B", b)) if _is_signed(tile)]
     built = create("spirv.KHR.CooperativeMatrixMulAdd", operands, [matrix_type(t, op)])

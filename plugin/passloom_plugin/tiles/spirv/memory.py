@@ -10,7 +10,7 @@ from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.traversal import symbol_name
 from passloom_plugin.tiles.kernels import is_workgroup
 from passloom_plugin.tiles.spirv.arguments import own_buffer
-from passloom_plugin.tiles.spirv.buffers import Buffer, filled
+from passloom_plugin.tiles.spirv.buffers import ShaderBuffer, filled
 from passloom_plugin.tiles.spirv.instructions import (
     add,
     as_word,
@@ -26,20 +26,20 @@ from passloom_plugin.tiles.spirv.types import FUNCTION, WORKGROUP, converted, en
 RULES = Rules()
 
 
-def note_store(t: Translation, buffer: Buffer) -> None:
+def note_store(t: Translation, buffer: ShaderBuffer) -> None:
     if buffer.argument is not None:
         t.shader.interface.written.add(buffer.argument)
 
 
 @RULES.on("memref.alloc", "memref.alloca")
-def _allocate(t: Translation, op: ir.Operation, *_: Value) -> Buffer:
+def _allocate(t: Translation, op: ir.Operation, *_: Value) -> ShaderBuffer:
     if op.name == "memref.alloc" and not is_workgroup(op.result.type):
         raise PassError(op, "a shader has no heap: use workgroup memory, or 'memref.alloca'")
     return own_buffer(t.shader, ir.MemRefType(op.result.type))
 
 
 @RULES.on("memref.get_global")
-def _global(t: Translation, op: ir.Operation) -> Buffer:
+def _global(t: Translation, op: ir.Operation) -> ShaderBuffer:
     if not is_workgroup(op.result.type):
         raise PassError(op, "a shader's globals are in workgroup memory: pass this as an argument")
     if (name := symbol_name(op, "name")) not in t.globals:
@@ -49,17 +49,19 @@ def _global(t: Translation, op: ir.Operation) -> Buffer:
 
 
 @RULES.on("memref.dealloc")
-def _deallocate(_: Translation, op: ir.Operation, buffer: Buffer) -> None:
+def _deallocate(_: Translation, op: ir.Operation, buffer: ShaderBuffer) -> None:
     """A shader's buffers last as long as it runs."""
 
 
 @RULES.on("memref.cast", "memref.assume_alignment", "memref.memory_space_cast")
-def _same_buffer(_: Translation, op: ir.Operation, buffer: Buffer) -> Buffer:
+def _same_buffer(_: Translation, op: ir.Operation, buffer: ShaderBuffer) -> ShaderBuffer:
     return buffer
 
 
 @RULES.on("memref.reinterpret_cast")
-def _reinterpret(_: Translation, op: ir.Operation, buffer: Buffer, *dynamic: Value) -> Buffer:
+def _reinterpret(
+    _: Translation, op: ir.Operation, buffer: ShaderBuffer, *dynamic: Value
+) -> ShaderBuffer:
     values = iter(dynamic)
     (offset,), sizes, strides = (
         filled(list(ir.DenseI64ArrayAttr(op.attributes[f"static_{part}"])), values)
@@ -69,13 +71,13 @@ def _reinterpret(_: Translation, op: ir.Operation, buffer: Buffer, *dynamic: Val
 
 
 @RULES.on("memref.extract_strided_metadata")
-def _metadata(_: Translation, op: ir.Operation, buffer: Buffer) -> list[Translated]:
+def _metadata(_: Translation, op: ir.Operation, buffer: ShaderBuffer) -> list[Translated]:
     base = replace(buffer, offset=0, sizes=(), strides=())
     return [base, *map(as_word, (buffer.offset, *buffer.sizes, *buffer.strides))]
 
 
 @RULES.on("memref.dim")
-def _dim(_: Translation, op: ir.Operation, buffer: Buffer, dimension: Value) -> Value:
+def _dim(_: Translation, op: ir.Operation, buffer: ShaderBuffer, dimension: Value) -> Value:
     size = as_word(buffer.sizes[0])
     for number, other in enumerate(buffer.sizes[1:], 1):
         size = select(predicate("IEqual", dimension, as_word(number)), as_word(other), size)
@@ -83,7 +85,7 @@ def _dim(_: Translation, op: ir.Operation, buffer: Buffer, dimension: Value) -> 
 
 
 @RULES.on("memref.load", "vector.load")
-def _load(_: Translation, op: ir.Operation, buffer: Buffer, *indices: Value) -> Value:
+def _load(_: Translation, op: ir.Operation, buffer: ShaderBuffer, *indices: Value) -> Value:
     start, of = buffer.position(indices), op.result.type
     if of == buffer.element:
         return buffer.load(start)
@@ -92,7 +94,9 @@ def _load(_: Translation, op: ir.Operation, buffer: Buffer, *indices: Value) -> 
 
 
 @RULES.on("memref.store", "vector.store")
-def _store(t: Translation, op: ir.Operation, value: Value, buffer: Buffer, *indices: Value) -> None:
+def _store(
+    t: Translation, op: ir.Operation, value: Value, buffer: ShaderBuffer, *indices: Value
+) -> None:
     note_store(t, buffer)
     start, of = buffer.position(indices), op.operands[0].type
     for number, element in enumerate([value] if of == buffer.element else lanes(value, of)):
@@ -100,7 +104,7 @@ def _store(t: Translation, op: ir.Operation, value: Value, buffer: Buffer, *indi
 
 
 @RULES.on("memref.copy")
-def _copy(t: Translation, op: ir.Operation, source: Buffer, target: Buffer) -> None:
+def _copy(t: Translation, op: ir.Operation, source: ShaderBuffer, target: ShaderBuffer) -> None:
     note_store(t, target)
 
     def copy_from(*indices: Value) -> None:
@@ -125,7 +129,9 @@ _ATOMICS = {
 
 
 @RULES.on("memref.atomic_rmw")
-def _atomic(t: Translation, op: ir.Operation, value: Value, buffer: Buffer, *at: Value) -> Value:
+def _atomic(
+    t: Translation, op: ir.Operation, value: Value, buffer: ShaderBuffer, *at: Value
+) -> Value:
     kind = AtomicRMWKind(read_integer(op, "kind")).name
     if kind not in _ATOMICS or buffer.element != word() or buffer.storage == FUNCTION:
         raise PassError(op, f"Vulkan's atomics are {', '.join(_ATOMICS)} on shared buffers of i32")

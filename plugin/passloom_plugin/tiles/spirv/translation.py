@@ -8,12 +8,12 @@ from mlir import ir
 from passloom_plugin.core.building import Value, Values
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.traversal import ops_of
-from passloom_plugin.tiles.spirv.buffers import Buffer
+from passloom_plugin.tiles.spirv.buffers import ShaderBuffer
 from passloom_plugin.tiles.spirv.instructions import from_lanes, lanes
 from passloom_plugin.tiles.spirv.shader import Shader
 from passloom_plugin.tiles.spirv.types import converted, lane_count, scalar_of
 
-Translated = Value | Buffer
+Translated = Value | ShaderBuffer
 """A memref has no SPIR-V value: it is resolved during the translation."""
 
 Rule = Callable[..., Translated | Sequence[Translated] | None]
@@ -44,7 +44,7 @@ class Translation:
         self.shader, self._rules = shader, rules
         self._translated: dict[Value, Translated] = {}
         self.callers: list[str] = []
-        self.globals: dict[str, Buffer] = {}
+        self.globals: dict[str, ShaderBuffer] = {}
 
     def block(self, block: ir.Block, arguments: Sequence[Translated] = ()) -> list[Any]:
         """Emits the ops of a block, and returns the operands of its terminator."""

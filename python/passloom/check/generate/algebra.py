@@ -7,10 +7,10 @@ from typing import NamedTuple
 from mlir import ir
 from mlir.dialects import linalg
 
-from passloom.check.generate.bodies import Body, arithmetic_of
+from passloom.check.generate.bodies import RandomBody, arithmetic_of
 from passloom.check.generate.dice import Dice
 from passloom.check.generate.formats import Freedom, is_read_only, random_encoding
-from passloom.check.generate.function import Function
+from passloom.check.generate.function import FunctionBuilder
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import (
     Value,
@@ -36,15 +36,15 @@ _PRODUCTS = {(1, 1): "dot", (1, 2): "vecmat", (2, 1): "matvec", (2, 2): "matmul"
 """By the ranks of the factors."""
 
 
-class _Tensor(NamedTuple):
+class _RandomTensor(NamedTuple):
     value: Value
     loops: tuple[int, ...]
     """The loop that indexes each dimension."""
 
 
-def linalg_program(dice: Dice, function: Function) -> Values:
+def linalg_program(dice: Dice, function: FunctionBuilder) -> Values:
     algebra = _Algebra(dice, function)
-    tensors: list[_Tensor] = []
+    tensors: list[_RandomTensor] = []
     for _ in range(dice.weighted({1: 8, 2: 3, 3: 1})):
         tensors.append(algebra.step(tensors))
     *earlier, last = (tensor.value for tensor in tensors)
@@ -52,7 +52,7 @@ def linalg_program(dice: Dice, function: Function) -> Values:
 
 
 class _Algebra:
-    def __init__(self, dice: Dice, function: Function) -> None:
+    def __init__(self, dice: Dice, function: FunctionBuilder) -> None:
         self._dice, self._function = dice, function
         count = dice.weighted({1: 2, 2: 10, 3: 7, 4: 1})
         self._sizes = [dice.choice(_SIZES[count]) for _ in range(count)]
@@ -63,7 +63,7 @@ class _Algebra:
         rare = dict.fromkeys([integer(1), integer(8), ir.ComplexType.get(ir.F64Type.get())], 1)
         self._element = dice.weighted({**real, **rare})
 
-    def step(self, earlier: list[_Tensor]) -> _Tensor:
+    def step(self, earlier: list[_RandomTensor]) -> _RandomTensor:
         dice = self._dice
         inputs = [each for each in earlier[-1:] if each.loops]
         if dice.chance(0.3):
@@ -98,14 +98,14 @@ class _Algebra:
         encoding = random_encoding(self._dice, sizes, Freedom(blocks, read_only=not is_result))
         return sparse_type(shape, self._element, encoding)
 
-    def _parameter(self, loops: tuple[int, ...], sparse: float = 0.8) -> _Tensor:
-        return _Tensor(self._function.parameter(self._type(loops, sparse)), loops)
+    def _parameter(self, loops: tuple[int, ...], sparse: float = 0.8) -> _RandomTensor:
+        return _RandomTensor(self._function.parameter(self._type(loops, sparse)), loops)
 
-    def _convert(self, source: _Tensor) -> _Tensor:
+    def _convert(self, source: _RandomTensor) -> _RandomTensor:
         of = self._type(source.loops, 0.8 if is_sparse(source.value.type) else 1, is_result=True)
-        return _Tensor(emit("sparse_tensor.convert", source.value, to=of), source.loops)
+        return _RandomTensor(emit("sparse_tensor.convert", source.value, to=of), source.loops)
 
-    def _named(self, source: _Tensor) -> _Tensor:
+    def _named(self, source: _RandomTensor) -> _RandomTensor:
         """A product that contracts the last dimension of `source`, or an element-wise op."""
         *kept, inner = source.loops
         free = self._dice.subset([n for n in range(len(self._sizes)) if n not in source.loops][:1])
@@ -121,40 +121,42 @@ class _Algebra:
             f"linalg.{name}", operands, [operands[-1].type], regions=1, operandSegmentSizes=counts
         )
         linalg.fill_builtin_region(op)  # type: ignore[attr-defined]
-        return _Tensor(op.result, result)
+        return _RandomTensor(op.result, result)
 
-    def _elementwise(self, source: _Tensor) -> _Tensor:
+    def _elementwise(self, source: _RandomTensor) -> _RandomTensor:
         """An `arith` op on whole tensors."""
         ops = arithmetic_of(self._element)
         if isinstance(self._element, ir.ComplexType) or self._dynamic or not _can_build(source):
             return self._convert(source)
         other = self._function.parameter(source.value.type)
         name = self._dice.pick(ops.add, ops.subtract, ops.multiply)
-        return _Tensor(emit(name, source.value, other), source.loops)
+        return _RandomTensor(emit(name, source.value, other), source.loops)
 
-    def _repeated(self, source: _Tensor) -> _Tensor:
+    def _repeated(self, source: _RandomTensor) -> _RandomTensor:
         """A loop that carries a tensor, as a solver's does."""
         other = self._parameter(self._subscripts())
 
         def body(_: Value, carried: Values) -> Values:
-            inputs = [_Tensor(carried[0], source.loops), other]
+            inputs = [_RandomTensor(carried[0], source.loops), other]
             blank = self._initial(source.loops, inputs, is_read=True, of=source.value.type)
-            output = inputs[0] if self._dice.chance(0.3) else _Tensor(blank, source.loops)
+            output = inputs[0] if self._dice.chance(0.3) else _RandomTensor(blank, source.loops)
             return [self._compute(inputs, output, accumulates=True).value]
 
         if not _can_build(source):
             return self._convert(source)
-        return _Tensor(for_loop(0, 2, [source.value], body)[0], source.loops)
+        return _RandomTensor(for_loop(0, 2, [source.value], body)[0], source.loops)
 
-    def _generic(self, inputs: list[_Tensor]) -> _Tensor:
+    def _generic(self, inputs: list[_RandomTensor]) -> _RandomTensor:
         dice, used = self._dice, _loops_of(inputs)
         kept = dice.subset(used, dice.pick(0.6, 0.6, 1))
         result = tuple(dice.shuffled(kept) if dice.chance(0.2) else kept)
         accumulates = len(result) < len(used) or dice.chance(0.25)
-        output = _Tensor(self._initial(result, inputs, is_read=accumulates), result)
+        output = _RandomTensor(self._initial(result, inputs, is_read=accumulates), result)
         return self._compute(inputs, output, accumulates=accumulates)
 
-    def _compute(self, inputs: list[_Tensor], output: _Tensor, *, accumulates: bool) -> _Tensor:
+    def _compute(
+        self, inputs: list[_RandomTensor], output: _RandomTensor, *, accumulates: bool
+    ) -> _RandomTensor:
         dice, used, operands, result = (
             self._dice,
             _loops_of(inputs),
@@ -168,7 +170,7 @@ class _Algebra:
             ("parallel" if loop in result else "reduction" for loop in order),
         )
         *elements, total = body_of(generic).arguments
-        body = Body(dice, self._element, len(order))
+        body = RandomBody(dice, self._element, len(order))
         # Which zeros a computed tensor stores is up to the pass, so no semiring op may read one.
         is_semiring = len(inputs) <= 2 and all(
             is_sparse(each.value.type) and self._function.takes(each.value) for each in inputs
@@ -181,12 +183,12 @@ class _Algebra:
                 term = body.term(dice.shuffled(elements + dice.subset(elements, 0.1)))
                 combine = body.accumulate
             create("linalg.yield", [combine(total, term) if accumulates else term])
-        return _Tensor(generic.result, result)
+        return _RandomTensor(generic.result, result)
 
     def _initial(
         self,
         loops: Sequence[int],
-        inputs: list[_Tensor],
+        inputs: list[_RandomTensor],
         *,
         is_read: bool,
         of: ir.Type | None = None,
@@ -208,12 +210,12 @@ class _Algebra:
         return filled
 
 
-def _can_build(like: _Tensor) -> bool:
+def _can_build(like: _RandomTensor) -> bool:
     encoding = encoding_of(like.value.type)
     return encoding is None or not is_read_only(encoding)
 
 
-def _loops_of(tensors: list[_Tensor]) -> list[int]:
+def _loops_of(tensors: list[_RandomTensor]) -> list[int]:
     return sorted({loop for tensor in tensors for loop in tensor.loops})
 
 

@@ -54,7 +54,7 @@ def arithmetic_of(element: ir.Type) -> Arithmetic:
     return _FLOAT if isinstance(element, ir.FloatType) else _COMPLEX
 
 
-class Body:
+class RandomBody:
     def __init__(self, dice: Dice, element: ir.Type, loop_count: int) -> None:
         self._dice, self._element, self._loop_count = dice, element, loop_count
         self._ops = arithmetic_of(element)

@@ -8,7 +8,7 @@ from passloom_plugin.core.building import Value, Values, create, declare_functio
 from passloom_plugin.core.traversal import function_type, ops_of, symbol_name
 
 
-class Function:
+class FunctionBuilder:
     def __init__(self, module: ir.Module, name: str, *, is_public: bool = False) -> None:
         self._module = module
         with ir.InsertionPoint.at_block_begin(module.body):
@@ -23,9 +23,9 @@ class Function:
     def takes(self, value: Value) -> bool:
         return value in list(self._entry.arguments)
 
-    def helper(self) -> "Function":
+    def helper(self) -> "FunctionBuilder":
         """A new private function beside this one."""
-        return Function(self._module, f"helper{len(ops_of(self._module.body))}")
+        return FunctionBuilder(self._module, f"helper{len(ops_of(self._module.body))}")
 
     def new_block(self, types: Sequence[ir.Type]) -> ir.Block:
         return self._op.regions[0].blocks.append(*types)

@@ -8,7 +8,7 @@ from mlir import ir
 
 from passloom.check.generate.dice import Dice
 from passloom.check.generate.formats import Freedom, random_encoding
-from passloom.check.generate.function import Function
+from passloom.check.generate.function import FunctionBuilder
 from passloom.check.generate.statements import Scope, mix
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, emit, integer
@@ -29,12 +29,12 @@ _Body = Callable[[Scope, Values], Values]
 _MOST_LOOPS = 6
 
 
-def iterate_program(dice: Dice, function: Function) -> Values:
+def iterate_program(dice: Dice, function: FunctionBuilder) -> Values:
     rank = dice.weighted({1: 1, 2: 12, 3: 5})
     return _Nests(dice, function).program([_tensor(dice, function, _shape(dice, rank), Freedom())])
 
 
-def coiterate_program(dice: Dice, function: Function) -> Values:
+def coiterate_program(dice: Dice, function: FunctionBuilder) -> Values:
     shape = _shape(dice, dice.weighted({1: 2, 2: 3}))
     mergeable = Freedom(blocks=False, unordered=False)
     count = dice.weighted({1: 1, 2: 10, 3: 4})
@@ -47,7 +47,7 @@ def _shape(dice: Dice, rank: int) -> list[int]:
     return [dice.choice(sizes) for _ in range(rank)]
 
 
-def _tensor(dice: Dice, function: Function, shape: list[int], freedom: Freedom) -> "_Walk":
+def _tensor(dice: Dice, function: FunctionBuilder, shape: list[int], freedom: Freedom) -> "_Walk":
     element = dice.weighted({integer(64): 6, integer(32): 2, integer(8): 1, ir.F64Type.get(): 1})
     encoding = random_encoding(dice, shape, freedom)
     if dice.chance(0.25):
@@ -77,7 +77,7 @@ class _Walk:
 
 
 class _Nests:
-    def __init__(self, dice: Dice, function: Function, *, merges: bool = False) -> None:
+    def __init__(self, dice: Dice, function: FunctionBuilder, *, merges: bool = False) -> None:
         self._dice, self._function, self._merges = dice, function, merges
         self._loops = 0
         # A pass gives up on a busy nest, so many programs must be plain ones with one twist.

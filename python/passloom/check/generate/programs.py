@@ -9,14 +9,14 @@ from mlir import ir
 from passloom.check.defaults import FAMILIES, FAMILY_SHARES
 from passloom.check.generate.algebra import linalg_program
 from passloom.check.generate.dice import Dice
-from passloom.check.generate.function import Function
+from passloom.check.generate.function import FunctionBuilder
 from passloom.check.generate.loops import coiterate_program, iterate_program
 from passloom.check.generate.specifiers import specifier_program
 from passloom.check.module_text import text_of
 from passloom.check.programs import CONTEXT
 from passloom_plugin.core.building import Values
 
-_BUILDERS: dict[str, Callable[[Dice, Function], Values]] = {
+_BUILDERS: dict[str, Callable[[Dice, FunctionBuilder], Values]] = {
     "iterate": iterate_program,
     "coiterate": coiterate_program,
     "linalg": linalg_program,
@@ -26,7 +26,7 @@ _SEED_BITS = 40
 
 
 @dataclass(frozen=True)
-class Program:
+class GeneratedProgram:
     seed: int
     family: str
     text: str
@@ -39,7 +39,7 @@ def program_seeds(seed: int, count: int) -> Iterator[int]:
         yield others.getrandbits(_SEED_BITS) if number else seed
 
 
-def generate(seed: int, families: Sequence[str] = FAMILIES) -> Program:
+def generate(seed: int, families: Sequence[str] = FAMILIES) -> GeneratedProgram:
     """The program depends on `families` only if they leave out the one that `seed` would pick."""
     dice = Dice(f"family {seed}")
     family = dice.weighted(FAMILY_SHARES)
@@ -47,7 +47,7 @@ def generate(seed: int, families: Sequence[str] = FAMILIES) -> Program:
         family = dice.weighted({name: FAMILY_SHARES[name] for name in FAMILIES if name in families})
     with CONTEXT, ir.Location.unknown():
         module = ir.Module.create()
-        kernel = Function(module, "kernel", is_public=True)
+        kernel = FunctionBuilder(module, "kernel", is_public=True)
         kernel.define(lambda: _BUILDERS[family](Dice(f"program {seed}"), kernel))
         module.operation.verify()
-        return Program(seed, family, text_of(module))
+        return GeneratedProgram(seed, family, text_of(module))

@@ -6,7 +6,7 @@ from mlir import ir
 
 from passloom.check.generate.dice import Dice
 from passloom.check.generate.formats import Freedom, random_encoding
-from passloom.check.generate.function import Function
+from passloom.check.generate.function import FunctionBuilder
 from passloom.check.generate.statements import Scope
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, create, emit, index_attr, segments
@@ -20,7 +20,7 @@ _Field = dict[str, ir.Attribute]
 """The attributes with which a get or a set names a size."""
 
 
-def specifier_program(dice: Dice, function: Function) -> Values:
+def specifier_program(dice: Dice, function: FunctionBuilder) -> Values:
     """Returns every size of the last specifier."""
     shape = [dice.pick(4, 6, 12) for _ in range(dice.weighted({1: 1, 2: 4, 3: 2}))]
     encoding = random_encoding(dice, shape, Freedom())
@@ -49,7 +49,7 @@ def _field(keyword: str, level: int | None = None) -> _Field:
 
 
 class _Traffic:
-    def __init__(self, dice: Dice, function: Function, fields: list[_Field]) -> None:
+    def __init__(self, dice: Dice, function: FunctionBuilder, fields: list[_Field]) -> None:
         self._dice, self._function, self._fields = dice, function, fields
 
     def sizes(self, specifier: Value) -> Values:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from mlir import ir
 
 from passloom.check.generate.dice import Dice
-from passloom.check.generate.function import Function
+from passloom.check.generate.function import FunctionBuilder
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import (
     Value,
@@ -29,7 +29,7 @@ _BUFFER_SIZE = 4
 class Scope:
     """The values that the next op may use."""
 
-    def __init__(self, dice: Dice, function: Function) -> None:
+    def __init__(self, dice: Dice, function: FunctionBuilder) -> None:
         self._dice, self._function = dice, function
         self._values: Values = []
         self._buffers: Values = []  # Shared with the nested scopes.

@@ -12,7 +12,7 @@ from passloom_plugin.formats.encoding import Encoding, Format
 _MOST_ENTRIES = 1024
 
 
-class Pattern(enum.Enum):
+class Sparsity(enum.Enum):
     EMPTY = enum.auto()
     ONE_ENTRY = enum.auto()
     EMPTY_ROWS = enum.auto()
@@ -23,26 +23,29 @@ class Pattern(enum.Enum):
 
 
 def places(
-    pattern: Pattern, shape: tuple[int, ...], encoding: Encoding | None, random: np.random.Generator
+    pattern: Sparsity,
+    shape: tuple[int, ...],
+    encoding: Encoding | None,
+    random: np.random.Generator,
 ) -> Array:
     """One row of coordinates for each entry. They are distinct, and the format can hold them."""
     reach = shape if encoding is None else _reach(shape, encoding)
-    if pattern is Pattern.EMPTY or 0 in shape:
+    if pattern is Sparsity.EMPTY or 0 in shape:
         chosen = np.zeros((0, len(shape)), np.int64)
-    elif pattern is Pattern.ONE_ENTRY:
+    elif pattern is Sparsity.ONE_ENTRY:
         chosen = random.integers(0, reach, (1, len(shape)))
-    elif pattern is Pattern.CORNERS:
+    elif pattern is Sparsity.CORNERS:
         chosen = _grid([sorted({0, (size - 1) // 2, size // 2, size - 1}) for size in reach])
     elif math.prod(reach) > _MOST_ENTRIES:
         chosen = np.unique(random.integers(0, reach, (_MOST_ENTRIES, len(shape))), axis=0)
     else:
         chosen = _grid([list(range(size)) for size in reach])
-    if pattern is Pattern.EMPTY_ROWS and shape:
+    if pattern is Sparsity.EMPTY_ROWS and shape:
         # The first and the last are empty, and so is one between two that are not.
         row = encoding.axes[0].dimension if encoding and encoding.axes else 0
         rows = chosen[:, row]
         chosen = chosen[(rows % 2 == 1) & ((rows < reach[row] - 1) | (rows == 1))]
-    if pattern in (Pattern.HALF, Pattern.EMPTY_ROWS):
+    if pattern in (Sparsity.HALF, Sparsity.EMPTY_ROWS):
         chosen = chosen[random.random(len(chosen)) < 0.6]
     return chosen if encoding is None else fitted(random.permutation(chosen), shape, encoding)
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from passloom.check.inputs.numbers import Numbers, draw
-from passloom.check.inputs.patterns import Pattern, places
+from passloom.check.inputs.patterns import Sparsity, places
 from passloom.check.inputs.sizes import (
-    Group,
+    EqualSizes,
     Sizes,
     all_equal,
     assign,
@@ -42,7 +42,7 @@ class Input:
 class Recipe:
     name: str
     sizes: Sizes
-    pattern: Pattern = Pattern.HALF
+    pattern: Sparsity = Sparsity.HALF
     numbers: Numbers = Numbers.SMALL
     empty: int | None = None
     """A parameter that gets no entries, whatever the pattern."""
@@ -65,7 +65,7 @@ def _attempts(recipe: Recipe, equal: Sizes) -> Iterator[Recipe]:
     yield replace(recipe, sizes=equal, numbers=Numbers.TAME)
 
 
-def _recipes(signature: Signature, traits: Traits, groups: list[Group]) -> Iterator[Recipe]:
+def _recipes(signature: Signature, traits: Traits, groups: list[EqualSizes]) -> Iterator[Recipe]:
     usual = [_DISTINCT_SIZES[at % len(_DISTINCT_SIZES)] for at in range(len(groups))]
     sizes = assign(groups, usual)
     sparse = [each for each in signature.parameters if each.type.encoding]
@@ -79,50 +79,50 @@ def _recipes(signature: Signature, traits: Traits, groups: list[Group]) -> Itera
             yield Recipe("equal numbers", sizes, numbers=Numbers.EQUAL)
             yield from [Recipe("numbers from 1 to 3", sizes, numbers=Numbers.TAME)] * (rounds // 8)
         return
-    yield Recipe("one entry", sizes, Pattern.ONE_ENTRY)
-    yield Recipe("empty", sizes, Pattern.EMPTY)
-    yield Recipe("empty rows", sizes, Pattern.EMPTY_ROWS)
+    yield Recipe("one entry", sizes, Sparsity.ONE_ENTRY)
+    yield Recipe("empty", sizes, Sparsity.EMPTY)
+    yield Recipe("empty rows", sizes, Sparsity.EMPTY_ROWS)
     yield Recipe("random", sizes)
     yield Recipe("stored zeros", sizes, numbers=Numbers.WITH_ZEROS)
-    yield Recipe("full", sizes, Pattern.FULL)
+    yield Recipe("full", sizes, Sparsity.FULL)
     for parameter in sparse if len(sparse) > 1 else ():
         yield Recipe(f"{parameter.name or parameter} empty", sizes, empty=parameter.number)
     yield Recipe("fractions", assign(groups, usual[::-1]), numbers=Numbers.FRACTIONS)
     yield Recipe("extreme values", sizes, numbers=Numbers.EXTREME)
     free = [group for group in groups if group.fixed is None]
     if free:
-        yield Recipe("sizes of 1", assign(groups, [1] * len(groups)), Pattern.FULL)
+        yield Recipe("sizes of 1", assign(groups, [1] * len(groups)), Sparsity.FULL)
     if free and not traits.has_sparse:  # Upstream has no sparse tensors without elements.
         yield Recipe("sizes of 0", assign(groups, [0] * len(groups)))
     for group in free:
         is_square = len({size.parameter for size in group.members}) < len(group.members)
         long = _stretched(groups, group, _LONG // 4 if is_square else _LONG)
-        yield Recipe("a long dimension", long, Pattern.FULL)
+        yield Recipe("a long dimension", long, Sparsity.FULL)
     yield from _at_index_limits(signature, traits, groups, sizes)
 
 
 def _at_index_limits(
-    signature: Signature, traits: Traits, groups: list[Group], sizes: Sizes
+    signature: Signature, traits: Traits, groups: list[EqualSizes], sizes: Sizes
 ) -> Iterator[Recipe]:
     encodings = [each.type.encoding for each in signature.parameters if each.type.encoding]
     if any(each.coordinate_width for each in encodings):
-        yield Recipe("the first and last coordinates", sizes, Pattern.CORNERS)
+        yield Recipe("the first and last coordinates", sizes, Sparsity.CORNERS)
     for group in groups:
         bits = group.narrowest_coordinate
         if bits and group.fixed is None and (bits <= 16 or not traits.makes_arrays):
             wide = _stretched(groups, group, 2**bits, others=1)
             if dense_elements(signature, wide) <= _MOST_ELEMENTS_BY_CHOICE:
-                yield Recipe(f"coordinates at the limit of {bits} bits", wide, Pattern.CORNERS)
+                yield Recipe(f"coordinates at the limit of {bits} bits", wide, Sparsity.CORNERS)
     if groups and any(each.position_width == 8 for each in encodings):
         rank = min(
             len(each.type.shape or ()) for each in signature.parameters if each.type.encoding
         )
         roomy = assign(groups, [math.ceil(256 ** (1 / rank))] * len(groups))
         if dense_elements(signature, roomy) <= _MOST_ELEMENTS_BY_CHOICE:
-            yield Recipe("positions at the limit of 8 bits", roomy, Pattern.FULL)
+            yield Recipe("positions at the limit of 8 bits", roomy, Sparsity.FULL)
 
 
-def _stretched(groups: list[Group], long: Group, size: int, others: int = 2) -> Sizes:
+def _stretched(groups: list[EqualSizes], long: EqualSizes, size: int, others: int = 2) -> Sizes:
     return assign(groups, [size if group is long else others for group in groups])
 
 
@@ -179,10 +179,10 @@ def _array(
     random: np.random.Generator,
 ) -> Value:
     declared, shape = parameter.type, shape_of(signature, parameter.number, recipe.sizes)
-    pattern = Pattern.EMPTY if recipe.empty == parameter.number else recipe.pattern
+    pattern = Sparsity.EMPTY if recipe.empty == parameter.number else recipe.pattern
     # Zeros in a dense operand would hide what happens to the entries of a sparse one.
     is_beside_sparse = any(each.type.encoding for each in signature.parameters)
-    is_thinned = pattern in (Pattern.EMPTY, Pattern.ONE_ENTRY, Pattern.EMPTY_ROWS)
+    is_thinned = pattern in (Sparsity.EMPTY, Sparsity.ONE_ENTRY, Sparsity.EMPTY_ROWS)
     is_full = is_beside_sparse or not is_thinned or not shape or recipe.numbers is Numbers.TAME
     if declared.encoding is None and is_full:
         return draw(recipe.numbers, math.prod(shape), declared, traits, random).reshape(shape)

@@ -12,7 +12,7 @@ _LEVEL_COST = 16  # The interpreter packs a dense level one position at a time.
 
 
 @dataclass(frozen=True)
-class Group:
+class EqualSizes:
     """Sizes that the function needs to be equal."""
 
     members: tuple[Size, ...]
@@ -26,7 +26,7 @@ class Group:
         return -(-size // self.block) * self.block if self.fixed is None else self.fixed
 
 
-def size_groups(signature: Signature) -> list[Group]:
+def size_groups(signature: Signature) -> list[EqualSizes]:
     groups: list[set[Size | int]] = [
         {Size(each.number, at)}
         for each in signature.parameters
@@ -40,11 +40,11 @@ def size_groups(signature: Signature) -> list[Group]:
     return sorted((_group(group, signature) for group in groups), key=_first_place)
 
 
-def _first_place(group: Group) -> tuple[int, int]:
+def _first_place(group: EqualSizes) -> tuple[int, int]:
     return min((size.parameter, size.dimension or 0) for size in group.members)
 
 
-def _group(equal: set[Size | int], signature: Signature) -> Group:
+def _group(equal: set[Size | int], signature: Signature) -> EqualSizes:
     members = tuple(each for each in equal if isinstance(each, Size))
     blocks, widths = [], []
     for member in members:
@@ -55,15 +55,15 @@ def _group(equal: set[Size | int], signature: Signature) -> Group:
                 if not level.is_full and 0 < encoding.coordinate_width < 64:
                     widths.append(encoding.coordinate_width)
     fixed = min((each for each in equal if isinstance(each, int)), default=None)
-    return Group(members, fixed, math.lcm(*blocks), min(widths, default=None))
+    return EqualSizes(members, fixed, math.lcm(*blocks), min(widths, default=None))
 
 
-def assign(groups: list[Group], wanted: list[int]) -> Sizes:
+def assign(groups: list[EqualSizes], wanted: list[int]) -> Sizes:
     pairs = zip(groups, wanted, strict=True)
     return {member: group.near(size) for group, size in pairs for member in group.members}
 
 
-def all_equal(groups: list[Group], signature: Signature) -> Sizes:
+def all_equal(groups: list[EqualSizes], signature: Signature) -> Sizes:
     """The likeliest to suit a function whose needs are not known: one size, and no short one."""
     shapes = (each.type.shape or () for each in signature.parameters)
     static = [size for shape in shapes for size in shape if size is not None and size <= 64]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from passloom.check.interpreter.arrays import Array, array_of, filled, points
 from passloom.check.interpreter.errors import NotCoveredError
-from passloom.check.interpreter.machine import Machine
+from passloom.check.interpreter.machine import RunState
 from passloom.check.interpreter.memory import laid_out
 from passloom.check.interpreter.packing import pack
 from passloom.check.interpreter.poison import Poison
@@ -15,7 +15,7 @@ from passloom.check.interpreter.scalars import Complex, Float, Integer
 from passloom.check.interpreter.types import (
     MemRef,
     Shaped,
-    Tensor,
+    TensorType,
     Type,
     Vector,
     element_of,
@@ -25,13 +25,13 @@ from passloom.check.values import SparseValue, Value
 from passloom_plugin.core.errors import PassloomError
 
 
-def take_in(machine: Machine, of: Type, value: Any) -> Any:
+def take_in(machine: RunState, of: Type, value: Any) -> Any:
     _require_numbers(of)
     if not isinstance(of, Shaped):
         if np.ndim(value) or isinstance(value, SparseValue):
             raise PassloomError(f"expected one {of}")
         return _elements(of, value).item()
-    if isinstance(of, Tensor) and of.encoding:
+    if isinstance(of, TensorType) and of.encoding:
         sparse = value if isinstance(value, SparseValue) else SparseValue.from_dense(value)
         _require_shape(of, sparse.shape)
         at = (tuple(point) for point in sparse.coordinates.tolist())

@@ -70,7 +70,7 @@ def not_covered(reason: str) -> Callable[..., None]:
 
 
 @dataclass(slots=True)
-class Machine:
+class RunState:
     """What all the calls of one run share."""
 
     step_limit: int
@@ -94,7 +94,7 @@ class Machine:
 class Frame:
     """One call of a function."""
 
-    machine: Machine
+    machine: RunState
     thread: Any = None
     """In a kernel, the thread that made the call."""
     values: dict[Name, Any] = field(default_factory=dict)

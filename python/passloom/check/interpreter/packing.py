@@ -6,14 +6,14 @@ from typing import Any
 
 from passloom.check.interpreter.arrays import Array, points
 from passloom.check.interpreter.errors import AbortError, NotCoveredError, UndefinedBehaviourError
-from passloom.check.interpreter.machine import Machine
+from passloom.check.interpreter.machine import RunState
 from passloom.check.interpreter.memory import View
 from passloom.check.interpreter.poison import defined
 from passloom.check.interpreter.storage import (
     VALUES,
     Entry,
-    Field,
-    Storage,
+    StoredField,
+    StoredTensor,
     axes_of,
     fields_of,
     index_type,
@@ -22,20 +22,22 @@ from passloom.check.interpreter.storage import (
     summed,
     to_levels,
 )
-from passloom.check.interpreter.types import Tensor
+from passloom.check.interpreter.types import TensorType
 from passloom_plugin.formats.encoding import Encoding, Format, Level
 
 Group = list[Entry]
 """The entries under one position, by their level coordinates."""
 
 
-def from_dense(machine: Machine, of: Tensor, dense: Array) -> Storage:
+def from_dense(machine: RunState, of: TensorType, dense: Array) -> StoredTensor:
     """Stores the elements that are not zero."""
     elements = zip(points(dense.shape), dense.flat, strict=True)
     return pack(machine, of, dense.shape, [each for each in elements if defined(each[1]) != 0])
 
 
-def pack(machine: Machine, of: Tensor, shape: Sequence[int], entries: Sequence[Entry]) -> Storage:
+def pack(
+    machine: RunState, of: TensorType, shape: Sequence[int], entries: Sequence[Entry]
+) -> StoredTensor:
     """Ordered levels sort the entries. Repeated ones are summed if the last level is unique."""
     encoding = of.encoding
     assert encoding is not None
@@ -59,16 +61,16 @@ def pack(machine: Machine, of: Tensor, shape: Sequence[int], entries: Sequence[E
         padding = of.element.zero if field == VALUES else 0
         rows = (each[field] + [padding] * (length - len(each[field])) for each in batches)
         buffers[field] = View.of((*batch_shape, length), itertools.chain(*rows), "tensor")
-    return Storage(encoding, of.element, tuple(shape), buffers)
+    return StoredTensor(encoding, of.element, tuple(shape), buffers)
 
 
 def _fields(
-    machine: Machine, of: Tensor, sizes: Sequence[int], entries: Group
-) -> dict[Field, list[Any]]:
+    machine: RunState, of: TensorType, sizes: Sequence[int], entries: Group
+) -> dict[StoredField, list[Any]]:
     """The buffers of one batch. Each level splits the groups of the level above."""
     encoding = of.encoding
     assert encoding is not None
-    fields: dict[Field, list[Any]] = {}
+    fields: dict[StoredField, list[Any]] = {}
     coordinates: dict[int, list[int]] = {}
     groups = [entries]
     for number in range(encoding.batch_rank, len(sizes)):
@@ -77,7 +79,7 @@ def _fields(
             machine.spend(len(groups) * sizes[number])
         families = [_children(encoding, number, sizes[number], group) for group in groups]
         if level.has_positions:
-            fields[Field("positions", number)] = _positions(level, list(map(len, families)))
+            fields[StoredField("positions", number)] = _positions(level, list(map(len, families)))
         coordinates[number] = [coordinate for family in families for coordinate, _ in family]
         groups = [group for family in families for _, group in family]
     for field in fields_of(encoding)[:-1]:

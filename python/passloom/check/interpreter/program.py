@@ -16,7 +16,7 @@ from passloom.check.interpreter.dialects.gpu import declared_sizes, launch_kerne
 from passloom.check.interpreter.dialects.memref import global_view
 from passloom.check.interpreter.errors import InterpreterError, LimitError
 from passloom.check.interpreter.literals import Literal
-from passloom.check.interpreter.machine import Frame, Machine
+from passloom.check.interpreter.machine import Frame, RunState
 from passloom.check.interpreter.reading import Reader
 from passloom.check.interpreter.threads import SUBGROUP_SIZE
 from passloom.check.interpreter.types import MemRef, Type
@@ -59,7 +59,7 @@ class Program:
         block: Sizes = None,
     ) -> Outcome:
         """Calls a function, or launches a kernel with `grid` and `block`. Changes no argument."""
-        function, machine = self._find(entry), Machine(step_limit)
+        function, machine = self._find(entry), RunState(step_limit)
         try:
             return _run(machine, function, arguments, grid, block)
         except RecursionError:
@@ -107,7 +107,7 @@ def _functions_in(op: Op, prefix: str | None = None) -> Iterator[tuple[str, Op]]
 
 
 def _run(
-    machine: Machine, function: Op, arguments: Sequence[Any], grid: Sizes, block: Sizes
+    machine: RunState, function: Op, arguments: Sequence[Any], grid: Sizes, block: Sizes
 ) -> Outcome:
     name, signature = function.attributes["sym_name"], function.attributes["function_type"]
     if len(arguments) != len(signature.inputs):
@@ -133,7 +133,7 @@ def _run(
     return Outcome(given, buffers, "".join(machine.printed), dict(_variables(machine, function)))
 
 
-def _variables(machine: Machine, function: Op) -> Iterator[tuple[str, Any]]:
+def _variables(machine: RunState, function: Op) -> Iterator[tuple[str, Any]]:
     for name, op in function.scope.items():
         is_variable = op.name == "memref.global" and "constant" not in op.attributes
         if is_variable and isinstance(op.attributes.get("initial_value"), Literal):
@@ -150,7 +150,7 @@ def _sizes(kernel: Op, of: str, given: Sizes, default: int) -> tuple[int, ...]:
     return (*map(int, sizes), 1, 1)[:3]
 
 
-def _take_in(machine: Machine, types: Sequence[Type], arguments: Sequence[Any]) -> list[Any]:
+def _take_in(machine: RunState, types: Sequence[Type], arguments: Sequence[Any]) -> list[Any]:
     values = []
     for number, (of, argument) in enumerate(zip(types, arguments, strict=True)):
         try:

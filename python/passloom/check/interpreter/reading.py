@@ -161,13 +161,13 @@ class Reader:
                 return Complex(self._type(native.element_type))
             case ir.FunctionType():
                 inputs, results = map(self._type, native.inputs), map(self._type, native.results)
-                return types.Signature(tuple(inputs), tuple(results))
+                return types.FunctionType(tuple(inputs), tuple(results))
             case ir.ShapedType():
                 return self._shaped_type(native) or types.Opaque(str(native), is_shaped=True)
         if encoding := specifier_encoding(native):
             return types.Specifier(encoding)
         if tile := Tile.of(native):
-            return types.Tile((tile.rows, tile.columns), self._type(tile.element))
+            return types.TileType((tile.rows, tile.columns), self._type(tile.element))
         return types.Opaque(str(native))
 
     def _shaped_type(self, native: Any) -> Type:
@@ -175,9 +175,9 @@ class Reader:
         shape = _known(native.shape) if native.has_rank else None
         match native:
             case ir.RankedTensorType():
-                return types.Tensor(shape, element, encoding_of(native))
+                return types.TensorType(shape, element, encoding_of(native))
             case ir.UnrankedTensorType():
-                return types.Tensor(shape, element)
+                return types.TensorType(shape, element)
             case ir.VectorType() if not native.scalable and math.prod(native.shape) <= _MOST_LANES:
                 return types.Vector(shape, element)
             case ir.UnrankedMemRefType():

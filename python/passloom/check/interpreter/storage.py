@@ -23,14 +23,14 @@ Entry = tuple[Point, Any]
 """Coordinates, and the value there."""
 
 
-class Field(NamedTuple):
+class StoredField(NamedTuple):
     """One of a tensor's buffers: its positions or its coordinates at a level, or its values."""
 
     kind: str
     level: int | None = None
 
 
-VALUES = Field("values")
+VALUES = StoredField("values")
 
 
 class Node(NamedTuple):
@@ -57,14 +57,14 @@ def sharers(encoding: Encoding, level: int) -> list[int]:
 
 
 @functools.cache
-def fields_of(encoding: Encoding) -> tuple[Field, ...]:
+def fields_of(encoding: Encoding) -> tuple[StoredField, ...]:
     """In the order in which `sparse_tensor.assemble` takes them."""
     fields = []
     for number, level in enumerate(encoding.levels):
         if level.has_positions:
-            fields.append(Field("positions", number))
+            fields.append(StoredField("positions", number))
         if not level.is_full and sharers(encoding, number)[0] == number:
-            fields.append(Field("coordinates", number))
+            fields.append(StoredField("coordinates", number))
     return (*fields, VALUES)
 
 
@@ -119,13 +119,13 @@ def add(of: Type, left: Any, right: Any) -> Any:
 
 
 @dataclass(eq=False)
-class Storage:
+class StoredTensor:
     """The value of a sparse tensor."""
 
     encoding: Encoding
     element: Type
     shape: Point
-    buffers: dict[Field, View]
+    buffers: dict[StoredField, View]
     """Each is cut to its size in use, and has a leading dimension for each batch level."""
     inserted: tuple[Entry, ...] = ()
     """Entries that `sparse_tensor.load` has yet to add."""
@@ -139,7 +139,7 @@ class Storage:
     def coordinates(self, level: int) -> View:
         """The coordinates of one level, picked out from any that share their buffer."""
         group = sharers(self.encoding, level)
-        whole = self.buffers[Field("coordinates", group[0])]
+        whole = self.buffers[StoredField("coordinates", group[0])]
         if len(group) == 1:
             return whole
         *batch, length = whole.shape
@@ -161,7 +161,7 @@ class Storage:
                 count = traits.stored_per_block
                 return range(parent * count, (parent + 1) * count)
         at = 2 * parent if traits.format is Format.LOOSE_COMPRESSED else parent
-        positions, of = self.buffers[Field("positions", level)], self._index_type("positions")
+        positions, of = self.buffers[StoredField("positions", level)], self._index_type("positions")
         begin, end = (of.to_bits(defined(positions[*batch, each])) for each in (at, at + 1))
         if begin > end:
             raise UndefinedBehaviourError(

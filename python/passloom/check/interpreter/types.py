@@ -42,7 +42,7 @@ class Shaped:
 
 
 @dataclass(frozen=True)
-class Tensor(Shaped):
+class TensorType(Shaped):
     encoding: Encoding | None = None
 
 
@@ -59,7 +59,7 @@ class Vector(Shaped):
 
 
 @dataclass(frozen=True)
-class Tile(Shaped):
+class TileType(Shaped):
     pass
 
 
@@ -70,7 +70,7 @@ class Specifier:
 
 
 @dataclass(frozen=True)
-class Signature:
+class FunctionType:
     inputs: tuple[Type, ...]
     results: tuple[Type, ...]
     spelling = "a function"
@@ -90,7 +90,7 @@ def element_of(of: Type) -> Type:
 
 
 def is_sparse(of: Type) -> bool:
-    return isinstance(of, Tensor) and of.encoding is not None
+    return isinstance(of, TensorType) and of.encoding is not None
 
 
 def agrees(known: Sequence[int | None], actual: Sequence[int]) -> bool:

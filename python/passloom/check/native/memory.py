@@ -30,7 +30,7 @@ def fill_new_memory(fill: int) -> None:
     _LIBC.mallopt(_PERTURB, fill and fill ^ 0xFF)
 
 
-class Buffer:
+class FencedBuffer:
     """A copy of an array between two margins. It is never freed: the worker ends instead."""
 
     def __init__(

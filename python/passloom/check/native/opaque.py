@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from passloom.check.interpreter.storage import VALUES, Field, axes_of, sharers
-from passloom.check.native.memory import Buffer, read_memref
+from passloom.check.interpreter.storage import VALUES, StoredField, axes_of, sharers
+from passloom.check.native.memory import FencedBuffer, read_memref
 from passloom.check.native.sparse import SparseType
 from passloom.check.values import Value
 from passloom.pipeline.toolchain import runner_libraries
@@ -58,12 +58,12 @@ def new_tensor(of: SparseType, value: Value) -> int:
 def read_tensor(of: SparseType, tensor: int) -> Value:
     encoding = of.encoding
 
-    def read(function: str, field: Field, *level: int) -> Array:
+    def read(function: str, field: StoredField, *level: int) -> Array:
         descriptor = (ctypes.c_int64 * 5)()
         _call(f"_mlir_ciface_sparse{function}", ctypes.addressof(descriptor), tensor, *level)
         return read_memref(descriptor[:], of.dtype_of(field), 1)
 
-    def buffer(field: Field) -> Array:
+    def buffer(field: StoredField) -> Array:
         if field.level is None:
             return read(f"Values{_element(of)[1]}", field)
         if field.kind == "positions":
@@ -110,7 +110,7 @@ def _call(name: str, *arguments: int | Array) -> int:
     passed: list[Any] = []
     for argument in arguments:
         if isinstance(argument, np.ndarray):
-            words = Buffer(argument, 0).descriptor()
+            words = FencedBuffer(argument, 0).descriptor()
             passed.append((ctypes.c_int64 * len(words))(*words))
         else:
             passed.append(ctypes.c_int64(argument))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from passloom.check.native import opaque
-from passloom.check.native.memory import Buffer, MalformedError, copied, read_memref
+from passloom.check.native.memory import FencedBuffer, MalformedError, copied, read_memref
 from passloom.check.native.sparse import SparseType
 from passloom.check.signatures import NarrowData, VectorData
 from passloom.check.values import Value
@@ -24,7 +24,7 @@ class Passing(ABC):
     slot_size = 1024
 
     @abstractmethod
-    def give(self, value: Value, fill: int) -> tuple[list[Array], Buffer | None]:
+    def give(self, value: Value, fill: int) -> tuple[list[Array], FencedBuffer | None]:
         """A slot for each parameter, and the buffer behind a dense array."""
 
     @abstractmethod
@@ -78,8 +78,10 @@ class _Dense(Passing):
         self._rank = len(declared.shape or ()) - len(lanes)
         self.parameters, self.results = _members(self._rank), [_descriptor(self._rank)]
 
-    def give(self, value: Value, fill: int) -> tuple[list[Array], Buffer]:
-        buffer = Buffer(np.asarray(value), fill, self._declared.strides, self._declared.offset)
+    def give(self, value: Value, fill: int) -> tuple[list[Array], FencedBuffer]:
+        buffer = FencedBuffer(
+            np.asarray(value), fill, self._declared.strides, self._declared.offset
+        )
         return list(map(_slot, buffer.descriptor(self._lanes))), buffer
 
     def take(self, slots: Iterator[Array]) -> Value:
@@ -100,7 +102,7 @@ class _Buffers(Passing):
     def give(self, value: Value, fill: int) -> tuple[list[Array], None]:
         storage = self._type.store(value)
         arrays = self._type.buffers(storage)
-        words = [word for array in arrays for word in Buffer(array, fill).descriptor()]
+        words = [word for array in arrays for word in FencedBuffer(array, fill).descriptor()]
         specifier = [*storage.sizes, *(array.shape[-1] for array in arrays)]
         return [*map(_slot, words), _slot(specifier)], None
 

@@ -12,11 +12,11 @@ import numpy as np
 from mlir import ir
 
 from passloom.check.comparison import Observation
-from passloom.check.entries import Entry, SignatureChangedError, entry_in
+from passloom.check.entries import EntryPoint, SignatureChangedError, entry_in
 from passloom.check.native.finishing import finish
 from passloom.check.native.memory import fill_new_memory
 from passloom.check.native.passing import Passing, passing
-from passloom.check.native.variables import LOCATOR, Variable, add_locator, locate
+from passloom.check.native.variables import LOCATOR, GlobalVariable, add_locator, locate
 from passloom.check.programs import CONTEXT, collected_errors, load
 from passloom.check.values import Value
 from passloom.compiler.jit import NativeCode
@@ -36,7 +36,7 @@ RUNNING = "the compiled program"
 
 @dataclass(frozen=True)
 class _Function:
-    entry: Entry
+    entry: EntryPoint
     parameters: list[Passing]
     results: list[Passing]
 
@@ -57,7 +57,7 @@ class _Function:
 class _Compiled:
     code: NativeCode
     functions: dict[str, _Function | PassloomError]
-    variables: dict[str, Variable]
+    variables: dict[str, GlobalVariable]
     was_lowered: bool
 
 
@@ -132,7 +132,7 @@ def _compile(program: bytes, signatures: bytes) -> _Compiled:
     return _Compiled(code, functions, locate(code.addresses[LOCATOR], elements), was_lowered)
 
 
-def _add_caller(module: ir.Module, entry: Entry, lowered: ir.Operation | None) -> _Function:
+def _add_caller(module: ir.Module, entry: EntryPoint, lowered: ir.Operation | None) -> _Function:
     """The caller takes a table of pointers: one for each argument, then one for each result."""
     if lowered is None or not has_body(lowered):
         raise PassloomError(f"@{entry.symbol} is gone")
@@ -155,7 +155,7 @@ def _add_caller(module: ir.Module, entry: Entry, lowered: ir.Operation | None) -
     return function
 
 
-def _matching(entry: Entry, lowered: ir.Type) -> _Function:
+def _matching(entry: EntryPoint, lowered: ir.Type) -> _Function:
     signature = entry.signature
     for has_library in (False, True):
         pass_as = functools.partial(passing, has_runtime_library=has_library)

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 
 from passloom.check.interpreter import UndefinedBehaviourError
 from passloom.check.interpreter.boundary import give_out, take_in
-from passloom.check.interpreter.machine import Machine
+from passloom.check.interpreter.machine import RunState
 from passloom.check.interpreter.memory import View
 from passloom.check.interpreter.scalars import FLOATS, Complex, Integer
 from passloom.check.interpreter.storage import (
     VALUES,
-    Field,
-    Storage,
+    StoredField,
+    StoredTensor,
     fields_of,
     index_type,
     shape_of_levels,
 )
-from passloom.check.interpreter.types import Tensor, Type
+from passloom.check.interpreter.types import TensorType, Type
 from passloom.check.native.memory import MalformedError, copied
 from passloom.check.values import Value
 from passloom.runtime.signature import DataType
@@ -28,19 +28,19 @@ class SparseType:
         assert declared.encoding is not None
         self.encoding, self.dtype = declared.encoding, declared.dtype
         self.fields = fields_of(self.encoding)
-        self._type = Tensor(declared.shape, _element(declared.dtype), self.encoding)
+        self._type = TensorType(declared.shape, _element(declared.dtype), self.encoding)
 
-    def dtype_of(self, field: Field) -> DType:
+    def dtype_of(self, field: StoredField) -> DType:
         return self.dtype if field == VALUES else index_type(self.encoding, field.kind).dtype
 
-    def store(self, value: Value) -> Storage:
-        storage: Storage = take_in(Machine(sys.maxsize), self._type, value)
+    def store(self, value: Value) -> StoredTensor:
+        storage: StoredTensor = take_in(RunState(sys.maxsize), self._type, value)
         return storage
 
-    def buffers(self, storage: Storage) -> list[Array]:
+    def buffers(self, storage: StoredTensor) -> list[Array]:
         return [self.numbers(storage.buffers[each].read(), each) for each in self.fields]
 
-    def numbers(self, cells: Array, field: Field) -> Array:
+    def numbers(self, cells: Array, field: StoredField) -> Array:
         dtype = self.dtype_of(field)
         # The interpreter holds every integer as a signed one.
         return cells.astype(f"i{dtype.itemsize}" if dtype.kind == "u" else dtype).view(dtype)
@@ -55,7 +55,7 @@ class SparseType:
         try:
             if min(level_sizes) < 0:
                 raise UndefinedBehaviourError(f"its levels have the sizes {list(level_sizes)}")
-            storage = Storage(self.encoding, self._type.element, shape, views)
+            storage = StoredTensor(self.encoding, self._type.element, shape, views)
             storage.check()
             return give_out(self._type, storage, "the result")
         except UndefinedBehaviourError as error:

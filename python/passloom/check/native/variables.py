@@ -56,7 +56,7 @@ def _element(variable: ir.Operation) -> DType | None:
 
 
 @dataclass(frozen=True)
-class Variable:
+class GlobalVariable:
     memory: Array
     initial: Array
     element: DType | None
@@ -69,11 +69,11 @@ class Variable:
         return self.memory.copy().view(_BYTE if self.element is None else self.element)
 
 
-def locate(locator: int, elements: dict[str, DType | None]) -> dict[str, Variable]:
+def locate(locator: int, elements: dict[str, DType | None]) -> dict[str, GlobalVariable]:
     bounds = np.zeros((len(elements), 2), np.int64)
     ctypes.CFUNCTYPE(None, ctypes.c_void_p)(locator)(bounds.ctypes.data)
     memories = (view(start, [end - start], [1], _BYTE) for start, end in bounds.tolist())
     return {
-        name: Variable(memory, memory.copy(), element)
+        name: GlobalVariable(memory, memory.copy(), element)
         for (name, element), memory in zip(elements.items(), memories, strict=True)
     }

@@ -10,7 +10,7 @@ from passloom.check.literals import args_line
 from passloom.check.reduce.reducer import Failure
 from passloom.check.trial import Settings
 from passloom.check.verdict import Kind, Verdict
-from passloom.pipeline.steps import MODULE, Nest, Step
+from passloom.pipeline.steps import MODULE, NestedSteps, Step
 
 _WIDTH = 100
 
@@ -41,8 +41,8 @@ def _story(verdict: Verdict) -> list[str]:
 
 
 def _pass_flags(steps: tuple[Step, ...]) -> list[str]:
-    if any(isinstance(step, Nest) for step in steps):
-        return [f"--pass-pipeline={_quoted(str(Nest(MODULE, steps)))}"]
+    if any(isinstance(step, NestedSteps) for step in steps):
+        return [f"--pass-pipeline={_quoted(str(NestedSteps(MODULE, steps)))}"]
     parts = (str(step).removesuffix("}").partition("{") for step in steps)
     return [
         f"--{name}={_quoted(options)}" if options else f"--{name}" for name, _, options in parts

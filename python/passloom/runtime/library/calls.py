@@ -9,7 +9,7 @@ from functools import partialmethod
 
 import numpy as np
 
-from passloom.runtime.library.backend import Backend, Handle, Product
+from passloom.runtime.library.backend import Backend, Handle, ProductCall
 from passloom.runtime.library.panels import panels
 from passloom.runtime.signature import DTYPES
 from passloom.storage.arrays import address_of
@@ -175,7 +175,7 @@ class Calls:
             raise PassloomError(f"expected a {kind} handle, got {given}")
         return handle
 
-    def _product(self, name: str, env: int, *words: int) -> Product:
+    def _product(self, name: str, env: int, *words: int) -> ProductCall:
         alpha, beta = (
             complex(*struct.unpack("2d", struct.pack("2q", *words[n : n + 2]))) for n in (0, 4)
         )
@@ -191,14 +191,14 @@ class Calls:
         if c.dtype.kind != "c":  # cuSPARSE refuses to conjugate real numbers.
             modes = tuple(mode.replace("conjugate", "transpose") for mode in modes)
         # An SpGEMM would add what it finds in the buffers that `c` gets afterwards.
-        product = Product(
+        product = ProductCall(
             name, self._live(env, "env"), alpha, a, b, beta if c.size else 0, c, modes
         )
         _require_supported(product)
         return product
 
 
-def _require_supported(product: Product) -> None:
+def _require_supported(product: ProductCall) -> None:
     """These are cuSPARSE's rules. The host library keeps them, so that it can stand in."""
     name, matrices = product.name, [h for h in (product.a, product.b, product.c) if h.format]
     if len({each for matrix in matrices for each in matrix.index_types}) > 1:

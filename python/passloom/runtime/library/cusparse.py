@@ -7,7 +7,7 @@ from importlib import metadata
 from itertools import repeat
 from typing import Any
 
-from passloom.runtime.library.backend import Handle, Product
+from passloom.runtime.library.backend import Handle, ProductCall
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.handles.interface import MODES
 
@@ -130,15 +130,15 @@ class CuSparse:
             "CsrSetPointers", matrix.native, *map(c_void_p, (*matrix.indices, matrix.values))
         )
 
-    def workspace_size(self, product: Product) -> int:
+    def workspace_size(self, product: ProductCall) -> int:
         size = c_size_t()
         self._call(f"{_NAMES[product.name]}_bufferSize", *self._arguments(product), byref(size))
         return size.value
 
-    def multiply(self, product: Product, workspace: int) -> None:
+    def multiply(self, product: ProductCall, workspace: int) -> None:
         self._call(_NAMES[product.name], *self._arguments(product), c_void_p(workspace))
 
-    def spgemm(self, product: Product) -> int:
+    def spgemm(self, product: ProductCall) -> int:
         """The default algorithm is quickest, but holds all terms at once."""
         try:
             self._compute_spgemm(product, _DEFAULT_ALGORITHM)
@@ -148,7 +148,7 @@ class CuSparse:
         self._call("SpMatGetSize", product.c.native, *map(byref, sizes))
         return sizes[2].value
 
-    def _compute_spgemm(self, product: Product, algorithm: int) -> None:
+    def _compute_spgemm(self, product: ProductCall, algorithm: int) -> None:
         self._drop_pending(product.c)
         descriptor, workspaces = c_void_p(), list[int]()
         self._call("SpGEMM_createDescr", byref(descriptor))
@@ -187,7 +187,7 @@ class CuSparse:
                 self.release(workspace)
             self._call("SpGEMM_destroyDescr", arguments[-1])
 
-    def _arguments(self, product: Product, algorithm: int = _DEFAULT_ALGORITHM) -> list[Any]:
+    def _arguments(self, product: ProductCall, algorithm: int = _DEFAULT_ALGORITHM) -> list[Any]:
         """What all products' functions begin with."""
         alpha, beta = (ctypes.create_string_buffer(each.tobytes(), 16) for each in product.scalars)
         modes = [MODES.index(mode) for mode in product.modes[: 1 if product.name == "spmv" else 2]]

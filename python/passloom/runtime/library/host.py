@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from passloom.runtime.library.backend import Handle, Product
+from passloom.runtime.library.backend import Handle, ProductCall
 from passloom.storage.arrays import Array, DType, address_of
 from passloom.storage.conversion import as_tensor
 from passloom_plugin.core.errors import PassloomError
@@ -47,10 +47,10 @@ class Host:
     def destroy(self, handle: Handle) -> None:
         handle.pending = None
 
-    def workspace_size(self, product: Product) -> int:
+    def workspace_size(self, product: ProductCall) -> int:
         return _WORKSPACE
 
-    def multiply(self, product: Product, workspace: int) -> None:
+    def multiply(self, product: ProductCall, workspace: int) -> None:
         self._view(workspace, _WORKSPACE, np.dtype(np.uint8))
         a, b = self._factors(product)
         if product.name == "sddmm":
@@ -62,7 +62,7 @@ class Host:
         alpha, beta = product.scalars
         values[:] = alpha * result + (beta * values if beta else 0)
 
-    def spgemm(self, product: Product) -> int:
+    def spgemm(self, product: ProductCall) -> int:
         a, b = self._factors(product)
         result = product.scalars[0] * (a @ b)
         product.c.pending = result.tocsr().sorted_indices()
@@ -75,7 +75,7 @@ class Host:
         ):
             buffer[:] = source
 
-    def _factors(self, product: Product) -> list[Any]:
+    def _factors(self, product: ProductCall) -> list[Any]:
         matrices = map(self._matrix, (product.a, product.b))
         return [
             matrix if mode == "none" else matrix.T if mode == "transpose" else matrix.T.conj()

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from passloom.runtime.library.backend import Backend, Handle, Product
+from passloom.runtime.library.backend import Backend, Handle, ProductCall
 
 _MOST_COLUMNS = 2**19
 
 
 @contextmanager
-def panels(backend: Backend, product: Product) -> Iterator[list[Product]]:
+def panels(backend: Backend, product: ProductCall) -> Iterator[list[ProductCall]]:
     """Products that together do the work of this one."""
     if product.name != "spmm" or product.c.shape[1] <= _MOST_COLUMNS:
         yield [product]

@@ -5,9 +5,9 @@ from typing import Any
 
 import vulkan as vk
 
-from passloom.runtime.vulkan.messages import Description
+from passloom.runtime.vulkan.messages import DeviceTraits
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.tiles.spirv.interface import Product
+from passloom_plugin.tiles.spirv.interface import ProductShape
 
 _VERSION = vk.VK_MAKE_VERSION(1, 3, 0)
 _EXTENSION = "VK_KHR_cooperative_matrix"
@@ -134,7 +134,7 @@ class Device:
         )
         return vk.vkCreateDevice(self.physical.handle, info, None)
 
-    def _describe(self) -> tuple[Description, bool]:
+    def _describe(self) -> tuple[DeviceTraits, bool]:
         v13 = vk.VkPhysicalDeviceVulkan13Properties()
         v12 = vk.VkPhysicalDeviceVulkan12Properties(pNext=v13)
         v11 = vk.VkPhysicalDeviceVulkan11Properties(pNext=v12)
@@ -145,7 +145,7 @@ class Device:
         operations = v11.subgroupSupportedOperations
         capable += [name for name, bit in _SUBGROUP_CAPABILITIES.items() if operations & bit]
         x, y, z = limits.maxComputeWorkGroupCount
-        description = Description(
+        description = DeviceTraits(
             name=self.physical.name,
             subgroup_size=v11.subgroupSize,
             capabilities=frozenset([*_ALWAYS_CAPABLE, *capable]),
@@ -169,7 +169,7 @@ class Device:
         )
         return description, bool(v13.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT)
 
-    def _products(self) -> tuple[Product, ...]:
+    def _products(self) -> tuple[ProductShape, ...]:
         if not self.physical.has_matrices:
             return ()
         # The package's own wrapper leaves out each `sType`, which drivers may insist on.
@@ -180,7 +180,7 @@ class Device:
         shapes = vk.ffi.new("VkCooperativeMatrixPropertiesKHR[]", [blank] * count[0])
         query(self.physical.handle, count, shapes)
         products = (
-            Product(each.MSize, each.NSize, each.KSize, a, b, c)
+            ProductShape(each.MSize, each.NSize, each.KSize, a, b, c)
             for each in shapes
             if each.scope == vk.VK_SCOPE_SUBGROUP_KHR
             and each.CType == each.ResultType

@@ -9,7 +9,7 @@ from typing import Any
 import vulkan as vk
 
 from passloom.runtime.vulkan.device import Device
-from passloom.runtime.vulkan.messages import Launch, Program
+from passloom.runtime.vulkan.messages import Launch, ShaderProgram
 from passloom_plugin.core.errors import PassloomError
 
 _KEPT_PIPELINES = 64
@@ -51,7 +51,7 @@ class _Buffer:
 class Dispatcher:
     def __init__(self, device: Device) -> None:
         self.device = device
-        self._pipelines: OrderedDict[Program, _Pipeline] = OrderedDict()
+        self._pipelines: OrderedDict[ShaderProgram, _Pipeline] = OrderedDict()
 
     def run(self, launch: Launch) -> list[bytes]:
         pipeline = self._cached(launch.program)
@@ -68,7 +68,7 @@ class Dispatcher:
             self._finish(commands)
             return [buffers[n].mapped[: len(launch.buffers[n])] for n in launch.written]
 
-    def _cached(self, program: Program) -> _Pipeline:
+    def _cached(self, program: ShaderProgram) -> _Pipeline:
         if program not in self._pipelines:
             self._pipelines[program] = self._compile(program)
         self._pipelines.move_to_end(program)
@@ -76,7 +76,7 @@ class Dispatcher:
             self._pipelines.popitem(last=False)[1].objects.close()
         return self._pipelines[program]
 
-    def _compile(self, program: Program) -> _Pipeline:
+    def _compile(self, program: ShaderProgram) -> _Pipeline:
         objects = _Objects(self.device)
         bindings = [
             vk.VkDescriptorSetLayoutBinding(number, _STORAGE, 1, _COMPUTE)

@@ -10,7 +10,7 @@ import numpy as np
 from passloom.runtime.launching import Argument, require_whole_subgroups
 from passloom.runtime.signature import Signature
 from passloom.runtime.vulkan.arguments import Image, pushed_bytes
-from passloom.runtime.vulkan.messages import Description, Launch, Program
+from passloom.runtime.vulkan.messages import DeviceTraits, Launch, ShaderProgram
 from passloom.runtime.vulkan.process import DRIVER
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.tiles.sizes import Triple
@@ -25,7 +25,7 @@ class VulkanLauncher:
     signature: Signature
     binary: bytes
     interface: Interface
-    device: Description
+    device: DeviceTraits
 
     @property
     def subgroup_size(self) -> int:
@@ -44,7 +44,9 @@ class VulkanLauncher:
             for word in interface.pushed
         )
         binary = _with_thread_count(self.binary, math.prod(block))
-        program = Program(binary, interface.entry, block, len(interface.bindings), len(pushed))
+        program = ShaderProgram(
+            binary, interface.entry, block, len(interface.bindings), len(pushed)
+        )
         bindings = [buffer_of[number] for number in interface.bindings]
         written = sorted({buffer_of[number] for number in interface.written})
         contents = [image.contents() for image in images]

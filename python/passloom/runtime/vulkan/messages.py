@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from passloom_plugin.tiles.sizes import Triple
-from passloom_plugin.tiles.spirv.interface import Product
+from passloom_plugin.tiles.spirv.interface import ProductShape
 
 
 @dataclass(frozen=True)
-class Description:
+class DeviceTraits:
     """What a device offers."""
 
     name: str
@@ -16,7 +16,7 @@ class Description:
     """By their names in SPIR-V."""
     exact_float_widths: frozenset[int]
     """Those for which it can keep NaN, infinity and -0, and round to the nearest even."""
-    products: tuple[Product, ...]
+    products: tuple[ProductShape, ...]
     largest_grid: Triple
     most_threads: int
     most_buffers: int
@@ -26,7 +26,7 @@ class Description:
 
 
 @dataclass(frozen=True)
-class Program:
+class ShaderProgram:
     binary: bytes
     entry: str
     block: Triple
@@ -38,7 +38,7 @@ class Program:
 class Launch:
     """Its answer is the new contents of the `written` buffers."""
 
-    program: Program
+    program: ShaderProgram
     grid: Triple
     pushed: bytes
     buffers: list[bytes]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple
 
 from passloom.runtime.vulkan import worker
-from passloom.runtime.vulkan.messages import Description, Launch
+from passloom.runtime.vulkan.messages import DeviceTraits, Launch
 from passloom.workers import Worker, WorkerFailedError
 from passloom_plugin.core.errors import PassloomError
 
@@ -14,13 +14,13 @@ Arguments = TypeVarTuple("Arguments")
 _LOG_TAIL = 2000
 
 
-class Driver:
+class DriverProcess:
     """One child for all kernels. It holds nothing that matters, so a new one may replace it."""
 
     def __init__(self) -> None:
         self._worker = Worker()
 
-    def describe(self) -> Description:
+    def describe(self) -> DeviceTraits:
         return self._call(worker.describe)
 
     def launch(self, launch: Launch) -> list[bytes]:
@@ -37,4 +37,4 @@ class Driver:
             raise
 
 
-DRIVER = Driver()
+DRIVER = DriverProcess()

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from passloom.runtime.vulkan.messages import Description
+from passloom.runtime.vulkan.messages import DeviceTraits
 from passloom_plugin.core.position import Position
-from passloom_plugin.tiles.spirv.interface import Interface, Matrix, Product
+from passloom_plugin.tiles.spirv.interface import Interface, Matrix, ProductShape
 
 
 class Lack(NamedTuple):
@@ -13,11 +13,11 @@ class Lack(NamedTuple):
     at: Position | None = None
 
 
-def first_lack(shader: Interface, device: Description) -> Lack | None:
+def first_lack(shader: Interface, device: DeviceTraits) -> Lack | None:
     return next(_lacks(shader, device), None)
 
 
-def _lacks(shader: Interface, device: Description) -> Iterator[Lack]:
+def _lacks(shader: Interface, device: DeviceTraits) -> Iterator[Lack]:
     products = device.products
     matrices = {matrix for product in products for matrix in _operands(product)}
     listed = "".join(f"\n  {each}" for each in products)
@@ -43,6 +43,6 @@ def _lacks(shader: Interface, device: Description) -> Iterator[Lack]:
             yield Lack(f"it needs {needed} {what}, but {device.name} has {offered}")
 
 
-def _operands(product: Product) -> list[Matrix]:
+def _operands(product: ProductShape) -> list[Matrix]:
     m, n, k, a, b, c = product
     return [Matrix(m, k, a, "AOp"), Matrix(k, n, b, "BOp"), Matrix(m, n, c, "COp")]

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from passloom.runtime.vulkan.messages import Description, Launch
+from passloom.runtime.vulkan.messages import DeviceTraits, Launch
 from passloom_plugin.core.errors import PassloomError
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ _HOW_TO_INSTALL = (
 )
 
 
-def describe() -> Description:
+def describe() -> DeviceTraits:
     with _dispatcher() as dispatcher:
         return dispatcher.device.description
 

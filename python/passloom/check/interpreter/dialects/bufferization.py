@@ -9,7 +9,7 @@ from passloom.check.interpreter.dialects.tensor import AnyTensor, dense, empty
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.memory import Buffer, View, copy, laid_out
 from passloom.check.interpreter.scalars import boolean
-from passloom.check.interpreter.storage import Storage
+from passloom.check.interpreter.storage import StoredTensor
 
 
 @rule("bufferization.alloc_tensor")
@@ -18,7 +18,7 @@ def alloc_tensor(frame: Frame, op: Op, *operands: Any) -> AnyTensor:
     if not source:
         return empty(frame, op, *sizes)
     tensor: AnyTensor = source[0]
-    if isinstance(tensor, Storage):
+    if isinstance(tensor, StoredTensor):
         buffers = {at: View.holding(each.read(), "tensor") for at, each in tensor.buffers.items()}
         return dataclasses.replace(tensor, buffers=buffers)
     return tensor
@@ -26,7 +26,7 @@ def alloc_tensor(frame: Frame, op: Op, *operands: Any) -> AnyTensor:
 
 @rule("bufferization.dealloc_tensor")
 def dealloc_tensor(frame: Frame, op: Op, tensor: AnyTensor) -> None:
-    for view in tensor.buffers.values() if isinstance(tensor, Storage) else ():
+    for view in tensor.buffers.values() if isinstance(tensor, StoredTensor) else ():
         view.buffer.free(op, "tensor")
 
 

@@ -9,7 +9,14 @@ from passloom.check.interpreter.errors import NotCoveredError, UndefinedBehaviou
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.poison import Poison
 from passloom.check.interpreter.scalars import Integer
-from passloom.check.interpreter.types import Opaque, Specifier, Tensor, Tile, Vector, is_sparse
+from passloom.check.interpreter.types import (
+    Opaque,
+    Specifier,
+    TensorType,
+    TileType,
+    Vector,
+    is_sparse,
+)
 
 
 @rule("builtin.module", "func.func", "memref.global", "gpu.module", "gpu.func")
@@ -33,9 +40,9 @@ def cast(frame: Frame, op: Op, *values: Any) -> Any:
     match [name.type for name in op.operands], [name.type for name in op.results]:
         case sources, targets if sources == targets:
             return list(values)
-        case [*_, Specifier()], [Tensor() as target] if is_sparse(target):
+        case [*_, Specifier()], [TensorType() as target] if is_sparse(target):
             return from_fields(target, values[:-1], values[-1])
-        case [Tensor() as source], [*_, Specifier()] if is_sparse(source):
+        case [TensorType() as source], [*_, Specifier()] if is_sparse(source):
             return to_fields(op, values[0])
         case ([Specifier()], [Opaque() as other]) | ([Opaque() as other], [Specifier()]) if (
             other.spelling.startswith("!llvm.struct")
@@ -49,7 +56,7 @@ def cast(frame: Frame, op: Op, *values: Any) -> Any:
 @rule("ub.poison")
 def poison(frame: Frame, op: Op) -> Any:
     value = Poison(op, "poison")
-    return filled(op.type.sizes(), value) if isinstance(op.type, Vector | Tile) else value
+    return filled(op.type.sizes(), value) if isinstance(op.type, Vector | TileType) else value
 
 
 @rule("ub.unreachable")

@@ -16,7 +16,7 @@ from passloom.check.interpreter.arrays import Point, filled
 from passloom.check.interpreter.code import Op
 from passloom.check.interpreter.dialects import arith
 from passloom.check.interpreter.errors import NotCoveredError, UndefinedBehaviourError
-from passloom.check.interpreter.machine import Frame, Machine, Rule, rule
+from passloom.check.interpreter.machine import Frame, Rule, RunState, rule
 from passloom.check.interpreter.memory import View, allocate, copy
 from passloom.check.interpreter.poison import Poison
 from passloom.check.interpreter.scalars import Float, Integer, boolean
@@ -45,7 +45,7 @@ def asynchronous(*names: str) -> Callable[[Rule], Rule]:
 
 
 def launch(
-    machine: Machine, op: Op, grid: Point, block: Point, arguments: Callable[[Frame], list[Any]]
+    machine: RunState, op: Op, grid: Point, block: Point, arguments: Callable[[Frame], list[Any]]
 ) -> None:
     """Runs the body of a kernel or of a `gpu.launch`. Its attributions follow its `arguments`."""
     if min(*grid, *block) < 1 or math.prod(block) > MOST_THREADS:
@@ -77,7 +77,7 @@ def declared_sizes(kernel: Op, of: str) -> Point | None:
 
 
 def launch_kernel(
-    machine: Machine, kernel: Op, grid: Point, block: Point, arguments: Sequence[Any]
+    machine: RunState, kernel: Op, grid: Point, block: Point, arguments: Sequence[Any]
 ) -> None:
     for of, sizes in ("grid", grid), ("block", block):
         if (declared := declared_sizes(kernel, of)) not in (None, sizes):

@@ -9,30 +9,32 @@ from passloom.check.interpreter.errors import UndefinedBehaviourError
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.poison import defined, read_by
 from passloom.check.interpreter.scalars import INDEX
-from passloom.check.interpreter.storage import ROOT, Node, Storage
+from passloom.check.interpreter.storage import ROOT, Node, StoredTensor
 from passloom.check.interpreter.types import Opaque
 
 
-class Space(NamedTuple):
+class LevelRange(NamedTuple):
     """Some consecutive levels, under one node of the level above them. An iterator is a node."""
 
-    tensor: Storage
+    tensor: StoredTensor
     levels: range
     parent: Node
 
 
 @rule("sparse_tensor.extract_iteration_space")
-def extract_iteration_space(frame: Frame, op: Op, tensor: Storage, parent: Node = ROOT) -> Space:
-    return Space(tensor, range(op.attributes["loLvl"], op.attributes["hiLvl"]), parent)
+def extract_iteration_space(
+    frame: Frame, op: Op, tensor: StoredTensor, parent: Node = ROOT
+) -> LevelRange:
+    return LevelRange(tensor, range(op.attributes["loLvl"], op.attributes["hiLvl"]), parent)
 
 
 @rule("sparse_tensor.extract_value")
-def extract_value(frame: Frame, op: Op, tensor: Storage, leaf: Node) -> Any:
+def extract_value(frame: Frame, op: Op, tensor: StoredTensor, leaf: Node) -> Any:
     return read_by(op, tensor.value_at(leaf))
 
 
 @rule("sparse_tensor.iterate", takes_poison=True)
-def iterate(frame: Frame, op: Op, space: Space, *carried: Any) -> list[Any]:
+def iterate(frame: Frame, op: Op, space: LevelRange, *carried: Any) -> list[Any]:
     (tensor, levels, parent), state = defined(space), list(carried)
     _check_arguments(op, op.regions[0], iterator_count=1)
     for coordinates, node in tensor.descendants(levels, parent):
@@ -67,7 +69,7 @@ def coiterate(frame: Frame, op: Op, *operands: Any) -> list[Any]:
 
 def _merged(
     frame: Frame,
-    spaces: Sequence[Space],
+    spaces: Sequence[LevelRange],
     parents: dict[int, Node],
     visits_all: bool,
     at: Point = (),
@@ -85,7 +87,9 @@ def _merged(
         yield from _merged(frame, spaces, nodes, visits_all, (*at, coordinate))
 
 
-def _union(spaces: Sequence[Space], depth: int, children: dict[int, dict[int, Node]]) -> list[int]:
+def _union(
+    spaces: Sequence[LevelRange], depth: int, children: dict[int, dict[int, Node]]
+) -> list[int]:
     """A `nonordered` level has nothing to be merged with, and leads in its own order."""
     for number, own in children.items():
         tensor, levels, _ = spaces[number]
@@ -94,7 +98,7 @@ def _union(spaces: Sequence[Space], depth: int, children: dict[int, dict[int, No
     return sorted(set().union(*children.values()))
 
 
-def _children(space: Space, depth: int, parent: Node) -> dict[int, Node]:
+def _children(space: LevelRange, depth: int, parent: Node) -> dict[int, Node]:
     children = list(space.tensor.children(space.levels[depth], parent))
     if len(by_coordinate := dict(children)) < len(children):
         raise UndefinedBehaviourError("a space that it merges has a coordinate in several places")

@@ -10,8 +10,8 @@ import numpy as np
 from passloom.check.interpreter.affine_maps import AffineMap
 from passloom.check.interpreter.arrays import array_of, points, require_same_shape
 from passloom.check.interpreter.code import Block, Name, Op
-from passloom.check.interpreter.dialects.operands import Operand
-from passloom.check.interpreter.dialects.semiring import ABSENT, SEMIRING_OPS, Body
+from passloom.check.interpreter.dialects.operands import IndexedOperand
+from passloom.check.interpreter.dialects.semiring import ABSENT, SEMIRING_OPS, BodyEvaluator
 from passloom.check.interpreter.dialects.skipping import Skipper
 from passloom.check.interpreter.dialects.tensor import blank, dense
 from passloom.check.interpreter.elementwise import FUNCTIONS
@@ -19,7 +19,7 @@ from passloom.check.interpreter.errors import UndefinedBehaviourError
 from passloom.check.interpreter.machine import RULES, Frame, rule
 from passloom.check.interpreter.memory import View
 from passloom.check.interpreter.poison import Poison, defined, read_by
-from passloom.check.interpreter.types import Tensor, is_sparse
+from passloom.check.interpreter.types import TensorType, is_sparse
 
 _CHOOSING = ("sparse_tensor.reduce", "sparse_tensor.select")
 
@@ -28,7 +28,7 @@ _CHOOSING = ("sparse_tensor.reduce", "sparse_tensor.select")
 def structured(frame: Frame, op: Op, *values: Any) -> list[Any]:
     """Runs the body at each point of the loops, in order."""
     described = zip(op.operands, values, op.attributes["indexing_maps"], strict=True)
-    operands = [Operand.of(frame, name.type, *rest) for name, *rest in described]
+    operands = [IndexedOperand.of(frame, name.type, *rest) for name, *rest in described]
     block, sizes, outer_point = op.regions[0][0], _loop_sizes(operands), frame.point
     outputs = operands[len(operands) - len(block.ops[-1].operands) :]
     has_semiring = any(each.name in SEMIRING_OPS for each in block.ops)
@@ -41,10 +41,10 @@ def structured(frame: Frame, op: Op, *values: Any) -> list[Any]:
             for output, result in zip(outputs, frame.run(op.regions[0], *elements), strict=True):
                 output.write(point, result)
     frame.point = outer_point
-    return [each.result(frame) for each in outputs if isinstance(each.type, Tensor)]
+    return [each.result(frame) for each in outputs if isinstance(each.type, TensorType)]
 
 
-def _loop_sizes(operands: Sequence[Operand]) -> list[int]:
+def _loop_sizes(operands: Sequence[IndexedOperand]) -> list[int]:
     sizes: dict[int, int] = {}
     for number, operand in enumerate(operands):
         for loop, size in zip(operand.subscripts.plain, operand.shape, strict=True):
@@ -56,13 +56,17 @@ def _loop_sizes(operands: Sequence[Operand]) -> list[int]:
 
 
 def _run_sparse(
-    frame: Frame, op: Op, operands: list[Operand], outputs: list[Operand], sizes: list[int]
+    frame: Frame,
+    op: Op,
+    operands: list[IndexedOperand],
+    outputs: list[IndexedOperand],
+    sizes: list[int],
 ) -> None:
     block, input_count = op.regions[0][0], len(operands) - len(outputs)
     starts_empty = [each.is_sparse and not each.elements for each in outputs]
     for accumulator, output in zip(block.arguments[input_count:], outputs, strict=False):
         _start_from_identity(frame, block, accumulator, output)
-    body, skipper = Body(frame, op), Skipper(frame, op, operands, len(outputs), sizes)
+    body, skipper = BodyEvaluator(frame, op), Skipper(frame, op, operands, len(outputs), sizes)
     for point in skipper.points():
         frame.point = point
         results = body.evaluate(block, [read_by(op, each.read(point)) for each in operands])
@@ -77,7 +81,9 @@ def _run_sparse(
         _keep_mask(skipper, operands)
 
 
-def _start_from_identity(frame: Frame, block: Block, accumulator: Name, output: Operand) -> None:
+def _start_from_identity(
+    frame: Frame, block: Block, accumulator: Name, output: IndexedOperand
+) -> None:
     """A `sparse_tensor.reduce` into `tensor.empty` starts from its identity."""
     for op in block.ops:
         if op.name == "sparse_tensor.reduce" and accumulator in op.operands[:2]:
@@ -87,7 +93,7 @@ def _start_from_identity(frame: Frame, block: Block, accumulator: Name, output: 
                 cells[:] = [identity if type(each) is Poison else each for each in cells]
 
 
-def _keep_mask(skipper: Skipper, operands: list[Operand]) -> None:
+def _keep_mask(skipper: Skipper, operands: list[IndexedOperand]) -> None:
     """A masked sum has all the entries of its mask, with zeros where no term falls."""
     *inputs, output = operands
     for number, mask in enumerate(inputs):
@@ -103,7 +109,7 @@ def is_on_sparse_elements(op: Op) -> bool:
     """Whether it is an element-wise op, such as `arith.mulf`, on whole sparse tensors."""
     return (
         op.name in FUNCTIONS
-        and isinstance(op.operands[0].type, Tensor)
+        and isinstance(op.operands[0].type, TensorType)
         and any(is_sparse(name.type) for name in (*op.operands, *op.results))
     )
 

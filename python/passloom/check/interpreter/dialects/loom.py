@@ -24,7 +24,7 @@ _WORKSPACE_BYTES = 64
 
 
 @dataclass(eq=False)
-class Handle:
+class InterpretedHandle:
     """It describes device buffers, and reads them only when a product does."""
 
     format: str
@@ -39,7 +39,7 @@ class Handle:
     """What `spgemm` computed for `spgemm_copy` to write."""
     is_destroyed: bool = False
 
-    def live(self) -> "Handle":
+    def live(self) -> "InterpretedHandle":
         if self.is_destroyed:
             raise UndefinedBehaviourError("a handle is used after it was destroyed")
         return self
@@ -95,13 +95,13 @@ def _value_type(op: Op) -> Type:
 
 
 @asynchronous("loom.create_env", "gpu.spgemm_create_descr")
-def create_env(frame: Frame, op: Op) -> Handle:
-    return Handle("none")
+def create_env(frame: Frame, op: Op) -> InterpretedHandle:
+    return InterpretedHandle("none")
 
 
 @asynchronous("loom.create_dnvec", "loom.create_dnmat", "gpu.create_dn_tensor")
-def create_dense(frame: Frame, op: Op, values: View, *shape: int) -> Handle:
-    return Handle("dense", _value_type(op), shape, math.prod(shape), [values])
+def create_dense(frame: Frame, op: Op, values: View, *shape: int) -> InterpretedHandle:
+    return InterpretedHandle("dense", _value_type(op), shape, math.prod(shape), [values])
 
 
 @asynchronous(
@@ -109,25 +109,25 @@ def create_dense(frame: Frame, op: Op, values: View, *shape: int) -> Handle:
 )
 def create_sparse(
     frame: Frame, op: Op, rows: int, columns: int, count: int, *buffers: View
-) -> Handle:
-    return Handle(op.name[-3:], _value_type(op), (rows, columns), count, buffers)
+) -> InterpretedHandle:
+    return InterpretedHandle(op.name[-3:], _value_type(op), (rows, columns), count, buffers)
 
 
 @asynchronous(
     *(f"loom.destroy_{kind}" for kind in ("env", "dnvec", "dnmat", "spmat")),
     *("gpu.destroy_dn_tensor", "gpu.destroy_sp_mat", "gpu.spgemm_destroy_descr"),
 )
-def destroy(frame: Frame, op: Op, handle: Handle) -> None:
+def destroy(frame: Frame, op: Op, handle: InterpretedHandle) -> None:
     handle.live().is_destroyed = True
 
 
 @asynchronous("loom.spmat_size", "gpu.spmat_get_size")
-def spmat_size(frame: Frame, op: Op, matrix: Handle) -> list[int]:
+def spmat_size(frame: Frame, op: Op, matrix: InterpretedHandle) -> list[int]:
     return [*matrix.live().shape, matrix.count if matrix.pending is None else len(matrix.pending)]
 
 
 @asynchronous("loom.set_csr_buffers", "gpu.set_csr_pointers")
-def set_csr_buffers(frame: Frame, op: Op, matrix: Handle, *buffers: View) -> None:
+def set_csr_buffers(frame: Frame, op: Op, matrix: InterpretedHandle, *buffers: View) -> None:
     matrix.count, matrix.buffers = spmat_size(frame, op, matrix)[-1], buffers
 
 
@@ -135,15 +135,15 @@ def set_csr_buffers(frame: Frame, op: Op, matrix: Handle, *buffers: View) -> Non
 
 
 @dataclass
-class Product:
+class InterpretedProduct:
     """alpha op(a) op(b) + beta c"""
 
     op: Op
     alpha: Any
-    a: Handle
-    b: Handle
+    a: InterpretedHandle
+    b: InterpretedHandle
     beta: Any
-    c: Handle
+    c: InterpretedHandle
 
     def __post_init__(self) -> None:
         handles = self.a.live(), self.b.live(), self.c.live()
@@ -157,15 +157,15 @@ class Product:
             raise UndefinedBehaviourError(f"cannot multiply {left} by {right} into {self.c.shape}")
 
     @staticmethod
-    def of(op: Op, operands: Sequence[Any]) -> "Product":
+    def of(op: Op, operands: Sequence[Any]) -> "InterpretedProduct":
         """Upstream's ops have no environment, and their alpha and beta are 1."""
         if op.name.startswith("loom."):
             environment, alpha, a, b, beta, c, *_ = operands
             environment.live()
-            return Product(op, alpha, a, b, beta, c)
-        a, b, c = [each for each in operands if isinstance(each, Handle)][-3:]
+            return InterpretedProduct(op, alpha, a, b, beta, c)
+        a, b, c = [each for each in operands if isinstance(each, InterpretedHandle)][-3:]
         one = c.element.zero + 1
-        return Product(op, one, a, b, 0 if "spgemm" in op.name else one, c)
+        return InterpretedProduct(op, one, a, b, 0 if "spgemm" in op.name else one, c)
 
     def entries(self, frame: Frame) -> dict[Point, Any]:
         """With a beta of zero, what c holds is not read."""
@@ -188,7 +188,7 @@ class Product:
         default = upstream.get(str(self.op.keyword(f"mode{side.upper()}")), "none")
         return str(self.op.attributes.get(f"transpose_{side}", default))
 
-    def _factor(self, handle: Handle, side: str) -> list[Entry]:
+    def _factor(self, handle: InterpretedHandle, side: str) -> list[Entry]:
         mode, entries = self._mode(side), handle.entries()
         if mode == "conjugate":
             entries = [
@@ -208,14 +208,14 @@ _PRODUCTS = [
 
 @asynchronous(*(f"{name}_buffer_size" for name in _PRODUCTS))
 def buffer_size(frame: Frame, op: Op, *operands: Any) -> int:
-    Product.of(op, operands)
+    InterpretedProduct.of(op, operands)
     return _WORKSPACE_BYTES
 
 
 @asynchronous(*_PRODUCTS)
 def multiply(frame: Frame, op: Op, *operands: Any) -> None:
     """Only the places that c stores change: for `sddmm`, its pattern."""
-    product = Product.of(op, operands)
+    product = InterpretedProduct.of(op, operands)
     _read(operands[-1], _WORKSPACE_BYTES)
     c, entries = product.c, product.entries(frame)
     _write(c.buffers[-1], [entries.get(at, c.element.zero) for at in c.places()])
@@ -223,7 +223,7 @@ def multiply(frame: Frame, op: Op, *operands: Any) -> None:
 
 @asynchronous("loom.spgemm")
 def spgemm(frame: Frame, op: Op, *operands: Any) -> None:
-    product = Product.of(op, operands)
+    product = InterpretedProduct.of(op, operands)
     product.c.pending = dict(sorted(product.entries(frame).items(), key=lambda entry: entry[0]))
 
 
@@ -234,8 +234,8 @@ def spgemm_step(frame: Frame, op: Op, *operands: Any) -> int:
 
 
 @asynchronous("loom.spgemm_copy", "gpu.spgemm_copy")
-def spgemm_copy(frame: Frame, op: Op, *handles: Handle) -> None:
-    *_, c = map(Handle.live, handles)
+def spgemm_copy(frame: Frame, op: Op, *handles: InterpretedHandle) -> None:
+    *_, c = map(InterpretedHandle.live, handles)
     if c.pending is None or len(c.pending) != c.count:
         raise UndefinedBehaviourError(
             "it must follow an spgemm and a set_csr_buffers on the matrix"

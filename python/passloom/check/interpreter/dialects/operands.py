@@ -11,15 +11,15 @@ from passloom.check.interpreter.machine import Frame
 from passloom.check.interpreter.memory import View
 from passloom.check.interpreter.packing import pack
 from passloom.check.interpreter.poison import defined
-from passloom.check.interpreter.storage import Storage
-from passloom.check.interpreter.types import MemRef, Tensor, Type, Vector
+from passloom.check.interpreter.storage import StoredTensor
+from passloom.check.interpreter.types import MemRef, TensorType, Type, Vector
 
 Pattern = list[dict[int, int]]
 """For each entry of a sparse operand, the indices of the loops that select it."""
 
 
 @dataclass
-class Operand:
+class IndexedOperand:
     type: Type
     subscripts: AffineMap
     shape: Point
@@ -29,10 +29,10 @@ class Operand:
 
     @classmethod
     def of(cls, frame: Frame, of: Type, value: Any, subscripts: AffineMap) -> Self:
-        if isinstance(value, Storage):
+        if isinstance(value, StoredTensor):
             return cls(of, subscripts, value.shape, value.by_point(), is_sparse=True)
         if not isinstance(of, MemRef):
-            is_array = isinstance(of, Tensor) or (isinstance(of, Vector) and subscripts.results)
+            is_array = isinstance(of, TensorType) or (isinstance(of, Vector) and subscripts.results)
             value = View.holding(dense(frame, value) if is_array else filled((), value), "tensor")
         return cls(of, subscripts, defined(value).shape, value)
 

@@ -15,7 +15,7 @@ from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.memory import View
 from passloom.check.interpreter.poison import defined
 from passloom.check.interpreter.scalars import INDEX, Complex, Float, Integer
-from passloom.check.interpreter.storage import VALUES, Storage, index_type
+from passloom.check.interpreter.storage import VALUES, StoredTensor, index_type
 from passloom.check.interpreter.types import Type, Vector
 
 _PUNCTUATION = {"no_punctuation": "", "newline": "\n", "comma": ", ", "open": "( ", "close": " )"}
@@ -51,7 +51,7 @@ def vector_print(frame: Frame, op: Op, *values: Any) -> None:
 
 
 @rule("sparse_tensor.print")
-def sparse_tensor_print(frame: Frame, op: Op, tensor: Storage) -> None:
+def sparse_tensor_print(frame: Frame, op: Op, tensor: StoredTensor) -> None:
     lines = [
         "---- Sparse Tensor ----",
         f"nse = {tensor.buffers[VALUES].shape[-1]}",

@@ -13,11 +13,11 @@ from passloom.check.interpreter.elementwise import FUNCTIONS
 from passloom.check.interpreter.machine import Frame, not_covered, rule
 
 
-class Absent(enum.Enum):
+class Missing(enum.Enum):
     ABSENT = enum.auto()
 
 
-ABSENT = Absent.ABSENT
+ABSENT = Missing.ABSENT
 
 _SUMS = {"arith.addf", "arith.addi", "arith.ori", "arith.xori", "arith.maxui", "complex.add"}
 _DIFFERENCES = {"arith.subf", "arith.subi", "complex.sub"}
@@ -25,7 +25,7 @@ _PRODUCTS = {"arith.mulf", "arith.muli", "arith.andi", "arith.minui", "complex.m
 _SCALINGS = {"arith.shli", "arith.shrsi", "arith.shrui", "arith.divsi", "arith.divui"}
 
 
-class Body:
+class BodyEvaluator:
     """Evaluates blocks on values that may be `ABSENT`. The frame holds a zero for each of those."""
 
     def __init__(self, frame: Frame, op: Op) -> None:
@@ -102,12 +102,12 @@ class Body:
         return ABSENT if name in self._absent else self.frame.values[name]
 
 
-def unary(body: Body, op: Op, value: Any) -> Any:
+def unary(body: BodyEvaluator, op: Op, value: Any) -> Any:
     present, absent = op.regions
     return body.branch(absent) if value is ABSENT else body.branch(present, value)
 
 
-def binary(body: Body, op: Op, left: Any, right: Any) -> Any:
+def binary(body: BodyEvaluator, op: Op, left: Any, right: Any) -> Any:
     overlap, only_left, only_right = op.regions
     if left is ABSENT and right is ABSENT:
         return ABSENT
@@ -118,7 +118,7 @@ def binary(body: Body, op: Op, left: Any, right: Any) -> Any:
     return body.branch(overlap, left, right)
 
 
-def reduce(body: Body, op: Op, left: Any, right: Any, identity: Any) -> Any:
+def reduce(body: BodyEvaluator, op: Op, left: Any, right: Any, identity: Any) -> Any:
     """A result that has no entry yet starts from the identity."""
     if left is ABSENT and right is ABSENT:
         return ABSENT
@@ -131,7 +131,7 @@ def reduce(body: Body, op: Op, left: Any, right: Any, identity: Any) -> Any:
     return body.branch(op.regions[0], left, right)
 
 
-def select(body: Body, op: Op, value: Any) -> Any:
+def select(body: BodyEvaluator, op: Op, value: Any) -> Any:
     if value is ABSENT:
         return ABSENT
     keeps = body.branch(op.regions[0], value)

@@ -10,13 +10,13 @@ from typing import Any
 
 from passloom.check.interpreter.arrays import Point, points
 from passloom.check.interpreter.code import Block, Op
-from passloom.check.interpreter.dialects.operands import Operand, Pattern
-from passloom.check.interpreter.dialects.semiring import ABSENT, SEMIRING_OPS, Body
+from passloom.check.interpreter.dialects.operands import IndexedOperand, Pattern
+from passloom.check.interpreter.dialects.semiring import ABSENT, SEMIRING_OPS, BodyEvaluator
 from passloom.check.interpreter.elementwise import FUNCTIONS
 from passloom.check.interpreter.errors import UndefinedBehaviourError
 from passloom.check.interpreter.machine import Frame
 from passloom.check.interpreter.poison import Poison
-from passloom.check.interpreter.types import Tensor
+from passloom.check.interpreter.types import TensorType
 
 Present = frozenset[int]
 """The numbers of the sparse operands that have an entry."""
@@ -27,7 +27,12 @@ _MOST_OPERANDS = 6
 
 class Skipper:
     def __init__(
-        self, frame: Frame, op: Op, operands: list[Operand], output_count: int, sizes: list[int]
+        self,
+        frame: Frame,
+        op: Op,
+        operands: list[IndexedOperand],
+        output_count: int,
+        sizes: list[int],
     ) -> None:
         self._frame, self._operands, self._sizes = frame, operands, sizes
         self._output = output = operands[-1]
@@ -35,7 +40,7 @@ class Skipper:
         self._reduces = len(loops) < len(sizes)
         self._applies = (
             output_count == 1
-            and isinstance(output.type, Tensor)
+            and isinstance(output.type, TensorType)
             and len(set(loops) - {None}) == len(loops)
             and _has_no_effects(op.regions[0][0])
         )
@@ -101,7 +106,7 @@ class Skipper:
         return len(self._operands) - 1 not in present and yields(ABSENT) is ABSENT
 
 
-class _Probe(Body):
+class _Probe(BodyEvaluator):
     """Finds what a body does whatever the values are, by giving it poison for them."""
 
     def __init__(self, frame: Frame, op: Op, sparse: Present) -> None:

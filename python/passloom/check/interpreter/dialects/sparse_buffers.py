@@ -14,38 +14,38 @@ from passloom.check.interpreter.memory import Buffer, View, allocate
 from passloom.check.interpreter.poison import defined
 from passloom.check.interpreter.storage import (
     VALUES,
-    Field,
-    Storage,
+    StoredField,
+    StoredTensor,
     fields_of,
     shape_of_levels,
     sharers,
 )
-from passloom.check.interpreter.types import Shaped, Tensor
+from passloom.check.interpreter.types import Shaped, TensorType
 from passloom_plugin.formats.encoding import Format
 
 
-def _buffer(tensor: Storage, field: Field) -> View:
+def _buffer(tensor: StoredTensor, field: StoredField) -> View:
     if field not in tensor.buffers:
         raise UndefinedBehaviourError(f"level {field.level} stores no {field.kind}")
     return tensor.buffers[field]
 
 
 @rule("sparse_tensor.positions")
-def positions(frame: Frame, op: Op, tensor: Storage) -> View:
-    return _buffer(tensor, Field("positions", op.attributes["level"]))
+def positions(frame: Frame, op: Op, tensor: StoredTensor) -> View:
+    return _buffer(tensor, StoredField("positions", op.attributes["level"]))
 
 
 @rule("sparse_tensor.coordinates")
-def coordinates(frame: Frame, op: Op, tensor: Storage) -> View:
+def coordinates(frame: Frame, op: Op, tensor: StoredTensor) -> View:
     level = op.attributes["level"]
-    _buffer(tensor, Field("coordinates", sharers(tensor.encoding, level)[0]))
+    _buffer(tensor, StoredField("coordinates", sharers(tensor.encoding, level)[0]))
     return tensor.coordinates(level)
 
 
 @rule("sparse_tensor.coordinates_buffer")
-def coordinates_buffer(frame: Frame, op: Op, tensor: Storage) -> View:
+def coordinates_buffer(frame: Frame, op: Op, tensor: StoredTensor) -> View:
     groups = (sharers(tensor.encoding, level) for level in range(len(tensor.sizes)))
-    return _buffer(tensor, Field("coordinates", next(each[0] for each in groups if each[1:])))
+    return _buffer(tensor, StoredField("coordinates", next(each[0] for each in groups if each[1:])))
 
 
 rule("sparse_tensor.values")(lambda frame, op, tensor: tensor.buffers[VALUES])
@@ -60,23 +60,23 @@ def _cut(view: View, length: int) -> View:
 
 
 @rule("sparse_tensor.assemble")
-def assemble(frame: Frame, op: Op, *arrays: Array) -> Storage:
+def assemble(frame: Frame, op: Op, *arrays: Array) -> StoredTensor:
     """The positions say how much of each buffer is in use."""
     encoding, batch_rank = op.type.encoding, op.type.encoding.batch_rank
     buffers = {}
     for field, array in zip(fields_of(encoding), arrays, strict=True):
         frame.machine.spend(array.size)
         buffers[field] = View.holding(array.reshape(*array.shape[:batch_rank], -1), "tensor")
-    tensor = Storage(encoding, op.type.element, op.type.sizes(), buffers)
+    tensor = StoredTensor(encoding, op.type.element, op.type.sizes(), buffers)
     count, batches = 1, list(points(tensor.sizes[:batch_rank]))
     for number, level in list(enumerate(encoding.levels))[batch_rank:]:
-        if (field := Field("positions", number)) in buffers:
+        if (field := StoredField("positions", number)) in buffers:
             is_loose = level.format is Format.LOOSE_COMPRESSED
             buffers[field] = _cut(buffers[field], 2 * count if is_loose else count + 1)
         frame.machine.spend(count)
         spans = (tensor.positions_under(number, at, n) for at in batches for n in range(count))
         count = max((span.stop for span in spans), default=0)
-        if (field := Field("coordinates", number)) in buffers:
+        if (field := StoredField("coordinates", number)) in buffers:
             buffers[field] = _cut(buffers[field], count * len(sharers(encoding, number)))
     buffers[VALUES] = _cut(buffers[VALUES], count)
     tensor.check()
@@ -84,7 +84,7 @@ def assemble(frame: Frame, op: Op, *arrays: Array) -> Storage:
 
 
 @rule("sparse_tensor.disassemble")
-def disassemble(frame: Frame, op: Op, tensor: Storage, *destinations: Array) -> list[Any]:
+def disassemble(frame: Frame, op: Op, tensor: StoredTensor, *destinations: Array) -> list[Any]:
     """Gives the destinations with the buffers at their front, and then the buffers' lengths."""
     arrays, lengths = [], []
     length_names = op.results[len(destinations) :]
@@ -103,7 +103,7 @@ def disassemble(frame: Frame, op: Op, tensor: Storage, *destinations: Array) -> 
     return [*arrays, *lengths]
 
 
-def from_fields(of: Tensor, views: Sequence[View], sizes: Aggregate) -> Storage:
+def from_fields(of: TensorType, views: Sequence[View], sizes: Aggregate) -> StoredTensor:
     """A tensor as sparse codegen holds it: its buffers, and a specifier."""
     encoding = of.encoding
     assert encoding is not None
@@ -115,12 +115,12 @@ def from_fields(of: Tensor, views: Sequence[View], sizes: Aggregate) -> Storage:
         # Tensors may share cells, and each is still deallocated on its own.
         own = dataclasses.replace(view, buffer=Buffer(view.buffer.live_cells(), "tensor"))
         buffers[field] = _cut(own, sizes.get((specifier.BUFFER_SIZES, number)))
-    tensor = Storage(encoding, of.element, shape, buffers)
+    tensor = StoredTensor(encoding, of.element, shape, buffers)
     tensor.check()
     return tensor
 
 
-def to_fields(op: Op, tensor: Storage) -> list[Any]:
+def to_fields(op: Op, tensor: StoredTensor) -> list[Any]:
     sizes, views = specifier.blank(op), list(tensor.buffers.values())
     for level, size in enumerate(tensor.sizes):
         sizes = sizes.set((specifier.LEVEL_SIZES, level), size)

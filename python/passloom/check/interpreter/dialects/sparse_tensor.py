@@ -17,7 +17,7 @@ from passloom.check.interpreter.poison import Poison, defined
 from passloom.check.interpreter.scalars import FALSE, Complex, Float, Integer
 from passloom.check.interpreter.storage import (
     Entry,
-    Storage,
+    StoredTensor,
     axes_of,
     shape_of_levels,
     to_dimensions,
@@ -38,7 +38,7 @@ def _listed_entries(name: Name) -> list[Entry] | None:
 
 def _entries(name: Name, tensor: AnyTensor) -> list[Entry]:
     """Those that a conversion keeps: all that are stored, or those elements that are not zero."""
-    if isinstance(tensor, Storage):
+    if isinstance(tensor, StoredTensor):
         return list(tensor.by_point().items())
     elements = zip(points(tensor.shape), tensor.flat, strict=True)
     return _listed_entries(name) or [each for each in elements if defined(each[1]) != 0]
@@ -62,10 +62,10 @@ def convert(frame: Frame, op: Op, tensor: AnyTensor) -> AnyTensor:
     def cast(value: Any) -> Any:
         return _cast(op, source.element, target.element, value)
 
-    if not isinstance(tensor, Storage) and not is_sparse(target):
+    if not isinstance(tensor, StoredTensor) and not is_sparse(target):
         target.require(tensor.shape)
         return array_of(tensor.shape, map(cast, tensor.flat))
-    if isinstance(tensor, Storage) and source.encoding == target.encoding:
+    if isinstance(tensor, StoredTensor) and source.encoding == target.encoding:
         entries = tensor.entries()  # A plain copy keeps repeated entries apart.
     else:
         entries = _entries(op.operands[0], tensor)
@@ -87,7 +87,7 @@ def _cast(op: Op, source: Type, target: Type, value: Any) -> Any:
 
 
 @rule("sparse_tensor.reorder_coo")
-def reorder_coo(frame: Frame, op: Op, tensor: Storage) -> AnyTensor:
+def reorder_coo(frame: Frame, op: Op, tensor: StoredTensor) -> AnyTensor:
     return _result(frame, op, tensor.shape, tensor.entries())
 
 
@@ -105,7 +105,7 @@ def concatenate(frame: Frame, op: Op, *tensors: AnyTensor) -> AnyTensor:
 @rule("sparse_tensor.foreach", takes_poison=True)
 def foreach(frame: Frame, op: Op, tensor: AnyTensor, *carried: Any) -> list[Any]:
     """Visits a sparse tensor's entries in storage order, and all elements of a dense one."""
-    if isinstance(tensor, Storage):
+    if isinstance(tensor, StoredTensor):
         entries = tensor.entries()
     elif (listed := _listed_entries(op.operands[0])) is not None:
         entries = listed
@@ -123,12 +123,12 @@ def foreach(frame: Frame, op: Op, tensor: AnyTensor, *carried: Any) -> list[Any]
 
 
 @rule("sparse_tensor.lvl")
-def lvl(frame: Frame, op: Op, tensor: Storage, level: int) -> int:
+def lvl(frame: Frame, op: Op, tensor: StoredTensor, level: int) -> int:
     return size_of(tensor.sizes, level)
 
 
 @rule("sparse_tensor.reinterpret_map")
-def reinterpret_map(frame: Frame, op: Op, tensor: Storage) -> Storage:
+def reinterpret_map(frame: Frame, op: Op, tensor: StoredTensor) -> StoredTensor:
     """The same levels, as other dimensions."""
     old, new = tensor.axes, axes_of(op.type.encoding)
     inserted = tuple((to_dimensions(new, to_levels(old, at)), each) for at, each in tensor.inserted)
@@ -149,7 +149,7 @@ rule("sparse_tensor.has_runtime_library")(lambda frame, op: FALSE)
 
 
 @rule("sparse_tensor.expand")
-def expand(frame: Frame, op: Op, tensor: Storage) -> list[Any]:
+def expand(frame: Frame, op: Op, tensor: StoredTensor) -> list[Any]:
     """A workspace for the last level: values, which are filled, their list, and its length."""
     size = tensor.sizes[-1]
     frame.machine.spend_on([3, size])
@@ -165,9 +165,9 @@ def compress(
     is_filled: View,
     added: View,
     count: int,
-    tensor: Storage,
+    tensor: StoredTensor,
     *above: int,
-) -> Storage:
+) -> StoredTensor:
     """Inserts what the workspace holds, and clears it."""
     frame.machine.spend(max(count, 0))
     entries = []
@@ -179,7 +179,7 @@ def compress(
 
 
 @rule("sparse_tensor.load")
-def load(frame: Frame, op: Op, tensor: Storage) -> Storage:
+def load(frame: Frame, op: Op, tensor: StoredTensor) -> StoredTensor:
     if "hasInserts" not in op.attributes or not tensor.inserted:
         return tensor
     encoding = tensor.encoding

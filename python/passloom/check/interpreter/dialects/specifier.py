@@ -10,7 +10,7 @@ from passloom.check.interpreter.dialects.llvm import Aggregate, Path
 from passloom.check.interpreter.errors import UndefinedBehaviourError
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.poison import Poison, defined
-from passloom.check.interpreter.storage import VALUES, Field, fields_of, sharers
+from passloom.check.interpreter.storage import VALUES, StoredField, fields_of, sharers
 from passloom_plugin.formats.encoding import Encoding
 
 LEVEL_SIZES, BUFFER_SIZES, SLICE_OFFSETS, SLICE_STRIDES = range(4)
@@ -48,11 +48,11 @@ def _slot(op: Op, encoding: Encoding) -> Path:
         case "dim_offset" | "dim_stride" if encoding.is_slice:
             return SLICE_OFFSETS if kind == "dim_offset" else SLICE_STRIDES, level
         case "pos_mem_sz":
-            field = Field("positions", level)
+            field = StoredField("positions", level)
         case "crd_mem_sz":
-            field = Field("coordinates", sharers(encoding, level)[0])
+            field = StoredField("coordinates", sharers(encoding, level)[0])
         case _:
-            field = VALUES if kind == "val_mem_sz" else Field(str(kind))
+            field = VALUES if kind == "val_mem_sz" else StoredField(str(kind))
     if field not in fields_of(encoding):
         raise UndefinedBehaviourError(f"the format has no '{kind}' at level {level}")
     return BUFFER_SIZES, fields_of(encoding).index(field)

@@ -24,15 +24,15 @@ from passloom.check.interpreter.errors import NotCoveredError, UndefinedBehaviou
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.packing import from_dense, pack
 from passloom.check.interpreter.poison import Poison, defined, read_by
-from passloom.check.interpreter.storage import Storage
-from passloom.check.interpreter.types import Tensor, is_sparse
+from passloom.check.interpreter.storage import StoredTensor
+from passloom.check.interpreter.types import TensorType, is_sparse
 
-AnyTensor = Array | Storage
+AnyTensor = Array | StoredTensor
 
 
 def dense(frame: Frame, tensor: AnyTensor) -> Array:
     frame.machine.spend_on(defined(tensor).shape)
-    return tensor.to_dense() if isinstance(tensor, Storage) else tensor
+    return tensor.to_dense() if isinstance(tensor, StoredTensor) else tensor
 
 
 def _result(frame: Frame, op: Op, array: Array) -> AnyTensor:
@@ -46,7 +46,7 @@ def _shape(frame: Frame, op: Op, sizes: Sequence[int]) -> tuple[int, ...]:
     return shape
 
 
-def blank(frame: Frame, op: Op, of: Tensor, shape: Sequence[int]) -> AnyTensor:
+def blank(frame: Frame, op: Op, of: TensorType, shape: Sequence[int]) -> AnyTensor:
     """A sparse one has no entries."""
     if is_sparse(of):
         return pack(frame.machine, of, shape, [])
@@ -108,7 +108,7 @@ def bitcast(frame: Frame, op: Op, tensor: AnyTensor) -> AnyTensor:
 def extract(frame: Frame, op: Op, tensor: AnyTensor, *indices: int) -> Any:
     """An entry that a sparse tensor lacks is zero."""
     point = inside(tensor.shape, indices)
-    if isinstance(tensor, Storage):
+    if isinstance(tensor, StoredTensor):
         entries = tensor.by_point()
         frame.machine.spend(len(entries))
         return entries.get(point, op.type.zero)
@@ -119,7 +119,7 @@ def extract(frame: Frame, op: Op, tensor: AnyTensor, *indices: int) -> Any:
 def insert(frame: Frame, op: Op, element: Any, tensor: AnyTensor, *indices: int) -> AnyTensor:
     """A sparse tensor holds the entry back until `sparse_tensor.load`."""
     point = inside(defined(tensor).shape, indices)
-    if isinstance(tensor, Storage):
+    if isinstance(tensor, StoredTensor):
         return dataclasses.replace(tensor, inserted=(*tensor.inserted, (point, element)))
     result = dense(frame, tensor).copy()
     result[point] = element
@@ -138,7 +138,7 @@ def _taken(shape: Sequence[int], offsets_sizes_strides: list[list[int]]) -> Any:
 
 @rule("tensor.extract_slice")
 def extract_slice(frame: Frame, op: Op, tensor: AnyTensor, *operands: int) -> AnyTensor:
-    if isinstance(tensor, Storage):
+    if isinstance(tensor, StoredTensor):
         raise NotCoveredError("there are no slices of sparse tensors")
     where = slice_of(op, operands)
     frame.machine.spend_on(where[1])
@@ -151,7 +151,7 @@ def extract_slice(frame: Frame, op: Op, tensor: AnyTensor, *operands: int) -> An
 def insert_slice(
     frame: Frame, op: Op, part: AnyTensor, tensor: AnyTensor, *operands: int
 ) -> AnyTensor:
-    if isinstance(tensor, Storage):
+    if isinstance(tensor, StoredTensor):
         raise NotCoveredError("there are no slices of sparse tensors")
     where = slice_of(op, operands)
     kept = kept_dimensions(op.attributes["static_sizes"], op.operands[0].type.shape)
@@ -169,7 +169,7 @@ def require_same_count(source: Sequence[int], target: Sequence[int]) -> None:
 def reshaped(frame: Frame, op: Op, tensor: AnyTensor, shape: Sequence[int]) -> AnyTensor:
     """Elements keep their place in row-major order. A sparse tensor keeps its stored zeros."""
     require_same_count(tensor.shape, shape)
-    if not (isinstance(tensor, Storage) and is_sparse(op.type)):
+    if not (isinstance(tensor, StoredTensor) and is_sparse(op.type)):
         return _result(frame, op, dense(frame, tensor).reshape(shape))
     op.type.require(shape)
 
