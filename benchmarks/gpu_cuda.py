@@ -116,8 +116,8 @@ def _check_case(bundle: Path, case: Any) -> None:
 def _launcher(bundle: Path) -> CudaLauncher:
     kernel = passloom.load_kernel(bundle)
     assert isinstance(kernel, LaunchedKernel)
-    assert isinstance(kernel._launcher, CudaLauncher)
-    return kernel._launcher
+    assert isinstance(kernel.launcher, CudaLauncher)
+    return kernel.launcher
 
 
 def _repeat(enqueue: Callable[[], object], count: int) -> None:

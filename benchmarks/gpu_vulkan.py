@@ -9,11 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import passloom
-from passloom.runtime.launching import LaunchedKernel
-from passloom.runtime.vulkan.launcher import VulkanLauncher
+from passloom.compiler import compiler
+from passloom.compiler.request import Options, Request
+from passloom.pipeline.source import Source
 from passloom.runtime.vulkan.process import DRIVER
-from passloom.runtime.vulkan.support import first_lack
 from support import scalar_cases, thread_cases, tile_example, tiles
 
 
@@ -25,7 +24,7 @@ def _cases() -> dict[str, Any]:
 def build(directory: Path) -> None:
     directory.mkdir(parents=True, exist_ok=True)
     for name, case in _cases().items():
-        (directory / name).write_bytes(pickle.dumps(_compile(case.source)))
+        (directory / name).write_bytes(pickle.dumps(compiler.build(_request(case))))
 
 
 def checks(directory: Path) -> dict[str, Callable[[], object]]:
@@ -33,21 +32,8 @@ def checks(directory: Path) -> dict[str, Callable[[], object]]:
     return {"device": _describe, **cases}
 
 
-def _compile(text: str) -> tuple[Any, ...]:
-    # Only this step has MLIR.
-    from mlir import ir
-
-    from passloom.compiler.kernel_entry import find_kernel, kernel_signature
-    from passloom.compiler.vulkan.building import compile_shader
-    from passloom.pipeline.contexts import new_context
-    from passloom.pipeline.source import Source
-
-    source, context = Source.of(text), new_context()
-    with source.raising(context), context, ir.Location.unknown():
-        module = source.parse(context)
-        kernel = find_kernel(module, None)
-        assert kernel is not None
-        return kernel_signature(kernel, source), *compile_shader(module, kernel)
+def _request(case: Any) -> Request:
+    return Request(Source.of(case.source), Options(target="vulkan"), threads=1)
 
 
 def _describe() -> None:
@@ -58,8 +44,4 @@ def _describe() -> None:
 
 
 def _check(shader: Path, case: Any) -> None:
-    signature, binary, interface = pickle.loads(shader.read_bytes())
-    device = DRIVER.describe()
-    if lack := first_lack(interface, device):
-        raise passloom.PassloomError(lack.message)
-    case.check(LaunchedKernel(signature, VulkanLauncher(signature, binary, interface, device)))
+    case.check(compiler.kernel_of(_request(case), pickle.loads(shader.read_bytes())))

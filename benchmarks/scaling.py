@@ -6,6 +6,7 @@ from functools import partial
 from benchmarks.measure import print_table
 from passloom.pipeline.contexts import new_context
 from passloom.pipeline.instruments import Timing
+from passloom.pipeline.parsing import parse
 from passloom.pipeline.runner import Runner
 from passloom.pipeline.source import Source
 from passloom.pipeline.steps import expand
@@ -82,7 +83,7 @@ def run() -> None:
 def _measure(name: str, piece: str, carried: str, before: str, count: int) -> tuple[int, float]:
     body = "".join(piece.format(n=n, m=n + 1) for n in range(count))
     context, timing = new_context(), Timing()
-    module = Source.of(_FUNCTION.format(type=carried, body=body, count=count)).parse(context)
+    module = parse(Source.of(_FUNCTION.format(type=carried, body=body, count=count)), context)
     Runner(context).prepare(list(expand([before])))(module.operation)
     ops = len(ops_in(module.operation))
     Runner(context, timing=timing).prepare(list(expand([name])))(module.operation)

@@ -7,7 +7,9 @@ from mlir.execution_engine import ExecutionEngine
 from mlir.passmanager import PassManager
 
 import passloom
-from passloom.compiler.functions import build_kernel
+from passloom.compiler.building import build
+from passloom.compiler.compiler import kernel_of
+from passloom.compiler.request import Options, Request
 from passloom.pipeline.contexts import new_context
 from passloom.pipeline.source import Source
 
@@ -30,7 +32,8 @@ _PIPELINE = """
 def compile_tuned(text: str, threads: int, length: int) -> passloom.Kernel:
     strategy = "dense-outer-loop" if threads > 1 else "none"
     pipeline = _PIPELINE.format(length=length, strategy=strategy, threads=threads)
-    return build_kernel(Source.of(text), None, " ".join(pipeline.split()))
+    request = Request(Source.of(text), Options(), threads)
+    return kernel_of(request, build(request, {"llvm": [" ".join(pipeline.split())]})[0])
 
 
 def compile_plainly(text: str, name: str) -> None:

@@ -15,6 +15,7 @@ LIT = Path(sys.executable).with_name("lit")
 
 
 def pytest_configure(config):
+    os.environ["PASSLOOM_CACHE_DIR"] = ""  # The tests of the cache name a folder of their own.
     config.addinivalue_line("markers", "vulkan: needs lavapipe; see test/support/vulkan.py")
     if (reason := vulkan.why_unavailable()) is None:
         os.environ.update(vulkan.ENVIRONMENT)

@@ -6,9 +6,9 @@ from passloom_plugin.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from passloom_plugin.core.conversion import convert_types
-    from passloom_plugin.core.diagnostics import Diagnostic, PassError, remark
+    from passloom_plugin.core.diagnostics import PassError, remark
     from passloom_plugin.core.effects import is_pure
-    from passloom_plugin.core.errors import PassloomError
+    from passloom_plugin.core.errors import Diagnostic, PassloomError
     from passloom_plugin.core.options import option
     from passloom_plugin.core.passes import Pass, PassGroup
     from passloom_plugin.core.patterns import (
@@ -25,9 +25,9 @@ else:
         __name__,
         {
             "passloom_plugin.core.conversion": "convert_types",
-            "passloom_plugin.core.diagnostics": "Diagnostic PassError remark",
+            "passloom_plugin.core.diagnostics": "PassError remark",
             "passloom_plugin.core.effects": "is_pure",
-            "passloom_plugin.core.errors": "PassloomError",
+            "passloom_plugin.core.errors": "Diagnostic PassloomError",
             "passloom_plugin.core.options": "option",
             "passloom_plugin.core.passes": "Pass PassGroup",
             "passloom_plugin.core.patterns": "ERASE MODIFIED Rewrite apply_greedily "

@@ -1,35 +1,27 @@
-"""Temporary files, and the error for when they cannot be written."""
+"""Temporary files in memory, which need no writable disk and leave nothing behind."""
 
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+import ctypes
+import os
 from typing import IO
 
-from passloom_plugin.core.errors import PassloomError
+_LIBC = ctypes.CDLL(None, use_errno=True)
+_CLOSE_ON_EXEC = 1
 
 
-def scratch_file() -> IO[bytes]:
-    """It has no name, so nothing is left of it however the process ends."""
+def memory_file(content: bytes = b"") -> IO[bytes]:
+    descriptor = _LIBC.memfd_create(b"passloom", _CLOSE_ON_EXEC)  # Not every `os` has it.
+    if descriptor < 0:
+        raise OSError(number := ctypes.get_errno(), os.strerror(number))
+    file = os.fdopen(descriptor, "w+b")
     try:
-        return tempfile.TemporaryFile()
-    except OSError as error:
-        raise _unwritable(error) from None
-
-
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    """An OSError within the block is taken for a failure to write there."""
-    try:
-        with tempfile.TemporaryDirectory(prefix="passloom-") as folder:
-            yield Path(folder)
-    except TimeoutError:  # From the handler of an alarm.
+        file.write(content)
+        file.seek(0)
+    except OSError:
+        file.close()
         raise
-    except OSError as error:
-        raise _unwritable(error) from None
+    return file
 
 
-def _unwritable(error: OSError) -> PassloomError:
-    return PassloomError(
-        f"cannot write a temporary file ({error}): set TMPDIR to a writable folder"
-    )
+def path_of(file: IO[bytes]) -> str:
+    """It holds in this process, and in a child that inherits the descriptor."""
+    return f"/proc/self/fd/{file.fileno()}"

@@ -1,12 +1,20 @@
-"""Compiles small kernels as if their data were large."""
+"""Compiles with other passes than `compile` has."""
 
-from passloom.compiler.functions import build_kernel
+from passloom.compiler.building import build
+from passloom.compiler.compiler import kernel_of
+from passloom.compiler.request import Options, Request
 from passloom.pipeline.source import Source
 from passloom_plugin.lowering.lower import Lower
 from passloom_plugin.schedule.cpu.interleave import Interleave
 from passloom_plugin.schedule.cpu.parallelize import Parallelize
 from passloom_plugin.schedule.cpu.prefetch import Prefetch
 from passloom_plugin.sparse.sparsify.sparsify import Sparsify
+
+
+def compile_with(source, passes):
+    """In this process, with these passes in place of all the stages."""
+    request = Request(Source.of(source), Options(), threads=1)
+    return kernel_of(request, build(request, {"llvm": passes})[0])
 
 
 def compile_eagerly(source, threads=3, collapse=True, accumulators=4):
@@ -17,13 +25,5 @@ def compile_eagerly(source, threads=3, collapse=True, accumulators=4):
         Interleave: Interleave(accumulators=accumulators),
         Prefetch: Prefetch(cached_bytes=0),
     }
-
-    class EagerLower(Lower):
-        def to_sparse_loops(self):
-            return [eager.get(type(each), each) for each in super().to_sparse_loops()]
-
-        def to_scheduled_loops(self):
-            return [eager.get(type(each), each) for each in super().to_scheduled_loops()]
-
-    lowering = EagerLower(fallback=False, collapse=collapse, link_pool=False)
-    return build_kernel(Source.of(source), None, lowering)
+    members = Lower(fallback=False, collapse=collapse, runtime=True).members()
+    return compile_with(source, [eager.get(type(each), each) for each in members])

@@ -10,11 +10,10 @@ import scipy.sparse
 
 import passloom
 from passloom import PassloomError
-from passloom.compiler.functions import build_kernel
-from passloom.pipeline.source import Source
 from passloom_plugin.lowering.lower import Lower
 from passloom_plugin.sparse.sparsify.sparsify import Sparsify
 from support.arrays import DENSE, identity
+from support.eager import compile_with
 from support.formats import FORMATS, random_array, rank_of, tensor_type
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -64,8 +63,7 @@ def test_unsorted_and_repeated_indices_add_up_and_stay_untouched(index):
     assert A.indices.tolist() == [2, 0, 3, 3, 1, 0]
 
 
-def test_the_native_index_check_agrees_with_the_thorough_one():
-    from passloom.compiler.quick_check import canonical_buffers
+def test_the_native_index_check_agrees_with_the_thorough_one(spmv):
     from passloom.storage.validation import check_compressed
 
     random, verdicts = np.random.default_rng(0), set()
@@ -81,7 +79,7 @@ def test_the_native_index_check_agrees_with_the_thorough_one():
             verdict = None
         verdicts.add(verdict)
         is_exact = A.indptr[-1] == len(A.data)
-        assert (canonical_buffers(A) is not None) == (bool(verdict) and is_exact)
+        assert (spmv._machine.quick_check(A) is not None) == (bool(verdict) and is_exact)
     assert verdicts == {True, False, None}
 
 
@@ -112,9 +110,8 @@ def test_any_format_round_trips_and_agrees_with_upstreams_reading(name):
     if "batch" not in name and name != "loose-coo":  # Upstream cannot read those.
         dense = tensor_type([None] * array.ndim, "i32")
         convert = f"%d = sparse_tensor.convert %A : {of} to {dense} return %d : {dense}"
-        members = (each for each in Lower().members() if not isinstance(each, Sparsify))
-        source = Source.of(f"func.func @f(%A: {of}) -> {dense} {{ {convert} }}")
-        kernel = build_kernel(source, None, ",".join(map(str, members)))
+        members = [each for each in Lower().members() if not isinstance(each, Sparsify)]
+        kernel = compile_with(f"func.func @f(%A: {of}) -> {dense} {{ {convert} }}", members)
         np.testing.assert_array_equal(kernel(array), array)
 
 

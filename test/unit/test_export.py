@@ -1,5 +1,6 @@
 """Bundles, and the cuSPARSE backend as far as it goes without a GPU."""
 
+import itertools
 import json
 import os
 import shutil
@@ -7,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,13 +16,9 @@ import scipy.sparse
 
 import passloom
 from passloom.cli.run import main
-from passloom.compiler.functions import build_kernel
-from passloom.pipeline.source import Source
 from passloom.runtime.bundle import cpu_features
+from passloom.runtime.library import library
 from passloom.runtime.library.cusparse import CuSparse
-from passloom.runtime.library.library import SparseLibrary
-from passloom.workers import Worker
-from passloom_plugin.lowering.lower import Lower
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 STORED = Path(__file__).parent / "stored"
@@ -115,16 +113,12 @@ def test_a_folder_that_cannot_be_written(tmp_path, monkeypatch):
         with pytest.raises(passloom.PassloomError, match=f"cannot (create|write) '.*{target}"):
             kernel.export(tmp_path / target)
 
-    kernel.export(tmp_path / "bundle")
+
+@needs_linker
+def test_nothing_needs_a_temporary_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
-    for work in (
-        lambda: kernel.export(tmp_path),
-        lambda: passloom.compile("// A long source compiles in a child.\n" * 1000),
-        lambda: passloom.Pipeline("cse").run(""),
-        Worker().start,
-    ):
-        with pytest.raises(passloom.PassloomError, match=r"temporary file .*missing.*TMPDIR"):
-            work()
+    source = (EXAMPLES / "spmv.mlir").read_text() + "// Not in the cache."
+    passloom.compile(passloom.Pipeline("cse").run(source)).export(tmp_path / "bundle")
     assert passloom.load_kernel(tmp_path / "bundle")([[1, 2]], [3, 4]).tolist() == [11]
 
 
@@ -205,6 +199,16 @@ class FakeCuda:
         return function
 
 
+def compile_on(fake, path, entry):
+    """Each fake is a library of its own, under a name of its own."""
+    name = f"fake {next(FAKES)}"
+    with mock.patch.dict(library._BACKENDS, {name: lambda: CuSparse(fake, fake)}):
+        return passloom.compile(path, entry, library=name)
+
+
+FAKES = itertools.count()
+
+
 @pytest.mark.parametrize(
     ("file", "entry", "failing", "parameters"),
     [
@@ -216,8 +220,7 @@ class FakeCuda:
 )
 def test_a_cusparse_error_releases_everything(file, entry, failing, parameters):
     fake = FakeCuda(failing)
-    library = SparseLibrary("cusparse", lambda: CuSparse(fake, fake))
-    kernel = build_kernel(Source.of(EXAMPLES / f"{file}.mlir"), entry, Lower(library=True), library)
+    kernel = compile_on(fake, EXAMPLES / f"{file}.mlir", entry)
     A = scipy.sparse.eye_array(3, format="csr")
     with pytest.raises(passloom.PassloomError, match=f"{failing}: out of order"):
         kernel(A, np.ones(3) if entry == "spmv" else A)
@@ -227,10 +230,9 @@ def test_a_cusparse_error_releases_everything(file, entry, failing, parameters):
 
 def test_an_spgemm_that_is_too_large_is_tried_again_in_chunks():
     fake = FakeCuda("cusparseSpGEMM_compute", status=11)
-    library = SparseLibrary("cusparse", lambda: CuSparse(fake, fake))
-    source = Source.of(EXAMPLES / "sparse_results.mlir")
+    kernel = compile_on(fake, EXAMPLES / "sparse_results.mlir", "spgemm")
     with pytest.raises(passloom.PassloomError, match="cusparseSpGEMM_compute"):
-        build_kernel(source, "spgemm", Lower(library=True), library)(np.eye(3), np.eye(3))
+        kernel(np.eye(3), np.eye(3))
     assert fake.calls.count(("cusparseSpGEMM_estimateMemory", 15)) == 2 and not fake.alive
 
 

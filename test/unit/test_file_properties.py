@@ -249,11 +249,11 @@ def test_any_word_gives_an_argument_that_fits_or_an_error_that_names_it(of):
     for _ in range(500):
         word = damaged(rng.choice(words), splinters, rng)
         try:
-            result = kernel(*read_arguments(kernel._signature, [word]))
+            result = kernel(*read_arguments(kernel.signature, [word]))
         except PassloomError as error:
             verdicts[False] += 1
             assert str(error).startswith("argument 0 (%x): "), word
         else:
             verdicts[True] += 1
-            kernel._signature.parameters[0].type.check_shape(result.shape)
+            kernel.signature.parameters[0].type.check_shape(result.shape)
     assert min(verdicts[True], verdicts[False]) > 20

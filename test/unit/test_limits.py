@@ -74,7 +74,7 @@ def test_compile_refuses(capped, complaint):
 
 
 def test_a_string_past_the_limit_is_not_even_split(monkeypatch):
-    monkeypatch.setattr("passloom.pipeline.limits.MOST_SOURCE_BYTES", 1 << 20)
+    monkeypatch.setattr("passloom.pipeline.source.MOST_SOURCE_BYTES", 1 << 20)
     with pytest.raises(passloom.PassloomError, match="larger than the limit of 1 MiB"):
         Source.of(" " * (2 << 20))
 
@@ -126,7 +126,7 @@ def test_a_compile_leaves_next_to_nothing_on_the_heap(monkeypatch):
     def in_use_after(compiles):
         for _ in range(compiles):
             passloom.compile("func.func @f() { return }")
-            compiler.compile_source.cache_clear()
+            compiler._kernel_for.cache_clear()
         gc.collect()
         return bytes_in_use()
 

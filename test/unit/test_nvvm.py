@@ -79,7 +79,7 @@ def test_the_example_agrees_with_the_cpu(passes):
     ]
     for target in "cpu", "cuda":
         kernel, found[target] = passloom.compile(module, target=target), np.zeros((64, 96), "f4")
-        shapes = (each.type.shape for each in kernel._signature.parameters)
+        shapes = (each.type.shape for each in kernel.signature.parameters)
         kernel(*map(np.reshape, [*inputs, found[target]], shapes), grid=(3, 2), block=64)
     assert found["cpu"].any()
     np.testing.assert_allclose(found["cuda"], found["cpu"], atol=1e-4)

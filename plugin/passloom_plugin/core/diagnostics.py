@@ -9,30 +9,11 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any
 
 from mlir import ir
 
-from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.core.position import Position
-
-
-@dataclass(frozen=True)
-class Diagnostic:
-    """A message about a place in the source. `severity` is error, warning, remark or note."""
-
-    severity: str
-    message: str
-    position: Position | None = None
-    notes: tuple["Diagnostic", ...] = ()
-
-    @property
-    def headline(self) -> str:
-        return f"{self.position or '<unknown>:0'}: {self.severity}: {self.message}"
-
-    def __str__(self) -> str:
-        return "\n".join([self.headline, *map(str, self.notes)])
+from passloom_plugin.core.errors import Diagnostic, PassloomError, Position
 
 
 class PassError(PassloomError):

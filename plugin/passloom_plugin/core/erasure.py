@@ -8,7 +8,8 @@ from typing import Any
 
 from mlir import ir
 
-from passloom_plugin.core.diagnostics import Diagnostic, PassError, position_of
+from passloom_plugin.core.diagnostics import PassError, position_of
+from passloom_plugin.core.errors import Diagnostic
 from passloom_plugin.core.traversal import AnyOp, contains, ops_in, users, values_defined_by
 
 _checking = ContextVar("passloom_checking_erasure", default=False)

@@ -1,6 +1,7 @@
 """Collects errors, so that one run reports them all."""
 
-from passloom_plugin.core.diagnostics import Diagnostic, PassError, position_of, report
+from passloom_plugin.core.diagnostics import PassError, position_of, report
+from passloom_plugin.core.errors import Diagnostic
 from passloom_plugin.core.traversal import AnyOp
 
 Note = tuple[AnyOp | None, str]

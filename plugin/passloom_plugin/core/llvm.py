@@ -85,16 +85,14 @@ def address_of(symbol: str, space: int = 0) -> Value:
     return emit("llvm.mlir.addressof", to=pointer_type(space), global_name=name)
 
 
-def call(callee: str, arguments: Sequence[Value], results: Sequence[ir.Type] = ()) -> Values:
-    op = create(
-        "llvm.call",
-        arguments,
-        results,
-        callee=ir.FlatSymbolRefAttr.get(callee),
-        operandSegmentSizes=segments(len(arguments), 0),
-        op_bundle_sizes=segments(),
-    )
-    return list(op.results)
+def call(
+    callee: str | Value, arguments: Sequence[Value], results: Sequence[ir.Type] = ()
+) -> Values:
+    """Of a function with this name, or at this address."""
+    named = {"callee": ir.FlatSymbolRefAttr.get(callee)} if isinstance(callee, str) else {}
+    operands = arguments if isinstance(callee, str) else [callee, *arguments]
+    counts = {"operandSegmentSizes": segments(len(operands), 0), "op_bundle_sizes": segments()}
+    return list(create("llvm.call", operands, results, regions=0, **named, **counts).results)
 
 
 def declare(name: str, parameters: Sequence[ir.Type], result: str = "void") -> ir.Operation:

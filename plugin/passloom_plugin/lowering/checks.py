@@ -75,6 +75,16 @@ def _inverted_too_early(op: ir.Operation) -> list[ir.Type]:
     return [operand.type for operand in op.operands] if op.name.startswith("linalg.") else []
 
 
+class CheckNoHandles(Pass, name="loom-check-no-handles"):
+    """Fail on ops that only a sparse library can run."""
+
+    def run(self, root: ir.Operation) -> None:
+        for op in ops_in(root):
+            if op.name.startswith(("loom.", "gpu.")):
+                message = "the module uses the gpu or loom dialect: name a library to run it"
+                raise PassError(op, f"'{op.name}' has no lowering to LLVM; {message}")
+
+
 class CheckLowered(Pass, name="loom-check-lowered"):
     """Fail if any op is not in the LLVM dialect."""
 

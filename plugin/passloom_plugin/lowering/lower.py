@@ -1,4 +1,6 @@
-"""The whole path from linalg on sparse tensors to the LLVM dialect."""
+"""The passes of each stage. Every way to compile takes them from here."""
+
+from typing import Literal
 
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass, PassGroup
@@ -6,18 +8,25 @@ from passloom_plugin.dialects.tasks import THREADS_HELP
 from passloom_plugin.formats.insertion.lower import LowerInsertions
 from passloom_plugin.formats.inversion import InvertBlocks
 from passloom_plugin.formats.specifier import SpecifierToLLVM
+from passloom_plugin.guards.failures import RUNTIME_HELP, GuardAssertions, LowerGuards
+from passloom_plugin.guards.hazards import FindHazards, GuardHazards, LabelAccesses
+from passloom_plugin.guards.shapes import GuardShapes
+from passloom_plugin.guards.sparse_buffers import GuardSparseBuffers
+from passloom_plugin.guards.stack import GuardStack
 from passloom_plugin.handles.offload import SparseToHandles
 from passloom_plugin.handles.refine import RefineHandles
 from passloom_plugin.handles.to_llvm import HandlesToLLVM
 from passloom_plugin.handles.verify import VerifyHandles
+from passloom_plugin.lowering import cuda
 from passloom_plugin.lowering.bools import WidenBools
 from passloom_plugin.lowering.branches import StructureBranches
-from passloom_plugin.lowering.checks import CheckCodegen, CheckLowered
+from passloom_plugin.lowering.checks import CheckCodegen, CheckLowered, CheckNoHandles
 from passloom_plugin.lowering.deallocation import FreeBuffers
 from passloom_plugin.lowering.elementwise import ElementwiseToLinalg
 from passloom_plugin.lowering.reshapes import ExpandShapes
 from passloom_plugin.lowering.reuse import ReuseBuffers
 from passloom_plugin.lowering.scalars import ExpandScalars
+from passloom_plugin.lowering.stages import Stage, stages_through
 from passloom_plugin.lowering.views import MarkViews
 from passloom_plugin.schedule.cpu.interleave import Interleave
 from passloom_plugin.schedule.cpu.parallelize import Parallelize
@@ -31,6 +40,8 @@ from passloom_plugin.sparse.iteration.to_scf import IterationToSCF
 from passloom_plugin.sparse.sparsify.dense_loops import DenseLoops
 from passloom_plugin.sparse.sparsify.sparsify import FALLBACK_HELP, REASSOCIATE_HELP, Sparsify
 from passloom_plugin.tiles.cpu.to_vector import TilesToVector
+from passloom_plugin.tiles.nvvm.lower import TilesToNVVM
+from passloom_plugin.tiles.nvvm.shared_memory import CheckSharedMemory
 
 # These two lists are the members of upstream's `sparsification-and-bufferization`, less its
 # loop-invariant code motion, which hoists buffers that the loop writes. No CSE may run before
@@ -54,13 +65,11 @@ _SPARSE_CODEGEN: list[str | Pass] = [
     "sparse-buffer-rewrite",
 ]
 
-_BUFFERIZATION = [
+_BUFFERIZE = (
     "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops"
     " function-boundary-type-conversion=identity-layout-map"
-    " unknown-type-conversion=identity-layout-map}",
-    "expand-realloc",
-    "canonicalize",
-]
+    " unknown-type-conversion=identity-layout-map}"
+)
 
 _TO_LLVM: list[str | Pass] = [
     "func.func(lower-vector-multi-reduction,convert-vector-to-scf{full-unroll})",
@@ -82,11 +91,17 @@ _TO_LLVM: list[str | Pass] = [
     "canonicalize{region-simplify=disabled}",
 ]
 
-ELEMENTWISE: list[str | Pass] = [ElementwiseToLinalg(), "convert-elementwise-to-linalg"]
+INLINE = "inline{default-pipeline=}"
+SHOW_SIZES: list[str | Pass] = [
+    INLINE,
+    ElementwiseToLinalg(),
+    "convert-elementwise-to-linalg",
+]
+"""These lay bare what the sizes of a function's arguments must satisfy."""
 
 
 class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
-    """Run the whole pipeline, down to LLVM-dialect IR that `mlir-runner` executes."""
+    """Run the stages of `compile`, down to LLVM-dialect IR that `mlir-runner` executes."""
 
     threads: int = option(1, THREADS_HELP, minimum=1)
     collapse: bool = option(True, "Run loom-space-collapse")
@@ -94,61 +109,106 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
     reassociate: bool = option(True, REASSOCIATE_HELP)
     library: bool = option(False, "Run products, and any library handles, on a sparse library")
     link_pool: bool = option(True, LINK_HELP)
+    runtime: bool = option(False, RUNTIME_HELP)
+    target: Literal["cpu", "cuda"] = option("cpu", "Where `gpu.func` kernels will run")
+    until: Stage = option("llvm", "The last stage to run")
 
     def members(self) -> list[str | Pass]:
-        loops = [*self.to_sparse_loops(), *self.to_scheduled_loops()]
-        return [TilesToVector(), *ELEMENTWISE, *loops, *self.to_llvm()]
+        stages = self.stages()
+        return [member for stage in stages_through(self.until) for member in stages[stage]]
 
-    def to_sparse_loops(self) -> list[str | Pass]:
-        """Our own sparsifier. What it declines is still there afterwards."""
-        # Inlining lets an upload leave a loop whose product is in another function.
+    def stages(self) -> dict[Stage, list[str | Pass]]:
+        return self._for_cuda() if self.target == "cuda" else self._for_cpu()
+
+    def _for_cpu(self) -> dict[Stage, list[str | Pass]]:
         handles: list[str | Pass] = [
-            "inline",
+            "inline",  # For the canonicalization that comes with it.
             RefineHandles(),
             SparseToHandles(),
             VerifyHandles(),
             HandlesToLLVM(),
         ]
-        return [
-            "lower-affine",
-            *(handles if self.library else []),
-            StructureBranches(),
-            ReuseBuffers(),
-            Sparsify(fallback=self.fallback, reassociate=self.reassociate, threads=self.threads),
-            *([SpaceCollapse()] if self.collapse else []),
-            IterationToSCF(),
-            CheckCodegen(),
-        ]
+        trust, distrust = LabelAccesses(guarded=False), LabelAccesses(guarded=True)
+        return {
+            "tensors": [
+                TilesToVector(),
+                *SHOW_SIZES,
+                GuardAssertions(),
+                GuardShapes(),
+                *([GuardStack()] if self.runtime else []),
+            ],
+            "iteration": [
+                "lower-affine",
+                FindHazards(),
+                GuardSparseBuffers(),
+                *(handles if self.library else [CheckNoHandles()]),
+                StructureBranches(),
+                ReuseBuffers(),
+                Sparsify(
+                    fallback=self.fallback, reassociate=self.reassociate, threads=self.threads
+                ),
+                *([SpaceCollapse()] if self.collapse else []),
+                trust,
+            ],
+            "loops": [
+                distrust,
+                IterationToSCF(),
+                CheckCodegen(),
+                *_FALLBACK,
+                # Upstream leaves what it cannot sparsify in silence. It may have reordered the
+                # operands so that we now can; if not, this gives the error.
+                Sparsify(fallback=False, reassociate=self.reassociate),
+                IterationToSCF(),
+                *_SPARSE_CODEGEN,
+                SpecifierToLLVM(),
+                MarkViews(),
+                trust,
+                _BUFFERIZE,
+                distrust,
+                "expand-realloc",
+                "canonicalize",
+                FreeBuffers(),
+                "convert-bufferization-to-memref",
+                DenseLoops(reassociate=self.reassociate),
+                "convert-linalg-to-loops",
+                "lower-affine",
+                "cse",
+                trust,
+            ],
+            "scheduled": [
+                distrust,
+                FuseLoops(),
+                "convert-complex-to-standard",
+                Parallelize(threads=self.threads),
+                WidenBools(),
+                Vectorize(),
+                Interleave(),
+                Prefetch(),
+                ExpandScalars(),
+                LimitUnrolling(),
+                "cse",
+                GuardHazards(),
+            ],
+            "llvm": [
+                LowerGuards(runtime=self.runtime),
+                *_TO_LLVM,
+                CheckLowered(),
+                LaunchTasks(link_pool=self.link_pool and not self.runtime),
+            ],
+        }
 
-    def to_scheduled_loops(self) -> list[str | Pass]:
-        """Upstream's sparsifier and codegen, bufferization, and the schedule."""
-        return [
-            *_FALLBACK,
-            # Upstream leaves what it cannot sparsify in silence. It may have reordered the
-            # operands so that we now can; if not, this gives the error.
-            Sparsify(fallback=False, reassociate=self.reassociate),
-            IterationToSCF(),
-            *_SPARSE_CODEGEN,
-            SpecifierToLLVM(),
-            MarkViews(),
-            *_BUFFERIZATION,
-            FreeBuffers(),
-            "convert-bufferization-to-memref",
-            DenseLoops(reassociate=self.reassociate),
-            "convert-linalg-to-loops",
-            "lower-affine",
-            "cse",
-            FuseLoops(),
-            "convert-complex-to-standard",
-            Parallelize(threads=self.threads),
-            WidenBools(),
-            Vectorize(),
-            Interleave(),
-            Prefetch(),
-            ExpandScalars(),
-            LimitUnrolling(),
-            "cse",
-        ]
-
-    def to_llvm(self) -> list[str | Pass]:
-        return [*_TO_LLVM, CheckLowered(), LaunchTasks(link_pool=self.link_pool)]
+    def _for_cuda(self) -> dict[Stage, list[str | Pass]]:
+        """Kernels come as loops already, and so does the code that launches them."""
+        return {
+            "tensors": [
+                cuda.CheckHostBuffers(),
+                "gpu-launch-sink-index-computations",
+                "gpu-kernel-outlining",
+                GuardAssertions(),
+                GuardShapes(),
+            ],
+            "iteration": [],
+            "loops": [],
+            "scheduled": [TilesToNVVM(), CheckSharedMemory()],
+            "llvm": [LowerGuards(runtime=self.runtime), *cuda.to_llvm()],
+        }

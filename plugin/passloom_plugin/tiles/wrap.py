@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from mlir import ir
 
 from passloom_plugin.core.building import Value, Values, constant, emit, integer, is_nonzero
-from passloom_plugin.core.diagnostics import Diagnostic, PassError, collect_diagnostics, position_of
+from passloom_plugin.core.diagnostics import PassError, collect_diagnostics, position_of
+from passloom_plugin.core.errors import Diagnostic
 from passloom_plugin.core.traversal import AnyOp, clone, defining_op, is_used, ops_in, users
 from passloom_plugin.tiles.map import tile_map
 from passloom_plugin.tiles.ops import CONSTANT

@@ -16,6 +16,7 @@ from passloom.array.formats import nested_encoding
 from passloom.array.planning import Step
 from passloom.array.program import Contraction, Term
 from passloom.pipeline.contexts import new_context
+from passloom.pipeline.source import UNNAMED
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import (
     Value,
@@ -47,7 +48,7 @@ class _Tensor(NamedTuple):
 
 
 def build_module(program: Contraction) -> ir.Module:
-    with new_context(), _location(program):
+    with new_context(), _location():
         module = ir.Module.create()
         types, result = list(map(_type, program.operands)), program.result
         returned = _type(result) if result.labels else scalars.scalar_type(result.dtype)
@@ -60,9 +61,9 @@ def build_module(program: Contraction) -> ir.Module:
     return module
 
 
-def _location(program: Contraction) -> ir.Location:
+def _location() -> ir.Location:
     """The compiler's remarks call an op and its operands by the names in their locations."""
-    return ir.Location.name("einsum", ir.Location.file(f"<{program.subscripts}>", 1, 1))
+    return ir.Location.name("einsum", ir.Location.file(UNNAMED, 1, 1))
 
 
 def _operand(number: int, value: Value, term: Term) -> _Tensor:

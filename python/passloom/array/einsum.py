@@ -2,17 +2,22 @@
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from passloom.array.building import build_module
 from passloom.array.operands import MALFORMED, OperandTraits, fingerprint
 from passloom.array.program import NAME_A_FORMAT, Contraction
-from passloom.compiler.compiler import compile, thread_count
+from passloom.compiler.builds import FunctionBuild
+from passloom.compiler.compiler import build, kernel_of
+from passloom.compiler.request import Options, Request, thread_count
+from passloom.pipeline.source import Source
 from passloom.runtime.failures import IndexWidthError
 from passloom.runtime.kernel import Kernel
 from passloom.storage.conversion import as_tensor
 from passloom_plugin.core.errors import PassloomError
+
+if TYPE_CHECKING:
+    from mlir import ir
 
 MOST_OPERANDS = 32
 
@@ -117,9 +122,27 @@ def _each(read: Callable[[Any], Any], operands: Sequence[Any], pattern: Any) -> 
 def _kernel(program: Contraction, threads: int) -> Kernel:
     if _kernel.cache_info().currsize == _MOST_KERNELS:
         _calls.clear()  # Or they would keep alive the kernel that is about to be dropped.
-    kernel = compile(build_module(program), threads=threads, fallback=False)
+    name = Source(b"", f"<{program.subscripts}>")
+    options = Options(threads=threads, fallback=False)
+    request = Request(name, options, threads, generate=_Generator(program))
+    function = build(request)
+    assert isinstance(function, FunctionBuild)
     # MLIR's integers have no sign, so the kernel would take and return signed ones.
-    return kernel._with_dtypes([term.dtype for term in program.operands], [program.result.dtype])
+    dtypes = [term.dtype for term in program.operands]
+    signature = function.signature.with_dtypes(dtypes, [program.result.dtype])
+    return kernel_of(request, replace(function, signature=signature))
+
+
+@dataclass(frozen=True)
+class _Generator:
+    """Its `repr` is the key in the disk cache, and only a miss imports MLIR."""
+
+    program: Contraction
+
+    def __call__(self) -> "ir.Module":
+        from passloom.array.building import build_module
+
+        return build_module(self.program)
 
 
 def _remember(key: Hashable, call: _Call) -> _Call:

@@ -39,7 +39,7 @@ class Contraction:
     result: Term
     width: int
     """Of the indices of intermediates."""
-    subscripts: str = field(compare=False)
+    subscripts: str = field(compare=False, repr=False)
     """As the user wrote them, for remarks."""
     is_termwise: bool = False
     """Whether it does the extra work that gives inf and NaN just as the sum of all terms would."""

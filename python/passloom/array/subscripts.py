@@ -54,7 +54,17 @@ def read_equation(subscripts: str, shapes: Sequence[Shape]) -> Equation:
         return label
 
     inputs = ["".join(map(own_if_broadcast, *each)) for each in zip(inputs, shapes, strict=True)]
-    return Equation(tuple(inputs), output, sizes)
+    # Labels go by their first use, so that renamed subscripts share a kernel.
+    names = dict(zip(dict.fromkeys("".join(inputs)), _plain_labels(), strict=False))
+    rename = str.maketrans(names)
+    sizes = {names[label]: sizes[label] for label in names}
+    return Equation(
+        tuple(each.translate(rename) for each in inputs), output.translate(rename), sizes
+    )
+
+
+def _plain_labels() -> Iterator[str]:
+    return itertools.chain("ijklmnopqrstuvwxyz", unused_labels(""))
 
 
 def _split(subscripts: str) -> tuple[list[str], str | None]:

@@ -30,8 +30,7 @@ from passloom.workers import (
     WorkerFailedError,
     WorkerTimeoutError,
 )
-from passloom_plugin.core.diagnostics import Diagnostic
-from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.core.errors import Diagnostic, PassloomError
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")

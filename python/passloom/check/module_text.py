@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from mlir import ir
 
-from passloom.pipeline.source import MLIRError
+from passloom.pipeline.parsing import MLIRError
 from passloom_plugin.core.diagnostics import collect_diagnostics
 
 _OPENING, _CLOSING = "module {\n", "}\n"

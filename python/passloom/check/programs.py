@@ -11,11 +11,13 @@ from dataclasses import dataclass
 from mlir import ir
 
 from passloom.pipeline.contexts import new_context
+from passloom.pipeline.parsing import MLIRError
 from passloom.pipeline.runner import Runner
-from passloom.pipeline.source import CompileError, MLIRError, Source
+from passloom.pipeline.source import CompileError, Source
 from passloom.pipeline.steps import Step
 from passloom.pipeline.tile_text import admit_tile_ops
-from passloom_plugin.core.diagnostics import Diagnostic, PassError, collect_diagnostics
+from passloom_plugin.core.diagnostics import PassError, collect_diagnostics
+from passloom_plugin.core.errors import Diagnostic
 from passloom_plugin.core.traversal import blocks_of, ops_of, symbol_name
 
 # Making a context costs more than most checks. Each new worker inherits this one unused.

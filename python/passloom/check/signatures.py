@@ -8,9 +8,10 @@ from typing import Any
 from mlir import ir
 
 from passloom.check.interpreter.memory import OPEN_OFFSET
-from passloom.compiler.entry import argument_name, data_type, defined_functions
+from passloom.compiler.entry import argument_name, data_type
 from passloom.pipeline.source import Source
 from passloom.runtime.signature import DTYPES, DataType, Parameter, Signature
+from passloom_plugin.core.call_graph import defined_functions
 from passloom_plugin.core.traversal import body_of, function_type, ops_of, symbol_name
 from passloom_plugin.tiles.cpu.to_vector import TilesToVector
 from passloom_plugin.tiles.kernels import (

@@ -5,14 +5,12 @@ from dataclasses import dataclass, replace
 
 from mlir import ir
 
-from passloom.check.programs import CONTEXT, collected_errors, load, store
+from passloom.check.programs import CONTEXT, collected_errors, store
 from passloom.check.signatures import callables, scalar_of, signature_of
-from passloom.compiler.entry import find_entry
-from passloom.compiler.guards.guards import Guards
-from passloom.compiler.guards.shapes import require_equal_sizes
-from passloom.pipeline.runner import Runner
+from passloom.compiler.entry import equal_sizes, find_entry
+from passloom.pipeline.parsing import parse, raising
 from passloom.pipeline.source import Source
-from passloom.pipeline.steps import MODULE, Native
+from passloom.pipeline.steps import MODULE
 from passloom.runtime.signature import Signature
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.traversal import (
@@ -68,8 +66,8 @@ class Survey:
 
 def survey(source: Source, entry: str | None, named: frozenset[str | None]) -> Survey:
     """Covers `entry`, or else every public function. `named` are those with given arguments."""
-    with source.raising(CONTEXT), CONTEXT, ir.Location.unknown():
-        module = source.parse(CONTEXT)
+    with raising(source, CONTEXT), CONTEXT, ir.Location.unknown():
+        module = parse(source, CONTEXT)
         defined = callables(module)
         full_names = {name: _full_name(name or entry, module, defined) for name in named}
         if entry is not None or None in named:
@@ -87,7 +85,7 @@ def survey(source: Source, entry: str | None, named: frozenset[str | None]) -> S
             try:
                 signature = signature_of(defined[name], source)
                 if not named_as and any(None in (p.type.shape or ()) for p in signature.parameters):
-                    signature = _with_equal_sizes(signature, module, source)
+                    signature = _with_equal_sizes(signature, defined[name])
             except PassloomError as error:
                 signature = str(error)
             traits = _traits(_ops_run_by(name, module, defined))
@@ -151,16 +149,10 @@ def _callees(function: ir.Operation) -> Iterator[str]:
         yield "::".join(ir.SymbolRefAttr(launch.attributes["kernel"]).value)
 
 
-def _with_equal_sizes(signature: Signature, module: ir.Module, source: Source) -> Signature:
-    scratch = load(Source.of(module).content)
-    function = callables(scratch)[signature.name]
+def _with_equal_sizes(signature: Signature, function: ir.Operation) -> Signature:
     with collected_errors():
-        if ops_in(function, "func.call"):
-            function.attributes["sym_visibility"] = ir.StringAttr.get("public")
-            Runner(CONTEXT).prepare([Native("inline", "default-pipeline=")])(scratch.operation)
-        guards = Guards(scratch, source)
-        exact, likely = require_equal_sizes(scratch, function, signature.parameters, guards)
-    return replace(signature, equal_sizes=exact + likely)
+        always, sometimes = equal_sizes(function)
+    return replace(signature, equal_sizes=always + sometimes)
 
 
 def _traits(ops: list[ir.Operation]) -> Traits:

@@ -11,8 +11,7 @@ from passloom.pipeline.pipeline import Pipeline, top_level
 from passloom.pipeline.source import Source
 from passloom.pipeline.steps import NestedSteps, Step, expand
 from passloom.workers import WorkerFailedError, WorkerTimeoutError
-from passloom_plugin.core.diagnostics import Diagnostic
-from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.core.errors import Diagnostic, PassloomError
 from passloom_plugin.core.passes import PassGroup
 
 Passes = str | Step | PassGroup | Pipeline | Sequence[str | Step | PassGroup]

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from passloom.pipeline.source import Source
-from passloom_plugin.core.diagnostics import Diagnostic
-from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.core.position import Position
+from passloom_plugin.core.errors import Diagnostic, PassloomError, Position
 
 _EXPECTATION = re.compile(
     r"expected-(?P<severity>error|warning|remark|note)(?P<regex>-re)? *"

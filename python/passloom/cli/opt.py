@@ -16,13 +16,14 @@ from passloom.cli.pass_list import pass_list
 from passloom.cli.version import version_text
 from passloom.pipeline.contexts import new_context
 from passloom.pipeline.instruments import ALL, Printing, Timing
+from passloom.pipeline.parsing import parse
 from passloom.pipeline.progress import activity
 from passloom.pipeline.runner import Runner
 from passloom.pipeline.source import CompileError, Source
 from passloom.pipeline.steps import MODULE, NestedSteps, Step
 from passloom.replacing import replacing
-from passloom_plugin.core.diagnostics import Diagnostic
-from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.core.diagnostics import collect_diagnostics
+from passloom_plugin.core.errors import Diagnostic, PassloomError
 from passloom_plugin.core.registry import load_plugin
 
 
@@ -90,9 +91,9 @@ class _Job:
                 diagnostic = replace(diagnostic, notes=tuple(notes))
             print(source.render(diagnostic), file=sys.stderr)
 
-        output, succeeded = b"", False
+        output, succeeded, handle = b"", False, diagnostics.append if mode else show
         try:
-            with source.reporting(self._context, diagnostics.append if mode else show):
+            with collect_diagnostics(self._context, lambda each: handle(source.locate(each))):
                 output, succeeded = self._transform(source), True
         except CompileError:
             pass  # Its diagnostics have been reported.
@@ -105,7 +106,7 @@ class _Job:
 
     def _transform(self, source: Source) -> bytes:
         with self._timing.measure("Parser"), activity("MLIR's parser"):
-            module = source.parse(self._context)
+            module = parse(source, self._context)
         self._run(module.operation)
         with self._timing.measure("Output"):
             return self._serialize(module.operation)

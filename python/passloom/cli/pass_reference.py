@@ -18,7 +18,10 @@ pipeline as `loom-lower{{threads=2 fallback=false}}`. [The passes](passes.md) sa
 This page is generated: `{COMMAND}`."""
 
 _TITLES = {
-    "sparse": "Sparse tensors and the schedule",
+    "sparse": "Sparse iteration",
+    "formats": "Sparse storage",
+    "schedule": "The schedule",
+    "guards": "Guards",
     "lowering": "Lowering",
     "handles": "Library handles",
     "tiles": "Matrix tiles",

@@ -12,11 +12,14 @@ import numpy as np
 from passloom.cli.command import run_command
 from passloom.cli.run_arguments import read_arguments
 from passloom.cli.version import PrintVersion
-from passloom.compiler.compiler import Options, compile_source
+from passloom.compiler.compiler import compile_source
+from passloom.compiler.request import Options
 from passloom.files import check_writable, save_all, write_text
 from passloom.pipeline.progress import activity
 from passloom.pipeline.source import Source
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.core.registry import load_plugin
+from passloom_plugin.lowering.stages import STAGES
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -69,11 +72,34 @@ def _parser() -> argparse.ArgumentParser:
     add("--grid", type=_sides, metavar="X[,Y[,Z]]", help="a kernel's blocks (default: 1)")
     add("--block", type=_sides, metavar="X[,Y[,Z]]", help="a block's threads (default: a subgroup)")
     add("--library", metavar="host|cusparse", help="run products on this sparse library")
+    add(
+        "--load-pass-plugin",
+        dest="plugins",
+        action="append",
+        default=[],
+        metavar="FILE.py",
+        help="import a Python file of passes",
+    )
+    add(
+        "--after",
+        action="append",
+        default=[],
+        type=_hook,
+        metavar="STAGE=PIPELINE",
+        help=f"run these passes after a stage: {', '.join(STAGES)}",
+    )
     add("--export", type=Path, metavar="DIR", help="write a bundle there instead of running")
     add("--no-fallback", action="store_true", help="never use upstream's sparsifier")
     add("--no-reassociate", action="store_true", help="keep floating-point sums in order")
     add("--version", action=PrintVersion, help="print the versions of passloom and MLIR")
     return parser
+
+
+def _hook(text: str) -> tuple[str, str]:
+    stage, equals, pipeline = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected STAGE=PIPELINE, as in loops=cse, not '{text}'")
+    return stage, pipeline
 
 
 def _sides(text: str) -> tuple[int, ...]:
@@ -85,7 +111,7 @@ def _sides(text: str) -> tuple[int, ...]:
 def _run(flags: argparse.Namespace) -> bool:
     if flags.export and (flags.arguments or flags.outputs):
         raise PassloomError("--export runs nothing, so it takes no arguments and no -o")
-    options = Options.checked(
+    options = Options(
         flags.entry,
         flags.target,
         flags.library,
@@ -93,11 +119,16 @@ def _run(flags: argparse.Namespace) -> bool:
         not flags.no_fallback,
         not flags.no_reassociate,
     )
-    kernel = compile_source(Source.from_argument(flags.file), options)
+    for path in flags.plugins:
+        load_plugin(path)
+    passes: dict[str, list[str]] = {}
+    for stage, pipeline in flags.after:
+        passes.setdefault(stage, []).append(pipeline)
+    kernel = compile_source(Source.from_argument(flags.file), options, passes or None)
     if flags.export:
         kernel.export(flags.export)
         return True
-    signature = kernel._signature
+    signature = kernel.signature
     # A function with no results has its effect on its memref arguments.
     buffers = [each.number for each in signature.parameters if each.type.is_buffer]
     count = len(signature.results) or len(buffers)

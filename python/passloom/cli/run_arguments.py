@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse
 
 from passloom.files import is_text, load
-from passloom.runtime.signature import DataType, Parameter, Signature, Size
+from passloom.runtime.signature import DataType, Parameter, Signature
 from passloom.storage.arrays import (
     Array,
     DType,
@@ -25,6 +25,7 @@ from passloom.storage.arrays import (
 )
 from passloom.storage.scipy_formats import unchecked
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.guards.sizes import Size
 
 _GENERATOR = re.compile(r"(ones|zeros|random)(?::(.*))?", re.I | re.S | re.ASCII)
 _SHAPE = re.compile(r"[0-9]{1,18}(?:x[0-9]{1,18})*", re.I)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from passloom.pipeline.crashes import CrashLog
 from passloom.pipeline.progress import supervised
-from passloom.scratch import scratch_file
+from passloom.scratch import memory_file
 
 _SET_PARENT_DEATH_SIGNAL = 1
 _SECONDS_TO_CLEAN_UP = 0.5
@@ -16,7 +16,7 @@ _SECONDS_TO_CLEAN_UP = 0.5
 
 def supervise(name: str, command: Callable[[], int], failure: int) -> int:
     """Returns twice, like `fork`: the child and then the parent exit with what it returns."""
-    with scratch_file() as file:
+    with memory_file() as file:
         trail, parent = CrashLog(os.dup(file.fileno())), os.getpid()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Were it ignored, no status would come back.
     if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:

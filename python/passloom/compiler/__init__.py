@@ -1,1 +1,1 @@
-"""From MLIR source to a kernel's machine code, or to a bundle."""
+"""From MLIR source to a kernel. `compiler.py` imports MLIR only when the cache has no answer."""

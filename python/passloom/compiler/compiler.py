@@ -1,35 +1,39 @@
 """`passloom.compile`: from source to a callable kernel."""
 
-import contextlib
 import functools
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from mlir import ir
-
-from passloom.compiler.functions import Lowered, build_kernel, link, try_out
-from passloom.compiler.targets import TARGETS, build_for_target
-from passloom.compiler.vetting import RiskyError, vet_source
+from passloom.compiler.builder import ask_builder
+from passloom.compiler.builds import Build, CudaKernelBuild, FunctionBuild, is_worth_keeping
+from passloom.compiler.cache import cached
+from passloom.compiler.loading import describe, load
+from passloom.compiler.request import Options, Request, thread_count
 from passloom.interrupts import holding_interrupts
-from passloom.pipeline.contexts import free_dead_contexts
-from passloom.pipeline.isolation import in_child, log_remarks
-from passloom.pipeline.progress import is_supervised
 from passloom.pipeline.source import Source
+from passloom.runtime.description import write_bundle
 from passloom.runtime.kernel import Kernel
-from passloom.runtime.library.library import SparseLibrary, sparse_library
-from passloom.runtime.threads import MOST_THREADS, default_threads
-from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.lowering.lower import Lower
+from passloom.runtime.library.library import sparse_library
+from passloom_plugin.core.errors import Diagnostic, PassloomError
+from passloom_plugin.lowering.stages import stages_through
 
-_MOST_KEPT = 32  # A kernel takes about a megabyte.
+if TYPE_CHECKING:
+    from mlir import ir
 
-_alive: "WeakValueDictionary[tuple[Source, Options], Kernel]" = WeakValueDictionary()
+    from passloom_plugin.core.passes import Pass, PassGroup
+
+    Passes = str | Pass | PassGroup | Sequence[str | Pass | PassGroup]
+
+_MOST_KEPT = 32
+
+_alive: WeakValueDictionary[Request, Kernel] = WeakValueDictionary()
 
 
 def compile(
-    source: str | Path | ir.Module,
+    source: "str | Path | ir.Module",
     entry: str | None = None,
     *,
     target: str = "cpu",
@@ -37,6 +41,7 @@ def compile(
     threads: int | None = None,
     fallback: bool = True,
     reassociate: bool = True,
+    passes: "Mapping[str, Passes] | None" = None,
 ) -> Kernel:
     """Compiles one function of an MLIR module. The same request again returns the same kernel.
 
@@ -50,106 +55,83 @@ def compile(
             cores of this process.
         fallback: Whether upstream's sparsifier may take the ops that ours cannot.
         reassociate: Whether floating-point sums may be regrouped and fused with products.
+        passes: What to run after the stage "tensors", "iteration", "loops", "scheduled" or "llvm":
+            pipeline text, a pass, or a list of these.
     """
-    options = Options.checked(entry, target, library, threads, fallback, reassociate)
-    return compile_source(Source.of(source), options)
+    options = Options(entry, target, library, threads, fallback, reassociate)
+    return compile_source(Source.of(source), options, passes)
 
 
-@dataclass(frozen=True)
-class Options:
-    entry: str | None
-    lowering: Lower
-    library: str | None
-    has_default_threads: bool
-    target: str = "cpu"
+def compile_source(
+    source: Source, options: Options, passes: "Mapping[str, Passes] | None" = None
+) -> Kernel:
+    if options.library is not None:
+        sparse_library(options.library)  # An unknown name is an error at once.
+    # The file may have changed by the time that `Kernel.ir` parses the source again.
+    request = Request(replace(source, is_file=False), options, thread_count(options.threads))
+    if passes is not None:
+        from passloom.compiler.hooks import run_hooks
 
-    @staticmethod
-    def checked(
-        entry: str | None,
-        target: str,
-        library: str | None,
-        threads: int | None,
-        fallback: bool,
-        reassociate: bool,
-    ) -> "Options":
-        if not isinstance(entry, str | None):
-            raise PassloomError(f"entry must be a function's name, not {entry!r}")
-        if target not in TARGETS:
-            raise PassloomError(f"unknown target {target!r}: the targets are {', '.join(TARGETS)}")
-        lowering = Lower(
-            threads=thread_count(threads),
-            fallback=fallback,
-            reassociate=reassociate,
-            library=library is not None,
-            link_pool=False,
-        )
-        return Options(entry, lowering, library, threads is None, target)
-
-
-def thread_count(threads: int | None) -> int:
-    count = default_threads() if threads is None else threads
-    if count not in range(1, MOST_THREADS + 1):
-        raise PassloomError(f"threads must be from 1 to {MOST_THREADS}, not {count!r}")
-    return int(count)
+        request = run_hooks(request, passes)
+    return _kernel_for(request)
 
 
 @functools.lru_cache(maxsize=_MOST_KEPT)
-def compile_source(source: Source, options: Options) -> Kernel:
+def _kernel_for(request: Request) -> Kernel:
     """A kernel is found again if it is among the latest, or if the caller still has it."""
-    kernel = _alive.get((source, options))
-    return kernel or _alive.setdefault((source, options), _with_recipe(source, options))
-
-
-def _with_recipe(source: Source, options: Options) -> Kernel:
-    kernel, lowering = _build(source, options), options.lowering
-    threads = None if options.has_default_threads else lowering.threads
-    request = (
-        options.entry,
-        options.target,
-        options.library,
-        threads,
-        lowering.fallback,
-        lowering.reassociate,
-    )
-    kernel._recipe = _compile_again, (source.content, source.name, *request)
-    return kernel
+    return _alive.get(request) or _alive.setdefault(request, kernel_of(request, build(request)))
 
 
 @holding_interrupts()
-def _build(source: Source, options: Options) -> Kernel:
-    """What could crash MLIR or LLVM goes to a child process, unless this already is one."""
-    free_dead_contexts()
-    library = None if options.library is None else sparse_library(options.library)
-    if is_supervised():
-        return _build_here(source, options, library, is_cautious=False)
-    with contextlib.suppress(RiskyError):
-        vet_source(source)
-        return _build_here(source, options, library, is_cautious=True)
-    lowered, remarks = in_child(_try_out, source, options)
-    if lowered is None:
-        return _build_here(source, options, library, is_cautious=False)
-    log_remarks(remarks)
-    return link(source, lowered, library)
+def build(request: Request) -> Build:
+    """From the disk, if it is there. Its remarks are logged either way."""
 
+    def make() -> tuple[Build, list[Diagnostic]]:
+        return ask_builder("build", request)  # type: ignore[no-any-return]
 
-def _build_here(
-    source: Source, options: Options, library: SparseLibrary | None, *, is_cautious: bool
-) -> Kernel:
-    entry = options.entry
-    launched = build_for_target(source, entry, options.target, options.library, is_cautious)
-    return launched or build_kernel(
-        source, entry, options.lowering, library, is_cautious=is_cautious
+    made, remarks = (
+        make()
+        if request.rewritten
+        else cached(request.cache_key, make, lambda each: is_worth_keeping(each[0]))
     )
+    for remark in remarks:
+        request.source.log(remark)
+    return made
 
 
-def _try_out(source: Source, options: Options) -> Lowered | None:
-    """None for a kernel that is launched. It cannot leave the process, so it is built twice."""
-    free_dead_contexts()
-    if build_for_target(source, options.entry, options.target, options.library, False):
-        return None
-    return try_out(source, options.entry, options.lowering)
+@holding_interrupts()
+def kernel_of(request: Request, build: Build) -> Kernel:
+    return load(build, request, _Compiled(request, build))
 
 
-def _compile_again(content: bytes, name: str, *request: Any) -> Kernel:
-    """Unpickles a kernel. It reads no file, and suits the processor and the cores at hand."""
-    return compile_source(Source(content, name), Options.checked(*request))
+@dataclass(frozen=True)
+class _Compiled:
+    request: Request
+    build: Build
+
+    def ir(self, stage: str) -> str:
+        """Compiling is repeatable, so the text is made only when someone asks for it."""
+        last = stages_through(stage)[-1]
+        text: str = ask_builder("text_after", self.request, last)
+        listing = self.build.listing if last == "llvm" else ""
+        return text + "".join(f"// {line}".rstrip() + "\n" for line in listing.splitlines())
+
+    def export(self, directory: Path) -> None:
+        if isinstance(self.build, CudaKernelBuild):
+            write_bundle(directory, self.build.description, self.build.ptx)
+        elif isinstance(self.build, FunctionBuild):
+            from passloom.compiler.export import export_bundle
+
+            export_bundle(self.build.code.lowered, describe(self.build, self.request), directory)
+        else:
+            raise PassloomError(self.build.why_no_bundle)
+
+    def recipe(self) -> tuple[Callable[..., Kernel], tuple[Any, ...]]:
+        return _compile_again, (self.request,)
+
+
+def _compile_again(request: Request) -> Kernel:
+    """Unpickles a kernel, for the processor and the cores at hand. No user's pass runs again."""
+    if not request.rewritten:
+        request = replace(request, threads=thread_count(request.options.threads))
+    return _kernel_for(request)

@@ -4,30 +4,25 @@ import re
 
 from mlir import ir
 
+from passloom.compiler.modules import run_passes
 from passloom.compiler.overlaps import find_conflicts
 from passloom.pipeline.source import Source
 from passloom.runtime.signature import DTYPES, DataType, Parameter, Signature
 from passloom_plugin.core.building import Value
+from passloom_plugin.core.call_graph import defined_functions
 from passloom_plugin.core.diagnostics import position_of
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.traversal import (
+    ancestors,
     body_of,
     function_type,
-    has_body,
     ops_in,
-    ops_of,
     symbol_name,
 )
 from passloom_plugin.formats.types import encoding_of
-
-
-def defined_functions(module: ir.Module) -> dict[str, ir.Operation]:
-    return _functions_in(module.body)
-
-
-def _functions_in(block: ir.Block) -> dict[str, ir.Operation]:
-    functions = (op for op in ops_of(block) if op.name == "func.func")
-    return {symbol_name(op): op for op in functions if has_body(op)}
+from passloom_plugin.guards.shapes import guard_shapes
+from passloom_plugin.guards.sizes import Equalities
+from passloom_plugin.lowering.lower import SHOW_SIZES
 
 
 def find_entry(module: ir.Module, name: str | None) -> ir.Operation:
@@ -63,8 +58,17 @@ def read_signature(function: ir.Operation, source: Source) -> Signature:
         data_type(of, f"result {number} of @{name}")
         for number, of in enumerate(function_type(function).results)
     )
-    conflicts = find_conflicts(function, _functions_in(function.block))
+    conflicts = find_conflicts(function, defined_functions(next(ancestors(function))))
     return Signature(name, parameters, results, conflicts=conflicts)
+
+
+def equal_sizes(function: ir.Operation) -> tuple[Equalities, Equalities]:
+    """What `loom-guard-shapes` would find for a function, which is left as it is."""
+    scratch = next(ancestors(function)).clone(ip=False).operation
+    copy = ir.SymbolTable(scratch)[symbol_name(function)].operation
+    copy.attributes["sym_visibility"] = ir.StringAttr.get("public")
+    run_passes(scratch, *SHOW_SIZES)
+    return guard_shapes(copy)
 
 
 def argument_name(argument: Value, source: Source) -> str | None:

@@ -3,20 +3,28 @@
 import ctypes
 import functools
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
 
 from mlir import ir
 from mlir.execution_engine import ExecutionEngine
-from mlir.passmanager import PassManager
 
-from passloom.pipeline.contexts import new_context
-from passloom.pipeline.source import CompileError
+from passloom.compiler.builds import ADDRESSES, MachineCode, read_addresses
+from passloom.compiler.linking import link_library
+from passloom.pipeline.contexts import free_dead_contexts, new_context
+from passloom.pipeline.parsing import raising
+from passloom.pipeline.progress import activity
+from passloom.pipeline.source import CompileError, Source
 from passloom.pipeline.toolchain import runner_libraries
 from passloom.runtime.abi import LIBC
+from passloom.scratch import memory_file, path_of
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import create
+from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.traversal import has_body, ops_of, symbol_name
 
-_ADDRESSES = "loom_addresses"
+# Unless they are named, the loader binds old and slower versions of their functions.
+_SYSTEM_LIBRARIES = ("-l:libm.so.6", "-l:libc.so.6")
 
 
 class NativeCode:
@@ -26,49 +34,62 @@ class NativeCode:
         self, module: ir.Module, exported: Sequence[str], imported: Mapping[str, int] | None = None
     ) -> None:
         imported = imported or {}
-        functions = [op for op in ops_of(module.body) if op.name == "llvm.func"]
-        declared = {symbol_name(op) for op in functions if not has_body(op)}
-        foreign = {name for name in declared - imported.keys() if not hasattr(LIBC, name)}
-        if missing := [name for name in sorted(foreign) if not _runner_defines(name)]:
+        needed = declared_functions(module) - imported.keys()
+        if missing := [name for name in sorted(_foreign(needed)) if not _runner_defines(name)]:
             raise CompileError(f"the function @{missing[0]} is declared but never defined")
-        self.prints = any("print" in name.lower() or name == "puts" for name in declared)
+        supplied = declared_functions(module) & imported.keys()
         with module.context, ir.Location.unknown():
             # The engine would compile a second copy of each external function, for `invoke`.
-            for function in functions:
-                if symbol_name(function) not in declared:
+            for function in ops_of(module.body):
+                if function.name == "llvm.func" and has_body(function):
                     llvm.make_internal(function)
             _define_address_table(module, exported)
-        libraries = [str(path) for path in runner_libraries()] if declared - imported.keys() else []
+        libraries = [str(path) for path in runner_libraries()] if needed else []
         try:
-            self._engine = ExecutionEngine(module, 2, libraries)
+            self.engine: Any = ExecutionEngine(module, 2, libraries, enable_pic=True)  # type: ignore[call-arg]
         except RuntimeError:
             raise CompileError("the lowered module cannot be translated to LLVM IR") from None
-        for name in declared & imported.keys():
-            self._engine.raw_register_runtime(name, ctypes.c_void_p(imported[name]))
-        fill_table = self._engine.raw_lookup(_ADDRESSES)
-        if not fill_table:
+        for name in supplied:
+            self.engine.raw_register_runtime(name, ctypes.c_void_p(imported[name]))
+        if not (fill_table := self.engine.raw_lookup(ADDRESSES)):
             raise CompileError("the module cannot be linked")
-        table = (ctypes.c_void_p * len(exported))()
-        argument = ctypes.pointer(ctypes.c_void_p(ctypes.addressof(table)))
-        ctypes.CFUNCTYPE(None, ctypes.c_void_p)(fill_table)(ctypes.byref(argument))
-        self.addresses: dict[str, int] = dict(zip(exported, table, strict=True))
+        self.addresses = read_addresses(fill_table, exported)
 
     @staticmethod
-    def from_text(text: str, exported: Sequence[str]) -> "NativeCode":
-        """For passloom's own support code, which is written in scf, arith and llvm."""
-        with new_context():
-            module = ir.Module.parse(text)
-            lowering = (
-                "builtin.module(convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts)"
-            )
-            PassManager.parse(lowering).run(module.operation)
-        return NativeCode(module, exported)
+    def of(lowered: bytes, exported: Sequence[str], imported: Mapping[str, int]) -> "NativeCode":
+        free_dead_contexts()
+        with raising(Source(lowered), context := new_context()):
+            return NativeCode(ir.Module.parse(lowered, context), exported, imported)
+
+
+def machine_code(module: ir.Module, lowered: bytes, symbols: tuple[str, ...]) -> MachineCode:
+    """`lowered` is what the JIT gets if there is no library. If this returns, it will not crash."""
+    needed = declared_functions(module)
+    runner = runner_libraries() if any(map(_runner_defines, _foreign(needed))) else []
+    with activity("LLVM's code generator"):
+        # What the code calls is for its loader to find, which may have other libraries at hand.
+        code = NativeCode(module, symbols, dict.fromkeys(needed, 1))
+    with suppress(OSError, PassloomError), memory_file() as file:
+        file.truncate((1 << 24) + 4 * len(lowered))  # LLVM aborts at a limit on the size of files.
+        code.engine.dump_to_object_file(path_of(file))
+        paths = [flag for path in runner for flag in (str(path), f"-rpath={path.parent}")]
+        return MachineCode(lowered, symbols, link_library(file.read(), *_SYSTEM_LIBRARIES, *paths))
+    return MachineCode(lowered, symbols, None)
+
+
+def declared_functions(module: ir.Module) -> set[str]:
+    functions = (op for op in ops_of(module.body) if op.name == "llvm.func")
+    return {symbol_name(op) for op in functions if not has_body(op)}
+
+
+def _foreign(names: set[str]) -> set[str]:
+    return {name for name in names if not hasattr(LIBC, name)}
 
 
 def _define_address_table(module: ir.Module, names: Sequence[str]) -> None:
     """The bindings look up only slow wrappers, so one of those reports the real addresses."""
     with ir.InsertionPoint(module.body):
-        block = llvm.define(_ADDRESSES, [llvm.pointer_type()])
+        block = llvm.define(ADDRESSES, [llvm.pointer_type()])
     with ir.InsertionPoint(block):
         for number, name in enumerate(names):
             llvm.store(llvm.address_of(name), llvm.offset(block.arguments[0], 8 * number))

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from mlir import ir
 
-from passloom.compiler.entry import argument_name, data_type, defined_functions
+from passloom.compiler.entry import argument_name, data_type
 from passloom.pipeline.source import Source
 from passloom.runtime.signature import DataType, Parameter, Signature
+from passloom_plugin.core.call_graph import defined_functions
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.memrefs import is_plain
 from passloom_plugin.core.traversal import ancestors, body_of, function_type, symbol_name

@@ -2,15 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
 
 from mlir import ir
 
-from passloom.compiler.call_graph import callees_first, calls_in
-from passloom.compiler.entry import defined_functions
 from passloom.pipeline.limits import MOST_NESTING, check_nesting
-from passloom_plugin.core.diagnostics import PassError
-from passloom_plugin.core.traversal import ops_in
+from passloom.pipeline.source import CompileError
+from passloom_plugin.core.call_graph import callees_first, calls_in, defined_functions
+from passloom_plugin.core.diagnostics import PassError, report
+from passloom_plugin.core.traversal import ops_in, values_defined_by
 from passloom_plugin.formats.types import is_sparse
 
 MOST_OPS = 100_000
@@ -22,10 +21,17 @@ MOST_CONSTANT_ELEMENTS = 1 << 27
 MOST_DENSE_ELEMENTS = 1 << 56
 
 
-def check_limits(
-    module: ir.Module, ops: list[ir.Operation], types: Mapping[ir.Type, ir.Operation]
-) -> None:
-    """`ops` are all of the module's, and `types` has an op that uses each type."""
+def check_limits(module: ir.Module) -> None:
+    try:
+        _check(module)
+    except PassError as error:
+        report(error.diagnostic)
+        raise CompileError("the module is too large to compile") from None
+
+
+def _check(module: ir.Module) -> None:
+    ops = ops_in(module.operation)
+    types = {value.type: op for op in reversed(ops) for value in values_defined_by(op)}
     _at_most(module.operation, "the module's count of ops", len(ops), MOST_OPS)
     if len(ops) > MOST_NESTING:  # The parser has checked text, but not bytecode.
         check_nesting(module.operation)
@@ -36,7 +42,7 @@ def check_limits(
             count = sum(is_sparse(each.type) for each in list(op.operands)[:-1])
             _at_most(op, "the count of sparse inputs", count, MOST_SPARSE_INPUTS)
         elif op.name == "arith.constant" and not is_sparse(op.result.type):
-            count = element_count(op.result.type)
+            count = _element_count(op.result.type)
             _at_most(op, "the constant's count of elements", count, MOST_CONSTANT_ELEMENTS)
     if any(op.name == "func.call" for op in ops):
         _check_inlined_size(module)
@@ -46,15 +52,15 @@ def _check_type(of: ir.Type, op: ir.Operation) -> None:
     if isinstance(of, ir.IntegerType):
         _at_most(op, "the width of an integer", of.width, MOST_INTEGER_BITS)
     elif isinstance(of, ir.VectorType):
-        _at_most(op, "a vector's count of elements", element_count(of), MOST_VECTOR_ELEMENTS)
-    elif element_count(of) > MOST_DENSE_ELEMENTS and not is_sparse(of):
-        _at_most(op, "a dense array's count of elements", element_count(of), MOST_DENSE_ELEMENTS)
+        _at_most(op, "a vector's count of elements", _element_count(of), MOST_VECTOR_ELEMENTS)
+    elif _element_count(of) > MOST_DENSE_ELEMENTS and not is_sparse(of):
+        _at_most(op, "a dense array's count of elements", _element_count(of), MOST_DENSE_ELEMENTS)
     if isinstance(of, ir.ShapedType):
         _at_most(op, "the rank", of.rank if of.has_rank else 0, MOST_RANK)
         _check_type(of.element_type, op)
 
 
-def element_count(of: ir.Type) -> int:
+def _element_count(of: ir.Type) -> int:
     """A dynamic size counts as 1."""
     if not isinstance(of, ir.ShapedType) or not of.has_rank:
         return 1

@@ -10,8 +10,8 @@ from passloom_plugin.core.traversal import ancestors, body_of, ops_of
 from passloom_plugin.tiles.kernels import is_kernel
 
 
-def run_passes(module: ir.Module, *passes: str | Pass) -> None:
-    Runner(module.context).prepare(list(expand(passes)))(module.operation)
+def run_passes(module: ir.Module | ir.Operation, *passes: str | Pass, verify: bool = False) -> None:
+    Runner(module.context, verify_each=verify).prepare(list(expand(passes)))(module.operation)
 
 
 def keep_only(module: ir.Module, kernel: ir.Operation) -> None:

@@ -1,37 +1,45 @@
-"""The native code that all kernels of a process share: calls, failures and the thread pool."""
+"""The native code that all kernels of a process share: calls, failures, threads, quick checks."""
 
-import ctypes
+from collections.abc import Iterable
 from importlib.resources import files
 
-from passloom.compiler.jit import NativeCode
-from passloom.interrupts import holding_interrupts
+from mlir import ir
+
+from passloom.compiler.builds import MachineCode
+from passloom.compiler.jit import machine_code
+from passloom.compiler.modules import run_passes
+from passloom.pipeline.contexts import new_context
+from passloom.pipeline.source import Source
 from passloom.runtime.abi import ALLOCATE, CALL, RELEASE, SET_UP
-from passloom.runtime.once import once
-from passloom.runtime.threads import POOL_FUNCTIONS, pool
-from passloom_plugin.dialects.runtime import FAIL, LAUNCH, STACK_HAS_ROOM
+from passloom.runtime.quick_check import NATIVE_CHECKS
+from passloom.runtime.threads import POOL_FUNCTIONS
+from passloom_plugin.core.llvm import link
+from passloom_plugin.core.traversal import ops_in
+from passloom_plugin.dialects.runtime import FAIL, STACK_HAS_ROOM
 from passloom_plugin.schedule.cpu.tasks import pool_source
 
 
-def support_source() -> str:
-    return files(__package__).joinpath("support.mlir").read_text(encoding="utf-8")
+def build() -> MachineCode:
+    checks = [
+        f"!int = i{bits}\n" + resource("quick_check.mlir").replace("@", f"@i{bits}_")
+        for bits in NATIVE_CHECKS
+    ]
+    symbols = (CALL, FAIL, ALLOCATE, RELEASE, SET_UP, STACK_HAS_ROOM, *POOL_FUNCTIONS)
+    with new_context(), ir.Location.unknown():
+        module = ir.Module.create()
+        link_support(module, [pool_source(), *checks])
+        run_passes(module, "convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts")
+        return machine_code(module, Source.of(module).content, (*symbols, *NATIVE_CHECKS.values()))
 
 
-@once
-def support_addresses() -> dict[str, int]:
-    addresses = load_for_good(
-        support_source(), [CALL, FAIL, ALLOCATE, RELEASE, SET_UP, STACK_HAS_ROOM]
-    )
-    ctypes.CFUNCTYPE(None)(addresses[SET_UP])()
-    return addresses
+def link_support(module: ir.Module, others: Iterable[str]) -> None:
+    with ir.InsertionPoint(module.body):
+        for text in resource("support.mlir"), *others:
+            link(module.operation, ir.Module.parse(text))
+    # A destructor would stop the pool at exit, while other threads may still be calling.
+    for op in ops_in(module.operation, "llvm.mlir.global_dtors"):
+        op.erase()
 
 
-def pool_addresses() -> dict[str, int]:
-    return {LAUNCH: pool.launcher(lambda: load_for_good(pool_source(), POOL_FUNCTIONS))}
-
-
-@holding_interrupts()
-def load_for_good(text: str, exported: list[str]) -> dict[str, int]:
-    """Never unloaded, not even at exit, when other threads may still be running the code."""
-    code = NativeCode.from_text(text, exported)
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(code))
-    return code.addresses
+def resource(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")

@@ -1,56 +1,66 @@
-"""Sends a module to the target that launches its kernel.
+"""What the stages do not do: finding the entry before them, and making code after them."""
 
-Each target has a function `build(module, kernel, signature) -> Launcher`, which is imported at
-first use. It runs inside the module's context, and may change the module.
-"""
-
-import importlib
+from collections.abc import Callable, Mapping, Sequence
 
 from mlir import ir
 
+from passloom.compiler import cpu
+from passloom.compiler.builds import Build
+from passloom.compiler.cuda import building as cuda
 from passloom.compiler.entry import find_entry
 from passloom.compiler.kernel_entry import find_kernel, kernel_signature
 from passloom.compiler.modules import keep_only
-from passloom.compiler.vetting import vet_module
-from passloom.pipeline.contexts import new_context
-from passloom.pipeline.source import Source
-from passloom.runtime.kernel import Kernel
-from passloom.runtime.launching import DeclaredSizes, LaunchedKernel
+from passloom.compiler.request import Request
+from passloom.compiler.vulkan import building as vulkan
+from passloom.runtime.signature import DeclaredSizes
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import ops_in, symbol_name
+from passloom_plugin.lowering.lower import Lower
+from passloom_plugin.lowering.stages import Stage
 from passloom_plugin.tiles.kernels import declared_block, declared_grid
 
-_BUILDERS = {"cpu": "cpu_kernels", "cuda": "cuda.building", "vulkan": "vulkan.building"}
-TARGETS = tuple(_BUILDERS)
+Finish = Callable[[ir.Module], Build]
+"""Makes code of the module that the last stage leaves."""
+
+_KERNEL_TARGETS = {"cpu": cpu, "cuda": cuda, "vulkan": vulkan}
 
 
-def build_for_target(
-    source: Source, entry_name: str | None, target: str, library: str | None, is_cautious: bool
-) -> Kernel | None:
-    """None if the entry is a function for the CPU, which needs no launcher."""
-    if target == "cpu" and b"gpu" not in source.content:  # Saves most sources a second parse.
-        return None
-    context = new_context()
-    with source.raising(context), context, ir.Location.unknown():
-        module = source.parse(context)
-        kernel = find_kernel(module, entry_name)
-        if kernel is None and target == "cpu":
-            return None
-        vet_module(module, is_cautious)
-        if library is not None:
-            raise PassloomError("a library serves functions on the target 'cpu', not kernels")
-        if kernel is not None:
-            signature = kernel_signature(kernel, source)
-            declared = DeclaredSizes(declared_grid(kernel), declared_block(kernel))
-            keep_only(module, kernel)
-            build = importlib.import_module(f"{__package__}.{_BUILDERS[target]}").build
-            return LaunchedKernel(signature, build(module, kernel, signature), declared)
-        name = symbol_name(find_entry(module, entry_name))
-        if target != "cuda" or not ops_in(module.operation, "gpu.launch_func", "gpu.launch"):
-            hosts = ", or a function that launches one" if target == "cuda" else ""
-            raise PassloomError(
-                f"@{name} is a function, but the target '{target}' runs a 'gpu.func' kernel{hosts}"
-            )
-    from passloom.compiler.cuda.host import build_host_kernel
+def stages_for(request: Request) -> Mapping[Stage, Sequence[str | Pass]]:
+    options = request.options
+    if options.target == "vulkan":
+        return {}  # Its translator takes a `gpu.func` as it is.
+    return Lower(
+        threads=request.threads,
+        fallback=options.fallback,
+        reassociate=options.reassociate,
+        library=options.library is not None,
+        runtime=True,
+        target="cuda" if options.target == "cuda" else "cpu",
+    ).stages()
 
-    return build_host_kernel(source, name)
+
+def prepare(module: ir.Module, request: Request) -> Finish:
+    """Leaves the entry as the one public function or kernel."""
+    options, source = request.options, request.source
+    kernel = find_kernel(module, options.entry)
+    if kernel is None and options.target == "cpu":
+        return cpu.prepare_function(module, find_entry(module, options.entry), source)
+    if options.library is not None:
+        raise PassloomError("a library serves functions on the target 'cpu', not kernels")
+    if kernel is not None:
+        signature = kernel_signature(kernel, source)
+        declared = DeclaredSizes(declared_grid(kernel), declared_block(kernel))
+        keep_only(module, kernel)
+        finish: Finish = _KERNEL_TARGETS[options.target].prepare_kernel(
+            module, kernel, signature, declared
+        )
+        return finish
+    entry = find_entry(module, options.entry)
+    if options.target == "cuda" and ops_in(module.operation, "gpu.launch_func", "gpu.launch"):
+        return cuda.prepare_host(module, entry, source)
+    hosts = ", or a function that launches one" if options.target == "cuda" else ""
+    raise PassloomError(
+        f"@{symbol_name(entry)} is a function, but the target '{options.target}' runs a "
+        f"'gpu.func' kernel{hosts}"
+    )

@@ -4,16 +4,19 @@ The first points at the lowered arguments, each padded to a multiple of eight by
 receives the results as a C struct.
 """
 
+from collections.abc import Collection
+
 from mlir import ir
 
-from passloom.compiler.entry import defined_functions
-from passloom.runtime.abi import ALLOCATE, LIBC, PACKED, RELEASE
+from passloom.runtime.abi import ALLOCATE, LIBC, PACKED, POINTER_SUFFIX, RELEASE
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import create, emit, integer
+from passloom_plugin.core.call_graph import defined_functions
 from passloom_plugin.core.traversal import (
     attributes_of,
     body_of,
     function_type,
+    has_body,
     ops_in,
     ops_of,
     symbol_name,
@@ -36,17 +39,16 @@ def hide_functions(module: ir.Module, entry: ir.Operation) -> None:
             _rename(module, function, f"{name}.own")
 
 
-def add_caller(module: ir.Module, entry: ir.Operation) -> None:
-    """The one public function. Its tensors stay as they are, and what it returns is its own."""
+def add_caller(module: ir.Module, entry: ir.Operation) -> str:
+    """Names the one public function. Its tensors stay as they are, and its results are its own."""
     calls = ops_in(module.operation, "func.call", "func.constant")
     if not any(
         ir.FlatSymbolRefAttr.get(symbol_name(entry)) in attributes_of(op).values() for op in calls
     ):
         # With no call in between, who owns each result is known at compile time.
-        for name in attributes_of(entry).keys() - {"function_type", "sym_visibility"}:
+        for name in attributes_of(entry).keys() - {"function_type", "sym_name"}:
             del entry.attributes[name]
-        entry.attributes["sym_name"] = ir.StringAttr.get(_CALLER)
-        return
+        return symbol_name(entry)
     entry.attributes["sym_visibility"] = ir.StringAttr.get("private")
     signature = function_type(entry)
     with ir.InsertionPoint(module.body), entry.location:
@@ -56,17 +58,19 @@ def add_caller(module: ir.Module, entry: ir.Operation) -> None:
             sym_name=ir.StringAttr.get(_CALLER),
             function_type=ir.TypeAttr.get(signature),
         )
-        block = caller.regions[0].blocks.append(*signature.inputs)
+        locations = [each.location for each in body_of(entry).arguments]
+        block = caller.regions[0].blocks.append(*signature.inputs, arg_locs=locations)
         with ir.InsertionPoint(block):
             callee = ir.FlatSymbolRefAttr.get(symbol_name(entry))
             call = create("func.call", list(block.arguments), signature.results, callee=callee)
             create("func.return", list(call.results))
+    return _CALLER
 
 
-def add_packed_caller(module: ir.Module) -> None:
+def add_packed_caller(module: ir.Module, name: str) -> None:
     """The same step once the module is in the LLVM dialect."""
     functions = {symbol_name(op): op for op in ops_in(module.operation, "llvm.func")}
-    caller = functions[_CALLER]
+    caller = functions[name]
     types = [argument.type for argument in body_of(caller).arguments]
     padding = llvm.array_type(0, integer(64))
     frame = ir.TypeAttr.get(llvm.struct_type([llvm.struct_type([of, padding]) for of in types]))
@@ -85,7 +89,7 @@ def add_packed_caller(module: ir.Module) -> None:
             for number in range(len(types))
         )
         values = list(map(llvm.load, slots, types))
-        for result in llvm.call(_CALLER, values, llvm.result_types(caller)):
+        for result in llvm.call(name, values, llvm.result_types(caller)):
             llvm.store(result, results)
         create("llvm.return")
     if allocator := functions.get("malloc"):
@@ -94,6 +98,26 @@ def add_packed_caller(module: ir.Module) -> None:
         allocator.attributes["res_attrs"] = ir.ArrayAttr.get([fresh])
     if deallocator := functions.get("free"):
         _rename(module, deallocator, RELEASE)
+
+
+def forward_imports(module: ir.Module, names: Collection[str]) -> list[str]:
+    """Gives those functions a body that calls through a variable. Returns the variables' names."""
+    symbols, variables = ir.SymbolTable(module.operation), []
+    calls = (op for op in ops_in(module.operation, "llvm.call") if "callee" in op.attributes)
+    for name, call in {symbol_name(op, "callee"): op for op in calls}.items():
+        if name not in names or has_body(function := symbols[name].operation):
+            continue
+        variables.append(name + POINTER_SUFFIX)
+        with ir.InsertionPoint(function):
+            text = f"llvm.mlir.global external @{variables[-1]}(0 : i64) : i64"
+            llvm.link(module.operation, ir.Module.parse(text))
+        llvm.make_internal(function)
+        function.attributes["no_inline"] = ir.UnitAttr.get()  # Its attributes inform its callers.
+        block = function.regions[0].blocks.append(*(each.type for each in call.operands))
+        with ir.InsertionPoint(block):
+            target = llvm.load(llvm.address_of(variables[-1]), llvm.pointer_type())
+            create("llvm.return", llvm.call(target, list(block.arguments), call.results.types))
+    return variables
 
 
 def _rename(module: ir.Module, function: ir.Operation, name: str) -> None:

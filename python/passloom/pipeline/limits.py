@@ -2,35 +2,18 @@
 
 import itertools
 import re
-from typing import IO
 
 from mlir import ir
 
 from passloom_plugin.core.diagnostics import PassError
-from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.traversal import blocks_of, ops_of
 
-MOST_SOURCE_BYTES = 256 << 20
 MOST_NESTING = 512
 
 _TOO_DEEP = f"the nesting is deeper than the limit of {MOST_NESTING} levels"
 # What comes before the brackets is there to be skipped: strings, comments, arrows, comparisons.
 _TOKEN = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"?|//[^\n]*|->|<=|[][(){}<>]')
 _CHANGE = {bytes([each]): 1 for each in b"([{<"} | {bytes([each]): -1 for each in b")]}>"}
-
-
-def read_source(file: IO[bytes], name: str) -> bytes:
-    """Stops at the limit, as the file may be endless."""
-    content = bytearray()
-    while chunk := file.read(1 << 20):
-        content += chunk
-        check_size(len(content), name)
-    return bytes(content)
-
-
-def check_size(size: int, name: str) -> None:
-    if size > MOST_SOURCE_BYTES:
-        raise PassloomError(f"{name} is larger than the limit of {MOST_SOURCE_BYTES >> 20} MiB")
 
 
 def check_text(content: bytes, name: str, context: ir.Context) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from mlir import ir
 
 from passloom.interrupts import holding_interrupts
+from passloom.pipeline.parsing import raising
 from passloom.pipeline.runner import Runner
 from passloom.pipeline.sheltered import run_sheltered
 from passloom.pipeline.source import CompileError, Source
@@ -36,7 +37,8 @@ class Pipeline:
         with holding_interrupts():
             if isinstance(source, ir.Module):
                 return self._run_in_place(source)
-            return run_sheltered(Source.of(source), self._steps)
+            code = Source.of(source)
+            return run_sheltered(code, self._steps, code)
 
     def _run_in_place(self, source: ir.Module) -> ir.Module:
         context = source.context
@@ -44,7 +46,7 @@ class Pipeline:
         was_threaded = context.get_num_threads() > 1
         context.enable_multithreading(False)
         try:
-            with Source(b"", "<module>").raising(context):
+            with raising(Source(b"", "<module>"), context):
                 run = Runner(context).prepare(self._steps)
                 try:
                     admit_tile_ops(source.operation)

@@ -9,8 +9,9 @@ from mlir.passmanager import PassManager
 
 from passloom.interrupts import allowing_interrupts, raise_held_interrupt
 from passloom.pipeline.instruments import Printing, Timing
+from passloom.pipeline.parsing import MLIRError
 from passloom.pipeline.progress import activity, announce_step
-from passloom.pipeline.source import CompileError, MLIRError
+from passloom.pipeline.source import CompileError
 from passloom.pipeline.steps import MODULE, Native, NestedSteps, Step
 from passloom.pipeline.tile_text import admit_tile_ops
 from passloom_plugin.core.errors import PassloomError

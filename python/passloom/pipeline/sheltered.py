@@ -10,30 +10,31 @@ from mlir import ir
 
 from passloom.pipeline.contexts import free_dead_contexts, keep_while_in_use, new_context
 from passloom.pipeline.isolation import in_child
-from passloom.pipeline.progress import activity
+from passloom.pipeline.parsing import parse, raising
 from passloom.pipeline.runner import Runner
 from passloom.pipeline.source import CompileError, Source
 from passloom.pipeline.steps import Native, NestedSteps, Step
-from passloom_plugin.core.diagnostics import Diagnostic, collect_diagnostics, report
+from passloom_plugin.core.diagnostics import collect_diagnostics, report
+from passloom_plugin.core.errors import Diagnostic
 
 
-def run_sheltered(source: Source, steps: Sequence[Step]) -> ir.Module:
-    """The child gets each stretch of native passes, and gives the module back as bytecode."""
+def run_sheltered(source: Source, steps: Sequence[Step], shown: Source) -> ir.Module:
+    """The child gets each stretch of native passes. Diagnostics quote the lines of `shown`."""
     free_dead_contexts()
     context, run_id = new_context(), uuid.uuid4()
     groups = itertools.groupby(_unmixed(steps), _is_native)
     stretches = [(is_native, list(group)) for is_native, group in groups]
-    with source.raising(context):
+    with raising(shown, context):
         # Every name and option is checked before any pass runs.
         actions = [Runner(context).prepare(stretch) for _, stretch in stretches]
 
         def through_child(code: Source, native: list[Step]) -> ir.Module:
-            (outcome, diagnostics), _ = in_child(_transform, run_id, code, native)
+            outcome, diagnostics = in_child(_transform, run_id, code, native)
             for diagnostic in diagnostics:
                 report(diagnostic)
             if isinstance(outcome, CompileError):
                 raise outcome
-            return keep_while_in_use(outcome.parse(context))
+            return keep_while_in_use(parse(outcome, context))
 
         if stretches and stretches[0][0]:
             module = through_child(source, stretches[0][1])
@@ -41,7 +42,7 @@ def run_sheltered(source: Source, steps: Sequence[Step]) -> ir.Module:
         elif source.may_crash_parser:
             module = through_child(source, [])
         else:
-            module = keep_while_in_use(source.parse(context))
+            module = keep_while_in_use(parse(source, context))
         for (is_native, stretch), action in zip(stretches, actions, strict=True):
             if is_native:
                 module = through_child(Source.of(module), stretch)
@@ -74,8 +75,7 @@ def _transform(
     context, diagnostics = _context_for(run_id), list[Diagnostic]()
     try:
         with collect_diagnostics(context, diagnostics.append):
-            with activity("MLIR's parser"):
-                module = code.parse(context)
+            module = parse(code, context)
             Runner(context).prepare(steps)(module.operation)
     except CompileError as error:
         return error, diagnostics

@@ -1,36 +1,26 @@
-"""MLIR source text: parsing it, and showing diagnostics against it."""
+"""MLIR source as bytes, and diagnostics shown against it. Nothing here imports MLIR."""
 
 import codecs
 import functools
 import logging
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
+from typing import IO, TYPE_CHECKING, TypeGuard
 
-from mlir import ir
-
-from passloom.pipeline.limits import check_size, check_text, read_source
 from passloom.pipeline.old_syntax import hint_for
-from passloom.pipeline.tile_syntax import respell
-from passloom.pipeline.tile_text import mentions_tiles, parse_with_tile_ops
-from passloom_plugin.core.diagnostics import (
-    Diagnostic,
-    Handler,
-    PassError,
-    collect_diagnostics,
-    report,
-)
-from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.core.position import Position
+from passloom_plugin.core.errors import Diagnostic, PassloomError, Position
 
-MLIRError: type[Exception] = ir.MLIRError  # type: ignore[attr-defined]
+if TYPE_CHECKING:
+    from mlir import ir
+
+MOST_SOURCE_BYTES = 256 << 20
 
 _STRING = "<string>"
-_UNNAMED = "-"  # The file name of every location that `Module.parse` makes.
+UNNAMED = "-"  # The file name of every location that `Module.parse` makes.
 _OWN_FILES = ("/dev/stdin", "/dev/fd/", "/proc/self/")
 _BYTECODE_MAGIC = b"ML\xefR"
 # The parser also recurses where no bracket shows it, as along a chain of aliases.
@@ -44,6 +34,11 @@ class CompileError(PassloomError):
     def __init__(self, message: str, diagnostics: Sequence[Diagnostic] = ()) -> None:
         super().__init__(message)
         self.diagnostics = tuple(diagnostics)
+
+
+def _is_module(source: object) -> "TypeGuard[ir.Module]":
+    """Whoever has one has imported MLIR already."""
+    return "mlir.ir" in sys.modules and isinstance(source, sys.modules["mlir.ir"].Module)
 
 
 def _plain(saved: bytes) -> bytes:
@@ -66,7 +61,7 @@ class Source:
     def of(source: "str | Path | ir.Module | Source") -> "Source":
         if isinstance(source, Source):
             return source
-        if isinstance(source, ir.Module):
+        if _is_module(source):
             bytecode = BytesIO()
             source.operation.write_bytecode(bytecode)
             return Source(bytecode.getvalue())
@@ -115,38 +110,16 @@ class Source:
             skipped += part.count(b"\n")
         return parts if len(parts) > 1 else [self]
 
-    def parse(self, context: ir.Context) -> ir.Module:
-        """An `arith` or `math` op on tiles comes out as a `loom.tile_map`."""
-        try:
-            if self.lines:
-                check_text(self.content, self.name, context)
-            if not mentions_tiles(self.content):
-                return self._parse_valid(context)
-            with suppress(MLIRError), collect_diagnostics(context, lambda _: None):
-                return self._parse_valid(context)
-            content = respell(self.content) if self.lines else self.content
-            return parse_with_tile_ops(content, self.name if self.is_file else _UNNAMED, context)
-        except PassError as error:
-            report(error.diagnostic)
-        except MLIRError:
-            pass
-        raise CompileError(f"cannot parse {self.name}")
-
-    def _parse_valid(self, context: ir.Context) -> ir.Module:
-        if self.is_file:
-            return ir.Module.parseFile(self.name, context)
-        return ir.Module.parse(self.content, context)
-
     def text_at(self, position: Position | None) -> str | None:
         """The line that `position` is in, if it lies in this source."""
-        if position is None or position.file not in (self.name, _UNNAMED):
+        if position is None or position.file not in (self.name, UNNAMED):
             return None
         return self.lines[position.line - 1] if 0 < position.line <= len(self.lines) else None
 
     def locate(self, diagnostic: Diagnostic) -> Diagnostic:
         """Puts this source's name back into positions that lost it."""
         position = diagnostic.position
-        if position is not None and position.file == _UNNAMED:
+        if position is not None and position.file == UNNAMED:
             position = position._replace(file=self.name)
         return replace(
             diagnostic, position=position, notes=tuple(map(self.locate, diagnostic.notes))
@@ -163,25 +136,24 @@ class Source:
         notes = (self.render(note, quote=note.position != position) for note in diagnostic.notes)
         return "\n".join([*lines, *notes])
 
-    @contextmanager
-    def reporting(self, context: ir.Context, handler: Handler) -> Iterator[None]:
-        with collect_diagnostics(context, lambda diagnostic: handler(self.locate(diagnostic))):
-            yield
+    def log(self, diagnostic: Diagnostic) -> None:
+        logging.getLogger("passloom").warning("%s", self.render(self.locate(diagnostic)))
 
-    @contextmanager
-    def raising(self, context: ir.Context) -> Iterator[None]:
-        """Gathers errors into the `CompileError` that follows them, and logs other diagnostics."""
-        errors: list[Diagnostic] = []
+    def error(self, summary: str, diagnostics: Sequence[Diagnostic]) -> CompileError:
+        located = list(map(self.locate, diagnostics))
+        errors = [each for each in located if each.severity == "error"]
+        return CompileError("\n".join([summary, *map(self.render, located)]), errors)
 
-        def handle(diagnostic: Diagnostic) -> None:
-            if diagnostic.severity == "error":
-                errors.append(diagnostic)
-            else:
-                logging.getLogger("passloom").warning("%s", self.render(diagnostic))
 
-        try:
-            with self.reporting(context, handle):
-                yield
-        except CompileError as failure:
-            details = map(self.render, errors)
-            raise CompileError("\n".join([str(failure), *details]), errors) from None
+def read_source(file: IO[bytes], name: str) -> bytes:
+    """Stops at the limit, as the file may be endless."""
+    content = bytearray()
+    while chunk := file.read(1 << 20):
+        content += chunk
+        check_size(len(content), name)
+    return bytes(content)
+
+
+def check_size(size: int, name: str) -> None:
+    if size > MOST_SOURCE_BYTES:
+        raise PassloomError(f"{name} is larger than the limit of {MOST_SOURCE_BYTES >> 20} MiB")

@@ -3,18 +3,20 @@
 import ctypes
 import os
 import platform
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from passloom.runtime.abi import (
     BUNDLE_THREADS,
     CALL,
-    LIBC,
     PACKED,
     POINTER_SUFFIX,
     SET_UP,
     Machine,
+    Procedure,
 )
-from passloom.runtime.cuda.launcher import CudaLauncher
+from passloom.runtime.cuda.launcher import cuda_kernel
 from passloom.runtime.description import (
     FILE_NAME,
     CudaDescription,
@@ -24,14 +26,12 @@ from passloom.runtime.description import (
     write_bundle,
 )
 from passloom.runtime.kernel import Kernel
-from passloom.runtime.launching import DeclaredSizes, LaunchedKernel
-from passloom.runtime.library.library import new_kernel, sparse_library
+from passloom.runtime.library.library import function_kernel, sparse_library
 from passloom.runtime.once import once
+from passloom.runtime.shared_library import SharedLibrary
 from passloom.runtime.threads import POOL_FUNCTIONS, RESET, default_threads, pool
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.dialects.runtime import LAUNCH
-
-_CLOSE_ON_EXEC = 1
 
 
 def load_kernel(directory: str | Path) -> Kernel:
@@ -53,29 +53,31 @@ def _load_again(description: str, content: bytes) -> Kernel:
         raise PassloomError(f"cannot load a pickled bundle: {error}") from None
 
 
+@dataclass(frozen=True)
+class Bundle:
+    description: Description | CudaDescription
+    content: bytes
+
+    def ir(self, stage: str) -> str:
+        raise PassloomError("a bundle holds no IR: ask the kernel that was exported")
+
+    def export(self, directory: Path) -> None:
+        write_bundle(directory, self.description, self.content)
+
+    def recipe(self) -> tuple[Callable[..., Kernel], tuple[str, bytes]]:
+        return _load_again, (self.description.to_json(), self.content)
+
+
 def _kernel(description: Description | CudaDescription, content: bytes) -> Kernel:
+    bundle = Bundle(description, content)
     if isinstance(description, CudaDescription):
-        declared = DeclaredSizes(description.grid, description.block)
-        launcher = CudaLauncher(description, content)
-        kernel: Kernel = LaunchedKernel(description.signature, launcher, declared)
-    else:
-        kernel = _native_kernel(description, content)
-    kernel._recipe = _load_again, (description.to_json(), content)
-    return kernel
-
-
-def _native_kernel(description: Description, content: bytes) -> Kernel:
+        return cuda_kernel(description, content, bundle)
     if description.machine != platform.machine() or set(description.cpu_features) - cpu_features():
         needs = " ".join([description.machine, *description.cpu_features])
         raise ValueError(f"it needs a processor with {needs}")
     code = _load(content, description.library)
-    library = sparse_library(description.library) if description.library else None
-
-    def export(target: Path) -> None:
-        write_bundle(target, description, content)
-
-    machine = Machine(code, _address(code, PACKED), _address(code, CALL))
-    return new_kernel(description.signature, machine, description.failures, library, export)
+    machine = Machine(code, code.address(PACKED), code.address(CALL))
+    return function_kernel(description, machine, bundle)
 
 
 def cpu_features() -> set[str]:
@@ -83,31 +85,17 @@ def cpu_features() -> set[str]:
 
 
 @once
-def _load(content: bytes, library: str | None) -> ctypes.CDLL:
+def _load(content: bytes, library: str | None) -> SharedLibrary:
     """For good: the code may be the pool's. Bundles with the same content share it."""
     imported = sparse_library(library).addresses if library else {}
-    code = ctypes.CDLL(_private_copy(content))
-    code[SET_UP]()
-    if hasattr(code, LAUNCH + POINTER_SUFFIX):
-        imported[LAUNCH] = pool.launcher(lambda: {n: _address(code, n) for n in POOL_FUNCTIONS})
-        ctypes.c_int64.in_dll(code, BUNDLE_THREADS).value = default_threads()
-    elif hasattr(code, RESET):  # Its tasks are bound to its own pool.
-        os.register_at_fork(after_in_child=code[RESET])
+    code = SharedLibrary(content)
+    Procedure(code.address(SET_UP))()
+    if LAUNCH + POINTER_SUFFIX in code:
+        imported[LAUNCH] = pool.launcher({name: code.address(name) for name in POOL_FUNCTIONS})
+        ctypes.c_int64.from_address(code.address(BUNDLE_THREADS)).value = default_threads()
+    elif RESET in code:  # Its tasks are bound to its own pool.
+        os.register_at_fork(after_in_child=Procedure(code.address(RESET)))
     for name, address in imported.items():
-        if hasattr(code, name + POINTER_SUFFIX):
-            ctypes.c_void_p.in_dll(code, name + POINTER_SUFFIX).value = address
+        if name + POINTER_SUFFIX in code:
+            ctypes.c_void_p.from_address(code.address(name + POINTER_SUFFIX)).value = address
     return code
-
-
-def _private_copy(content: bytes) -> str:
-    """The path of a file in memory. It stays open, as the loader knows a library by its path."""
-    descriptor = LIBC.memfd_create(b"passloom-bundle", _CLOSE_ON_EXEC)  # Not every `os` has it.
-    if descriptor < 0:
-        raise OSError("the process cannot open another file")
-    with open(descriptor, "wb", closefd=False) as file:
-        file.write(content)
-    return f"/proc/self/fd/{descriptor}"
-
-
-def _address(code: ctypes.CDLL, name: str) -> int:
-    return ctypes.cast(code[name], ctypes.c_void_p).value or 0

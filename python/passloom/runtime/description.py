@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from passloom.replacing import replacing
-from passloom.runtime.signature import Conflict, DataType, Parameter, Signature, Size
+from passloom.runtime.signature import Conflict, DataType, Parameter, Signature
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
+from passloom_plugin.guards.sizes import Size
 
 FILE_NAME = "kernel.json"
 VERSION = 1

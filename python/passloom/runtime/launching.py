@@ -4,14 +4,13 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
 from passloom.runtime.arguments import binder
-from passloom.runtime.kernel import Extent, Kernel
-from passloom.runtime.signature import Parameter, Signature
+from passloom.runtime.kernel import Extent, Kernel, Origin
+from passloom.runtime.signature import DeclaredSizes, Parameter, Signature
 from passloom.storage.arrays import Array
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.tiles.sizes import MOST_THREADS, Triple
@@ -30,37 +29,45 @@ class Launcher(Protocol):
     def launch(self, arguments: Sequence[Argument], grid: Triple, block: Triple) -> None:
         """The arguments fit the signature. Two arrays are one object, or else do not overlap."""
 
-    def export(self, directory: Path) -> None: ...
-
 
 @dataclass(frozen=True)
-class DeclaredSizes:
-    """The grid and the block that a kernel's attributes require, if they do."""
+class CpuLauncher:
+    """The reference target: the kernel has become an ordinary function."""
 
-    grid: Triple | None = None
-    block: Triple | None = None
+    function: Kernel
+    holds_vectors: Sequence[bool]
+    subgroup_size: int
+
+    def launch(self, arguments: Sequence[Argument], grid: Triple, block: Triple) -> None:
+        passed: list[object] = [*grid, *block]
+        for argument, holds_vectors in zip(arguments, self.holds_vectors, strict=True):
+            if holds_vectors:
+                passed += [argument.reshape(-1).view(np.int8), *argument.shape[:-1]]
+            else:
+                passed.append(argument)
+        self.function(*passed)
 
 
 class LaunchedKernel(Kernel):
     """Checks a call in the same way for every target, and hands it to the target's launcher."""
 
     def __init__(
-        self, signature: Signature, launcher: Launcher, declared: DeclaredSizes | None = None
+        self, signature: Signature, launcher: Launcher, declared: DeclaredSizes, origin: Origin
     ) -> None:
-        self._signature, self._exporter = signature, launcher.export
-        self._launcher, self._declared = launcher, declared or DeclaredSizes()
+        super().__init__(signature, origin)
+        self.launcher, self._declared = launcher, declared
         self._binders = [binder(parameter.type, None) for parameter in signature.parameters]
 
     @property
     def subgroup_size(self) -> int:
-        return self._launcher.subgroup_size
+        return self.launcher.subgroup_size
 
     def __call__(
         self, *arguments: object, grid: Extent | None = None, block: Extent | None = None
     ) -> None:
-        self._signature.check_count(len(arguments))
+        self.signature.check_count(len(arguments))
         checked: list[Argument] = []
-        for parameter, argument in zip(self._signature.parameters, arguments, strict=True):
+        for parameter, argument in zip(self.signature.parameters, arguments, strict=True):
             try:
                 checked.append(self._check(parameter, argument, checked))
             except PassloomError as error:
@@ -71,7 +78,7 @@ class LaunchedKernel(Kernel):
             raise PassloomError(
                 f"block {threads} has {math.prod(threads)} threads; the most is {MOST_THREADS}"
             )
-        self._launcher.launch(checked, blocks, threads)
+        self.launcher.launch(checked, blocks, threads)
 
     def _check(self, parameter: Parameter, argument: Any, earlier: list[Argument]) -> Argument:
         packed, _, arrays = self._binders[parameter.number](argument)
@@ -79,7 +86,7 @@ class LaunchedKernel(Kernel):
             scalar: np.generic = np.frombuffer(packed, parameter.type.dtype, count=1)[0]
             return scalar
         array = arrays[0]
-        for other, given in zip(self._signature.parameters, earlier, strict=False):
+        for other, given in zip(self.signature.parameters, earlier, strict=False):
             if isinstance(given, np.ndarray) and np.shares_memory(array, given):
                 if array.__array_interface__ == given.__array_interface__:
                     return given
@@ -91,7 +98,7 @@ class LaunchedKernel(Kernel):
             return declared
         sizes = _triple(name, given)
         if declared not in (None, sizes):
-            raise PassloomError(f"@{self._signature.name} declares {name} {declared}, not {sizes}")
+            raise PassloomError(f"@{self.signature.name} declares {name} {declared}, not {sizes}")
         return sizes
 
 

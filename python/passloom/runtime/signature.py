@@ -1,6 +1,7 @@
 """What a compiled function takes and returns, as plain data."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from passloom.storage.arrays import DType
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Encoding
+from passloom_plugin.guards.sizes import Equalities, Size, mismatch
+from passloom_plugin.tiles.sizes import Triple
 
 
 @dataclass(frozen=True)
@@ -46,17 +49,6 @@ class Parameter:
         return f"argument {self.number}" + (f" ({self.name})" if self.name else "")
 
 
-class Size(NamedTuple):
-    """A dimension of a parameter; with no dimension, the value of a scalar parameter."""
-
-    parameter: int
-    dimension: int | None
-
-    def describe(self, parameters: tuple[Parameter, ...]) -> str:
-        whole = parameters[self.parameter]
-        return str(whole) if self.dimension is None else f"dimension {self.dimension} of {whole}"
-
-
 class Conflict(NamedTuple):
     """Two memref parameters whose arrays must not overlap."""
 
@@ -64,9 +56,6 @@ class Conflict(NamedTuple):
     second: int
     may_be_same: bool = False
     """Whether they may still be one and the same view, as for an element-wise op in place."""
-
-
-Equalities = tuple[tuple[Size, Size | int], ...]
 
 
 @dataclass(frozen=True)
@@ -89,6 +78,20 @@ class Signature:
         if count != len(self.parameters):
             raise PassloomError(f"{self} takes {len(self.parameters)} argument(s), got {count}")
 
+    def with_dtypes(self, parameters: Sequence[DType], results: Sequence[DType]) -> "Signature":
+        """For arrays that hold the same bits: unsigned integers, say."""
+        return replace(
+            self,
+            parameters=tuple(
+                replace(each, type=replace(each.type, dtype=dtype))
+                for each, dtype in zip(self.parameters, parameters, strict=True)
+            ),
+            results=tuple(
+                replace(each, dtype=dtype)
+                for each, dtype in zip(self.results, results, strict=True)
+            ),
+        )
+
     @property
     def required_sizes(self) -> tuple[int, ...]:
         return tuple(other for _, other in self.equal_sizes if isinstance(other, int))
@@ -105,15 +108,16 @@ class Signature:
         """Raises for the first equality that a call's sizes break."""
         for size, other in self.equal_sizes:
             actual, expected = sizes[self.flat_index(size)], sizes[self.flat_index(other)]
-            name = size.describe(self.parameters)
-            if actual == expected:
-                continue
-            if isinstance(other, int):
-                raise PassloomError(f"{name} is {actual}, but must be {expected}")
-            raise PassloomError(
-                f"{other.describe(self.parameters)} is {expected}, "
-                f"but must equal {name}, which is {actual}"
-            )
+            if actual != expected:
+                raise PassloomError(mismatch(size, other, self.parameters).format(actual, expected))
+
+
+@dataclass(frozen=True)
+class DeclaredSizes:
+    """The grid and the block that a kernel's attributes require, if they do."""
+
+    grid: Triple | None = None
+    block: Triple | None = None
 
 
 DTYPES: dict[str, DType] = {

@@ -2,7 +2,7 @@
 
 import ctypes
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from passloom_plugin.dialects.runtime import LAUNCH
 
@@ -21,17 +21,17 @@ def default_threads() -> int:
 
 
 class _Pool:
-    """The JIT and each bundle bring the code of a pool. Only the first that is offered runs."""
+    """The compiler and each bundle bring a pool's code. Only the first that is offered runs."""
 
     def __init__(self) -> None:
         self._offers: list[Mapping[str, int]] = []  # Racing threads may each add one.
         self.limit: int | None = None
         os.register_at_fork(after_in_child=lambda: self._call(RESET))
 
-    def launcher(self, offer: Callable[[], Mapping[str, int]]) -> int:
-        """The address of `LAUNCH`. If there is no pool yet, `offer` loads the `POOL_FUNCTIONS`."""
+    def launcher(self, offer: Mapping[str, int]) -> int:
+        """The address of `LAUNCH`. `offer` has those of the `POOL_FUNCTIONS` of some pool."""
         if not self._offers:
-            self._offers.append(offer())
+            self._offers.append(offer)
             self.set_limit(self.limit)
         return self._offers[0][LAUNCH]
 

@@ -13,7 +13,7 @@ from passloom.check.defaults import DEFAULT_SECONDS
 from passloom.check.transforming import Passes
 from passloom.check.verdict import Kind, Verdict
 from passloom.pipeline.toolchain import program
-from passloom.scratch import scratch_folder
+from passloom.scratch import memory_file, path_of
 
 _shared_checker = functools.lru_cache(maxsize=4)(Checker)
 
@@ -50,17 +50,15 @@ def filecheck(output: object, checks: str | Path, *flags: str) -> None:
     `flags` are FileCheck's, such as "--check-prefix=SIMD".
     """
     __tracebackhide__ = True
-    with scratch_folder() as scratch:
-        file = scratch / "checks"
-        if isinstance(checks, str):
-            file.write_text(checks, encoding="utf-8")
-        command = [str(program("FileCheck")), str(file if isinstance(checks, str) else checks)]
+    with memory_file(checks.encode() if isinstance(checks, str) else b"") as file:
+        path = path_of(file)
         done = subprocess.run(
-            [*command, *flags],
+            [program("FileCheck"), path if isinstance(checks, str) else checks, *flags],
+            pass_fds=[file.fileno()],
             input=str(output),
             capture_output=True,
             encoding="utf-8",
             errors="replace",
         )
     if done.returncode:
-        raise AssertionError(done.stderr.replace(str(file), "<checks>").rstrip())
+        raise AssertionError(done.stderr.replace(path, "<checks>").rstrip())

@@ -13,7 +13,7 @@ from passloom.check.inputs.patterns import fitted
 from passloom.check.values import SparseValue, Value
 from passloom.compiler.entry import data_type
 from passloom.pipeline.contexts import new_context
-from passloom.pipeline.source import MLIRError
+from passloom.pipeline.parsing import MLIRError
 from passloom.runtime.signature import DataType
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level

@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec
 from multiprocessing.connection import Connection
 from typing import Any
 
-from passloom.scratch import scratch_file
+from passloom.scratch import memory_file
 from passloom.workers.messages import EXIT_CODE
 from passloom_plugin.core.errors import PassloomError
 
@@ -21,7 +21,7 @@ _MOST_OUTPUT = 16 << 20
 
 class Supervisor:
     def __init__(self, preload: Sequence[str]) -> None:
-        self._log = scratch_file()
+        self._log = memory_file()
         self._socket, theirs = socket.socketpair()
         command = [sys.executable, "-P", "-m", f"{__package__}.supervisor"]
         environment = os.environ | {

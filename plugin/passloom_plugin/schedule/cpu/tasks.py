@@ -16,9 +16,10 @@ from passloom_plugin.core.traversal import (
     ops_in,
     symbol_name,
 )
-from passloom_plugin.dialects.runtime import LAUNCH
+from passloom_plugin.dialects.runtime import FAIL, LAUNCH
 from passloom_plugin.dialects.tasks import FEWEST_CHUNKS_PER_THREAD, THREADS
 
+_GUARDED_LAUNCH = "loom_guarded_parallel"
 LINK_HELP = "Put the thread pool into the module; if false, whoever runs it supplies the pool"
 
 
@@ -33,23 +34,35 @@ class LaunchTasks(Pass, name="loom-launch-tasks", anchor="builtin.module"):
         }
         if not tasks:
             return
-        apply_once(root, [launch_task.given(tasks)])
+        may_fail = not self.link_pool and any(map(_may_fail, tasks.values()))
+        apply_once(root, [launch_task.given(tasks, _GUARDED_LAUNCH if may_fail else LAUNCH)])
         with ir.InsertionPoint(body_of(root)):
             for task in tasks.values():
                 _define_chunk_runner(task)
                 del task.attributes[THREADS]
             if self.link_pool:
                 llvm.link(root, ir.Module.parse(pool_source()))
+            elif may_fail:
+                llvm.link(root, ir.Module.parse(_resource("guarded_tasks.mlir")))
             else:
                 llvm.declare(LAUNCH, [llvm.pointer_type()] * 2 + [integer(64)] * 2)
 
 
 def pool_source() -> str:
-    return files(__package__).joinpath("pool.mlir").read_text(encoding="utf-8")
+    return _resource("pool.mlir")
+
+
+def _resource(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _may_fail(task: ir.Operation) -> bool:
+    calls = (op for op in ops_in(task, "llvm.call") if "callee" in op.attributes)
+    return any(symbol_name(call, "callee") in (FAIL, "malloc") for call in calls)
 
 
 @pattern("llvm.call")
-def launch_task(op: ir.OpView, tasks: dict[str, ir.Operation]) -> Rewrite:
+def launch_task(op: ir.OpView, tasks: dict[str, ir.Operation], launcher: str) -> Rewrite:
     task = tasks.get(symbol_name(op, "callee")) if "callee" in op.attributes else None
     if task is None:
         return None
@@ -64,7 +77,7 @@ def launch_task(op: ir.OpView, tasks: dict[str, ir.Operation]) -> Rewrite:
     llvm.store(packed, context)
     busy = emit("llvm.udiv", chunks, llvm.word(FEWEST_CHUNKS_PER_THREAD))
     threads = emit("llvm.intr.umin", busy, llvm.word(read_integer(task, THREADS)))
-    llvm.call(LAUNCH, [llvm.address_of(_runner_name(task)), context, chunks, threads])
+    llvm.call(launcher, [llvm.address_of(_runner_name(task)), context, chunks, threads])
     return ERASE
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from passloom_plugin.core.position import Position
+from passloom_plugin.core.errors import Position
 
 
 class PushedWord(NamedTuple):

@@ -19,8 +19,9 @@ from passloom.check.inputs.sizes import (
 )
 from passloom.check.survey import Traits
 from passloom.check.values import SparseValue, Value
-from passloom.runtime.signature import Parameter, Signature, Size
+from passloom.runtime.signature import Parameter, Signature
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.guards.sizes import Size
 
 _DISTINCT_SIZES = (5, 4, 3, 6, 2)
 _LONG = 71  # Enough for an unrolled vector loop and its remainder.

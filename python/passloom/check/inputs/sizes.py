@@ -4,7 +4,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from passloom.runtime.signature import Signature, Size
+from passloom.runtime.signature import Signature
+from passloom_plugin.guards.sizes import Size
 
 Sizes = Mapping[Size, int]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from passloom.check.interpreter.types import Type, element_of
-from passloom_plugin.core.position import Position
+from passloom_plugin.core.errors import Position
 
 DYNAMIC = -(1 << 63)
 """In a list of static numbers, it stands for the next of the op's operands."""

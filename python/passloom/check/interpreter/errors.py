@@ -2,8 +2,7 @@
 
 from typing import Self
 
-from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.core.position import Position
+from passloom_plugin.core.errors import PassloomError, Position
 
 
 class InterpreterError(PassloomError):

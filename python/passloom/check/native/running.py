@@ -20,7 +20,8 @@ from passloom.check.native.variables import LOCATOR, GlobalVariable, add_locator
 from passloom.check.programs import CONTEXT, collected_errors, load
 from passloom.check.values import Value
 from passloom.compiler.jit import NativeCode
-from passloom.pipeline.source import CompileError, MLIRError
+from passloom.pipeline.parsing import MLIRError
+from passloom.pipeline.source import CompileError
 from passloom.runtime.abi import LIBC
 from passloom.workers import note
 from passloom_plugin.core import llvm

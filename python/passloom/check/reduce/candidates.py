@@ -12,7 +12,8 @@ from passloom.check.programs import CONTEXT
 from passloom.check.reduce import branches, functions, loops, ops, types
 from passloom.check.reduce.draft import CONSTANTS, Draft, Edit, InapplicableError, Move
 from passloom.check.values import Value
-from passloom.pipeline.source import MLIRError, Source
+from passloom.pipeline.parsing import MLIRError, parse, raising
+from passloom.pipeline.source import Source
 from passloom.workers import note
 from passloom_plugin.core.building import Value as SSAValue
 from passloom_plugin.core.diagnostics import collect_diagnostics
@@ -53,8 +54,8 @@ class Example:
 
 def normalized(source: Source) -> str:
     """The program as it prints, with no comments."""
-    with source.raising(CONTEXT):
-        return text_of(source.parse(CONTEXT))
+    with raising(source, CONTEXT):
+        return text_of(parse(source, CONTEXT))
 
 
 def next_candidate(example: Example, move: Move, start: int) -> tuple[int, Example] | None:
@@ -77,7 +78,7 @@ def next_candidate(example: Example, move: Move, start: int) -> tuple[int, Examp
 
 
 def _draft(example: Example) -> Draft:
-    module = Source(example.text.encode()).parse(CONTEXT)
+    module = parse(Source(example.text.encode()), CONTEXT)
     arguments = None if example.arguments is None else list(example.arguments)
     return Draft(module, example.entry, arguments)
 

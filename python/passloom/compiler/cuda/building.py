@@ -1,28 +1,36 @@
-"""Compiles one `gpu.func` kernel for a launch from Python."""
+"""Makes PTX, which needs neither a GPU nor CUDA's toolkit."""
+
+import re
+from collections.abc import Callable
 
 from mlir import ir
 
-from passloom.compiler.cuda.ptx import compile_device_code, ptx_name
-from passloom.runtime.cuda.launcher import CudaLauncher
+from passloom.compiler.builds import LAUNCH_KERNEL, CudaKernelBuild, HostBuild, MachineCode
+from passloom.compiler.cpu import prepare_function
+from passloom.compiler.modules import code_in, run_passes
+from passloom.pipeline.source import CompileError, Source
+from passloom.runtime.abi import PACKED
 from passloom.runtime.description import CudaDescription, code_name
-from passloom.runtime.signature import Signature
-from passloom_plugin.core.building import integer_attr
+from passloom.runtime.signature import DeclaredSizes, Signature
+from passloom_plugin.core import llvm
+from passloom_plugin.core.building import integer, integer_attr
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.memrefs import is_plain
 from passloom_plugin.core.traversal import function_type, ops_in
-from passloom_plugin.tiles.kernels import declared_block, declared_grid
+from passloom_plugin.lowering.cuda import LIBDEVICE_PREFIX, ptx_name
 from passloom_plugin.tiles.nvvm.hardware import ALIGNMENT
 from passloom_plugin.tiles.nvvm.spaces import is_global
 from passloom_plugin.tiles.types import uses_tiles
 
 
-def build(module: ir.Module, kernel: ir.Operation, signature: Signature) -> CudaLauncher:
+def prepare_kernel(
+    module: ir.Module, kernel: ir.Operation, signature: Signature, declared: DeclaredSizes
+) -> Callable[[ir.Module], CudaKernelBuild]:
     if ops_in(module.operation, "gpu.dynamic_shared_memory"):
         raise PassloomError(
             f"@{signature.name} uses 'gpu.dynamic_shared_memory', whose size only "
             "'gpu.launch_func' can give"
         )
-    symbol, grid, block = ptx_name(signature.name), declared_grid(kernel), declared_block(kernel)
     types = function_type(kernel).inputs
     for parameter, of in zip(signature.parameters, types, strict=True):
         if isinstance(of, ir.MemRefType) and not is_global(of):
@@ -30,11 +38,47 @@ def build(module: ir.Module, kernel: ir.Operation, signature: Signature) -> Cuda
     _promise_alignment(kernel, types)
     ranks = tuple(of.rank if isinstance(of, ir.MemRefType) else None for of in types)
     has_tiles = any(map(uses_tiles, ops_in(module.operation)))
-    (ptx,) = compile_device_code(module)
-    description = CudaDescription(
-        signature, ranks, symbol, has_tiles, grid, block, code_name(ptx, ".ptx")
-    )
-    return CudaLauncher(description, ptx)
+
+    def finish(lowered: ir.Module) -> CudaKernelBuild:
+        (ptx,) = _compile_device_code(lowered)
+        symbol, code = ptx_name(signature.name), code_name(ptx, ".ptx")
+        description = CudaDescription(
+            signature, ranks, symbol, has_tiles, declared.grid, declared.block, code
+        )
+        return CudaKernelBuild(description, ptx)
+
+    return finish
+
+
+def prepare_host(
+    module: ir.Module, entry: ir.Operation, source: Source
+) -> Callable[[ir.Module], HostBuild]:
+    def for_the_jit(lowered: ir.Module) -> MachineCode:
+        with ir.InsertionPoint(lowered.body):
+            pointer, word = llvm.pointer_type(), integer(64)
+            llvm.declare(LAUNCH_KERNEL, [pointer, *[word] * 6, integer(32), *[pointer] * 3, word])
+        return MachineCode(Source.of(lowered).content, (PACKED,), None)
+
+    finish_function = prepare_function(module, entry, source, for_the_jit)
+
+    def finish(lowered: ir.Module) -> HostBuild:
+        ptx = _compile_device_code(lowered)
+        return HostBuild(finish_function(lowered), ptx)
+
+    return finish
+
+
+def _compile_device_code(module: ir.Module) -> tuple[bytes, ...]:
+    """The PTX of each `gpu.module`, which becomes a `gpu.binary`."""
+    run_passes(module, "gpu-module-to-binary{format=isa}", verify=True)
+    codes = tuple(code_in(op).rstrip(b"\0") for op in ops_in(module.operation, "gpu.binary"))
+    for code in codes:
+        if missing := re.search(rf"\.extern \.func[^;]*?({LIBDEVICE_PREFIX}\w+)", code.decode()):
+            raise CompileError(
+                f"{missing[1]} needs libdevice, which this build of MLIR does not embed: set "
+                "CUDA_HOME to a CUDA toolkit that has nvvm/libdevice/libdevice.10.bc"
+            )
+    return codes
 
 
 def _promise_alignment(kernel: ir.Operation, types: list[ir.Type]) -> None:

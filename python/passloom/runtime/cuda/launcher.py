@@ -6,14 +6,15 @@ import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import numpy as np
 
 from passloom.runtime.cuda import driver as cuda
 from passloom.runtime.cuda.arrays import download, uploaded
-from passloom.runtime.description import CudaDescription, write_bundle
-from passloom.runtime.launching import Argument, require_whole_subgroups
+from passloom.runtime.description import CudaDescription
+from passloom.runtime.kernel import Kernel, Origin
+from passloom.runtime.launching import Argument, LaunchedKernel, require_whole_subgroups
+from passloom.runtime.signature import DeclaredSizes
 from passloom.storage.arrays import Array
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.tiles.nvvm.hardware import LARGEST_BLOCK, LARGEST_GRID, WARP
@@ -30,9 +31,6 @@ class CudaLauncher:
             raise ValueError("it has a different number of ranks and parameters")
         self._description, self.ptx = description, ptx
         self._functions: dict[cuda.Driver, ctypes.c_void_p] = {}
-
-    def export(self, directory: Path) -> None:
-        write_bundle(directory, self._description, self.ptx)
 
     def launch(self, arguments: Sequence[Argument], grid: Triple, block: Triple) -> None:
         with self.resident(arguments, grid, block) as enqueue:
@@ -106,3 +104,10 @@ def _descriptor(array: Array, address: int, rank: int | None, offset: int) -> li
         strides = [stride // array.itemsize for stride in array.strides]
     base = address - offset * array.itemsize
     return [base, base, offset, *shape, *strides]
+
+
+def cuda_kernel(description: CudaDescription, ptx: bytes, origin: Origin) -> Kernel:
+    declared = DeclaredSizes(description.grid, description.block)
+    kernel = LaunchedKernel(description.signature, CudaLauncher(description, ptx), declared, origin)
+    kernel.ptx = ptx.decode()
+    return kernel

@@ -5,18 +5,18 @@ import ctypes
 import functools
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from passloom.interrupts import holding_interrupts
 from passloom.runtime.abi import Machine
-from passloom.runtime.kernel import Kernel, LibraryFailureError
+from passloom.runtime.description import Description
+from passloom.runtime.functions import FunctionKernel, LibraryFailureError
+from passloom.runtime.kernel import Kernel, Origin
 from passloom.runtime.library.backend import Backend
 from passloom.runtime.library.calls import Calls
 from passloom.runtime.library.cusparse import CuSparse, load_libraries
 from passloom.runtime.library.host import Host
 from passloom.runtime.once import once
-from passloom.runtime.signature import Signature
 from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.handles.interface import FAILED, PARAMETERS, PREFIX
@@ -96,31 +96,23 @@ class SparseLibrary:
         return ctypes.CFUNCTYPE(*[ctypes.c_int64] * (1 + len(PARAMETERS[name])))(serve)
 
 
-class LibraryKernel(Kernel):
+class LibraryKernel(FunctionKernel):
     """A kernel whose products run on `library`."""
 
-    library: SparseLibrary
+    def __init__(self, description: Description, machine: Machine, origin: Origin) -> None:
+        super().__init__(description, machine, origin)
+        self.library = sparse_library(description.library)
 
     def __call__(self, *arguments: object, **sizes: Any) -> Any:
         return self.library.run(functools.partial(super().__call__, **sizes), arguments)
 
 
 @once
-def sparse_library(name: str) -> SparseLibrary:
+def sparse_library(name: str | None) -> SparseLibrary:
     if name not in _BACKENDS:
         raise PassloomError(f"unknown library {name!r}: the libraries are {', '.join(_BACKENDS)}")
     return SparseLibrary(name, _BACKENDS[name])
 
 
-def new_kernel(
-    signature: Signature,
-    machine: Machine,
-    failures: Sequence[str],
-    library: SparseLibrary | None,
-    exporter: Callable[[Path], None],
-) -> Kernel:
-    if library is None:
-        return Kernel(signature, machine, failures, exporter)
-    kernel = LibraryKernel(signature, machine, failures, exporter)
-    kernel.library = library
-    return kernel
+def function_kernel(description: Description, machine: Machine, origin: Origin) -> Kernel:
+    return (LibraryKernel if description.library else FunctionKernel)(description, machine, origin)

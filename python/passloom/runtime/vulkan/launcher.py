@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -53,11 +52,6 @@ class VulkanLauncher:
         results = DRIVER.launch(Launch(program, grid, pushed, contents, bindings, written))
         for number, result in zip(written, results, strict=True):
             images[number].write_back(result)
-
-    def export(self, directory: Path) -> None:
-        raise PassloomError(
-            "a Vulkan kernel has no bundle; `passloom-opt --loom-tiles-to-spirv` gives its SPIR-V"
-        )
 
     def _images(self, arguments: Sequence[Argument]) -> tuple[list[Image], dict[int, int]]:
         """One for each distinct array, and the number of each argument's."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from passloom.runtime.vulkan.messages import DeviceTraits
-from passloom_plugin.core.position import Position
+from passloom_plugin.core.errors import Position
 from passloom_plugin.tiles.spirv.interface import Interface, Matrix, ProductShape
 
 

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from mlir import ir
 
-from passloom.compiler.guards.guards import Guards, product_fits
-from passloom.compiler.guards.subscripts import DOWN, UP, extreme
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, emit
 from passloom_plugin.core.control import Condition, all_of, any_of
 from passloom_plugin.core.indices import Index
 from passloom_plugin.formats.types import encoding_of
+from passloom_plugin.guards.allocations import product_fits
+from passloom_plugin.guards.failures import require
+from passloom_plugin.guards.subscripts import DOWN, UP, extreme
 from passloom_plugin.sparse.sparsify.kernel import indexing_maps, loop_of
 
 Describe = Callable[[Value, int], str]
@@ -19,13 +20,13 @@ Requirement = tuple[Condition, str, Values]
 """What must hold, its wording, and the two numbers to show if it does not."""
 
 
-def guard_bounds(op: ir.Operation, guards: Guards, describe: Describe) -> None:
+def guard_bounds(op: ir.Operation, describe: Describe) -> None:
     requirements = _subscripts if op.name.startswith("linalg.") else _REQUIREMENTS.get(op.name)
     if requirements is not None:
         is_parallel = op.name == "tensor.parallel_insert_slice"  # Its region admits no other op.
         with ir.InsertionPoint(op.parent or op if is_parallel else op), op.location:
             for holds, wording, numbers in requirements(op, describe):
-                guards.require(holds, op, f"'{op.name}' needs {wording}", numbers)
+                require(holds, op, f"'{op.name}' needs {wording}", numbers)
 
 
 def _subscripts(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:

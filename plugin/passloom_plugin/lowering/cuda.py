@@ -1,28 +1,31 @@
-"""Turns each `gpu.module` into a `gpu.binary` of PTX. It needs neither a GPU nor CUDA's toolkit."""
+"""The steps that only the target `cuda` has: for kernels, and for the code that launches them."""
 
 import re
 
 from mlir import ir
 
-from passloom.compiler.cuda.shared_memory import CheckSharedMemory
-from passloom.compiler.modules import code_in, run_passes
-from passloom.pipeline.source import CompileError
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import emit
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import body_of, has_body, ops_in, ops_of, symbol_name
+from passloom_plugin.core.traversal import (
+    body_of,
+    has_body,
+    ops_in,
+    ops_of,
+    symbol_name,
+    values_defined_by,
+)
 from passloom_plugin.lowering.checks import require_lowered
-from passloom_plugin.tiles.nvvm.lower import TilesToNVVM
 
 # sm_80 is the first with every WMMA product; the driver compiles its PTX for any later GPU too.
 # Below PTX 7.3, LLVM ends the process at a `memref.alloca` that it cannot hoist.
 _TARGETS = '[#nvvm.target<chip = "sm_80", features = "+ptx73", O = 3>]'
 _OF_THE_DRIVER = ("vprintf", "malloc", "free", "__assertfail")
-_OF_LIBDEVICE = "__nv_"
+LIBDEVICE_PREFIX = "__nv_"
 
-TO_CONTROL_FLOW = (
+_TO_CONTROL_FLOW = (
     "convert-linalg-to-loops",
     "func.func(lower-vector-multi-reduction)",
     "convert-vector-to-scf{full-unroll}",
@@ -35,31 +38,26 @@ TO_CONTROL_FLOW = (
     "loom-widen-bools",
 )
 _TO_NVVM = (
-    *TO_CONTROL_FLOW,
+    *_TO_CONTROL_FLOW,
     "convert-gpu-to-nvvm",
     "convert-vector-to-llvm",
     "convert-to-llvm",
     "reconcile-unrealized-casts",
 )
+_HOST_TO_LLVM = (
+    "func.func(gpu-async-region)",  # Upstream lowers only the asynchronous form of most gpu ops.
+    *_TO_CONTROL_FLOW,
+    "convert-math-to-llvm",
+    "convert-math-to-libm",
+    "gpu-to-llvm",
+    "convert-to-llvm",
+    "reconcile-unrealized-casts",
+)
 
 
-def compile_device_code(module: ir.Module) -> list[bytes]:
-    """Returns the PTX of each `gpu.module`."""
-    for device in ops_in(module.operation, "gpu.module"):
-        device.attributes["targets"] = ir.Attribute.parse(_TARGETS)
-    lowering = f"gpu.module({','.join(_TO_NVVM)})"
-    run_passes(
-        module, TilesToNVVM(), CheckSharedMemory(), _NameForPTX(), lowering, _PrepareLinking()
-    )
-    run_passes(module, "gpu-module-to-binary{format=isa}")
-    codes = [code_in(op).rstrip(b"\0") for op in ops_in(module.operation, "gpu.binary")]
-    for code in codes:
-        if missing := re.search(rf"\.extern \.func[^;]*?({_OF_LIBDEVICE}\w+)", code.decode()):
-            raise CompileError(
-                f"{missing[1]} needs libdevice, which this build of MLIR does not embed: set "
-                "CUDA_HOME to a CUDA toolkit that has nvvm/libdevice/libdevice.10.bc"
-            )
-    return codes
+def to_llvm() -> list[str | Pass]:
+    kernels = f"gpu.module({','.join(_TO_NVVM)})"
+    return [NameForPTX(), kernels, PrepareForPTX(), *_HOST_TO_LLVM, CheckHostLowered()]
 
 
 def ptx_name(name: str) -> str:
@@ -67,10 +65,8 @@ def ptx_name(name: str) -> str:
     return "loom_" + re.sub(r"\W", lambda odd: f"${ord(odd[0]):x}$", name, flags=re.ASCII)
 
 
-class _NameForPTX(Pass):
-    """Give each function and global that a `gpu.module` defines its `ptx_name`."""
-
-    name = "loom-name-for-ptx"
+class NameForPTX(Pass, name="loom-name-for-ptx"):
+    """Give each function and global that a `gpu.module` defines a name that PTX allows."""
 
     def run(self, root: ir.Operation) -> None:
         for device in ops_in(root, "gpu.module"):
@@ -89,19 +85,21 @@ def _is_definition(op: ir.Operation) -> bool:
     return op.name.endswith(".global") or (op.name.endswith(".func") and has_body(op))
 
 
-class _PrepareLinking(Pass):
-    """Fail on what LLVM cannot take, and hide all functions but kernels, so that they inline."""
+class PrepareForPTX(Pass, name="loom-prepare-for-ptx"):
+    """Ready each `gpu.module` in the NVVM dialect for `gpu-module-to-binary`.
 
-    name = "loom-prepare-linking"
+    It gets its target, and all functions but kernels are hidden, so that they inline.
+    """
 
     def run(self, root: ir.Operation) -> None:
         for device in ops_in(root, "gpu.module"):
+            device.attributes["targets"] = ir.Attribute.parse(_TARGETS)
             require_lowered(device, "to NVVM", "nvvm.", "gpu.module")
             apply_once(device, [_exact_square_root])
             for function in ops_in(device, "llvm.func"):
                 name = symbol_name(function)
                 if not has_body(function):
-                    if name not in _OF_THE_DRIVER and not name.startswith(_OF_LIBDEVICE):
+                    if name not in _OF_THE_DRIVER and not name.startswith(LIBDEVICE_PREFIX):
                         name = name.removeprefix("_mlir_ciface_")
                         raise PassError(function, f"@{name} is declared but never defined")
                 elif "nvvm.kernel" not in function.attributes:
@@ -114,3 +112,20 @@ def _exact_square_root(op: ir.OpView) -> Rewrite:
     if "callee" not in op.attributes or symbol_name(op, "callee") != "__nv_sqrtf":
         return None
     return emit("llvm.intr.sqrt", op.operands[0], to=op.result.type)
+
+
+class CheckHostBuffers(Pass, name="loom-check-host-buffers"):
+    """Fail on tensors in code that launches kernels, as nothing bufferizes it."""
+
+    def run(self, root: ir.Operation) -> None:
+        for op in ops_in(root):
+            if any(isinstance(each.type, ir.RankedTensorType) for each in values_defined_by(op)):
+                raise PassError(op, "code that launches kernels works on memrefs, not on tensors")
+
+
+class CheckHostLowered(Pass, name="loom-check-host-lowered"):
+    """Fail if code that launches kernels has another op that is not in the LLVM dialect."""
+
+    def run(self, root: ir.Operation) -> None:
+        for function in (op for op in ops_of(body_of(root)) if op.name != "gpu.module"):
+            require_lowered(function, "in host code", "gpu.launch_func")

@@ -6,7 +6,13 @@ from collections.abc import Mapping
 
 from mlir import ir
 
-from passloom_plugin.core.traversal import ops_in, symbol_name
+from passloom_plugin.core.traversal import body_of, has_body, ops_in, ops_of, symbol_name
+
+
+def defined_functions(module: ir.Module | ir.Operation) -> dict[str, ir.Operation]:
+    """Those of the module itself that have a body, by name."""
+    functions = (op for op in ops_of(body_of(module.operation)) if op.name == "func.func")
+    return {symbol_name(op): op for op in functions if has_body(op)}
 
 
 def calls_in(function: ir.Operation) -> list[str]:

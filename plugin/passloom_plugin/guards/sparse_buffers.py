@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from passloom.compiler.guards.guards import Guards
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, allocate, emit, integer_attr
 from passloom_plugin.core.control import Condition, all_of, branch, for_each, negate, when
 from passloom_plugin.core.indices import Index
+from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import ops_in
 from passloom_plugin.formats.assembly import buffers_of
 from passloom_plugin.formats.encoding import Format, Level
@@ -18,46 +18,50 @@ from passloom_plugin.formats.layout import Field
 from passloom_plugin.formats.levels import Cursor, Storage, stored_level
 from passloom_plugin.formats.levels.storage import Batch
 from passloom_plugin.formats.ordering import compare, sort
+from passloom_plugin.guards.failures import require
 from passloom_plugin.sparse.sparsify.dense import read_only_buffer
 
 
-def guard_sparse_buffers(module: ir.Module, guards: Guards) -> None:
-    for op in ops_in(module.operation, "sparse_tensor.assemble"):
-        with ir.InsertionPoint(op), op.location:
-            _Checker(op, guards, list(map(read_only_buffer, op.operands))).check()
-    for op in ops_in(module.operation, "sparse_tensor.disassemble"):
-        with ir.InsertionPoint(op), op.location:
-            _check_destinations(op, guards)
-    # An insertion sees only the entry before it, so it misses a repeat in an unordered level.
-    for op in ops_in(module.operation, "sparse_tensor.load"):
-        storage = Storage(op.result)
-        levels = storage.encoding.levels
-        groups = (levels[group.start : group.stop] for group in storage.encoding.groups)
-        if "hasInserts" in op.attributes and any(map(_may_hide_repeats, groups)):
-            with ir.InsertionPoint.after(op), op.location:
-                _Checker(op, guards, buffers_of(op.result)).check()
+class GuardSparseBuffers(Pass, name="loom-guard-sparse-buffers", anchor="builtin.module"):
+    """Guard the buffers of `sparse_tensor.assemble` and `disassemble`, and unordered insertions."""
+
+    def run(self, root: ir.Operation) -> None:
+        for op in ops_in(root, "sparse_tensor.assemble"):
+            with ir.InsertionPoint(op), op.location:
+                _Checker(op, list(map(read_only_buffer, op.operands))).check()
+        for op in ops_in(root, "sparse_tensor.disassemble"):
+            with ir.InsertionPoint(op), op.location:
+                _check_destinations(op)
+        # An insertion sees only the entry before it, so it misses a repeat in an unordered level.
+        for op in ops_in(root, "sparse_tensor.load"):
+            storage = Storage(op.result)
+            levels = storage.encoding.levels
+            groups = (levels[group.start : group.stop] for group in storage.encoding.groups)
+            if "hasInserts" in op.attributes and any(map(_may_hide_repeats, groups)):
+                with ir.InsertionPoint.after(op), op.location:
+                    _Checker(op, buffers_of(op.result)).check()
 
 
-def _check_destinations(op: ir.Operation, guards: Guards) -> None:
+def _check_destinations(op: ir.Operation) -> None:
     tensor, *destinations = op.operands
     layout, lengths = Storage(tensor).layout, list(op.results)[len(destinations) :]
     parts = zip(layout.fields, buffers_of(tensor), destinations, lengths, strict=True)
     for field, buffer, destination, length in parts:
         needed, room = _length(buffer, 0), _length(destination, 0)
         message = f"'{op.name}' needs the number of {_name(field)} to be at most their buffer's"
-        guards.require(ix.at_most(needed, room), op, f"{message} size", [needed, room])
+        require(ix.at_most(needed, room), op, f"{message} size", [needed, room])
         number = length.type.element_type if isinstance(length.type, ir.ShapedType) else length.type
         if isinstance(number, ir.IntegerType) and number.width < 64:
             message = f"'{op.name}' needs the number of {_name(field)} to fit {number}"
-            guards.require(ix.less(needed, 1 << number.width), op, message)
+            require(ix.less(needed, 1 << number.width), op, message)
 
 
 class _Checker(Storage):
     """Checks `buffers`, level by level, as those of the result of `op`."""
 
-    def __init__(self, op: ir.Operation, guards: Guards, buffers: Values) -> None:
+    def __init__(self, op: ir.Operation, buffers: Values) -> None:
         super().__init__(op.result)
-        self._op, self._guards = op, guards
+        self._op = op
         flat = (_flattened(each, self.layout.batch_rank) for each in buffers)
         self._given = dict(zip(self.layout.fields, flat, strict=True))
 
@@ -164,7 +168,7 @@ class _Checker(Storage):
 
     def _require(self, condition: Condition, wanted: str, *numbers: Index) -> None:
         message = f"'{self._op.name}' needs {wanted}"
-        self._guards.require(condition, self._op, message, ix.values(numbers))
+        require(condition, self._op, message, ix.values(numbers))
 
     def buffer(self, field: Field) -> Value:
         return self._given[field]

@@ -5,9 +5,9 @@ An insertion appends to them in place, and `sparse_tensor.values` bares them.
 
 from mlir import ir
 
-from passloom.compiler.entry import defined_functions
 from passloom.runtime.signature import Parameter
 from passloom_plugin.core.building import Value, Values
+from passloom_plugin.core.call_graph import defined_functions
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.traversal import body_of, ops_in, symbol_name, values_defined_by
 from passloom_plugin.formats.types import is_sparse

@@ -1,23 +1,29 @@
 """Guards a program's own accesses, divisions and loop steps, whose faults would be fatal.
 
-A guard has an effect, so it would keep a loop from threads and vectors. The guards therefore go in
-after the schedule. Until then an access carries a mark in its location, which rewrites preserve.
+A guard has an effect, so it would keep a loop from threads and vectors. These guards therefore go
+in after the schedule. Until then, labels tell the program's accesses from those of our passes.
 """
 
 import math
-from dataclasses import dataclass
 
 from mlir import ir
 
-from passloom.compiler.guards.guards import Guards
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, constant, emit
 from passloom_plugin.core.control import any_of, negate
-from passloom_plugin.core.patterns import MODIFIED, Pattern, Rewrite, pattern
+from passloom_plugin.core.options import option
+from passloom_plugin.core.passes import Pass
+from passloom_plugin.core.patterns import MODIFIED, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import defining_op, ops_in
 from passloom_plugin.formats.types import is_sparse
+from passloom_plugin.guards.allocations import guard_allocation
+from passloom_plugin.guards.failures import require
 
-_MARK = "loom.checked"
+HAZARDS = "loom.hazards"
+"""On a module: which of "accesses", "divisions" and "steps" the program itself has."""
+
+GUARDED = "loom.guarded"
+"""On a load or a store: whether it will get a guard."""
 
 # Where each has its buffer, which its indices follow.
 _BUFFER_AT = {
@@ -27,14 +33,7 @@ _BUFFER_AT = {
     "vector.load": 0,
     "vector.store": 1,
 }
-_ACCESSES = _BUFFER_AT | {
-    "tensor.extract": 0,
-    "tensor.insert": 1,
-    "affine.load": 0,
-    "affine.store": 1,
-    "affine.vector_load": 0,
-    "affine.vector_store": 1,
-}
+_ACCESSES = _BUFFER_AT | {"tensor.extract": 0, "tensor.insert": 1}
 _SIGNED_REMAINDERS = ("arith.remsi", "index.rems")
 _SIGNED_QUOTIENTS = (
     *(f"arith.{name}divsi" for name in ("", "ceil", "floor")),
@@ -48,39 +47,52 @@ _DIVISIONS = (
 )
 
 
-@dataclass(frozen=True)
-class Hazards:
-    """Which kinds a program has. Our passes' own divisions and steps need no guard."""
+class FindHazards(Pass, name="loom-find-hazards", anchor="builtin.module"):
+    """Note which kinds of guard `loom-guard-hazards` must add, and label the program's accesses."""
 
-    accesses: bool
-    divisions: bool
-    steps: bool
+    def run(self, root: ir.Operation) -> None:
+        found = _hazards_of(root)
+        for op in ops_in(root, *_ACCESSES, *_DIVISIONS, "scf.for"):
+            if op.name in _ACCESSES and _is_indexed(op.operands[_ACCESSES[op.name]]):
+                found.add("accesses")
+            elif op.name in _DIVISIONS and _may_trap(op):
+                found.add("divisions")
+            elif op.name == "scf.for" and not _is_positive(op.operands[2]):
+                found.add("steps")
+        if found:
+            root.attributes[HAZARDS] = ir.ArrayAttr.get(list(map(ir.StringAttr.get, sorted(found))))
+        LabelAccesses(guarded=True).run(root)
 
-    @staticmethod
-    def marked_in(module: ir.Module) -> "Hazards":
-        accesses = divisions = steps = False
-        for op in ops_in(module.operation):
-            name = op.name
-            if name in _ACCESSES and _is_indexed(op.operands[_ACCESSES[name]]):
-                _mark(op)
-                accesses = True
-            # An affine map may divide by a symbol.
-            divisions |= name.startswith("affine.") or (name in _DIVISIONS and _may_trap(op))
-            steps |= name == "scf.for" and not _is_positive(op.operands[2])
-        return Hazards(accesses, divisions, steps)
 
-    def mark_again(self, module: ir.Module) -> None:
-        """The sparsifier builds the ops of a body anew, at the location of their linalg op."""
-        for op in ops_in(module.operation, "tensor.extract") if self.accesses else ():
-            _mark(op)
+class LabelAccesses(Pass, name="loom-label-accesses", anchor="builtin.module"):
+    """Label each load and store that has no label yet, if the program has accesses of its own.
 
-    def patterns(self, guards: Guards) -> list[Pattern]:
-        chosen = {
-            _guard_access: self.accesses,
-            _guard_division: self.divisions,
-            _guard_step: self.steps,
-        }
-        return [each.given(guards) for each, is_needed in chosen.items() if is_needed]
+    `guarded=false` comes before a step that may rebuild the program's accesses without their
+    labels, such as bufferization or a user's pass. `guarded=true` comes after it.
+    """
+
+    guarded: bool = option(True, "Whether `loom-guard-hazards` is to guard them")
+
+    def run(self, root: ir.Operation) -> None:
+        for op in ops_in(root, *_BUFFER_AT) if "accesses" in _hazards_of(root) else ():
+            if GUARDED not in op.attributes:
+                op.attributes[GUARDED] = ir.BoolAttr.get(self.guarded)
+
+
+class GuardHazards(Pass, name="loom-guard-hazards", anchor="builtin.module"):
+    """Guard what `loom-find-hazards` found, and the size of each allocation."""
+
+    def run(self, root: ir.Operation) -> None:
+        rules = {"accesses": _guard_access, "divisions": _guard_division, "steps": _guard_step}
+        chosen = [rule for kind, rule in rules.items() if kind in _hazards_of(root)]
+        apply_once(root, [guard_allocation, *chosen])
+        if HAZARDS in root.attributes:
+            del root.attributes[HAZARDS]
+
+
+def _hazards_of(module: ir.Operation) -> set[str]:
+    listed = ir.ArrayAttr(module.attributes[HAZARDS]) if HAZARDS in module.attributes else ()
+    return {ir.StringAttr(each).value for each in listed}
 
 
 def _is_indexed(shaped: Value) -> bool:
@@ -88,20 +100,14 @@ def _is_indexed(shaped: Value) -> bool:
     return ir.ShapedType(shaped.type).rank > 0 and not is_sparse(shaped.type)
 
 
-def _mark(op: ir.Operation) -> None:
-    op.location = ir.Location.name(_MARK, op.location)
-
-
-def _is_marked(location: ir.Location) -> bool:
-    if location.is_a_callsite():  # It has been inlined since.
-        return _is_marked(location.callee)
-    return location.is_a_name() and location.name_str == _MARK
-
-
 @pattern(*_BUFFER_AT)
-def _guard_access(op: ir.OpView, guards: Guards) -> Rewrite:
-    if not _is_marked(op.location):
+def _guard_access(op: ir.OpView) -> Rewrite:
+    if GUARDED not in op.attributes:
         return None
+    is_guarded = op.attributes[GUARDED] == ir.BoolAttr.get(True)
+    del op.attributes[GUARDED]
+    if not is_guarded:
+        return MODIFIED
     at = _BUFFER_AT[op.operation.name]
     buffer, *indices = list(op.operands)[at:]
     moved = (op.operands[0] if at else op.result).type
@@ -113,7 +119,7 @@ def _guard_access(op: ir.OpView, guards: Guards) -> Rewrite:
         first, size = ix.value(ix.div(index, scale)), ix.size_of(buffer, dimension)
         message = f"an index must be less than dimension {dimension} of its array"
         for each in dict.fromkeys([first, ix.value(ix.add(first, max(span // scale - 1, 0)))]):
-            guards.require(ix.less(each, size), op, message, [each, size])
+            require(ix.less(each, size), op, message, [each, size])
     return MODIFIED
 
 
@@ -134,13 +140,13 @@ def _is_positive(number: Value) -> bool:
 
 
 @pattern(*_DIVISIONS)
-def _guard_division(op: ir.OpView, guards: Guards) -> Rewrite:
+def _guard_division(op: ir.OpView) -> Rewrite:
     if not _may_trap(op):
         return None
     name, (dividend, divisor) = op.operation.name, op.operands
     of = divisor.type
     is_zero = ix.equal(divisor, constant(of, 0))
-    guards.require(negate(_any(is_zero)), op, "integer division by zero")
+    require(negate(_any(is_zero)), op, "integer division by zero")
     if name in _SIGNED_REMAINDERS:
         # The processor traps on the least integer modulo -1, which is 0 like anything modulo 1.
         is_minus_one = ix.equal(divisor, constant(of, -1))
@@ -155,12 +161,12 @@ def _guard_division(op: ir.OpView, guards: Guards) -> Rewrite:
         )
         overflows = emit("arith.andi", is_least, ix.equal(divisor, constant(of, -1)))
         message = "integer division overflows: the least integer is divided by -1"
-        guards.require(negate(_any(overflows)), op, message)
+        require(negate(_any(overflows)), op, message)
     return MODIFIED
 
 
 @pattern("scf.for")
-def _guard_step(op: ir.OpView, guards: Guards) -> Rewrite:
+def _guard_step(op: ir.OpView) -> Rewrite:
     start, stop, step = list(op.operands)[:3]
     if _is_positive(step):
         return None
@@ -169,7 +175,7 @@ def _guard_step(op: ir.OpView, guards: Guards) -> Rewrite:
         runs, advances = ix.less(start, stop), ix.unequal(step, zero)
     else:
         runs, advances = ix.signed_less(start, stop), ix.signed_less(zero, step)
-    guards.require(any_of([advances, negate(runs)]), op, "'scf.for' needs a positive step")
+    require(any_of([advances, negate(runs)]), op, "'scf.for' needs a positive step")
     return MODIFIED
 
 

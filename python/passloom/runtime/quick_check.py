@@ -2,19 +2,30 @@
 
 import ctypes
 import functools
-from collections.abc import Callable
-from importlib.resources import files
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from passloom.compiler.support import load_for_good
+from passloom.runtime.abi import QuickCheck
 from passloom.storage.arrays import Array, address_of
 
 _LIMITS = {np.dtype(np.int32): 2**31, np.dtype(np.int64): 2**63}
 
+NATIVE_CHECKS = {32: "i32_is_canonical", 64: "i64_is_canonical"}
+"""By the width of the indices. They are defined in quick_check.mlir."""
 
-def canonical_buffers(array: Any) -> tuple[Array, Array, Array] | None:
+
+def quick_check(addresses: Mapping[str, int]) -> QuickCheck:
+    pointer, number = ctypes.c_void_p, ctypes.c_int64
+    prototype = ctypes.CFUNCTYPE(ctypes.c_int, pointer, pointer, number, number)
+    checks = {bits // 8: prototype(addresses[name]) for bits, name in NATIVE_CHECKS.items()}
+    return functools.partial(_canonical_buffers, checks)
+
+
+def _canonical_buffers(
+    checks: Mapping[int, Callable[..., int]], array: Any
+) -> tuple[Array, Array, Array] | None:
     """The `indptr`, `indices` and `data` of a SciPy CSR or CSC matrix, if they are fit for use.
 
     None says only that the thorough check must decide, and find the words for any fault.
@@ -32,14 +43,6 @@ def canonical_buffers(array: Any) -> tuple[Array, Array, Array] | None:
         and data.flags.carray
     ):
         return None
-    check = _native_check(8 * indices.itemsize)
+    check = checks[indices.itemsize]
     is_canonical = check(address_of(indptr), address_of(indices), rows, bound)
     return (indptr, indices, data) if is_canonical else None
-
-
-@functools.cache
-def _native_check(bits: int) -> Callable[[int, int, int, int], int]:
-    text = files(__package__).joinpath("quick_check.mlir").read_text(encoding="utf-8")
-    address = load_for_good(f"!int = i{bits}\n{text}", ["is_canonical"])["is_canonical"]
-    pointer, number = ctypes.c_void_p, ctypes.c_int64
-    return ctypes.CFUNCTYPE(ctypes.c_int, pointer, pointer, number, number)(address)

@@ -16,10 +16,8 @@ from passloom_plugin.tiles.nvvm.spaces import SHARED, address_space
 from passloom_plugin.tiles.nvvm.transfers import SCRATCH
 
 
-class CheckSharedMemory(Pass):
-    """Fail for a kernel that the driver would refuse only at the launch."""
-
-    name = "loom-check-shared-memory"
+class CheckSharedMemory(Pass, name="loom-check-shared-memory"):
+    """Fail for a kernel with more workgroup memory than CUDA's driver would launch."""
 
     def run(self, root: ir.Operation) -> None:
         for kernel in ops_in(root, "gpu.func"):

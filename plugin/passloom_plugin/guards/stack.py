@@ -2,10 +2,9 @@
 
 from mlir import ir
 
-from passloom.compiler.call_graph import callees_first
-from passloom.compiler.entry import defined_functions
-from passloom.compiler.guards.guards import Guards, static_bytes
 from passloom_plugin.core.building import emit, integer, read_integer
+from passloom_plugin.core.call_graph import callees_first, defined_functions
+from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import MODIFIED, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import (
     AnyOp,
@@ -17,28 +16,36 @@ from passloom_plugin.core.traversal import (
     users,
 )
 from passloom_plugin.dialects.runtime import STACK_HAS_ROOM
+from passloom_plugin.guards.allocations import static_bytes
+from passloom_plugin.guards.failures import require, runtime_function
 
 # Well within the room that support.mlir keeps free.
 _MOST_BYTES = 16 << 10
 
 
-def guard_stack(module: ir.Module, guards: Guards) -> None:
-    names = {op.name for op in ops_in(module.operation)}
-    if "memref.alloca" in names:
-        apply_once(module.operation, [_guard_alloca.given(guards)])
-    functions = defined_functions(module)
-    if "func.call_indirect" in names:
-        recursive = list(functions)
-    else:
-        recursive = callees_first(functions)[1] if "func.call" in names else []
-    for name in recursive:
-        function = functions[name]
-        with ir.InsertionPoint.at_block_begin(body_of(function)), function.location:
-            _require_room(function, guards, f"the recursion in @{name} overflows the stack")
+class GuardStack(Pass, name="loom-guard-stack", anchor="builtin.module"):
+    """Guard recursion and `memref.alloca` against overflowing the stack.
+
+    These guards call `loom_stack_has_room`, which only passloom's runtime has.
+    """
+
+    def run(self, root: ir.Operation) -> None:
+        names = {op.name for op in ops_in(root)}
+        if "memref.alloca" in names:
+            apply_once(root, [_guard_alloca])
+        functions = defined_functions(root)
+        if "func.call_indirect" in names:
+            recursive = list(functions)
+        else:
+            recursive = callees_first(functions)[1] if "func.call" in names else []
+        for name in recursive:
+            function = functions[name]
+            with ir.InsertionPoint.at_block_begin(body_of(function)), function.location:
+                _require_room(function, f"the recursion in @{name} overflows the stack")
 
 
 @pattern("memref.alloca")
-def _guard_alloca(op: ir.OpView, guards: Guards) -> Rewrite:
+def _guard_alloca(op: ir.OpView) -> Rewrite:
     """A buffer that may be large, or may be returned, moves to the heap."""
     function = next((each for each in ancestors(op) if each.name == "func.func"), None)
     if function is None:
@@ -47,7 +54,7 @@ def _guard_alloca(op: ir.OpView, guards: Guards) -> Rewrite:
         return emit("memref.alloc", *op.operands, to=op.result.type, **attributes_of(op))
     if op.operation.block == body_of(function):
         return None
-    _require_room(op, guards, "'memref.alloca' overflows the stack: move it out of its loop")
+    _require_room(op, "'memref.alloca' overflows the stack: move it out of its loop")
     return MODIFIED
 
 
@@ -65,7 +72,6 @@ def _may_be_returned(alloca: ir.OpView, function: ir.Operation) -> bool:
     )
 
 
-def _require_room(op: AnyOp, guards: Guards, message: str) -> None:
-    guards.declare(STACK_HAS_ROOM, [], [integer(1)])
-    has_room = emit("func.call", to=integer(1), callee=ir.FlatSymbolRefAttr.get(STACK_HAS_ROOM))
-    guards.require(has_room, op, message)
+def _require_room(op: AnyOp, message: str) -> None:
+    callee = runtime_function(op, STACK_HAS_ROOM, [], [integer(1)])
+    require(emit("func.call", to=integer(1), callee=callee), op, message)

@@ -1,21 +1,21 @@
-"""Finds the sizes that a function's ops require to be equal.
-
-An equality between arguments that every call relies on is checked in Python, before the call. Any
-other becomes a guard in the compiled code, just before the op that relies on it.
-"""
+"""Finds the sizes that a function's ops require to be equal, and guards them."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
 from mlir import ir
 
-from passloom.compiler.guards.bounds import guard_bounds
-from passloom.compiler.guards.guards import Guards
-from passloom.runtime.signature import Equalities, Parameter, Size
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, read_integer
-from passloom_plugin.core.traversal import body_of, defining_op, ops_in
+from passloom_plugin.core.call_graph import defined_functions
+from passloom_plugin.core.diagnostics import name_in
+from passloom_plugin.core.indices import Index
+from passloom_plugin.core.passes import Pass
+from passloom_plugin.core.traversal import body_of, defining_op, is_public, ops_in
 from passloom_plugin.formats.assembly import dimension_of
+from passloom_plugin.guards.bounds import guard_bounds
+from passloom_plugin.guards.failures import fail_unless, require
+from passloom_plugin.guards.sizes import Equalities, Size, mismatch
 from passloom_plugin.sparse.sparsify.kernel import indexing_maps, loop_of
 
 Dimension = tuple[Value, int]
@@ -40,13 +40,24 @@ _SIZED_BY_OPERANDS = (
 )
 
 
-def require_equal_sizes(
-    module: ir.Module, entry: ir.Operation, parameters: tuple[Parameter, ...], guards: Guards
-) -> tuple[Equalities, Equalities]:
-    """Adds the guards. Returns the equalities left to the caller, and the guarded ones."""
-    block = body_of(entry)
+class GuardShapes(Pass, name="loom-guard-shapes", anchor="builtin.module"):
+    """Guard the sizes that ops need to be equal, and the bounds of slices and subscripts.
+
+    Run it before `loom-sparsify`, whose loops no longer show what the sizes must be. An equality
+    between arguments that every call relies on is tested first in the function.
+    """
+
+    def run(self, root: ir.Operation) -> None:
+        for function in defined_functions(root).values():
+            guard_shapes(function)
+
+
+def guard_shapes(function: ir.Operation) -> tuple[Equalities, Equalities]:
+    """Returns the equalities that every call needs, and those that a loop or a branch does."""
+    block = body_of(function)
     arguments = {value: number for number, value in enumerate(block.arguments)}
     exact, likely = _Tracer(arguments, guess=False), _Tracer(arguments, guess=True)
+    parameters = [_argument_name(function, *each) for each in arguments.items()]
 
     def describe(value: Value, at: int) -> str:
         origin = likely.dimension(value, at)
@@ -56,31 +67,50 @@ def require_equal_sizes(
             else f"dimension {at} of an operand"
         )
 
-    equalities: dict[tuple[Size, Size | int], None] = {}
-    guarded: dict[tuple[Size, Size | int], None] = {}
-    for op in ops_in(module.operation)[1:]:
+    always: dict[tuple[Size, Size | int], ir.Operation] = {}
+    sometimes: dict[tuple[Size, Size | int], None] = {}
+    for op in ops_in(function):
         for pair in _equal_dimensions(op):
             a, b = exact.origins(pair)
             if pair[0] == pair[1] or (a is not None and a == b):
                 continue
             if isinstance(a, Size) and b is not None and op.block == block:
-                equalities[a, b] = None
+                always.setdefault((a, b), op)
                 continue
             a, b = likely.origins(pair)
             if isinstance(a, Size) and b is not None:
-                guarded[a, b] = None
+                sometimes[a, b] = None
             with ir.InsertionPoint(op), op.location:
                 sizes = ix.values([dimension_of(*dimension) for dimension in pair])
                 message = f"'{op.name}' needs {describe(*pair[0])} to equal {describe(*pair[1])}"
-                guards.require(ix.equal(*sizes), op, message, sizes)
-        guard_bounds(op, guards, describe)
+                require(ix.equal(*sizes), op, message, sizes)
+        guard_bounds(op, describe)
         for size in size_operands(op):
             if not defining_op(size, *DIMS) and ((known := ix.known(size)) is None or known < 0):
                 with ir.InsertionPoint(op), op.location:
                     name = parameters[arguments[size]] if size in arguments else "a computed value"
                     message = f"'{op.name}' takes a size from {name}, which is negative"
-                    guards.require(ix.less(size, 2**63 - 1), op, message)
-    return tuple(equalities), tuple(guarded)
+                    require(ix.less(size, 2**63 - 1), op, message)
+    with ir.InsertionPoint.at_block_begin(block):
+        for equality, op in always.items():
+            with op.location:
+                sizes = ix.values([_measure(block, each) for each in equality])
+                fail_unless(ix.equal(*sizes), op, mismatch(*equality, parameters), sizes)
+    return tuple(always), tuple(sometimes)
+
+
+def _argument_name(function: ir.Operation, argument: Value, number: int) -> str:
+    name, owner = name_in(argument.location), "" if is_public(function) else " of its function"
+    return f"argument {number}" + (
+        f" ({name})".replace("{", "").replace("}", "") if name else owner
+    )
+
+
+def _measure(block: ir.Block, size: Size | int) -> Index:
+    if isinstance(size, int):
+        return size
+    argument = block.arguments[size.parameter]
+    return argument if size.dimension is None else ix.size_of(argument, size.dimension)
 
 
 def size_operands(op: ir.Operation) -> list[Value]:

@@ -1,1 +1,0 @@
-"""What turns a fault in a kernel into an exception."""

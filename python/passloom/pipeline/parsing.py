@@ -1,0 +1,61 @@
+"""Parses a source, and turns the diagnostics of a context into errors."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from mlir import ir
+
+from passloom.pipeline.limits import check_text
+from passloom.pipeline.progress import activity
+from passloom.pipeline.source import UNNAMED, CompileError, Source
+from passloom.pipeline.tile_syntax import respell
+from passloom.pipeline.tile_text import mentions_tiles, parse_with_tile_ops
+from passloom_plugin.core.diagnostics import PassError, collect_diagnostics, report
+from passloom_plugin.core.errors import Diagnostic
+
+MLIRError: type[Exception] = ir.MLIRError  # type: ignore[attr-defined]
+
+
+@activity("MLIR's parser")
+def parse(source: Source, context: ir.Context) -> ir.Module:
+    """An `arith` or `math` op on tiles comes out as a `loom.tile_map`."""
+    try:
+        if source.lines:
+            check_text(source.content, source.name, context)
+        if not mentions_tiles(source.content):
+            return _parse_valid(source, context)
+        with suppress(MLIRError), collect_diagnostics(context, lambda _: None):
+            return _parse_valid(source, context)
+        content = respell(source.content) if source.lines else source.content
+        return parse_with_tile_ops(content, source.name if source.is_file else UNNAMED, context)
+    except PassError as error:
+        report(error.diagnostic)
+    except MLIRError:
+        pass
+    raise CompileError(f"cannot parse {source.name}")
+
+
+def _parse_valid(source: Source, context: ir.Context) -> ir.Module:
+    if source.is_file:
+        return ir.Module.parseFile(source.name, context)
+    return ir.Module.parse(source.content, context)
+
+
+@contextmanager
+def raising(
+    source: Source, context: ir.Context, kept: list[Diagnostic] | None = None
+) -> Iterator[None]:
+    """Gathers errors into the `CompileError` that follows them. Remarks are logged, or `kept`."""
+    gathered = [] if kept is None else kept
+
+    def handle(diagnostic: Diagnostic) -> None:
+        if diagnostic.severity == "error" or kept is not None:
+            gathered.append(diagnostic)
+        else:
+            source.log(diagnostic)
+
+    try:
+        with collect_diagnostics(context, handle):
+            yield
+    except CompileError as failure:
+        raise source.error(str(failure), gathered) from None

@@ -1,0 +1,130 @@
+"""Calls a compiled function with NumPy and SciPy data."""
+
+import ctypes
+import struct
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from passloom.runtime.abi import LIBC, Machine
+from passloom.runtime.arguments import Bound, binder
+from passloom.runtime.description import Description
+from passloom.runtime.failures import guard_error
+from passloom.runtime.kernel import Extent, Kernel, Origin
+from passloom.runtime.results import Owned, ResultReader
+from passloom.storage.conversion import tensor
+from passloom.storage.tensors import Tensor
+from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.dialects.runtime import LIBRARY_FAILURE, OUT_OF_MEMORY
+
+
+class LibraryFailureError(PassloomError):
+    """A call on the sparse library failed. The library knows why."""
+
+
+class FunctionKernel(Kernel):
+    """A function in machine code."""
+
+    def __init__(self, description: Description, machine: Machine, origin: Origin) -> None:
+        super().__init__(signature := description.signature, origin)
+        self._machine, self._failures = machine, description.failures
+        self._binders = [
+            binder(parameter.type, machine.quick_check) for parameter in signature.parameters
+        ]
+        self._buffers = [each.number for each in signature.parameters if each.type.is_buffer]
+        self._equalities = [
+            (signature.flat_index(size), signature.flat_index(other))
+            for size, other in signature.equal_sizes
+        ]
+        self._required_sizes = signature.required_sizes
+        reader = ResultReader(signature.results)
+        self._new_results, self._read, self._discard = (
+            reader.new_struct,
+            reader.read,
+            reader.discard,
+        )
+        self._entry = ctypes.c_void_p(machine.packed)
+        # With no argument types to convert, ctypes is quickest. It releases the GIL for the call.
+        call = ctypes.CFUNCTYPE(ctypes.c_int)(machine.call)
+        self._call = _flushing(call) if machine.prints else call
+
+    def __call__(
+        self, *arguments: object, grid: Extent | None = None, block: Extent | None = None
+    ) -> Any:
+        if grid is not None or block is not None:
+            raise PassloomError(f"@{self.signature.name} is a function: it takes no grid or block")
+        # A small call takes a few microseconds, so this avoids comprehensions and helpers.
+        if len(arguments) != len(self._binders):
+            self.signature.check_count(len(arguments))
+        frame, sizes = b"", self._required_sizes
+        alive: list[Bound] = []
+        try:
+            for bind in self._binders:
+                bound = bind(arguments[len(alive)])
+                frame += bound[0]
+                sizes += bound[1]
+                alive.append(bound)
+        except PassloomError as error:
+            raise PassloomError(f"{self.signature.parameters[len(alive)]}: {error}") from None
+        for first, second in self._equalities:
+            if sizes[first] != sizes[second]:
+                self.signature.reject_sizes(sizes)
+        if self._buffers:
+            for first, second, may_be_same in self.signature.conflicts:
+                if np.shares_memory(alive[first][2][0], alive[second][2][0]):
+                    self._check_overlap(first, second, may_be_same, arguments)
+            if apart := self._apart_from_buffers(arguments, alive):
+                return self(*apart)
+        results = self._new_results()
+        owned: Owned = {}
+        try:
+            if failure := self._call(self._entry, frame, results):
+                self._raise(failure, *struct.unpack_from("2q", results))
+            return self._read(results, owned)
+        except BaseException:  # Ctrl-C during the call is raised just as it returns.
+            self._discard(results, owned)
+            raise
+
+    def _check_overlap(
+        self, first: int, second: int, may_be_same: bool, arguments: Sequence[Any]
+    ) -> None:
+        is_same = arguments[first].__array_interface__ == arguments[second].__array_interface__
+        if not (may_be_same and is_same):
+            parameters = self.signature.parameters
+            raise PassloomError(
+                f"{parameters[second]}: it overlaps {parameters[first]}, but "
+                f"@{self.signature.name} takes them for separate buffers: pass a copy of one"
+            )
+
+    def _apart_from_buffers(self, arguments: Sequence[Any], bound: list[Bound]) -> list[Any] | None:
+        """Other arguments, if a tensor shares memory with a memref: a write must not change it."""
+        for number, argument in enumerate(arguments):
+            if type(argument) is not Tensor and number not in self._buffers:
+                for array in bound[number][2]:
+                    for buffer in self._buffers:
+                        if np.may_share_memory(array, arguments[buffer]):
+                            return [*arguments[:number], tensor(argument), *arguments[number + 1 :]]
+        return None
+
+    def _raise(self, failure: int, first: int, second: int) -> NoReturn:
+        if failure == OUT_OF_MEMORY:
+            size = f"{first:,}" if first >= 0 else "more than 2**63"
+            raise MemoryError(f"@{self.signature.name} cannot allocate {size} bytes")
+        if failure == LIBRARY_FAILURE:
+            raise LibraryFailureError
+        raise guard_error(failure, self._failures, first, second)
+
+
+def _flushing(call: Callable[..., int]) -> Callable[..., int]:
+    """Keeps what a kernel prints in order with what Python prints."""
+
+    def flushed(*arguments: object) -> int:
+        sys.stdout.flush()
+        try:
+            return call(*arguments)
+        finally:
+            LIBC.fflush(None)
+
+    return flushed

@@ -1,0 +1,28 @@
+"""Loads machine code from bytes, so that no file has to stay as it is."""
+
+import ctypes
+import itertools
+import weakref
+
+from passloom.runtime.abi import LIBC
+from passloom.scratch import memory_file
+
+_loads = itertools.count()
+
+
+class SharedLibrary:
+    """The code is unloaded with this object."""
+
+    def __init__(self, content: bytes) -> None:
+        # The loader knows a library by its path, and descriptors repeat. So each load spells its
+        # path differently: "/" and "./" change nothing, and stand for the digits of a count.
+        detour = f"{next(_loads):b}".replace("0", "/").replace("1", "./")
+        with memory_file(content) as file:
+            self._code = ctypes.CDLL(f"/proc/self/fd/{detour}{file.fileno()}")
+        weakref.finalize(self, LIBC.dlclose, ctypes.c_void_p(self._code._handle)).atexit = False
+
+    def __contains__(self, name: str) -> bool:
+        return hasattr(self._code, name)
+
+    def address(self, name: str) -> int:
+        return ctypes.cast(self._code[name], ctypes.c_void_p).value or 0
