@@ -50,7 +50,7 @@ class RegisterTile:
         elif not any(operand in self._lanes.varying for operand in op.operands):
             clone(op, self._shared)
         elif self._as_vectors and op.name.startswith("memref."):
-            with op.location:  # It tells which accesses are the program's own, to be guarded.
+            with op.location:  # A guard that fails names it.
                 self._copy_access(op)
         elif self._as_vectors and op.results[0] in self._lanes.counting:
             clone(op, self._shared)
@@ -73,15 +73,16 @@ class RegisterTile:
         element, *address = [op.result, *op.operands] if is_load else op.operands
         buffer, *indices = (self._shared.get(operand, operand) for operand in address)
         vector, *imaginary = self._types(element)
+        marks = {name: each for name, each in attributes_of(op).items() if name.startswith("loom.")}
         if imaginary:
             buffer, indices = _as_real_parts(buffer, indices)
             vector = ir.VectorType.get([2 * self._width], ir.VectorType(vector).element_type)
         if not is_load:
             parts = self._spread(element)
             stored = emit("vector.interleave", *parts, to=vector) if imaginary else parts[0]
-            create("vector.store", [stored, buffer, *indices])
+            create("vector.store", [stored, buffer, *indices], regions=0, **marks)
             return
-        loaded = emit("vector.load", buffer, *indices, to=vector)
+        loaded = emit("vector.load", buffer, *indices, to=vector, **marks)
         self._per_lane[element] = (
             list(create("vector.deinterleave", [loaded], imaginary * 2).results)
             if imaginary
