@@ -1,8 +1,10 @@
 """`kernel.json`: what a bundle says about its code, and the writing of both."""
 
+import ctypes
 import hashlib
 import itertools
 import json
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,8 @@ FILE_NAME = "kernel.json"
 VERSION = 1
 CUDA_VERSION = 1
 """A description with `"target": "cuda"` has versions of its own."""
+C_HEADER = "loom_c_header"
+"""The text of the header, in the code that it declares: a loaded bundle can write it again."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,11 @@ def code_name(code: bytes, suffix: str) -> str:
     return f"kernel-{_digest(code)}{suffix}"
 
 
+def c_name(signature: Signature) -> str:
+    """Names the header and the library for C, and starts each name in them."""
+    return re.sub(r"[^a-zA-Z0-9]+", "_", f"passloom_{signature.name}")[:200].rstrip("_")
+
+
 def read_bundle(directory: Path) -> tuple[Description | CudaDescription, bytes]:
     description = from_json((directory / FILE_NAME).read_text(encoding="utf-8"))
     path = directory / description.code
@@ -79,15 +88,45 @@ def read_bundle(directory: Path) -> tuple[Description | CudaDescription, bytes]:
     return description, code
 
 
-def write_bundle(directory: Path, description: Description | CudaDescription, code: bytes) -> None:
+def write_bundle(
+    directory: Path,
+    description: Description | CudaDescription,
+    code: bytes,
+    loaded: ctypes.CDLL | None = None,
+) -> None:
     """The description comes last, so that a failure leaves an older bundle usable."""
     try:
         directory.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise PassloomError(f"cannot create '{directory}': {error.strerror}") from None
-    for name, content in ((description.code, code), (FILE_NAME, description.to_json().encode())):
-        with replacing(directory / name) as file:
-            file.write(content)
+    _write(directory / description.code, code)
+    if loaded is not None and isinstance(description, Description):
+        _write_for_c(directory, description, code, loaded)
+    _write(directory / FILE_NAME, description.to_json().encode())
+
+
+def _write_for_c(
+    directory: Path, description: Description, code: bytes, loaded: ctypes.CDLL
+) -> None:
+    name = c_name(description.signature)
+    header, library = directory / f"{name}.h", directory / f"lib{name}.so"
+    if hasattr(loaded, C_HEADER):
+        _write(library, code)
+        _write(header, ctypes.string_at(ctypes.byref(ctypes.c_char.in_dll(loaded, C_HEADER))))
+        return
+    reason = (
+        f"it runs on the sparse library '{description.library}', which needs Python"
+        if description.library
+        else "an older passloom exported it, so compile the kernel and export it again"
+    )
+    _write(header, f'#error "C cannot call this bundle: {reason}"\n'.encode())
+    if library.is_file():  # It holds another kernel.
+        library.unlink()
+
+
+def _write(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
 
 
 def _to_json(fields: dict[str, Any]) -> str:
