@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mlir import ir
 
+from passloom.compiler.c.functions import add_c_interface
 from passloom.compiler.jit import declared_functions
 from passloom.compiler.linking import link_library, pipe
 from passloom.compiler.support import link_support, resource
@@ -17,7 +18,6 @@ from passloom.pipeline.toolchain import program
 from passloom.runtime.abi import LIBRARY_FUNCTIONS
 from passloom.runtime.bundle import cpu_features
 from passloom.runtime.description import Description, code_name, write_bundle
-from passloom.runtime.shared_library import SharedLibrary
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.dialects.runtime import LAUNCH
 from passloom_plugin.schedule.cpu.tasks import pool_source
@@ -33,21 +33,22 @@ def export_bundle(lowered: bytes, description: Description, directory: Path) -> 
         f"-mtriple={platform.machine()}-unknown-linux-gnu",
         *["-mcpu=x86-64-v3"] * bool(features),
     ]
-    data = pipe([program("mlir-translate"), "--mlir-to-llvmir"], _self_contained(lowered))
+    data = pipe(
+        [program("mlir-translate"), "--mlir-to-llvmir"], _self_contained(lowered, description)
+    )
     data = pipe([program("opt"), "-O2", *target], data)
     data = pipe([program("llc"), "-O2", *target, "-relocation-model=pic", "-filetype=obj"], data)
-    code = link_library(data)
-    try:
-        SharedLibrary(code)
-    except OSError as error:
-        raise PassloomError(f"the exported code would not load: {error}") from None
+    # Linking to a stand-in makes the bundle load libm, but not need this machine's version.
+    libm = link_library(data, "-soname=libm.so.6")
+    # dlclose must not unload the code that the pool's threads run.
+    code = link_library(data, "-z", "nodelete", needed=libm)
     name = code_name(code, ".so")
     description = replace(description, code=name, machine=platform.machine(), cpu_features=features)
     write_bundle(directory, description, code)
 
 
 @holding_interrupts()
-def _self_contained(lowered: bytes) -> bytes:
+def _self_contained(lowered: bytes, description: Description) -> bytes:
     with new_context(), ir.Location.unknown():
         module = ir.Module.parse(lowered)
         texts = [resource("export.mlir")]
@@ -56,6 +57,7 @@ def _self_contained(lowered: bytes) -> bytes:
             texts += [pool_source(), resource("shared_pool.mlir")]
         forward_imports(module, LIBRARY_FUNCTIONS)
         link_support(module, texts)
+        add_c_interface(module, description)
         system = ctypes.CDLL("libm.so.6")  # Through it, libc is searched too.
         if missing := sorted(n for n in declared_functions(module) if not hasattr(system, n)):
             raise PassloomError(f"cannot export a kernel that calls @{missing[0]}, which is MLIR's")

@@ -12,14 +12,15 @@ from passloom_plugin.core.errors import PassloomError
 _COMPILER_RUNTIME = "-l:libgcc_s.so.1"
 
 
-def link_library(compiled: bytes, *libraries: str) -> bytes:
-    """A shared library from an object file."""
+def link_library(compiled: bytes, *flags: str, needed: bytes = b"") -> bytes:
+    """A shared library from an object file. `needed` is one that it is always to load."""
     if (linker := shutil.which("ld")) is None:
         raise PassloomError("exporting needs the system's linker, ld: install binutils")
-    with memory_file(compiled) as source, memory_file() as result:
-        command = [linker, "-shared", "-Bsymbolic", "-o", path_of(result), path_of(source)]
-        command += ["--as-needed", _COMPILER_RUNTIME, *libraries]
-        pipe(command, b"", [source.fileno(), result.fileno()])
+    with memory_file(compiled) as source, memory_file(needed) as other, memory_file() as result:
+        inputs = [path_of(source), *([path_of(other)] if needed else [])]
+        command = [linker, "-shared", "-Bsymbolic", "-o", path_of(result), *inputs]
+        command += ["--as-needed", _COMPILER_RUNTIME, *flags]
+        pipe(command, b"", [each.fileno() for each in (source, other, result)])
         return result.read()
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from passloom.replacing import replacing
+from passloom.runtime.shared_library import SharedLibrary
 from passloom.runtime.signature import Conflict, DataType, Parameter, Signature
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
@@ -88,38 +89,42 @@ def read_bundle(directory: Path) -> tuple[Description | CudaDescription, bytes]:
     return description, code
 
 
-def write_bundle(
-    directory: Path,
-    description: Description | CudaDescription,
-    code: bytes,
-    loaded: ctypes.CDLL | None = None,
-) -> None:
+def write_bundle(directory: Path, description: Description | CudaDescription, code: bytes) -> None:
     """The description comes last, so that a failure leaves an older bundle usable."""
+    header = _header_in(code) if isinstance(description, Description) else None
     try:
         directory.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise PassloomError(f"cannot create '{directory}': {error.strerror}") from None
     _write(directory / description.code, code)
-    if loaded is not None and isinstance(description, Description):
-        _write_for_c(directory, description, code, loaded)
+    if isinstance(description, Description):
+        _write_for_c(directory, description, code, header)
     _write(directory / FILE_NAME, description.to_json().encode())
 
 
+def _header_in(code: bytes) -> bytes | None:
+    try:
+        loaded = SharedLibrary(code)
+    except OSError as error:
+        raise PassloomError(f"the exported code would not load: {error}") from None
+    return ctypes.string_at(loaded.address(C_HEADER)) if C_HEADER in loaded else None
+
+
 def _write_for_c(
-    directory: Path, description: Description, code: bytes, loaded: ctypes.CDLL
+    directory: Path, description: Description, code: bytes, header: bytes | None
 ) -> None:
     name = c_name(description.signature)
-    header, library = directory / f"{name}.h", directory / f"lib{name}.so"
-    if hasattr(loaded, C_HEADER):
+    path, library = directory / f"{name}.h", directory / f"lib{name}.so"
+    if header is not None:
         _write(library, code)
-        _write(header, ctypes.string_at(ctypes.byref(ctypes.c_char.in_dll(loaded, C_HEADER))))
+        _write(path, header)
         return
     reason = (
         f"it runs on the sparse library '{description.library}', which needs Python"
         if description.library
         else "an older passloom exported it, so compile the kernel and export it again"
     )
-    _write(header, f'#error "C cannot call this bundle: {reason}"\n'.encode())
+    _write(path, f'#error "C cannot call this bundle: {reason}"\n'.encode())
     if library.is_file():  # It holds another kernel.
         library.unlink()
 
