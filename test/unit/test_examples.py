@@ -28,3 +28,8 @@ def test_a_kernel_drives_conjugate_gradient():
 def test_the_tiled_product():
     errors = [float(line.split()[-1]) for line in run("tiled_matmul.py").splitlines()]
     assert len(errors) == 2 and max(errors) < 1e-4
+
+
+def test_the_prefetch():
+    output = run("prefetch.py")
+    assert "memref.prefetch" in output and float(output.split()[-1]) < 1e-12

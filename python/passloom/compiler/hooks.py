@@ -46,10 +46,10 @@ def run_hooks(request: Request, passes: Mapping[str, Any]) -> Request:
     return request
 
 
-def _entry_points(module: ir.Module) -> dict[str, ir.Attribute]:
+def _entry_points(module: ir.Module) -> dict[str, str]:
     """A call lays out its arguments by the source's types, so these must stay."""
     return {
-        symbol_name(op): op.attributes["function_type"]
+        symbol_name(op): str(op.attributes["function_type"])
         for op in ops_in(module.operation, "func.func", "llvm.func", "gpu.func")
         if has_body(op) and is_public(op)
     }
