@@ -3,7 +3,6 @@
 import functools
 import importlib
 import importlib.util
-import pkgutil
 import re
 import sys
 import traceback
@@ -14,6 +13,45 @@ from typing import Any
 
 from passloom_plugin.core.errors import PassloomError
 
+# The module of each of our passes, so that finding one imports no other.
+_OURS = {
+    "loom-lower-insertions": "formats.insertion.lower",
+    "loom-invert-blocks": "formats.inversion",
+    "loom-specifier-to-llvm": "formats.specifier",
+    "loom-sparse-to-handles": "handles.offload",
+    "loom-refine-handles": "handles.refine",
+    "loom-handles-to-llvm": "handles.to_llvm",
+    "loom-verify-handles": "handles.verify",
+    "loom-widen-bools": "lowering.bools",
+    "loom-structure-branches": "lowering.branches",
+    "loom-check-codegen": "lowering.checks",
+    "loom-check-lowered": "lowering.checks",
+    "loom-free-buffers": "lowering.deallocation",
+    "loom-elementwise-to-linalg": "lowering.elementwise",
+    "loom-lower": "lowering.lower",
+    "loom-expand-shapes": "lowering.reshapes",
+    "loom-reuse-buffers": "lowering.reuse",
+    "loom-expand-scalars": "lowering.scalars",
+    "loom-mark-views": "lowering.views",
+    "loom-interleave": "schedule.cpu.interleave",
+    "loom-parallelize": "schedule.cpu.parallelize",
+    "loom-prefetch": "schedule.cpu.prefetch",
+    "loom-launch-tasks": "schedule.cpu.tasks",
+    "loom-limit-unrolling": "schedule.cpu.unrolling",
+    "loom-vectorize": "schedule.cpu.vectorize",
+    "loom-fuse-loops": "schedule.fusion",
+    "loom-space-collapse": "sparse.iteration.collapse",
+    "loom-iteration-to-scf": "sparse.iteration.to_scf",
+    "loom-dense-loops": "sparse.sparsify.dense_loops",
+    "loom-sparsify": "sparse.sparsify.sparsify",
+    "loom-tiles-to-vector": "tiles.cpu.to_vector",
+    "loom-fuse-tile-ops": "tiles.fuse",
+    "loom-tiles-to-nvvm": "tiles.nvvm.lower",
+    "loom-tiles-to-spirv": "tiles.spirv.lower",
+    "loom-verify-tiles": "tiles.verify",
+    "loom-widen-tile-buffers": "tiles.widening.widen",
+}
+
 _passes: dict[str, type[Any]] = {}
 _plugin_files: dict[Path, None] = {}
 
@@ -21,15 +59,34 @@ _plugin_files: dict[Path, None] = {}
 def register(name: str, cls: type[Any]) -> None:
     if not re.fullmatch(r"[A-Za-z][\w-]*", name):
         raise PassloomError(f"'{name}' cannot name a pass: use letters, digits and hyphens")
+    if name in _OURS and cls.__module__ != _module_of(name):
+        raise PassloomError(f"the pass name '{name}' is taken by {_module_of(name)}")
     # The same class may come again, from a reloaded module or a notebook cell.
     if (previous := _passes.get(name)) and _origin(previous) != _origin(cls):
         raise PassloomError(f"the pass name '{name}' is taken by {_origin(previous)}")
     _passes[name] = cls
 
 
+def find_pass(name: str, *, only_ours: bool = False) -> type[Any] | None:
+    if name in _OURS:
+        importlib.import_module(_module_of(name))
+    elif only_ours:
+        return None
+    else:
+        _load_installed_passes()
+    return _passes.get(name)
+
+
 def registered_passes() -> Mapping[str, type[Any]]:
+    """This imports them all."""
+    for name in _OURS:
+        find_pass(name)
     _load_installed_passes()
     return _passes
+
+
+def is_ours(cls: type[Any]) -> bool:
+    return cls.__module__.partition(".")[0] in ("passloom", "passloom_plugin")
 
 
 def plugin_files() -> list[Path]:
@@ -59,14 +116,15 @@ def load_plugin(path: str | Path) -> None:
 
 @functools.cache
 def _load_installed_passes() -> None:
-    package = sys.modules["passloom_plugin"]
-    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-        importlib.import_module(module.name)
     for entry in entry_points(group="passloom.passes"):
         try:
             entry.load()
         except Exception as error:
             raise PassloomError(f"cannot load the passes of '{entry.value}': {error}") from error
+
+
+def _module_of(name: str) -> str:
+    return f"passloom_plugin.{_OURS[name]}"
 
 
 def _origin(cls: type[Any]) -> str:

@@ -8,7 +8,7 @@ from typing import NoReturn
 from passloom.pipeline.pipeline import top_level
 from passloom.pipeline.steps import MODULE, Step, expand, named_pass
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.core.registry import registered_passes
+from passloom_plugin.core.registry import find_pass
 
 DEFAULT_MARKER = "// -----"
 
@@ -137,7 +137,7 @@ def _may_be_pass(word: str, arguments: Sequence[str]) -> bool:
     if not re.fullmatch(r"\w[\w-]*", word) or word[1:].isdigit():
         return False
     has_plugin = any("load-pass-plugin" in each for each in arguments)
-    return "-" in word or has_plugin or word in registered_passes()
+    return "-" in word or has_plugin or find_pass(word) is not None
 
 
 def steps_of(pipeline: str | None, passes: list[tuple[str, str]]) -> tuple[Step, ...]:

@@ -16,6 +16,7 @@ from passloom.pipeline.steps import MODULE, Native, NestedSteps, Step
 from passloom.pipeline.tile_text import admit_tile_ops
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.passes import Pass, resume_interruption
+from passloom_plugin.core.registry import is_ours
 from passloom_plugin.core.traversal import blocks_of, ops_of
 
 Action = Callable[[ir.Operation], None]
@@ -58,8 +59,8 @@ class Runner:
         manager.enable_verifier(self.verify_each)
         self.printing.enable(manager, step.name)
         if isinstance(step, Pass):
-            is_ours = type(step).__module__.startswith("passloom_plugin.")
-            callback = step if is_ours else _UsersPass(inner=step, admits_tile_ops=self.verify_each)
+            wrapped = _UsersPass(inner=step, admits_tile_ops=self.verify_each)
+            callback = step if is_ours(type(step)) else wrapped
             manager.add(callback, name=type(step).__name__, argument=step.name)
         else:
             step.add_to(manager)

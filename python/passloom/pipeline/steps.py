@@ -11,7 +11,7 @@ from mlir.passmanager import PassManager
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.options import split_outside_brackets
 from passloom_plugin.core.passes import Pass, PassGroup
-from passloom_plugin.core.registry import registered_passes
+from passloom_plugin.core.registry import find_pass, is_ours, registered_passes
 
 MODULE = "builtin.module"
 MOST_PIPELINE_NESTING = 64
@@ -65,25 +65,28 @@ class NestedSteps:
 Step = Native | Pass | NestedSteps
 
 
-def expand(items: Iterable[str | Step | PassGroup]) -> Iterator[Step]:
-    """Text is parsed, and groups give way to their members."""
+def expand(items: Iterable[str | Step | PassGroup], *, only_ours: bool = False) -> Iterator[Step]:
+    """Text is parsed, and groups give way to their members.
+
+    With `only_ours`, as in our own groups, no user's pass stands in for MLIR's of the same name.
+    """
     for item in items:
         if isinstance(item, str):
-            yield from _parse(item)
+            yield from _parse(item, only_ours)
         elif isinstance(item, PassGroup):
-            yield from expand(item.members())
+            yield from expand(item.members(), only_ours=is_ours(type(item)))
         elif isinstance(item, Step):
             yield item
         else:
             raise PassloomError(f"a pipeline takes text or instances of passes, not {item!r}")
 
 
-def named_pass(name: str, options: str) -> Native | Pass | PassGroup:
-    cls = registered_passes().get(name)
+def named_pass(name: str, options: str, only_ours: bool = False) -> Native | Pass | PassGroup:
+    cls = find_pass(name, only_ours=only_ours)
     return Native(name, options.strip()) if cls is None else cls.from_options(options)
 
 
-def _parse(text: str, depth: int = 0) -> Iterator[Step]:
+def _parse(text: str, only_ours: bool, depth: int = 0) -> Iterator[Step]:
     if depth > MOST_PIPELINE_NESTING:
         raise PassloomError(f"the pipeline is nested past the limit of {MOST_PIPELINE_NESTING}")
     for element in split_outside_brackets(text, ",") if text.strip() else ():
@@ -95,6 +98,6 @@ def _parse(text: str, depth: int = 0) -> Iterator[Step]:
             )
         name, options, nested = match.groups()
         if nested is None:
-            yield from expand([named_pass(name, options or "")])
+            yield from expand([named_pass(name, options or "", only_ours)])
         else:
-            yield NestedSteps(name, tuple(_parse(nested, depth + 1)))
+            yield NestedSteps(name, tuple(_parse(nested, only_ours, depth + 1)))
