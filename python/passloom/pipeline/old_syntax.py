@@ -37,14 +37,14 @@ _KEYS_IN_THE_MAP = ("dimLevelType", "lvlTypes", "dimOrdering", "higherOrdering",
 _LEVEL_PROPERTIES = {"nu": "nonunique", "no": "nonordered"}
 
 
-def hint_for(message: str, source_from_line: str) -> str | None:
-    """For an error, given the source from the start of the error's line on."""
-    if message.startswith("unexpected key: "):
-        key = message.removeprefix("unexpected key: ")
+def hint_for(source_from_line: str, column: int) -> str | None:
+    """For an error at `column`, given the source from the start of the error's line on."""
+    rest = source_from_line[column - 1 :].partition("}")[0]
+    for key in re.findall(r"(\w+)\s*=", rest) if rest.startswith("encoding") else ():
         if key in _RENAMED_KEYS:
             return f"'{key}' is from an older MLIR; today it is {_RENAMED_KEYS[key]}"
         if key in _KEYS_IN_THE_MAP:
-            spelling = _encoding(source_from_line.partition("}")[0])
+            spelling = _encoding(rest)
             return f"'{key}' is from an older MLIR; today the levels are part of a map: {spelling}"
     line = source_from_line.partition("\n")[0].partition("//")[0]
     if old := _find(_ENVIRONMENT, line):

@@ -9,7 +9,7 @@ from passloom.pipeline.limits import check_text
 from passloom.pipeline.progress import activity
 from passloom.pipeline.source import UNNAMED, CompileError, Source
 from passloom.pipeline.tile_syntax import respell
-from passloom.pipeline.tile_text import mentions_tiles, parse_with_tile_ops
+from passloom.pipeline.tile_text import parse_with_tile_ops
 from passloom_plugin.core.diagnostics import PassError, collect_diagnostics, report
 from passloom_plugin.core.errors import Diagnostic
 
@@ -22,9 +22,7 @@ def parse(source: Source, context: ir.Context) -> ir.Module:
     try:
         if source.lines:
             check_text(source.content, source.name, context)
-        if not mentions_tiles(source.content):
-            return _parse_valid(source, context)
-        with suppress(MLIRError), collect_diagnostics(context, lambda _: None):
+        with suppress(MLIRError):
             return _parse_valid(source, context)
         content = respell(source.content) if source.lines else source.content
         return parse_with_tile_ops(content, source.name if source.is_file else UNNAMED, context)
@@ -36,9 +34,16 @@ def parse(source: Source, context: ir.Context) -> ir.Module:
 
 
 def _parse_valid(source: Source, context: ir.Context) -> ir.Module:
-    if source.is_file:
-        return ir.Module.parseFile(source.name, context)
-    return ir.Module.parse(source.content, context)
+    """Reports nothing if it fails, as ops on tiles may be all that is wrong."""
+    warnings: list[Diagnostic] = []
+    with collect_diagnostics(context, warnings.append):
+        if source.is_file:
+            module = ir.Module.parseFile(source.name, context)
+        else:
+            module = ir.Module.parse(source.content, context)
+    for warning in warnings:
+        report(warning)
+    return module
 
 
 @contextmanager

@@ -131,7 +131,7 @@ class Source:
         if quote and position and (text := self.text_at(position)) is not None:
             lines += [text.rstrip(), re.sub(r"[^\t]", " ", text[: position.column - 1]) + "^"]
             following = "\n".join(self.lines[position.line - 1 : position.line + _HINT_LINES])
-            if diagnostic.severity == "error" and (hint := hint_for(diagnostic.message, following)):
+            if diagnostic.severity == "error" and (hint := hint_for(following, position.column)):
                 lines.append(Diagnostic("note", hint, position).headline)
         notes = (self.render(note, quote=note.position != position) for note in diagnostic.notes)
         return "\n".join([*lines, *notes])

@@ -28,11 +28,6 @@ _GENERIC_TILE_OP = re.compile(
 )
 
 
-def mentions_tiles(content: bytes) -> bool:
-    """Bytecode too spells the type out."""
-    return b"mma_matrix" in content
-
-
 def parse_with_tile_ops(content: bytes, name: str, context: ir.Context) -> ir.Module:
     """Raises MLIRError, after reporting why, or PassError."""
     command = [
@@ -45,10 +40,11 @@ def parse_with_tile_ops(content: bytes, name: str, context: ir.Context) -> ir.Mo
         *["--allow-unregistered-dialect"] * context.allow_unregistered_dialects,
     ]
     printed = subprocess.run(command, input=content, capture_output=True, check=False)
-    if printed.returncode:
-        return ir.Module.parse(content, context)  # It meets the same error, and reports it.
-    text = printed.stdout.decode().replace(f'"{_INPUT}"', str(ir.StringAttr.get(name, context)))
-    module = ir.Module.parse(_GENERIC_TILE_OP.sub(_disguise, text), context)
+    text, tile_ops = _GENERIC_TILE_OP.subn(_disguise, printed.stdout.decode(errors="replace"))
+    if printed.returncode or not tile_ops:
+        return ir.Module.parse(content, context)  # Something else is wrong, and this reports it.
+    text = text.replace(f'"{_INPUT}"', str(ir.StringAttr.get(name, context)))
+    module = ir.Module.parse(text, context)
     with context, module.operation.location:
         for cast in ops_in(module.operation, _CAST):
             if _NAME in cast.attributes:
