@@ -9,7 +9,7 @@ import numpy as np
 
 from passloom.runtime.arguments import NOT_OWNED
 from passloom.runtime.signature import DataType
-from passloom.storage.arrays import Array, DType
+from passloom.storage.arrays import Array, DType, array_at
 from passloom.storage.scipy_formats import to_scipy
 from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
@@ -35,10 +35,6 @@ class _Allocation(ctypes.Array[ctypes.c_uint8]):
     _type_, _length_ = ctypes.c_uint8, 2**62
     # A finalizer in Python could be interrupted, which would lose both the memory and the Ctrl-C.
     __del__ = _as_method(ctypes.PyDLL(None).free)
-
-
-# All of memory, for a view of what the caller does not own. NumPy takes address 0 for no buffer.
-_FROM_ADDRESS_ONE: Any = (ctypes.c_uint8 * 2**62).from_address(1)
 
 
 class ResultReader:
@@ -95,7 +91,7 @@ class ResultReader:
                     memory: Any = _Allocation.from_address(allocated)
                     owned[allocated] = memory  # A later result may be a copy of it.
                     return np.ndarray(shape, dtype, memory, first - allocated, strides)
-                return np.ndarray(shape, dtype, _FROM_ADDRESS_ONE, first - 1, strides).copy()
+                return array_at(first, shape, dtype, strides).copy()
             except ValueError:
                 raise PassloomError(f"the function returned an array of shape {shape}") from None
 

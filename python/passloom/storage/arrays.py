@@ -16,6 +16,17 @@ Place = Callable[[int], str]
 """Names an element for the user, given its index in the flattened array."""
 
 _first_byte = ctypes.c_char.from_buffer
+# NumPy makes an array from a buffer and an offset, never from an address. So this buffer spans the
+# whole address space, but for address 0, which NumPy takes for no buffer. The plain way,
+# `__array_interface__`, takes a microsecond longer and accepts any garbage for an address.
+_ALL_MEMORY: Any = (ctypes.c_uint8 * 2**62).from_address(1)
+
+
+def array_at(
+    address: int, shape: Sequence[int], dtype: DType, byte_strides: Sequence[int] | None
+) -> Array:
+    """A view of memory that something else owns."""
+    return np.ndarray(shape, dtype, _ALL_MEMORY, address - 1, byte_strides)
 
 
 def address_of(array: Any) -> int:

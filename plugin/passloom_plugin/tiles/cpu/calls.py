@@ -22,10 +22,12 @@ class DeviceFunctions:
     def __init__(self, module: ir.Operation) -> None:
         functions = (op for op in ops_of(body_of(module)) if op.name == "func.func")
         self._by_name = {symbol_name(op): op for op in functions if has_body(op)}
-        self.inlined = {name for name, op in self._by_name.items() if _needs_thread(op)}
-        count = 0
-        while count != (count := len(self.inlined)):
-            self.inlined |= {name for name, op in self._by_name.items() if any(self._calls(op))}
+        self.inlined: set[str] = set()
+        """Those that need to know their thread, and all that call one of them."""
+        found = {name for name, op in self._by_name.items() if _needs_thread(op)}
+        while found - self.inlined:
+            self.inlined |= found
+            found = {name for name, op in self._by_name.items() if any(self._calls(op))}
 
     def inline_into(self, function: ir.Operation, callers: tuple[str, ...] = ()) -> None:
         for call in list(self._calls(function)):

@@ -40,9 +40,9 @@ class Uniformity:
         self.varying: set[Value] = {member}
         self.formulas: set[Value] = {member}
         """The varying values that follow from the member's number and uniform values alone."""
-        count = 0
-        while count != (count := len(self.varying)):
-            self.formulas = {member}
+        known: set[Value] = set()
+        while known != self.varying:  # A loop may carry a varying value back to ops already seen.
+            known, self.formulas = set(self.varying), {member}
             self._visit(body_of(loop))
 
     def is_uniform(self, op: ir.Operation) -> bool:

@@ -3,12 +3,11 @@
 import ctypes
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from passloom.check.interpreter.memory import spread_out
-from passloom.storage.arrays import Array, DType
+from passloom.storage.arrays import Array, DType, array_at
 from passloom_plugin.core.errors import PassloomError
 
 _MARGIN = 4096
@@ -17,8 +16,6 @@ _PERTURB = -6  # An option of glibc's `mallopt`.
 
 _LIBC = ctypes.CDLL(None)
 _LIBC.malloc.restype, _LIBC.malloc.argtypes = ctypes.c_void_p, [ctypes.c_size_t]
-# NumPy takes address 0 for no buffer.
-_ALL_MEMORY: Any = (ctypes.c_uint8 * 2**62).from_address(1)
 
 
 class MalformedError(PassloomError):
@@ -74,8 +71,7 @@ class FencedBuffer:
 
 
 def view(address: int, shape: Sequence[int], strides: Sequence[int], dtype: DType) -> Array:
-    in_bytes = [stride * dtype.itemsize for stride in strides]
-    return np.ndarray(tuple(shape), dtype, _ALL_MEMORY, address - 1, in_bytes)
+    return array_at(address, shape, dtype, [stride * dtype.itemsize for stride in strides])
 
 
 def read_memref(words: Sequence[int], dtype: DType, rank: int, lanes: Sequence[int] = ()) -> Array:
