@@ -42,12 +42,14 @@ class Algebra:
         self.cases = self.terms.points(self.inputs, self.inputs)
         is_seeded = is_sparse and kernel.has_reductions and not is_blank(kernel.output.value)
         self.seed = len(kernel.inputs) if is_seeded else None
-        """The operand number of a sparse result's initial entries, if it has any."""
+        """In `C += A @ B` with a sparse C, the entries that C starts with count as one more input.
+        This is that input's number, or None if the result starts empty."""
         self.all_present = self.inputs | ({self.seed} if self.seed is not None else set())
         self.combiner = self._common_combiner()
         """The op that folds each term into the result, so that the terms may come in any order."""
         self.sampler = self._find_sampler() if is_sparse else None
-        """The operand whose pattern a sparse result takes."""
+        """The number of the input, if any, at whose entries the result is sampled: it has an entry
+        there and nowhere else. That is S in `S * (A @ B)`."""
         self.entries = Lattice(self._makes_entry, is_monotone=True)
         """The lattice of the loops that choose an element."""
 
