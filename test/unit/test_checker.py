@@ -132,6 +132,22 @@ def test_a_pass_that_breaks(checker, how, kind, words):
     assert checker.check(ADD, "cse").kind is Kind.SAME
 
 
+def test_a_pass_for_functions_gets_a_hint(checker):
+    assert "func.func(tosa-to-linalg)" in str(checker.check(ADD, "tosa-to-linalg"))
+    verdict = checker.check(ADD, "transform-interpreter")
+    assert verdict.kind is Kind.UNKNOWN and "--pass-pipeline" not in str(verdict)
+
+
+def test_a_refusal_may_have_any_words(checker):
+    class Refuse(Pass):
+        name = "refuse"
+
+        def run(self, root):
+            raise PassError(root, "a pattern of nonzeros is too irregular")
+
+    assert checker.check(ADD, Refuse()).kind is Kind.UNKNOWN
+
+
 def test_the_limits():
     endless = Rewrite(old="arith.constant 1 : index", new="arith.constant 0 : index")
     with Checker(timeout=2, memory=256 << 20) as checker:

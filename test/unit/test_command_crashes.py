@@ -189,6 +189,14 @@ def test_old_bindings():
     assert "too old" in printed and "pip install xtc-" in printed
 
 
+def test_bindings_that_do_not_load():
+    Path("mlir").mkdir()
+    Path("mlir/__init__.py").write_text("raise ImportError('a library is missing')")
+    script = "import passloom\ntry: passloom.compile\nexcept ImportError as error: print(error)"
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "they do not load (a library is missing)" in printed
+
+
 def test_the_advice_names_the_wheels_that_passloom_depends_on():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     assert sorted(WHEELS) == sorted(each for each in project["dependencies"] if "xtc-" in each)

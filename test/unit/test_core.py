@@ -285,6 +285,8 @@ def test_options_round_trip():
         ("cse,,cse", "cannot parse ''"),
         ("loom-sparsifie", "did you mean 'loom-sparsify'"),
         ("cse{colour=red}", "no such option colour"),
+        ("func.func(csee)", "'csee' does not refer to a registered pass"),
+        ("func.func(convert-gpu-to-nvvm)", "runs on 'gpu.module', not on 'func.func'"),
         ("funk.func(cse)", "there is no such op"),
         ("func.func(loom-parallelize)", "runs on 'builtin.module', not on 'func.func'"),
     ],

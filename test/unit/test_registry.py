@@ -1,10 +1,15 @@
 """Finding passes by name. What has been imported matters, so most tests start a new process."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from mlir import ir
+
+from passloom.cli.pass_list import pass_list
+from passloom.pipeline.steps import Native
 
 SPMV = str(Path(__file__).parents[2] / "examples/spmv.mlir")
 PRELUDE = """
@@ -72,3 +77,12 @@ for text in "cse", "group", "loom-lower":
     passloom.Pipeline(text).run(Path({SPMV!r}))
 """
     assert printed_by(script).split() == ["cse", "mine", "group", "mine", "loom-lower"]
+
+
+def test_each_of_mlirs_passes_has_a_known_anchor():
+    names = re.findall(r"^  --([\w-]+)", pass_list().partition("Native passes:")[2], re.MULTILINE)
+    context = ir.Context()
+    anchors = {name: Native(name).anchor(context) for name in names}
+    assert anchors["cse"] is None
+    assert anchors["affine-loop-tile"] == "func.func"
+    assert anchors["convert-gpu-to-nvvm"] == "gpu.module"

@@ -13,7 +13,7 @@ from typing import Any
 
 from mlir import ir
 
-from passloom_plugin.core.errors import Diagnostic, PassloomError, Position
+from passloom_plugin.core.errors import Diagnostic, Fault, PassloomError, Position
 
 
 class PassError(PassloomError):
@@ -22,14 +22,26 @@ class PassError(PassloomError):
     With `at=None` the error is at the current location: in a pattern, that of the matched op.
     """
 
+    _fault: Fault | None = None
+
     def __init__(
         self, at: ir.Operation | ir.OpView | ir.Location | None, message: str, *notes: Diagnostic
     ) -> None:
         location = at.location if isinstance(at, ir.Operation | ir.OpView) else at
         location = location or ir.Location.current
         position = None if location is None else position_of(location)
-        self.diagnostic = Diagnostic("error", message, position, notes)
+        self.diagnostic = Diagnostic("error", message, position, notes, self._fault)
         super().__init__(str(self.diagnostic))
+
+
+class PassBugError(PassError):
+    """The pass's own code is at fault, not its input."""
+
+    _fault = "bug"
+
+
+class PassMemoryError(PassError):
+    _fault = "memory"
 
 
 def position_of(location: ir.Location) -> Position | None:
@@ -55,7 +67,8 @@ def blame(location: ir.Location, culprit: str, error: Exception) -> PassError:
     frame = traceback.extract_tb(error.__traceback__)[-1]
     origin = Position(frame.filename, frame.lineno or 0, (frame.colno or 0) + 1)
     message = f"{culprit} raised {type(error).__name__}: {error}"
-    return PassError(location, message, Diagnostic("note", f"raised in {frame.name}", origin))
+    kind = PassMemoryError if isinstance(error, MemoryError) else PassBugError
+    return kind(location, message, Diagnostic("note", f"raised in {frame.name}", origin))
 
 
 Handler = Callable[[Diagnostic], None]

@@ -8,7 +8,7 @@ from typing import Any
 
 from mlir import ir
 
-from passloom_plugin.core.diagnostics import PassError, position_of
+from passloom_plugin.core.diagnostics import PassBugError, position_of
 from passloom_plugin.core.errors import Diagnostic
 from passloom_plugin.core.traversal import AnyOp, contains, ops_in, users, values_defined_by
 
@@ -24,7 +24,7 @@ def check_unused(op: AnyOp, culprit: str, *, results_replaced: bool = False) -> 
             if not contains(op, user):
                 note = Diagnostic("note", f"used by '{user.name}'", position_of(user.location))
                 message = f"{culprit} erases '{op.operation.name}', which still has uses"
-                raise PassError(op, message, note)
+                raise PassBugError(op, message, note)
 
 
 @contextmanager
@@ -46,14 +46,14 @@ def _wrap_erase() -> None:
     def erase(op: AnyOp) -> None:
         if name := running_pattern.get():
             # The driver would not hear of it, and would visit the freed op.
-            raise PassError(op, f"pattern '{name}' calls erase(): return ERASE instead")
+            raise PassBugError(op, f"pattern '{name}' calls erase(): return ERASE instead")
         if _checking.get():
             check_unused(op, "the pass")
         native_erase(op)
 
     def detach_from_parent(op: AnyOp) -> Any:
         if name := running_pattern.get():
-            raise PassError(op, f"pattern '{name}' detaches an op: use move_before or ERASE")
+            raise PassBugError(op, f"pattern '{name}' detaches an op: use move_before or ERASE")
         return native_detach(op)
 
     base.erase, base.detach_from_parent = erase, detach_from_parent

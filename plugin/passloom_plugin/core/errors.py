@@ -1,7 +1,9 @@
 """The base error and diagnostics, apart from the rest because they need no MLIR."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+Fault = Literal["bug", "memory"]
 
 
 class PassloomError(Exception):
@@ -25,6 +27,8 @@ class Diagnostic:
     message: str
     position: Position | None = None
     notes: tuple["Diagnostic", ...] = ()
+    fault: Fault | None = None
+    """Why a Python pass broke down, if it did not choose to fail."""
 
     @property
     def headline(self) -> str:

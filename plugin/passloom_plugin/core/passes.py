@@ -11,7 +11,7 @@ from mlir import ir
 from mlir.passmanager import ExternalPass
 
 from passloom_plugin.core import registry
-from passloom_plugin.core.diagnostics import PassError, blame, report
+from passloom_plugin.core.diagnostics import PassBugError, PassError, blame, report
 from passloom_plugin.core.erasure import checked_erasure
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.options import options_of, parse_options, spell
@@ -80,7 +80,7 @@ class Pass(Registered, ABC):
                 report(blame(root.location, f"pass '{self.name}'", error).diagnostic)
             except BaseException as error:
                 _interruption.set(error)
-                report(PassError(root, f"pass '{self.name}' stopped: {error!r}").diagnostic)
+                report(PassBugError(root, f"pass '{self.name}' stopped: {error!r}").diagnostic)
             else:
                 return
         native.signal_pass_failure()

@@ -14,7 +14,7 @@ from typing import Any, Final
 from mlir import ir, rewrite
 
 from passloom_plugin.core.building import Value
-from passloom_plugin.core.diagnostics import PassError, blame
+from passloom_plugin.core.diagnostics import PassBugError, PassError, blame
 from passloom_plugin.core.erasure import check_unused, running_pattern
 from passloom_plugin.core.pattern_sets import Attempt, pattern_set
 from passloom_plugin.core.traversal import AnyOp, defining_op, is_defined_in, ops_in
@@ -79,7 +79,7 @@ def apply_greedily(root: AnyOp, patterns: Iterable[Pattern], *, fold: bool = Tru
             if driver.last_applied
             else "a pattern that builds ops and returns None"
         )
-        raise PassError(root, f"{culprit} does not converge") from None
+        raise PassBugError(root, f"{culprit} does not converge") from None
     driver.raise_failure()
 
 
@@ -90,11 +90,11 @@ def replacement_values(answer: Any, op: AnyOp, name: str) -> list[Value]:
     is_list = isinstance(answer, Iterable | Sequence)
     values = list(answer) if is_list else [answer]
     if not all(isinstance(value, ir.Value) for value in values):
-        raise PassError(
+        raise PassBugError(
             op, f"pattern '{name}' returned {answer!r}: expected values, ERASE, MODIFIED or None"
         )
     if len(values) != len(op.results):
-        raise PassError(
+        raise PassBugError(
             op,
             f"pattern '{name}' replaces the {len(op.results)} result(s) of "
             f"'{op.operation.name}' with {len(values)} value(s)",
@@ -119,7 +119,9 @@ class _Driver:
                 if not (
                     context.allow_unregistered_dialects or context.is_registered_operation(root)
                 ):
-                    raise PassError(None, f"pattern '{each.name}' matches '{root}', which is no op")
+                    raise PassBugError(
+                        None, f"pattern '{each.name}' matches '{root}', which is no op"
+                    )
                 attempts.setdefault(root, []).append(partial(self._attempt, each))
         return pattern_set(context, attempts)
 
@@ -158,7 +160,7 @@ def _verify(values: list[Value], op: AnyOp, name: str) -> None:
         try:
             built.verify()
         except ir.MLIRError:  # type: ignore[attr-defined]
-            raise PassError(op, f"pattern '{name}' builds an invalid '{built.name}'") from None
+            raise PassBugError(op, f"pattern '{name}' builds an invalid '{built.name}'") from None
 
 
 def _carry_out(answer: Rewrite, op: AnyOp, name: str, rewriter: rewrite.PatternRewriter) -> None:
@@ -172,10 +174,10 @@ def _carry_out(answer: Rewrite, op: AnyOp, name: str, rewriter: rewrite.PatternR
     for result, value in zip(op.results, values, strict=True):
         if value.type != result.type:
             message = f"replaces a result of type {result.type} with a value of type {value.type}"
-            raise PassError(op, f"pattern '{name}' {message}")
+            raise PassBugError(op, f"pattern '{name}' {message}")
         source = defining_op(value)
         if is_defined_in(value, op) or (source is not None and result in list(source.operands)):
-            raise PassError(op, f"pattern '{name}' replaces an op with one of its own values")
+            raise PassBugError(op, f"pattern '{name}' replaces an op with one of its own values")
     if len(op.regions):
         check_unused(op, f"pattern '{name}'", results_replaced=True)
     rewriter.replace_op(op.operation, values)

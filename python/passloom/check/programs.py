@@ -3,7 +3,6 @@
 A program crosses between processes as bytecode, since text loses the attributes of some ops.
 """
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -23,9 +22,6 @@ from passloom_plugin.core.traversal import blocks_of, ops_of, symbol_name
 # Making a context costs more than most checks. Each new worker inherits this one unused.
 CONTEXT = new_context()
 
-# How `Pass.__call__` and the pattern drivers begin to report a fault of the pass's own code.
-_OWN_FAULT = re.compile(r"(pass|pattern) '[^']*' |a pattern |the pass erases ")
-
 
 @dataclass(frozen=True)
 class Applied:
@@ -39,7 +35,7 @@ class Applied:
     @property
     def is_refusal(self) -> bool:
         """Whether the pass chose to fail, as it may on a program that it does not support."""
-        return not self.is_invalid and not any(_OWN_FAULT.match(e.message) for e in self.errors)
+        return not self.is_invalid and not any(error.fault for error in self.errors)
 
 
 _latest: dict[bytes, ir.Module] = {}  # The next call mostly wants what the last one made.

@@ -9,7 +9,7 @@ from passloom.check.programs import Applied, apply
 from passloom.check.verdict import Kind, Verdict
 from passloom.pipeline.pipeline import Pipeline, top_level
 from passloom.pipeline.source import Source
-from passloom.pipeline.steps import NestedSteps, Step, expand
+from passloom.pipeline.steps import Native, NestedSteps, Step, expand
 from passloom.workers import WorkerFailedError, WorkerTimeoutError
 from passloom_plugin.core.errors import Diagnostic, PassloomError
 from passloom_plugin.core.passes import PassGroup
@@ -68,11 +68,25 @@ def transform(
         except WorkerFailedError as error:
             return stages, _died(each, error)
         if applied.program is None:
-            return stages, _failed(each, applied, source)
+            verdict = _failed(each, applied, source)
+            is_native_refusal = applied.is_refusal and isinstance(each.step, Native)
+            if is_native_refusal and _runs_on_functions(each.step, program, executor):
+                hint = f"try --pass-pipeline='builtin.module(func.func({each.step}))'"
+                verdict = replace(verdict, details=(*verdict.details, hint))
+            return stages, verdict
         if applied.program != program:
             program = applied.program
             stages.append(Stage(each, program, applied.symbols))
     return stages, None
+
+
+def _runs_on_functions(step: Step, program: bytes, executor: Executor) -> bool:
+    """Some of MLIR's passes take any kind of function, and say so only when they meet a module."""
+    nested = NestedSteps("func.func", (step,))
+    try:
+        return executor.call(apply, program, nested).value.program is not None
+    except PassloomError:
+        return False
 
 
 def _died(culprit: SinglePass, error: WorkerFailedError) -> Verdict:
@@ -88,13 +102,12 @@ def _failed(culprit: SinglePass, applied: Applied, source: Source) -> Verdict:
     details = tuple(source.render(source.locate(_brief(each))) for each in applied.errors)
     cause = _general(applied.errors[0].message) if applied.errors else "fails"
     if applied.is_refusal:
-        if cause.startswith("unable to schedule"):
-            details += (f"try --pass-pipeline='builtin.module(func.func({culprit.step}))'",)
         return Verdict(Kind.UNKNOWN, f"{culprit} refuses the program", details, cause)
     if applied.is_invalid:
         summary = f"{culprit} leaves IR that does not verify"
         return Verdict(Kind.INVALID, summary, details, cause, culprit.name)
-    what = "ran out of memory" if "MemoryError" in cause else "stops on a bug in its own code"
+    lacks_memory = any(error.fault == "memory" for error in applied.errors)
+    what = "ran out of memory" if lacks_memory else "stops on a bug in its own code"
     return Verdict(Kind.CRASHED, f"{culprit} {what}", details, cause, culprit.name)
 
 

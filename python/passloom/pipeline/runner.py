@@ -12,7 +12,7 @@ from passloom.pipeline.instruments import Printing, Timing
 from passloom.pipeline.parsing import MLIRError
 from passloom.pipeline.progress import activity, announce_step
 from passloom.pipeline.source import CompileError
-from passloom.pipeline.steps import MODULE, Native, NestedSteps, Step
+from passloom.pipeline.steps import MODULE, NestedSteps, Step
 from passloom.pipeline.tile_text import admit_tile_ops
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.passes import Pass, resume_interruption
@@ -47,9 +47,7 @@ class Runner:
     def _prepare(self, step: Step, anchor: str) -> Action:
         if isinstance(step, NestedSteps):
             return self._on_children(step)
-        required = step.anchor if isinstance(step, Pass) else None
-        if isinstance(step, Native) and anchor == MODULE:
-            required = step.anchor(self.context)
+        required = step.anchor if isinstance(step, Pass) else step.anchor(self.context)
         if required not in (None, anchor) and anchor != "any":
             if anchor != MODULE or required is None:
                 raise PassloomError(f"'{step.name}' runs on '{required}', not on '{anchor}'")

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from mlir import ir
@@ -15,6 +16,8 @@ from passloom_plugin.core.registry import find_pass, is_ours, registered_passes
 
 MODULE = "builtin.module"
 MOST_PIPELINE_NESTING = 64
+_ANCHORS = (MODULE, "func.func", "gpu.module", "spirv.module")
+"""Each op that one of MLIR's passes is restricted to."""
 _ELEMENT = re.compile(r"([\w.-]+)\s*(?:\{(.*)\}|\((.*)\))?", re.DOTALL)
 
 
@@ -32,23 +35,19 @@ class Native:
         try:
             manager.add(str(self))
         except ValueError as error:
-            raise PassloomError(self._explain(str(error))) from None
+            raise PassloomError(f"{self.name}: {' '.join(str(error).split())}") from None
 
     def anchor(self, context: ir.Context) -> str | None:
-        """The op that the pass is restricted to, if not a module. Only an error tells."""
-        try:
-            PassManager(MODULE, context).add(str(self))
-        except ValueError as error:
-            if match := re.search(r"restricted to '([^']+)'", str(error)):
-                return match[1]
-        return None
-
-    def _explain(self, error: str) -> str:
-        if "does not refer to a registered pass" not in error:
-            return f"{self.name}: {' '.join(error.split())}"
+        """The op that the pass is restricted to, if not a module. The bindings do not tell."""
+        for anchor in _ANCHORS:
+            with suppress(ValueError):
+                PassManager(anchor, context).add(self.name)
+                return None if anchor == MODULE else anchor
         close = difflib.get_close_matches(self.name, registered_passes(), n=1, cutoff=0.75)
         hint = f"; did you mean '{close[0]}'?" if close else ""
-        return f"'{self.name}' does not refer to a registered pass or pass pipeline{hint}"
+        raise PassloomError(
+            f"'{self.name}' does not refer to a registered pass or pass pipeline{hint}"
+        )
 
 
 @dataclass(frozen=True)

@@ -30,4 +30,4 @@ class WorkerTimeoutError(WorkerFailedError):
 
 
 class WorkerMemoryError(WorkerFailedError):
-    """An allocation failed under the limit of memory."""
+    """The call raised `MemoryError` under its limit. A native abort counts as a crash."""

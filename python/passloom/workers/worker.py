@@ -27,7 +27,6 @@ T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
 _NO_LIMITS = Limits()
-_FAILED_ALLOCATION = ("std::bad_alloc", "out of memory", "Cannot allocate memory")
 
 
 @dataclass(frozen=True)
@@ -134,9 +133,11 @@ class Worker:
             what = f"did not finish in {seconds:g} s"
             raise WorkerTimeoutError(what, last_note, self._end_child()[1]) from None
         except (EOFError, OSError):
-            raise _death(*self._end_child(), last_note, limits) from None
+            raise _death(*self._end_child(), last_note) from None
         if message[0] is Event.OUT_OF_MEMORY:
-            raise _out_of_memory(limits, last_note, self._end_child()[1])
+            assert limits.memory is not None
+            what = f"ran out of its {limits.memory >> 20} MiB of memory"
+            raise WorkerMemoryError(what, last_note, self._end_child()[1])
         return message  # type: ignore[no-any-return]
 
     def _end_child(self) -> tuple[int, str]:
@@ -161,20 +162,13 @@ def _current_directory() -> str | None:
     return None
 
 
-def _death(code: int, stderr: str, note: object, limits: Limits) -> WorkerFailedError:
-    if limits.memory is not None and any(sign in stderr for sign in _FAILED_ALLOCATION):
-        return _out_of_memory(limits, note, stderr)
+def _death(code: int, stderr: str, note: object) -> WorkerCrashedError:
     if code >= 0:
         return WorkerCrashedError(f"exited with status {code}", note, stderr)
     names = {each.value: each.name for each in signal.Signals}
     error = WorkerCrashedError(f"crashed ({names.get(-code, f'signal {-code}')})", note, stderr)
     error.signal = -code
     return error
-
-
-def _out_of_memory(limits: Limits, note: object, stderr: str) -> WorkerMemoryError:
-    assert limits.memory is not None
-    return WorkerMemoryError(f"ran out of its {limits.memory >> 20} MiB of memory", note, stderr)
 
 
 _workers: weakref.WeakSet[Worker] = weakref.WeakSet()
