@@ -57,7 +57,7 @@ class Bug:
 
 
 COLLAPSE, TO_SCF, TO_LLVM = "loom-space-collapse", "loom-iteration-to-scf", "loom-specifier-to-llvm"
-WALK, LEVELS = "sparse.iteration.walk", "sparse.levels"
+WALK, LEVELS = "sparse.iteration.walk", "formats.levels"
 BUGS = {
     "a dropped effect": Bug(
         COLLAPSE,
