@@ -117,6 +117,9 @@ def test_valid_sources_start_no_process(monkeypatch):
     assert "@f" in str(passloom.Pipeline().run("func.func private @f()"))
     kind = kernel("%r = gpu.subgroup_mma_elementwise addf %x, %y : (!f, !f) -> !f")
     assert "addf" in str(passloom.Pipeline().run(kind))
+
+
+def test_an_invalid_op_without_tiles_gets_the_verifiers_error():
     with pytest.raises(passloom.PassloomError, match="must be floating-point-like"):
         passloom.Pipeline().run("func.func @f(%n: i8) { arith.negf %n : i8 return }")
 
