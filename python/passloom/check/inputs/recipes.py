@@ -56,7 +56,8 @@ def generate(signature: Signature, traits: Traits, seed: int) -> Iterator[Iterat
     if dense_elements(signature, equal) > _MOST_ELEMENTS:
         raise PassloomError("its arguments are too large to make up")
     for number, recipe in enumerate(_recipes(signature, traits, groups)):
-        yield _made(_attempts(recipe, equal), signature, traits, [seed, number])
+        maker = _InputMaker(signature, traits, np.random.default_rng([seed, number]))
+        yield map(maker.make, _attempts(recipe, equal))
 
 
 def _attempts(recipe: Recipe, equal: Sizes) -> Iterator[Recipe]:
@@ -127,67 +128,51 @@ def _stretched(groups: list[EqualSizes], long: EqualSizes, size: int, others: in
     return assign(groups, [size if group is long else others for group in groups])
 
 
-def _made(
-    recipes: Iterator[Recipe], signature: Signature, traits: Traits, seed: list[int]
-) -> Iterator[Input]:
-    random = np.random.default_rng(seed)
-    for recipe in recipes:
+@dataclass(frozen=True)
+class _InputMaker:
+    signature: Signature
+    traits: Traits
+    random: np.random.Generator
+
+    def make(self, recipe: Recipe) -> Input:
         arguments = (
-            _scalar(each, recipe, signature, traits, random)
-            if each.type.shape is None
-            else _array(each, recipe, signature, traits, random)
-            for each in signature.parameters
+            self._scalar(each, recipe) if each.type.shape is None else self._array(each, recipe)
+            for each in self.signature.parameters
         )
-        yield Input(recipe.name, tuple(arguments), is_extreme=recipe.numbers is Numbers.EXTREME)
+        return Input(recipe.name, tuple(arguments), is_extreme=recipe.numbers is Numbers.EXTREME)
 
+    def _scalar(self, parameter: Parameter, recipe: Recipe) -> Value:
+        declared, number = parameter.type, recipe.sizes.get(Size(parameter.number, None))
+        if number is None and declared.spelling == "index" and not self.traits.only_calculates:
+            number = self._count_or_position(recipe)
+        if number is None:
+            number = draw(recipe.numbers, 1, declared, self.traits, self.random)[0]
+        scalar: np.generic = declared.dtype.type(number)
+        return scalar
 
-def _scalar(
-    parameter: Parameter,
-    recipe: Recipe,
-    signature: Signature,
-    traits: Traits,
-    random: np.random.Generator,
-) -> Value:
-    dtype = parameter.type.dtype
-    number = recipe.sizes.get(Size(parameter.number, None))
-    if number is None and parameter.type.spelling == "index" and not traits.only_calculates:
-        number = _count_or_position(recipe, signature, traits, random)
-    if number is None:
-        number = draw(recipe.numbers, 1, parameter.type, traits, random)[0]
-    scalar: np.generic = dtype.type(number)
-    return scalar
+    def _count_or_position(self, recipe: Recipe) -> int:
+        """A huge or negative one would be no use."""
+        signature = self.signature
+        shapes = (shape_of(signature, each.number, recipe.sizes) for each in signature.parameters)
+        most = min((size for shape in shapes for size in shape), default=None)
+        if recipe.numbers in (Numbers.TAME, Numbers.EQUAL):
+            return 1 if most is None or most > 1 else 0
+        bounds = [each for each in self.traits.integers if 0 < each <= _LARGEST_COUNT]
+        if most is None and bounds and recipe.numbers is Numbers.EXTREME:
+            return int(self.random.choice(bounds) + self.random.integers(-1, 2))
+        return int(self.random.integers(_USUAL_COUNT if most is None else max(most, 1)))
 
-
-def _count_or_position(
-    recipe: Recipe, signature: Signature, traits: Traits, random: np.random.Generator
-) -> int:
-    """A huge or negative one would be no use."""
-    shapes = (shape_of(signature, each.number, recipe.sizes) for each in signature.parameters)
-    most = min((size for shape in shapes for size in shape), default=None)
-    if recipe.numbers in (Numbers.TAME, Numbers.EQUAL):
-        return 1 if most is None or most > 1 else 0
-    bounds = [each for each in traits.integers if 0 < each <= _LARGEST_COUNT]
-    if most is None and bounds and recipe.numbers is Numbers.EXTREME:
-        return int(random.choice(bounds) + random.integers(-1, 2))
-    return int(random.integers(_USUAL_COUNT if most is None else max(most, 1)))
-
-
-def _array(
-    parameter: Parameter,
-    recipe: Recipe,
-    signature: Signature,
-    traits: Traits,
-    random: np.random.Generator,
-) -> Value:
-    declared, shape = parameter.type, shape_of(signature, parameter.number, recipe.sizes)
-    pattern = Sparsity.EMPTY if recipe.empty == parameter.number else recipe.pattern
-    # Zeros in a dense operand would hide what happens to the entries of a sparse one.
-    is_beside_sparse = any(each.type.encoding for each in signature.parameters)
-    is_thinned = pattern in (Sparsity.EMPTY, Sparsity.ONE_ENTRY, Sparsity.EMPTY_ROWS)
-    is_full = is_beside_sparse or not is_thinned or not shape or recipe.numbers is Numbers.TAME
-    if declared.encoding is None and is_full:
-        return draw(recipe.numbers, math.prod(shape), declared, traits, random).reshape(shape)
-    at = places(pattern, shape, declared.encoding, random)
-    values = draw(recipe.numbers, len(at), declared, traits, random)
-    entries = SparseValue(shape, at, values)
-    return entries if declared.encoding else entries.toarray()
+    def _array(self, parameter: Parameter, recipe: Recipe) -> Value:
+        traits, random = self.traits, self.random
+        declared, shape = parameter.type, shape_of(self.signature, parameter.number, recipe.sizes)
+        pattern = Sparsity.EMPTY if recipe.empty == parameter.number else recipe.pattern
+        # Zeros in a dense operand would hide what happens to the entries of a sparse one.
+        is_beside_sparse = any(each.type.encoding for each in self.signature.parameters)
+        is_thinned = pattern in (Sparsity.EMPTY, Sparsity.ONE_ENTRY, Sparsity.EMPTY_ROWS)
+        is_full = is_beside_sparse or not is_thinned or not shape or recipe.numbers is Numbers.TAME
+        if declared.encoding is None and is_full:
+            return draw(recipe.numbers, math.prod(shape), declared, traits, random).reshape(shape)
+        at = places(pattern, shape, declared.encoding, random)
+        values = draw(recipe.numbers, len(at), declared, traits, random)
+        entries = SparseValue(shape, at, values)
+        return entries if declared.encoding else entries.toarray()
