@@ -6,12 +6,9 @@ from collections.abc import Sequence
 
 from passloom.cli.check_flags import build_parser, validate
 from passloom.cli.command import exit_code
-from passloom.cli.opt_flags import parse_flags, steps_of
-from passloom.cli.pass_list import pass_list
-from passloom.cli.version import version_text
+from passloom.cli.opt_flags import obey_common_flags, parse_flags, steps_of
 from passloom.pipeline.steps import Step
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.core.registry import load_plugin
 
 _CANNOT_TELL = 2  # An error must not give 1, which says that a pass is at fault.
 
@@ -24,13 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _check(arguments: Sequence[str]) -> int:
     parser = build_parser()
     flags, passes = parse_flags(arguments, parser)
-    for plugin in flags.load_pass_plugin:
-        load_plugin(plugin)
-    if flags.version:
-        print(version_text())
-        return 0
-    if flags.help or flags.list_passes:
-        print(*([parser.format_help()] if flags.help else []), pass_list(), sep="\n")
+    if obey_common_flags(flags, parser):
         return 0
     validate(flags)
     if not (steps := steps_of(flags.pass_pipeline, passes)):

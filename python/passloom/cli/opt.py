@@ -11,9 +11,7 @@ from mlir import ir
 
 from passloom.cli.command import run_command
 from passloom.cli.expectations import AUTOMATIC_NOTE, mismatches
-from passloom.cli.opt_flags import build_parser, parse_flags, steps_of
-from passloom.cli.pass_list import pass_list
-from passloom.cli.version import version_text
+from passloom.cli.opt_flags import build_parser, obey_common_flags, parse_flags, steps_of
 from passloom.pipeline.contexts import new_context
 from passloom.pipeline.instruments import ALL, Printing, Timing
 from passloom.pipeline.parsing import parse
@@ -24,7 +22,6 @@ from passloom.pipeline.steps import MODULE, NestedSteps, Step
 from passloom.replacing import replacing
 from passloom_plugin.core.diagnostics import collect_diagnostics
 from passloom_plugin.core.errors import Diagnostic, PassloomError
-from passloom_plugin.core.registry import load_plugin
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -35,13 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _opt(arguments: Sequence[str]) -> bool:
     flags, passes = parse_flags(arguments)
-    for plugin in flags.load_pass_plugin:
-        load_plugin(plugin)
-    if flags.version:
-        print(version_text())
-        return True
-    if flags.help or flags.list_passes:
-        print(*([build_parser().format_help()] if flags.help else []), pass_list(), sep="\n")
+    if obey_common_flags(flags, build_parser()):
         return True
     steps = steps_of(flags.pass_pipeline, passes)
     if flags.dump_pass_pipeline:

@@ -5,10 +5,12 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
+from passloom.cli.pass_list import pass_list
+from passloom.cli.version import version_text
 from passloom.pipeline.pipeline import top_level
 from passloom.pipeline.steps import MODULE, Step, expand, named_pass
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.core.registry import find_pass
+from passloom_plugin.core.registry import find_pass, load_plugin
 
 DEFAULT_MARKER = "// -----"
 
@@ -130,6 +132,17 @@ def parse_flags(
         else:
             passes.append((name, value))
     return parser.parse_intermixed_args(own), passes
+
+
+def obey_common_flags(flags: argparse.Namespace, parser: argparse.ArgumentParser) -> bool:
+    """Loads the plugins, and prints any help or version. Returns whether that ends the command."""
+    for plugin in flags.load_pass_plugin:
+        load_plugin(plugin)
+    if flags.version:
+        print(version_text())
+    elif flags.help or flags.list_passes:
+        print(*([parser.format_help()] if flags.help else []), pass_list(), sep="\n")
+    return bool(flags.version or flags.help or flags.list_passes)
 
 
 def _may_be_pass(word: str, arguments: Sequence[str]) -> bool:
