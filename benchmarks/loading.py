@@ -13,7 +13,7 @@ import scipy.sparse
 import passloom
 from benchmarks import matrices
 from benchmarks.measure import print_table, race
-from passloom.files import save
+from passloom.files import save_all
 
 
 def run(rounds: int, scale: float, directory: Path | None) -> None:
@@ -41,8 +41,8 @@ def _written(directory: Path, scale: float) -> list[Path]:
     (directory / "real-fortran.mtx").write_bytes(real.read_bytes().replace(b"E", b"D"))
     (directory / "real-crlf.mtx").write_bytes(real.read_bytes().replace(b"\n", b"\r\n"))
     (directory / "real.mtx.gz").write_bytes(gzip.compress(real.read_bytes(), 1))
-    save(directory / "real.tns", matrix)
-    save(directory / "real.npz", matrix)
+    save_all([directory / "real.tns"], [matrix])
+    save_all([directory / "real.npz"], [matrix])
     return sorted(directory.iterdir())
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from passloom.check import SparseValue
 from passloom.check.inputs.recipes import generate
-from passloom.check.literals import as_arguments, read_call, spell, spell_call
+from passloom.check.literals import args_line, as_arguments, calls_in, spell
 from passloom.check.survey import survey
 from passloom.pipeline.source import Source
 from support.formats import ELEMENTS, tensor_type
@@ -49,7 +49,7 @@ def test_sizes_differ_unless_an_op_ties_them():
 
 
 def test_a_seed_fixes_the_inputs():
-    texts = [spell_call("f", inputs_of("%x: tensor<9xi32>", seed=n)[1]["full"]) for n in (1, 1, 2)]
+    texts = [args_line("f", inputs_of("%x: tensor<9xi32>", seed=n)[1]["full"]) for n in (1, 1, 2)]
     assert texts[0] == texts[1] != texts[2]
 
 
@@ -60,7 +60,7 @@ def test_text_gives_back_every_bit(element):
     for parameters in (dense, f"%A: {unordered}, %v: {tensor_type([None], element, 'vector')}"):
         signature, inputs = inputs_of(parameters)
         for arguments in inputs.values():
-            again = as_arguments(read_call(spell_call("f", arguments))[1], signature)
+            again = as_arguments(calls_in([args_line("f", arguments)])[0][1], signature)
             for old, new in zip(arguments, again, strict=True):
                 assert (type(old), old.shape, spell(old)) == (type(new), new.shape, spell(new))
                 if isinstance(old, SparseValue):

@@ -12,7 +12,7 @@ import scipy.sparse
 
 import passloom
 from passloom import PassloomError
-from passloom.files import save, save_all, text
+from passloom.files import save_all, text
 from support.files import dense, loaded
 
 DENSE = [[150.0, 0, -2], [0, 0.25, 4]]
@@ -291,7 +291,7 @@ SUFFIXES = [".mtx", ".mtx.gz", ".mtx.bz2", ".tns", ".tns.gz", ".tns.bz2", ".npy"
 def test_what_is_saved_reads_back(array, suffix):
     forms = [array, passloom.tensor(array)]
     for result in forms if array.dtype == np.float16 else [*forms, scipy.sparse.csr_array(array)]:
-        save(Path(f"A{suffix}"), result)
+        save_all([Path(f"A{suffix}")], [result])
         back = passloom.load(f"A{suffix}")
         assert (back.shape, dense(back)) == (array.shape, array.tolist())
 
@@ -299,7 +299,7 @@ def test_what_is_saved_reads_back(array, suffix):
 def test_matrix_market_takes_scalars_vectors_and_large_unsigned_numbers():
     vector = scipy.sparse.coo_array(np.array([0, 2j]))
     for result, expected in [(np.uint64(2**64 - 1), [[2**64 - 1]]), (vector, [[0], [2j]])]:
-        save(Path("A.mtx"), result)
+        save_all([Path("A.mtx")], [result])
         assert dense(passloom.load("A.mtx")) == expected
 
 
@@ -318,5 +318,5 @@ def test_a_replaced_file_keeps_its_permissions_and_links_to_it():
     name = Path("A" * 250 + ".npy")
     name.touch(0o600)
     Path("link.npy").symlink_to(name)
-    save(Path("link.npy"), np.ones(2))
+    save_all([Path("link.npy")], [np.ones(2)])
     assert (passloom.load(name).tolist(), name.stat().st_mode & 0o777) == ([1, 1], 0o600)

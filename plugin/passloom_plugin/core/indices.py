@@ -46,27 +46,27 @@ def known(index: Index) -> int | None:
 def add(a: Index, b: Index) -> Index:
     if isinstance(a, int) and isinstance(b, int):
         return a + b
-    return b if _is(a, 0) else a if _is(b, 0) else emit("arith.addi", value(a), value(b))
+    return b if is_int(a, 0) else a if is_int(b, 0) else emit("arith.addi", value(a), value(b))
 
 
 def sub(a: Index, b: Index) -> Index:
     if isinstance(a, int) and isinstance(b, int):
         return a - b
-    return a if _is(b, 0) else emit("arith.subi", value(a), value(b))
+    return a if is_int(b, 0) else emit("arith.subi", value(a), value(b))
 
 
 def mul(a: Index, b: Index) -> Index:
     if isinstance(a, int) and isinstance(b, int):
         return a * b
-    if _is(a, 0) or _is(b, 0):
+    if is_int(a, 0) or is_int(b, 0):
         return 0
-    return b if _is(a, 1) else a if _is(b, 1) else emit("arith.muli", value(a), value(b))
+    return b if is_int(a, 1) else a if is_int(b, 1) else emit("arith.muli", value(a), value(b))
 
 
 def div(a: Index, b: Index) -> Index:
     if isinstance(a, int) and isinstance(b, int):
         return a // b
-    return a if _is(b, 1) else emit("arith.divui", value(a), value(b))
+    return a if is_int(b, 1) else emit("arith.divui", value(a), value(b))
 
 
 def rem(a: Index, b: Index) -> Value:
@@ -152,5 +152,5 @@ def bytes_of(buffer: Value) -> Index:
     return total
 
 
-def _is(index: Index, number: int) -> bool:
+def is_int(index: Index, number: int) -> bool:
     return isinstance(index, int) and index == number

@@ -1,10 +1,16 @@
 """Builds `linalg` ops."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from mlir import ir
 
 from passloom_plugin.core.building import Values, create, element_type, segments
+
+
+def indexing_map(subscripts: Iterable[object], loops: Sequence[object]) -> ir.Attribute:
+    """For an operand whose subscripts are some of the `loops`."""
+    results = [ir.AffineDimExpr.get(loops.index(each)) for each in subscripts]
+    return ir.AffineMapAttr.get(ir.AffineMap.get(len(loops), 0, results))
 
 
 def create_generic(

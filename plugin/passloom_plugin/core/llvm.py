@@ -50,14 +50,14 @@ def store(value: Value, address: Value) -> None:
     create("llvm.store", [value, address], alignment=integer_attr(8))
 
 
-def offset(address: Value, size: int) -> Value:
-    """`address` plus `size` bytes."""
+def offset(address: Value, count: int, unit: ir.Type | None = None) -> Value:
+    """`address` plus `count` of the `unit`, which is a byte by default."""
     return emit(
         "llvm.getelementptr",
         address,
         to=pointer_type(),
-        rawConstantIndices=ir.DenseI32ArrayAttr.get([size]),
-        elem_type=ir.TypeAttr.get(integer(8)),
+        rawConstantIndices=ir.DenseI32ArrayAttr.get([count]),
+        elem_type=ir.TypeAttr.get(unit or integer(8)),
     )
 
 

@@ -49,10 +49,8 @@ class HandlesToLLVM(Pass, name="loom-handles-to-llvm", anchor="builtin.module"):
         with ir.InsertionPoint.at_block_begin(body_of(root)):
             for name, call in calls.items():
                 if name not in defined:
-                    types = (
-                        [each.type for each in group] for group in (call.operands, call.results)
-                    )
-                    declare_function(name, *types)
+                    inputs = [operand.type for operand in call.operands]
+                    declare_function(name, inputs, call.results.types)
 
 
 def _converted(old: ir.Type) -> ir.Type | None:

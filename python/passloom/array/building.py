@@ -27,7 +27,7 @@ from passloom_plugin.core.building import (
     integer_attr,
 )
 from passloom_plugin.core.control import require
-from passloom_plugin.core.linalg import create_generic
+from passloom_plugin.core.linalg import create_generic, indexing_map
 from passloom_plugin.core.traversal import body_of
 from passloom_plugin.formats.types import sparse_type
 
@@ -146,7 +146,7 @@ def _contract(
     terms, values = [each.term for each in inputs], [each.value for each in inputs]
     loops = distinct("".join(term.labels for term in terms))
     kinds = ("parallel" if label in result.labels else "reduction" for label in loops)
-    maps = [_indexing_map(term, loops) for term in (*terms, result)]
+    maps = [indexing_map(term.labels, loops) for term in (*terms, result)]
     generic = create_generic([*values, _zeros(result, inputs)], maps, kinds)
     body = body_of(generic)
     with ir.InsertionPoint(body):
@@ -199,8 +199,3 @@ def _type(term: Term) -> ir.Type:
     if term.encoding is None:
         return ir.RankedTensorType.get(shape, element)
     return sparse_type(shape, element, term.encoding)
-
-
-def _indexing_map(term: Term, loops: str) -> ir.Attribute:
-    subscripts = [ir.AffineDimExpr.get(loops.index(label)) for label in term.labels]
-    return ir.AffineMapAttr.get(ir.AffineMap.get(len(loops), 0, subscripts))

@@ -1,9 +1,10 @@
 """Checks one program against one pipeline."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from mlir import ir
 
@@ -31,7 +32,7 @@ Calls = Sequence[tuple[str | None, Sequence[Any]]]
 """The names of functions, each with one list of arguments. None names the entry."""
 
 
-class Checker:
+class Checker(AbstractContextManager["Checker"]):
     """It keeps one worker process for all its checks. Use one checker for each thread.
 
     Args:
@@ -56,9 +57,6 @@ class Checker:
         self._worker = Worker([__name__])
         self._worker.start()
         self._count = 0
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

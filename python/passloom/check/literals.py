@@ -21,13 +21,9 @@ _DIRECTIVE = re.compile(r"^\s*//\s*ARGS:(.*)$")
 _NAMES = {"nan": math.nan, "inf": math.inf, "true": True, "false": False}
 
 
-def spell_call(function: str, arguments: Iterable[Value]) -> str:
-    return f"@{function}({', '.join(map(spell, arguments))})"
-
-
 def args_line(function: str, arguments: Iterable[Value]) -> str:
     """The comment that makes a file's check use these arguments."""
-    return f"// ARGS: {spell_call(function, arguments)}"
+    return f"// ARGS: @{function}({', '.join(map(spell, arguments))})"
 
 
 def spell(value: Value) -> str:

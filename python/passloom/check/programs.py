@@ -18,6 +18,7 @@ from passloom.pipeline.tile_text import admit_tile_ops
 from passloom_plugin.core.diagnostics import PassError, collect_diagnostics
 from passloom_plugin.core.errors import Diagnostic
 from passloom_plugin.core.traversal import blocks_of, ops_of, symbol_name
+from passloom_plugin.tiles.wrap import verification_errors
 
 # Making a context costs more than most checks. Each new worker inherits this one unused.
 CONTEXT = new_context()
@@ -62,12 +63,11 @@ def apply(program: bytes, step: Step) -> Applied:
             run(module.operation)
         except (CompileError, SystemExit, KeyboardInterrupt):  # No Ctrl-C reaches a worker.
             return Applied(None, tuple(errors))
-        if not _verifies(module):
-            errors.clear()
+        if verification_errors(module.operation):
             with suppress(PassError), CONTEXT:
                 admit_tile_ops(module.operation)  # A pass may build `arith` ops on tiles.
-            if not _verifies(module):
-                return Applied(None, tuple(errors), is_invalid=True)
+            if remaining := verification_errors(module.operation):
+                return Applied(None, tuple(remaining), is_invalid=True)
     return Applied(store(module), symbols=frozenset(_symbols(module.operation)))
 
 
@@ -77,12 +77,6 @@ def _symbols(module: ir.Operation) -> Iterator[str]:
             yield symbol_name(op)
         if op.name.endswith(".module"):
             yield from _symbols(op)
-
-
-def _verifies(module: ir.Module) -> bool:
-    with suppress(MLIRError):
-        return module.operation.verify()
-    return False
 
 
 @contextmanager

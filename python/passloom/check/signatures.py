@@ -14,12 +14,7 @@ from passloom.runtime.signature import DTYPES, DataType, Parameter, Signature
 from passloom_plugin.core.call_graph import defined_functions
 from passloom_plugin.core.traversal import body_of, function_type, ops_of, symbol_name
 from passloom_plugin.tiles.cpu.to_vector import TilesToVector
-from passloom_plugin.tiles.kernels import (
-    declared_block,
-    declared_grid,
-    is_kernel,
-    kernels_in,
-)
+from passloom_plugin.tiles.kernels import declared_block, declared_grid, is_kernel, kernels_in
 from passloom_plugin.tiles.sizes import Triple
 
 

@@ -13,8 +13,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-__all__ = ["SparseValue", "Value"]
-
 
 @dataclass(frozen=True, eq=False)
 class SparseValue:

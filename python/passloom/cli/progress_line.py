@@ -2,21 +2,18 @@
 
 import sys
 import time
-from typing import Self
+from contextlib import AbstractContextManager
 
 _TERMINAL_SECONDS, _LOG_SECONDS = 0.1, 5.0
 
 
-class ProgressLine:
+class ProgressLine(AbstractContextManager["ProgressLine"]):
     """On a terminal the line is redrawn. In a log a new one comes every few seconds."""
 
     def __init__(self) -> None:
         self._is_terminal = sys.stderr.isatty()
         self._started = self._shown = time.monotonic()
         self._text, self._is_logged = "", True
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         if not self._is_logged:

@@ -14,15 +14,7 @@ import scipy.sparse
 
 from passloom.files import is_text, load
 from passloom.runtime.signature import DataType, Parameter, Signature
-from passloom.storage.arrays import (
-    Array,
-    DType,
-    Place,
-    convert,
-    misfit,
-    numeric_array,
-    subscript,
-)
+from passloom.storage.arrays import Array, DType, Place, convert, misfit, numeric_array, subscript
 from passloom.storage.scipy_formats import unchecked
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.guards.sizes import Size

@@ -70,10 +70,6 @@ def check_writable(path: Path) -> None:
             raise PassloomError(f"there is no directory '{path.parent}'")
 
 
-def save(path: Path, result: Any) -> None:
-    save_all([path], [result])
-
-
 def save_all(paths: Sequence[Path], results: Sequence[Any]) -> None:
     """No file is replaced until all are written."""
     with ExitStack() as drafts:

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
-from typing import Generic, Self, TypeVar, TypeVarTuple
+from typing import Generic, TypeVar, TypeVarTuple
 
 from passloom.workers import pickling
 from passloom.workers.failures import (
@@ -39,7 +39,7 @@ class Reply(Generic[T]):
     """Whether it wrote more than 16 MiB, of which only the end is kept."""
 
 
-class Worker:
+class Worker(contextlib.AbstractContextManager["Worker"]):
     """A child process that serves one call after another, and is replaced when it dies.
 
     It starts with the first call, after importing the modules in `preload`, and ends with `close`
@@ -51,9 +51,6 @@ class Worker:
         self._child: Child | None = None
         self._preload, self._lock = tuple(preload), threading.RLock()
         _workers.add(self)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

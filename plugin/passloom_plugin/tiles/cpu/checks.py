@@ -6,13 +6,7 @@ from dataclasses import dataclass
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import (
-    Value,
-    constant,
-    element_type,
-    emit,
-    strided_metadata,
-)
+from passloom_plugin.core.building import Value, constant, element_type, emit, strided_metadata
 from passloom_plugin.core.control import Condition, all_of, any_of, as_value, require
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.indices import Index

@@ -6,14 +6,7 @@ from collections.abc import Callable
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import (
-    Value,
-    constant,
-    elements_of,
-    emit,
-    integer,
-    vector_from,
-)
+from passloom_plugin.core.building import Value, constant, elements_of, emit, integer, vector_from
 from passloom_plugin.core.control import branch
 from passloom_plugin.core.patterns import Rewrite, pattern
 from passloom_plugin.tiles.kernels import declared_block, kernels_in

@@ -26,11 +26,7 @@ from passloom_plugin.tiles.spirv.types import bits_of, is_bool, word
 
 RULES = Rules()
 
-_ARITHMETIC = {
-    "arith.addf": "FAdd",
-    "arith.subf": "FSub",
-    "arith.mulf": "FMul",
-}
+_ARITHMETIC = {"arith.addf": "FAdd", "arith.subf": "FSub", "arith.mulf": "FMul"}
 _RELATIONS = {
     "EQ": "Equal",
     "NE": "NotEqual",

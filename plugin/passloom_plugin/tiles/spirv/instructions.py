@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from mlir import ir
 
 from passloom_plugin.core.building import Value, Values, create, emit, integer
+from passloom_plugin.core.indices import is_int
 from passloom_plugin.tiles.spirv.types import (
     bits_of,
     converted,
@@ -48,13 +49,13 @@ def as_word(number: Word) -> Value:
 def add(a: Word, b: Word) -> Word:
     if isinstance(a, int) and isinstance(b, int):
         return a + b
-    return b if _is(a, 0) else a if _is(b, 0) else instruction("IAdd", as_word(a), as_word(b))
+    return b if is_int(a, 0) else a if is_int(b, 0) else instruction("IAdd", as_word(a), as_word(b))
 
 
 def multiply(a: Word, b: Word) -> Word:
     if isinstance(a, int) and isinstance(b, int):
         return a * b
-    return b if _is(a, 1) else a if _is(b, 1) else instruction("IMul", as_word(a), as_word(b))
+    return b if is_int(a, 1) else a if is_int(b, 1) else instruction("IMul", as_word(a), as_word(b))
 
 
 def select(condition: Value, then: Value, otherwise: Value) -> Value:
@@ -121,7 +122,3 @@ def write(pointer: Value, value: Value) -> None:
 
 def _is_packed(source_type: ir.Type) -> bool:
     return lane_count(source_type) > 4 and isinstance(converted(source_type), ir.VectorType)
-
-
-def _is(number: Word, wanted: int) -> bool:
-    return isinstance(number, int) and number == wanted

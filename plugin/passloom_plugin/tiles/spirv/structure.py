@@ -65,9 +65,7 @@ def repeat(goes_on: Callable[[], Value], body: Callable[[], object]) -> None:
 
 
 def loop_while(
-    start: Sequence[Value],
-    goes_on: Callable[..., Value],
-    step: Callable[..., Sequence[Value]],
+    start: Sequence[Value], goes_on: Callable[..., Value], step: Callable[..., Sequence[Value]]
 ) -> Values:
     """Both callbacks get the carried values as their arguments."""
     state = [Variable.holding(value) for value in start]

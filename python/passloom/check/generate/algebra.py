@@ -23,7 +23,7 @@ from passloom_plugin.core.building import (
     segments,
 )
 from passloom_plugin.core.control import for_loop
-from passloom_plugin.core.linalg import create_generic
+from passloom_plugin.core.linalg import create_generic, indexing_map
 from passloom_plugin.core.traversal import body_of
 from passloom_plugin.formats.assembly import empty
 from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
@@ -166,7 +166,7 @@ class _Algebra:
         order = dice.shuffled(used) if dice.chance(0.2) else used
         generic = create_generic(
             [each.value for each in operands],
-            [_indexing_map(each.loops, order) for each in operands],
+            [indexing_map(each.loops, order) for each in operands],
             ("parallel" if loop in result else "reduction" for loop in order),
         )
         *elements, total = body_of(generic).arguments
@@ -230,8 +230,3 @@ def _flattened(tensor: Value) -> Value:
         vector = sparse_type(shape, of.element_type, Encoding((Level(Format.COMPRESSED, Axis(0)),)))
     group = ir.ArrayAttr.get([integer_attr(dimension) for dimension in range(of.rank)])
     return emit("tensor.collapse_shape", tensor, to=vector, reassociation=ir.ArrayAttr.get([group]))
-
-
-def _indexing_map(loops: Sequence[int], order: list[int]) -> ir.Attribute:
-    subscripts = [ir.AffineDimExpr.get(order.index(loop)) for loop in loops]
-    return ir.AffineMapAttr.get(ir.AffineMap.get(len(order), 0, subscripts))

@@ -71,11 +71,7 @@ def compile_program(program: bytes, signatures: bytes) -> bool:
 
 
 def run_natively(
-    program: bytes,
-    signatures: bytes,
-    name: str,
-    arguments: Sequence[Value],
-    fill: int,
+    program: bytes, signatures: bytes, name: str, arguments: Sequence[Value], fill: int
 ) -> Observation:
     """What the program prints goes to stdout. Memory that it has not written holds `fill`."""
     compiled = _compile(program, signatures)

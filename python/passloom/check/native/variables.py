@@ -11,7 +11,7 @@ from passloom.check.native.memory import view
 from passloom.runtime.signature import DTYPES
 from passloom.storage.arrays import Array, DType
 from passloom_plugin.core import llvm
-from passloom_plugin.core.building import create, emit
+from passloom_plugin.core.building import create
 from passloom_plugin.core.traversal import ops_of, symbol_name
 
 LOCATOR = "passloom_check_variables"
@@ -27,13 +27,7 @@ def add_locator(module: ir.Module) -> dict[str, DType | None]:
     with ir.InsertionPoint(block):
         for number, op in enumerate(found):
             start = llvm.address_of(symbol_name(op))
-            end = emit(
-                "llvm.getelementptr",
-                start,
-                to=llvm.pointer_type(),
-                rawConstantIndices=ir.DenseI32ArrayAttr.get([1]),
-                elem_type=op.attributes["global_type"],
-            )
+            end = llvm.offset(start, 1, ir.TypeAttr(op.attributes["global_type"]).value)
             llvm.store(start, llvm.offset(block.arguments[0], 16 * number))
             llvm.store(end, llvm.offset(block.arguments[0], 16 * number + 8))
         create("llvm.return")

@@ -10,11 +10,12 @@ from mlir import ir
 from passloom.check.module_text import text_of
 from passloom.check.programs import CONTEXT
 from passloom.check.reduce import branches, functions, loops, ops, types
-from passloom.check.reduce.draft import CONSTANTS, Draft, Edit, InapplicableError, Move
+from passloom.check.reduce.draft import Draft, Edit, InapplicableError, Move
 from passloom.check.values import Value
 from passloom.pipeline.parsing import MLIRError, parse, raising
 from passloom.pipeline.source import Source
 from passloom.workers import note
+from passloom_plugin.core.building import CONSTANTS
 from passloom_plugin.core.building import Value as SSAValue
 from passloom_plugin.core.diagnostics import collect_diagnostics
 from passloom_plugin.core.effects import is_pure

@@ -21,7 +21,6 @@ from passloom_plugin.core.traversal import (
 
 T = TypeVar("T")
 
-CONSTANTS = ("arith.constant", "complex.constant")
 _SCALARS = ir.IntegerType | ir.IndexType | ir.FloatType | ir.ComplexType
 
 

@@ -7,7 +7,6 @@ from itertools import islice
 from mlir import ir
 
 from passloom.check.reduce.draft import (
-    CONSTANTS,
     Draft,
     Edit,
     all_blocks,
@@ -19,7 +18,7 @@ from passloom.check.reduce.draft import (
     visible,
 )
 from passloom.check.reduce.loops import carried_arguments
-from passloom_plugin.core.building import Value
+from passloom_plugin.core.building import CONSTANTS, Value
 from passloom_plugin.core.traversal import (
     blocks_of,
     captured_values,

@@ -1,8 +1,8 @@
 """Ties the search to the checker: a smaller example must fail as the first one did."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import Self
 
 from mlir import ir
 
@@ -34,16 +34,13 @@ class Failure:
     """Whether the program has a meaning, so that a mended pass will get the verdict "same"."""
 
 
-class Reducer:
+class Reducer(AbstractContextManager["Reducer"]):
     """It keeps one process for checking and one for editing."""
 
     def __init__(self, settings: Settings) -> None:
         self._checker = settings.new_checker()
         self._editor = Worker([normalized.__module__])
         self._editor.start()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self._checker.close()

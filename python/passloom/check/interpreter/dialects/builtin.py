@@ -54,8 +54,8 @@ def cast(frame: Frame, op: Op, *values: Any) -> Any:
 
 
 @rule("ub.poison")
-def poison(frame: Frame, op: Op) -> Any:
-    value = Poison(op, "poison")
+def poison(frame: Frame, op: Op, what: str = "poison") -> Any:
+    value = Poison(op, what)
     return filled(op.type.sizes(), value) if isinstance(op.type, Vector | TileType) else value
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from passloom.check.interpreter.arrays import Array, Point, array_of, filled, is_inside, points
 from passloom.check.interpreter.code import Op
 from passloom.check.interpreter.dialects import arith
+from passloom.check.interpreter.dialects.builtin import poison
 from passloom.check.interpreter.dialects.tensor import dense
 from passloom.check.interpreter.errors import NotCoveredError
 from passloom.check.interpreter.machine import Frame, rule
@@ -47,16 +48,11 @@ def bitcast(frame: Frame, op: Op, vector: Array) -> Any:
     return from_bytes(op.type, to_bytes(op.operands[0].type, [vector]))
 
 
-def _poison(op: Op, what: str) -> Any:
-    poison = Poison(op, what)
-    return filled(op.type.sizes(), poison) if isinstance(op.type, Vector) else poison
-
-
 @rule("vector.extract")
 def extract(frame: Frame, op: Op, vector: Any, *indices: int) -> Any:
     at = tuple(op.mixed("static_position", indices))
     if not is_inside(vector.shape[: len(at)], at):
-        return _poison(op, "an index outside the vector")
+        return poison(frame, op, "an index outside the vector")
     return vector[*at, ...] if isinstance(op.type, Vector) else vector[at]
 
 
@@ -64,7 +60,7 @@ def extract(frame: Frame, op: Op, vector: Any, *indices: int) -> Any:
 def insert(frame: Frame, op: Op, part: Any, vector: Array, *indices: int) -> Any:
     at, result = tuple(op.mixed("static_position", indices)), defined(vector).copy()
     if not is_inside(vector.shape[: len(at)], at):
-        return _poison(op, "an index outside the vector")
+        return poison(frame, op, "an index outside the vector")
     result[*at, ...] = part
     return result
 
