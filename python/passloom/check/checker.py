@@ -19,8 +19,9 @@ from passloom.check.inputs.sampling import sample
 from passloom.check.judging import Judge, Judgement
 from passloom.check.literals import as_arguments, calls_in, read_call
 from passloom.check.survey import Survey, SurveyedFunction, Traits, survey
-from passloom.check.transforming import Passes, SinglePass, Stage, single_passes, transform
+from passloom.check.transforming import SinglePass, Stage, single_passes, transform
 from passloom.check.verdict import Kind, Verdict
+from passloom.pipeline.pipeline import Passes
 from passloom.pipeline.source import Source
 from passloom.runtime.signature import Signature
 from passloom.workers import Limits, Worker, WorkerFailedError

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from mlir import ir
 
 from passloom.pipeline.contexts import new_context
-from passloom.pipeline.parsing import MLIRError
 from passloom.pipeline.runner import Runner
 from passloom.pipeline.source import CompileError, Source
 from passloom.pipeline.steps import Step

@@ -7,14 +7,11 @@ from dataclasses import dataclass, replace
 from passloom.check.execution import Executor, last_words
 from passloom.check.programs import Applied, apply
 from passloom.check.verdict import Kind, Verdict
-from passloom.pipeline.pipeline import Pipeline, top_level
+from passloom.pipeline.pipeline import Passes, steps_in
 from passloom.pipeline.source import Source
-from passloom.pipeline.steps import Native, NestedSteps, Step, expand
+from passloom.pipeline.steps import Native, NestedSteps, Step
 from passloom.workers import WorkerFailedError, WorkerTimeoutError
 from passloom_plugin.core.errors import Diagnostic, PassloomError
-from passloom_plugin.core.passes import PassGroup
-
-Passes = str | Step | PassGroup | Pipeline | Sequence[str | Step | PassGroup]
 
 
 @dataclass(frozen=True)
@@ -39,10 +36,7 @@ class Stage:
 
 
 def single_passes(passes: Passes) -> list[SinglePass]:
-    if isinstance(passes, Pipeline):
-        passes = passes._steps
-    items = passes if isinstance(passes, Sequence) and not isinstance(passes, str) else [passes]
-    found = list(_flattened(top_level(list(expand(items)))))
+    found = list(_flattened(steps_in(passes)))
     if not found:
         raise PassloomError("there is nothing to check: name at least one pass")
     return [replace(each, number=n, count=len(found)) for n, each in enumerate(found, 1)]

@@ -1,7 +1,7 @@
 """`passloom.compile`: from source to a callable kernel."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,9 +23,7 @@ from passloom_plugin.lowering.stages import stages_through
 if TYPE_CHECKING:
     from mlir import ir
 
-    from passloom_plugin.core.passes import Pass, PassGroup
-
-    Passes = str | Pass | PassGroup | Sequence[str | Pass | PassGroup]
+    from passloom.pipeline.pipeline import Passes
 
 _MOST_KEPT = 32
 

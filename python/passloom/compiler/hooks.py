@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from mlir import ir
 
@@ -10,32 +9,28 @@ from passloom.compiler.builder import ask_builder
 from passloom.compiler.request import Request
 from passloom.interrupts import holding_interrupts
 from passloom.pipeline.parsing import parse
-from passloom.pipeline.pipeline import top_level
+from passloom.pipeline.pipeline import Passes, steps_in
 from passloom.pipeline.sheltered import run_sheltered
 from passloom.pipeline.source import CompileError, Source
-from passloom.pipeline.steps import expand
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.traversal import has_body, is_public, ops_in, symbol_name
 from passloom_plugin.lowering.stages import STAGES, stages_through
 
 
 @holding_interrupts()
-def run_hooks(request: Request, passes: Mapping[str, Any]) -> Request:
+def run_hooks(request: Request, passes: Mapping[str, Passes]) -> Request:
     """The request, with what the passes made."""
     if not isinstance(passes, Mapping):
         raise PassloomError(
             f"passes must map stages to passes, as in {{'loops': ['cse']}}: "
             f"the stages are {', '.join(STAGES)}"
         )
-    steps = {
-        stages_through(stage)[-1]: list(expand(each if isinstance(each, list | tuple) else [each]))
-        for stage, each in passes.items()
-    }
+    steps = {stages_through(stage)[-1]: steps_in(each) for stage, each in passes.items()}
     for stage in filter(steps.get, STAGES):
         before, remarks = ask_builder("module_after", request, stage)
         for remark in remarks:
             request.source.log(remark)
-        module = run_sheltered(before, top_level(steps[stage]), request.source)
+        module = run_sheltered(before, steps[stage], request.source)
         found = _entry_points(module)
         for name, of in _entry_points(parse(before, module.context)).items():
             if found.get(name) != of:

@@ -11,7 +11,9 @@ from passloom_plugin.tiles.kernels import is_kernel
 
 
 def run_passes(module: ir.Module | ir.Operation, *passes: str | Pass, verify: bool = False) -> None:
-    Runner(module.context, verify_each=verify).prepare(list(expand(passes)))(module.operation)
+    Runner(module.context, verify_each=verify).prepare(list(expand(passes, only_ours=True)))(
+        module.operation
+    )
 
 
 def keep_only(module: ir.Module, kernel: ir.Operation) -> None:

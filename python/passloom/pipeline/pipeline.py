@@ -1,5 +1,6 @@
 """The pipelines of `passloom-opt`, from Python."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from mlir import ir
@@ -57,6 +58,17 @@ class Pipeline:
         finally:
             context.enable_multithreading(was_threaded)
         return source
+
+
+Passes = str | Pass | PassGroup | Pipeline | Sequence[str | Pass | PassGroup]
+
+
+def steps_in(passes: Passes) -> tuple[Step, ...]:
+    """For an argument that takes what `Pipeline` takes, or a `Pipeline`."""
+    if isinstance(passes, Pipeline):
+        return passes._steps
+    items = passes if isinstance(passes, Sequence) and not isinstance(passes, str) else [passes]
+    return top_level(list(expand(items)))
 
 
 def top_level(steps: list[Step]) -> tuple[Step, ...]:

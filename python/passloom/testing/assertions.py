@@ -10,8 +10,8 @@ from mlir import ir
 
 from passloom.check.checker import Checker
 from passloom.check.defaults import DEFAULT_SECONDS
-from passloom.check.transforming import Passes
 from passloom.check.verdict import Kind, Verdict
+from passloom.pipeline.pipeline import Passes
 from passloom.pipeline.toolchain import program
 from passloom.scratch import memory_file, path_of
 

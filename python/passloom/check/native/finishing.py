@@ -6,8 +6,7 @@ Nor do guards, which would hide what a faulty access does.
 
 from mlir import ir
 
-from passloom.pipeline.runner import Runner
-from passloom.pipeline.steps import expand
+from passloom.compiler.modules import run_passes
 from passloom_plugin import schedule
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import ops_in
@@ -47,5 +46,5 @@ def _is_skipped(member: str | Pass) -> bool:
 
 
 def _run(module: ir.Module, passes: list[str | Pass]) -> None:
-    Runner(module.context, verify_each=False).prepare(list(expand(passes)))(module.operation)
+    run_passes(module, *passes)
     module.operation.verify()
