@@ -48,9 +48,19 @@ def test_commands(code):
     assert run("bash", "-ec", code)
 
 
-@pytest.mark.parametrize("code", snippets("mlir", r".*func\.func"))
+@pytest.mark.parametrize("code", snippets("mlir", r"(?!// spmv\.ir).*func\.func"))
 def test_mlir_snippets(code):
     passloom.Pipeline("loom-verify-tiles").run(code)
+
+
+@pytest.mark.parametrize("code", snippets("mlir", r"// spmv\.ir"))
+def test_the_excerpts_are_real_ir(code):
+    heading, *lines = code.splitlines()
+    text = passloom.compile(ROOT / "examples/spmv.mlir", threads=2).ir(heading.split('"')[1])
+    real = map(str.strip, text.splitlines())
+    for line in lines:
+        pattern = ".*".join(map(re.escape, line.strip().split("...")))
+        assert line.strip() == "..." or any(re.fullmatch(pattern, each) for each in real), line
 
 
 @pytest.mark.parametrize("code", snippets("toml", r"\[project\.entry-points"))

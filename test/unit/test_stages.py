@@ -15,7 +15,7 @@ from mlir.dialects import arith, memref
 import passloom
 from passloom import CompileError, PassloomError, Pipeline
 from passloom.pipeline.toolchain import program, runner_libraries
-from passloom_plugin import Pass, PassError, apply_once, pattern, remark
+from passloom_plugin import MODIFIED, Pass, PassError, apply_once, pattern, remark
 from passloom_plugin.core.traversal import ops_in
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -128,6 +128,18 @@ def test_every_guard_stays(stage, passes):
             pick(x, 10 * x, *indices)
     with pytest.raises(PassloomError, match=r"\(%x\) is 5, but must equal .* which is 2000"):
         passloom.compile(SPMV, passes={stage: passes})(A, X[:5])
+
+
+def test_what_a_pass_adds_on_tensors_is_guarded_too():
+    @pattern("func.return")
+    def add_x(op):
+        op.operands[0] = arith.addf(op.operands[0], op.operation.block.arguments[1])
+        return MODIFIED
+
+    kernel = passloom.compile(SPMV, passes={"tensors": pass_that(lambda m: apply_once(m, [add_x]))})
+    np.testing.assert_allclose(kernel(A[:2000], X), A[:2000] @ X + X, atol=1e-10)
+    with pytest.raises(PassloomError, match=r"is 2000, but must equal .* which is 3000"):
+        kernel(A, X)
 
 
 @pytest.mark.parametrize("operand", ["tensor<?xf64>", "tensor<?xf64, #vector>"])

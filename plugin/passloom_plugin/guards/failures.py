@@ -62,6 +62,10 @@ def fail_unless(
     when(negate(condition), fail)
 
 
+def guards_in(root: ir.Operation) -> list[ir.Operation]:
+    return [op for op in ops_in(root, "func.call") if MESSAGE in op.attributes]
+
+
 def runtime_function(
     user: AnyOp, name: str, inputs: Sequence[ir.Type], results: Sequence[ir.Type]
 ) -> ir.Attribute:
@@ -101,7 +105,7 @@ class LowerGuards(Pass, name="loom-lower-guards", anchor="builtin.module"):
         functions, guards = defined_functions(root).values(), list[ir.Operation]()
         for function in functions:
             apply_once(function, [_guard_assertion.given("")])
-            guards += [op for op in ops_in(function, "func.call") if MESSAGE in op.attributes]
+            guards += guards_in(function)
         if self.runtime:
             _number(root, guards)
         elif guards:

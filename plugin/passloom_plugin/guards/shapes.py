@@ -14,7 +14,7 @@ from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import body_of, defining_op, is_public, ops_in
 from passloom_plugin.formats.assembly import dimension_of
 from passloom_plugin.guards.bounds import guard_bounds
-from passloom_plugin.guards.failures import fail_unless, require
+from passloom_plugin.guards.failures import MESSAGE, fail_unless, guards_in, require
 from passloom_plugin.guards.sizes import Equalities, Size, mismatch
 from passloom_plugin.sparse.sparsify.kernel import indexing_maps, loop_of
 
@@ -91,11 +91,13 @@ def guard_shapes(function: ir.Operation) -> tuple[Equalities, Equalities]:
                     name = parameters[arguments[size]] if size in arguments else "a computed value"
                     message = f"'{op.name}' takes a size from {name}, which is negative"
                     require(ix.less(size, 2**63 - 1), op, message)
+    tested = {ir.StringAttr(op.attributes[MESSAGE]).value for op in guards_in(function)}
     with ir.InsertionPoint.at_block_begin(block):
         for equality, op in always.items():
-            with op.location:
-                sizes = ix.values([_measure(block, each) for each in equality])
-                fail_unless(ix.equal(*sizes), op, mismatch(*equality, parameters), sizes)
+            if (message := mismatch(*equality, parameters)) not in tested:
+                with op.location:
+                    sizes = ix.values([_measure(block, each) for each in equality])
+                    fail_unless(ix.equal(*sizes), op, message, sizes)
     return tuple(always), tuple(sometimes)
 
 

@@ -56,9 +56,15 @@ def _lowered(
             finish = prepare(module, request)
             for stage, rewritten in reversed(request.rewritten):
                 if stage in left:
-                    module, left = parse(rewritten, context), left[left.index(stage) + 1 :]
+                    module, left = parse(rewritten, context), _left_after(stage, left)
                     break
             run_passes(module, *(each for stage in left for each in stages.get(stage, ())))
             yield module, finish, remarks
         except RecursionError:
             raise CompileError("the module is nested too deeply to compile") from None
+
+
+def _left_after(hooked: Stage, stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
+    """The first stage runs again, as what a pass has added there needs inlining and guards too."""
+    later = stages[stages.index(hooked) + 1 :]
+    return stages if hooked == stages[0] and later else later

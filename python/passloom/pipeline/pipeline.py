@@ -60,7 +60,7 @@ class Pipeline:
         return source
 
 
-Passes = str | Pass | PassGroup | Pipeline | Sequence[str | Pass | PassGroup]
+Passes = str | Step | PassGroup | Pipeline | Sequence[str | Step | PassGroup]
 
 
 def steps_in(passes: Passes) -> tuple[Step, ...]:
