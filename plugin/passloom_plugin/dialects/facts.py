@@ -10,6 +10,7 @@ from mlir import ir
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.traversal import AnyOp, defining_op
 from passloom_plugin.dialects.combiners import is_combiner
+from passloom_plugin.dialects.requests import THREAD_LOOP, refusal
 
 PARALLEL = "loom.parallel"
 """No iteration touches memory that another one writes."""
@@ -19,6 +20,9 @@ REDUCE = "loom.reduce"
 
 WORKERS = "loom.workers"
 """Each iteration of this parallel loop is worth a thread of its own."""
+
+THREADED = "loom.threaded"
+"""This loop must get the threads of its nest, however deep it is and however little it does."""
 
 STREAMS = "loom.streams"
 """A dense reduction whose inner loops are each too short to share among threads."""
@@ -40,13 +44,16 @@ def parallel() -> Facts:
 
 
 def facts_of(loop: AnyOp) -> Facts:
-    names = (PARALLEL, REDUCE, WORKERS, STREAMS, SAME_SIZE, WALKS, CONSECUTIVE)
+    names = (PARALLEL, REDUCE, WORKERS, THREADED, STREAMS, SAME_SIZE, WALKS, CONSECUTIVE)
     attributes = _bearer(loop).attributes
     return {name: attributes[name] for name in names if name in attributes}
 
 
 def order_free(facts: Facts) -> Facts:
     """Those of `facts` that still hold for a loop that must run in order."""
+    if THREADED in facts:
+        reason = "the loop merges sparse levels or sums runs of repeated coordinates, step by step"
+        raise refusal(None, THREAD_LOOP, reason)
     return {name: attribute for name, attribute in facts.items() if name == WALKS}
 
 

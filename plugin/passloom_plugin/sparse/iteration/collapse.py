@@ -28,6 +28,7 @@ from passloom_plugin.sparse.iteration.ops import (
     Space,
     iterate,
 )
+from passloom_plugin.sparse.iteration.window import Window
 
 
 class SpaceCollapse(Pass, name="loom-space-collapse"):
@@ -95,6 +96,10 @@ class _LoopPair:
             raise _MustStayError("the inner iterator is passed to an op that depends on its type")
         if facts.is_parallel(outer.op) and not facts.is_parallel(inner.op):
             raise _MustStayError("only the outer loop is parallel")
+        if any(facts.THREADED in facts.facts_of(each.op) for each in (outer, inner)):
+            raise _MustStayError("one of the loops is to get the threads")
+        if Window.of(inner.op):
+            raise _MustStayError("the inner loop visits only a range of its coordinates")
         between = _ops_to_sink(outer, inner)
         slots = _carried_slots(outer, inner, between)
         space = Space(above.tensor, range(above.levels.start, below.levels.stop), above.parent)

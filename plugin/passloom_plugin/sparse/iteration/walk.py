@@ -9,7 +9,7 @@ from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values
 from passloom_plugin.core.control import all_of, branch, for_loop, negate, scan_while, while_loop
 from passloom_plugin.core.indices import Index
-from passloom_plugin.dialects.facts import CONSECUTIVE, PARALLEL, Facts, order_free
+from passloom_plugin.dialects.facts import CONSECUTIVE, PARALLEL, WALKS, Facts, order_free
 from passloom_plugin.formats.encoding import Format
 from passloom_plugin.formats.levels import Cursor, DenseLevel, StoredLevel
 from passloom_plugin.formats.levels.storage import Batch
@@ -123,7 +123,7 @@ class _Loop:
     def over_segments(self, carried: Values) -> Values:
         start, stop = self._positions()
         if PARALLEL not in self.facts or carried:
-            return self._segments_starting_in(start, stop, stop, carried)
+            return self._segments_starting_in(start, stop, stop, carried, order_free(self.facts))
 
         # A counted loop, which threads can share: each piece takes the segments that start in it.
         def piece(begin: Value, _: Values) -> Values:
@@ -134,12 +134,13 @@ class _Loop:
                 lambda: [_end_of_run(self.run, self.parent.batch, ix.sub(begin, 1), begin, end)],
                 lambda: [begin],
             )
-            return self._segments_starting_in(first, end, stop, [])
+            in_order = {name: fact for name, fact in self.facts.items() if name == WALKS}
+            return self._segments_starting_in(first, end, stop, [], in_order)
 
         return for_loop(start, stop, [], piece, step=_PIECE, attributes=self.facts)
 
     def _segments_starting_in(
-        self, begin: Index, end: Index, stop: Index, carried: Values
+        self, begin: Index, end: Index, stop: Index, carried: Values, facts: Facts
     ) -> Values:
         def body(state: Values) -> Values:
             position, *values = state
@@ -147,7 +148,6 @@ class _Loop:
             return [after, *self._visit(position, after, values)]
 
         state = [ix.value(begin), *carried]
-        facts = order_free(self.facts)
         return while_loop(state, lambda state: ix.less(state[0], end), body, attributes=facts)[1:]
 
     def _positions(self) -> tuple[Index, Index]:

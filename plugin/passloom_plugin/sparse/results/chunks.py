@@ -60,10 +60,17 @@ class Chunks(OneChunk):
     """Each worker has its own workspace, and claims chunks until none is left."""
 
     def __init__(
-        self, cursor_count: int, size: Index, leader: Value | None, count: Value, threads: int
+        self,
+        cursor_count: int,
+        size: Index,
+        leader: Value | None,
+        count: Value,
+        threads: int,
+        known: facts.Facts,
     ) -> None:
         """The chunks divide `size` coordinates so that they share the entries of `leader`."""
         super().__init__(cursor_count)
+        self._facts = facts.parallel() | {facts.WORKERS: ir.UnitAttr.get()} | known
         self._count, self.workers = count, ix.minimum(count, threads)
         edges = ix.value(ix.add(self._count, 1))
         self._starts = allocate([edges, cursor_count], ir.IndexType.get())
@@ -133,8 +140,7 @@ class Chunks(OneChunk):
             prepare(worker)
             while_loop([claim(), *carried], lambda state: ix.less(state[0], self._count), step)
 
-        unit = ir.UnitAttr.get()
-        for_each(0, self.workers, work, {facts.PARALLEL: unit, facts.WORKERS: unit})
+        for_each(0, self.workers, work, self._facts)
 
     def _window(self, chunk: Value) -> Window:
         return Window(ix.load(self._edges, [chunk]), ix.load(self._edges, [ix.add(chunk, 1)]))

@@ -6,12 +6,8 @@ from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import body_of, defining_op, ops_of
-from passloom_plugin.sparse.sparsify.algebra import Algebra
-from passloom_plugin.sparse.sparsify.dense import DenseOutput
-from passloom_plugin.sparse.sparsify.dense_result import DenseEmitter
+from passloom_plugin.sparse.sparsify.dense_result import emit_on_buffers
 from passloom_plugin.sparse.sparsify.kernel import Formula, UnsupportedError, linalg_names
-from passloom_plugin.sparse.sparsify.nest import LoopNest
-from passloom_plugin.sparse.sparsify.plan import Plan
 from passloom_plugin.sparse.sparsify.sparsify import REASSOCIATE_HELP
 
 
@@ -38,7 +34,10 @@ def expand_linalg(op: ir.OpView, reassociate: bool) -> Rewrite:
         return None
     has_one_result = len(ops_of(body_of(op))[-1].operands) == 1
     has_sizes = len(kernel.loops) == kernel.output.subscripts.n_dims
-    return _emit(kernel, reassociate) if has_one_result and has_sizes else None
+    if not (has_one_result and has_sizes):
+        return None
+    emit_on_buffers(kernel, reassociate)
+    return ERASE
 
 
 @pattern("memref.copy")
@@ -47,10 +46,5 @@ def expand_copy(op: ir.OpView) -> Rewrite:
     source, target = op.operands
     if not isinstance(source.type, ir.MemRefType) or not defining_op(target, "memref.alloc"):
         return None
-    return _emit(Formula.copying(op, source, target), reassociate=False)
-
-
-def _emit(kernel: Formula, reassociate: bool) -> Rewrite:
-    nest = LoopNest(Plan.of(kernel, Algebra(kernel), reassociate))
-    DenseEmitter(nest, DenseOutput.in_place(kernel.output), initialized=True).update(nest.root)
+    emit_on_buffers(Formula.copying(op, source, target), reassociate=False)
     return ERASE

@@ -8,8 +8,16 @@ from passloom_plugin.core.building import Values
 from passloom_plugin.core.control import for_loop
 from passloom_plugin.dialects import facts
 from passloom_plugin.formats.axes import Coordinates
+from passloom_plugin.sparse.sparsify.algebra import Algebra
 from passloom_plugin.sparse.sparsify.dense import DenseOutput
+from passloom_plugin.sparse.sparsify.kernel import Formula
 from passloom_plugin.sparse.sparsify.nest import LoopNest, Point
+from passloom_plugin.sparse.sparsify.plan import Plan
+
+
+def emit_on_buffers(kernel: Formula, reassociate: bool) -> None:
+    nest = LoopNest(Plan.of(kernel, Algebra(kernel), reassociate))
+    DenseEmitter(nest, DenseOutput.in_place(kernel.output), initialized=True).update(nest.root)
 
 
 @dataclass(frozen=True)
@@ -28,16 +36,18 @@ class DenseEmitter:
             return []
         inner = self
         if not self.initialized and not self._visits_each_element_once(point):
-            self._initialize(point.coordinates)
+            self._initialize(point, point.coordinates)
             inner = replace(self, initialized=True)
         return self.nest.loop(self.nest.with_elements(point), [], inner.update, self._facts(point))
 
     def _visits_each_element_once(self, point: Point) -> bool:
         plan, depths = self.nest.plan, range(point.depth, point.depth + 1)
+        if tiled := self.nest.next_tiled(point):
+            return not plan.kernel.is_reduction(tiled)
         is_reduction = plan.kernel.is_reduction(plan.order[point.depth])
         return not is_reduction and plan.visits_every_coordinate(depths, point.present)
 
-    def _initialize(self, coordinates: Coordinates) -> Values:
+    def _initialize(self, point: Point, coordinates: Coordinates) -> Values:
         """Gives their initial value to the elements whose known coordinates these are."""
         plan = self.nest.plan
         loops = plan.kernel.output.dimensions
@@ -47,15 +57,16 @@ class DenseEmitter:
             return []
         variable = min(unknown, key=lambda each: (loops.index(each.dimension), each.within_block))
         return for_loop(
-            0,
-            self.nest.size(variable),
+            *self.nest.bounds(point, variable),
             [],
-            lambda at, _: self._initialize({**coordinates, variable: at}),
+            lambda at, _: self._initialize(point, {**coordinates, variable: at}),
             attributes=facts.parallel(),
         )
 
     def _facts(self, point: Point) -> facts.Facts:
         plan = self.nest.plan
+        if tiled := self.nest.next_tiled(point):
+            return {} if plan.kernel.is_reduction(tiled) else facts.parallel()
         if not plan.operands and plan.kernel.is_reduction(plan.order[point.depth]):
             return {facts.STREAMS: ir.UnitAttr.get()}
         levels = (walker.level for walker in plan.walkers(point.depth, point.present))

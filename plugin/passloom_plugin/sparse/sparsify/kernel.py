@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mlir import ir
 from mlir.dialects import linalg
@@ -10,6 +10,7 @@ from mlir.dialects import linalg
 from passloom_plugin.core.building import Value
 from passloom_plugin.core.effects import is_pure
 from passloom_plugin.core.traversal import AnyOp, body_of, captured_values, ops_in, ops_of
+from passloom_plugin.dialects.requests import Request
 from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
 from passloom_plugin.formats.layout import layout_of
 from passloom_plugin.formats.types import encoding_of
@@ -66,6 +67,7 @@ class Formula:
     output: Operand
     yields: Value
     """The value of the body that becomes the result's element."""
+    request: Request = field(default_factory=Request)
 
     def __post_init__(self) -> None:
         for operand in (*self.inputs, self.output):
@@ -86,7 +88,8 @@ class Formula:
         operands = list(map(Operand, op.operands, maps, elements))
         count = len(operands) - len(terminator.operands)
         output = operands[count + result]
-        kernel = Formula(op, tuple(operands[:count]), output, terminator.operands[result])
+        request = Request.of(op, output.subscripts.n_dims)
+        kernel = Formula(op, tuple(operands[:count]), output, terminator.operands[result], request)
         if any(each is not output and kernel.reads(each) for each in operands[count:]):
             raise UnsupportedError("one of its results depends on another")
         return kernel
@@ -158,7 +161,7 @@ def check_can_be_walked(operand: Operand) -> None:
         raise UnsupportedError("an operand is a slice")
     if encoding.axes is None:
         raise UnsupportedError("an operand's level map is neither a permutation nor a blocking")
-    if any(len(field.levels) > 1 for field in layout_of(encoding).fields[:-2]):
+    if any(len(each.levels) > 1 for each in layout_of(encoding).fields[:-2]):
         raise UnsupportedError("an operand has a sparse level below array-of-structs COO")
 
 

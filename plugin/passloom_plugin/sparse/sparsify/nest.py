@@ -11,6 +11,7 @@ from passloom_plugin.core.building import Value, Values, constant, emit
 from passloom_plugin.core.control import branch, for_loop
 from passloom_plugin.core.indices import Index
 from passloom_plugin.dialects import facts
+from passloom_plugin.dialects.requests import THREAD_LOOP, refusal
 from passloom_plugin.formats.axes import Coordinates, axis_size, joined
 from passloom_plugin.formats.encoding import Axis
 from passloom_plugin.sparse.iteration.ops import EXTRACT_VALUE, Space, coiterate, iterate
@@ -40,6 +41,8 @@ class Point:
     """The operands' elements that have been read already."""
     looked_up: Mapping[int, Callable[[Coordinates], Value]] = field(default_factory=dict)
     """How to read the operands whose row has been spread out in a workspace."""
+    tiles: Mapping[Axis, Window] = field(default_factory=dict)
+    """The current tile of each loop whose loop over tiles has begun."""
 
     @property
     def depth(self) -> int:
@@ -58,6 +61,7 @@ Body = Callable[[Point, Values], Values]
 
 class LoopNest:
     def __init__(self, plan: Plan) -> None:
+        plan.check_tiles()
         self.plan = plan
         self.sizes = loop_sizes(plan.kernel)
         self.root = Point(dict.fromkeys(sorted(plan.algebra.all_present)))
@@ -66,6 +70,13 @@ class LoopNest:
 
     def size(self, variable: Axis) -> Index:
         return axis_size(variable, self.sizes[variable.dimension])
+
+    def bounds(self, point: Point, variable: Axis) -> tuple[Index, Index]:
+        return point.tiles.get(variable) or (0, self.size(variable))
+
+    def next_tiled(self, point: Point) -> Axis | None:
+        """The variable of the next loop, if that is a loop over tiles. They come first."""
+        return next((each for each in self.plan.tiled if each not in point.tiles), None)
 
     def loop(
         self,
@@ -78,7 +89,13 @@ class LoopNest:
         window: Window | None = None,
     ) -> Values:
         """The next loop. It visits the `points` of its lattice, at the coordinates in `window`."""
-        variable = self.plan.order[point.depth]
+        tiled = self.next_tiled(point)
+        variable = tiled or self.plan.order[point.depth]
+        if known is not None and variable not in point.tiles:
+            known = known | self._threads(variable, known)
+        if tiled:
+            return self._over_tiles(point, tiled, carried, body, known)
+        window = window or point.tiles.get(variable)
         walkers = self.plan.walkers(point.depth, point.present)
         points = self.plan.points(point.depth, point.present) if points is None else points
         if not points:
@@ -125,12 +142,14 @@ class LoopNest:
         if point.depth == len(plan.order):
             return self.compute(point, total)
         known = {facts.REDUCE: ir.StringAttr.get(plan.combiner)} if plan.combiner else {}
-        if factored := self._factored(point):
-            return self._reduce_factored(point, total, factored, dict(known))
 
         def inner(point: Point, carried: Values) -> Values:
             return [self.reduce(point, carried[0])]
 
+        if self.next_tiled(point):
+            return self.loop(point, [total], inner, dict(known))[0]
+        if factored := self._factored(point):
+            return self._reduce_factored(point, total, factored, dict(known))
         points = plan.points(point.depth, point.present)
         if frozenset() in points and plan.algebra.one_visit_covers_absence():
             points.remove(frozenset())
@@ -181,6 +200,33 @@ class LoopNest:
         if (iterator := point.iterators.get(operand)) is None:
             return self._dense[operand].load(point.coordinates)
         return emit(EXTRACT_VALUE, self.plan.operands[operand].value, iterator)
+
+    def _over_tiles(
+        self, point: Point, variable: Axis, carried: Values, body: Body, known: facts.Facts | None
+    ) -> Values:
+        size, step = self.size(variable), self.plan.kernel.request.tile_sizes[variable.dimension]
+
+        def tile(start: Value, own: Values) -> Values:
+            stop = ix.value(ix.add(start, ix.minimum(step, ix.sub(size, start))))
+            return body(replace(point, tiles={**point.tiles, variable: Window(start, stop)}), own)
+
+        return for_loop(0, size, carried, tile, step=step, attributes=known)
+
+    def _threads(self, variable: Axis, known: facts.Facts) -> facts.Facts:
+        """The mark of the loop that is to get the threads. A sparse result has its own workers."""
+        kernel, loop = self.plan.kernel, variable.dimension
+        if loop != kernel.request.thread_loop or variable.within_block or kernel.output.encoding:
+            return {}
+        if facts.PARALLEL in known or facts.REDUCE in known:
+            return {facts.THREADED: ir.UnitAttr.get()}
+        if not kernel.is_reduction(variable):
+            reason = "may meet a coordinate twice, so threads would write to the same elements"
+        elif not self.plan.combiner:
+            reason = f"is a reduction, and {self.plan.why_in_order}"
+        else:
+            reason = "is a reduction around a loop over the result, so threads would add to the "
+            reason += "same elements"
+        raise refusal(kernel.op, THREAD_LOOP, f"loop {loop} {reason}")
 
     def _factored(self, point: Point) -> Factored | None:
         """For an innermost sum that walks at most one level, and has one case."""

@@ -47,6 +47,8 @@ class Problem:
     keeps_reduction_order: bool = False
     visits_absence_once: bool = False
     """Whether the innermost reductions may skip the entries that all operands lack."""
+    requested: Sequence[int] = ()
+    """The order that all the loops must have. Only those within blocks are then left to place."""
 
 
 @dataclass(frozen=True, order=True)
@@ -58,8 +60,13 @@ class _Prefix:
 
 
 def loop_order(problem: Problem) -> list[Axis]:
-    """The loop variables, outermost first. An operand that disagrees must be converted."""
+    """The loop variables, outermost first. An operand that disagrees must be converted.
+
+    There are none if a sparse result cannot be built in the requested order.
+    """
     walked, output = _cheapest(problem), problem.output
+    if problem.requested:
+        return walked
     taken = {variable.dimension for variable in walked}
     dense = [Axis(loop) for loop in problem.loops if loop not in taken]
     # The loop along the result's rows goes just outside the innermost reductions. There it can
@@ -92,13 +99,19 @@ def _cheapest(problem: Problem) -> list[Axis]:
     """Dijkstra's search over the sets of variables that the outer loops have taken."""
     variables = _variables(problem)
     queue, seen = [_Prefix(0, 1, (), frozenset())], set()
-    while len((prefix := heapq.heappop(queue)).order) < len(variables):
+    while queue:
+        prefix = heapq.heappop(queue)
+        if len(prefix.order) == len(variables):
+            return list(prefix.order)
         if (state := (frozenset(prefix.order), prefix.converted)) not in seen:
             seen.add(state)
             remaining = [each for each in variables if each not in prefix.order]
+            begun = {each.dimension for each in prefix.order}
+            waiting = [loop for loop in problem.requested if loop not in begun][1:]
             for place, variable in enumerate(_candidates(problem, remaining)):
-                heapq.heappush(queue, _extended(problem, prefix, variable, place))
-    return list(prefix.order)
+                if variable.dimension not in waiting:
+                    heapq.heappush(queue, _extended(problem, prefix, variable, place))
+    return []
 
 
 def _variables(problem: Problem) -> list[Axis]:
@@ -114,6 +127,7 @@ def _variables(problem: Problem) -> list[Axis]:
     reductions = [loop for loop in problem.loops if loop not in problem.output]
     if problem.keeps_reduction_order and blocks.keys() & reductions:
         blocks = {loop: {1} for loop in reductions} | blocks
+    blocks = {loop: {1} for loop in problem.requested} | blocks
     variables = []
     for loop in (each for each in (*problem.output, *reductions) if each in blocks):
         assert loop is not None

@@ -1,8 +1,9 @@
 """The loops of a kernel, and which levels of which operands each one walks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from passloom_plugin.dialects import combiners
+from passloom_plugin.dialects.requests import ORDER, TILE_SIZES, refusal
 from passloom_plugin.formats.encoding import Axis, Encoding, Level
 from passloom_plugin.sparse.sparsify.algebra import Algebra
 from passloom_plugin.sparse.sparsify.kernel import Formula, Operand
@@ -46,7 +47,61 @@ class Plan:
         is_dense = not (operands or kernel.output.encoding)
         subscripts = [each.dimensions for each in kernel.inputs]
         order = streaming_order(subscripts, kernel.output.dimensions) if is_dense else None
-        return Plan(kernel, algebra, order or loop_order(problem), operands, reassociate)
+        plan = Plan(kernel, algebra, order or loop_order(problem), operands, reassociate)
+        return plan._reordered(problem) if kernel.request.order and kernel.loops else plan
+
+    def _reordered(self, problem: Problem) -> "Plan":
+        wanted = [loop for loop in self.kernel.request.order if loop in problem.loops]
+        if not self.combiner and [n for n in wanted if n in self.reductions] != self.reductions:
+            reason = f"the reduction loops must stay in the order {self.reductions}"
+            raise refusal(self.kernel.op, ORDER, f"{reason}, as {self.why_in_order}")
+        # With only dense inputs the result has no zeros, which a workspace cannot leave out.
+        gathers = problem.allows_workspace and bool(self.operands)
+        order = loop_order(replace(problem, requested=wanted, allows_workspace=gathers))
+        if not order:
+            levels = [each.dimension for each in problem.result if not each.within_block]
+            reason = f"{self.result_name} is built level by level, so the loops {levels} come first"
+            leeway = "; only the last may be inside a reduction" * bool(gathers and self.reductions)
+            raise refusal(self.kernel.op, ORDER, reason + leeway)
+        return replace(self, order=order)
+
+    @property
+    def tiled(self) -> list[Axis]:
+        return [each for each in self.order if each.dimension in self.kernel.request.tile_sizes]
+
+    def check_tiles(self) -> None:
+        """Only the final plan can tell, as a conversion changes which levels are dense."""
+        for variable in self.tiled:
+            loop = variable.dimension
+            if self.kernel.output.encoding:
+                reason = f"{self.result_name} is built in order, and tiles would come back to a row"
+            elif variable.block > 1:
+                reason = f"a format already splits loop {loop} into blocks"
+            elif self.may_be_absent(self.order.index(variable), self.algebra.all_present):
+                reason = f"loop {loop} walks a sparse level, and only a dense loop can be tiled"
+            elif not self.combiner and loop in self.reductions[1:]:
+                reason = f"tiles of loop {loop} would reorder the terms, and {self.why_in_order}"
+            else:
+                continue
+            raise refusal(self.kernel.op, TILE_SIZES, reason)
+
+    @property
+    def reductions(self) -> list[int]:
+        """The loops that do not index the result, outermost first."""
+        variables = filter(self.kernel.is_reduction, self.order)
+        return [each.dimension for each in variables if not each.within_block]
+
+    @property
+    def why_in_order(self) -> str:
+        """For a reduction that has no `combiner`."""
+        if self.algebra.combiner:
+            return "regrouping floating-point terms needs 'reassociate'"
+        return "the reduction depends on the order of its terms"
+
+    @property
+    def result_name(self) -> str:
+        is_final = self.kernel.output.value in list(self.kernel.op.operands)
+        return "the sparse result" if is_final else "a sparse temporary that the op needs"
 
     @property
     def combiner(self) -> str | None:

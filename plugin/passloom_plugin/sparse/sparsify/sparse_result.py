@@ -6,10 +6,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
+from mlir import ir
+
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, emit
 from passloom_plugin.core.indices import Index
 from passloom_plugin.dialects import facts
+from passloom_plugin.dialects.requests import THREAD_LOOP, refusal
 from passloom_plugin.dialects.tasks import MOST_CHUNKS_PER_THREAD, chunks_for
 from passloom_plugin.sparse.iteration.window import Window
 from passloom_plugin.sparse.results.appending import Counter, ValueWriter, Writer, Writing
@@ -133,14 +136,20 @@ def _shared_pattern(plan: Plan) -> Value | None:
 
 
 def _chunks(nest: LoopNest, cursor_count: int, threads: int, most: int, grain: int) -> OneChunk:
-    plan = nest.plan
+    plan, asked = nest.plan, nest.plan.kernel.request.thread_loop
+    if asked is not None and (asked != plan.order[0].dimension or plan.entry_depth == 0):
+        reason = f"threads share {plan.result_name} only by an outermost loop over its first level"
+        raise refusal(plan.kernel.op, THREAD_LOOP, reason)
     if threads == 1 or plan.entry_depth == 0:
         return OneChunk(cursor_count)
     walkers = plan.walkers(0, nest.root.present)
     leaders = sorted((each.operand for each in walkers), key=lambda n: n != plan.algebra.sampler)
     leader = plan.operands[leaders[0]].value if leaders else None
     count = chunks_for(_work(nest), grain, most)
-    return Chunks(cursor_count, nest.size(plan.order[0]), leader, count, threads)
+    known: facts.Facts = {}
+    if asked is not None:
+        count, known = ix.value(ix.maximum(count, threads)), {facts.THREADED: ir.UnitAttr.get()}
+    return Chunks(cursor_count, nest.size(plan.order[0]), leader, count, threads, known)
 
 
 def _work(nest: LoopNest) -> Index:

@@ -9,12 +9,14 @@ from passloom_plugin.core.diagnostics import PassError, name_in, remark
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import ERASE, MODIFIED, Pattern, Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import AnyOp, is_used, ops_in
+from passloom_plugin.core.traversal import AnyOp, body_of, is_used, ops_in, ops_of
+from passloom_plugin.dialects.requests import refuse_requests, requests_on
 from passloom_plugin.dialects.tasks import GRAIN, GRAIN_HELP, THREADS_HELP
 from passloom_plugin.formats.assembly import copy_of, empty, shape_of
 from passloom_plugin.formats.types import is_sparse
 from passloom_plugin.sparse.sparsify.conversions import lower_convert, lower_reshape
 from passloom_plugin.sparse.sparsify.dense import is_blank, keep_readable, starts_beside_identity
+from passloom_plugin.sparse.sparsify.dense_result import emit_on_buffers
 from passloom_plugin.sparse.sparsify.kernel import (
     SEMIRING_OPS,
     Formula,
@@ -41,7 +43,8 @@ class Sparsify(Pass, name="loom-sparsify"):
 
     The loops follow the operands' storage order and skip the entries that cannot change the
     result. A sparse result is sized first, then filled. Each loop is marked with what the schedule
-    may assume about it.
+    may assume about it. A dense op that states a schedule is lowered here too, before upstream's
+    passes can drop its attributes.
     """
 
     fallback: bool = option(True, FALLBACK_HELP)
@@ -72,9 +75,16 @@ class Sparsify(Pass, name="loom-sparsify"):
 
 def sparsify_op(op: ir.OpView, stages: Callable[[AnyOp], Stages], fallback: bool) -> Rewrite:
     is_semiring = len(op.results) and ops_in(op, *SEMIRING_OPS)
-    if not (is_semiring or any(is_sparse(operand.type) for operand in op.operands)):
+    has_sparse_operand = any(is_sparse(operand.type) for operand in op.operands)
+    if not (is_semiring or has_sparse_operand or requests_on(op)):
         return None
     try:
+        if not (len(op.results) or has_sparse_operand):
+            kernel = Formula.of(op)
+            if len(ops_of(body_of(op))[-1].operands) > 1:
+                raise UnsupportedError("it writes to several buffers")
+            emit_on_buffers(kernel, stages(op).reassociate)
+            return ERASE
         kernels = [Formula.of(op, result) for result in range(len(op.results))]
         if not kernels:
             raise UnsupportedError("it has no result")
@@ -82,6 +92,7 @@ def sparsify_op(op: ir.OpView, stages: Callable[[AnyOp], Stages], fallback: bool
             remark(op, _OTHER_START)
         return list(map(stages(op).compute, kernels))
     except UnsupportedError as reason:
+        refuse_requests(op, f"only upstream's passes can lower '{op.operation.name}', as {reason}")
         # Upstream aborts on several results.
         if not fallback or len(op.results) > 1:
             raise PassError(op, f"cannot sparsify '{op.operation.name}': {reason}") from None

@@ -42,7 +42,7 @@ class Split:
         else:
             tensor = ir.RankedTensorType.get(ir.ShapedType(model.value.type).shape, self.value.type)
         output = Operand(empty(tensor, shape_of(model.value)), model.subscripts, None)
-        return Formula(self.whole.op, self.inputs, output, self.value)
+        return replace(self.whole, inputs=self.inputs, output=output, yields=self.value)
 
     def rest(self, computed: Value) -> Formula:
         kernel = self.whole

@@ -8,6 +8,7 @@ from mlir import ir
 from passloom_plugin.core.building import Value
 from passloom_plugin.core.diagnostics import name_in
 from passloom_plugin.core.traversal import outside_loops
+from passloom_plugin.dialects.requests import Request
 from passloom_plugin.formats.assembly import empty, shape_of
 from passloom_plugin.formats.encoding import Axis
 from passloom_plugin.formats.types import unblocked_type
@@ -90,7 +91,11 @@ class Stages:
 
     def _emit(self, plan: Plan, is_final: bool) -> Value:
         kernel, algebra = plan.kernel, plan.algebra
-        if self.shares_buffers and (copied := _copied_operand(plan)):
+        if (
+            self.shares_buffers
+            and kernel.request == Request()
+            and (copied := _copied_operand(plan))
+        ):
             return copied
         nest = LoopNest(plan)
         if not kernel.output.encoding:
