@@ -24,6 +24,7 @@ from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import AnyOp, defining_op, ops_in
 from passloom_plugin.dialects.loom import check_version, stamp_version
+from passloom_plugin.dialects.requests import refuse_requests
 from passloom_plugin.formats.assembly import copy_of, level_sizes
 from passloom_plugin.formats.types import encoding_of
 from passloom_plugin.handles import builders
@@ -55,6 +56,7 @@ def offload_product(op: ir.OpView) -> Rewrite:
     found = match(op)
     if found is None:
         return None
+    refuse_requests(op, "the sparse library would run this product, and it chooses its own loops")
     offload = _Offload(op, found)
     return {"sddmm": offload.sddmm, "spgemm": offload.spgemm}.get(found.name, offload.into_dense)()
 

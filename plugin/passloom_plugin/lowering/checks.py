@@ -5,6 +5,7 @@ from mlir import ir
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import function_type, is_used, ops_in, users
+from passloom_plugin.dialects.requests import refuse_requests
 from passloom_plugin.formats.inversion import misinverted_axes
 from passloom_plugin.formats.types import encoding_of, is_sparse
 
@@ -52,6 +53,7 @@ class CheckCodegen(Pass, name="loom-check-codegen"):
                     op, f"'{op.name}' cannot take a sparse tensor: {_RESIZING[op.name]}"
                 )
         for op in ops_in(root):
+            refuse_requests(op, "it comes too late, as loom-sparsify has already run")
             if any(misinverted_axes(encoding_of(of)) for of in _inverted_too_early(op)):
                 raise PassError(
                     op,
