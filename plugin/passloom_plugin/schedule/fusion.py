@@ -25,7 +25,7 @@ from passloom_plugin.core.traversal import (
 )
 from passloom_plugin.dialects import facts
 from passloom_plugin.dialects.runtime import FAIL
-from passloom_plugin.schedule.loops import For, address_of
+from passloom_plugin.schedule.loops import For, address_of, effect_in
 
 _ACCESSES = ("memref.load", "memref.store")
 # A subview that is still contiguous begins where its source does.
@@ -67,8 +67,10 @@ class _Sweep:
         if op.name != "scf.for" or not (facts.is_parallel(op) or is_pure_sum):
             return None
         loop = For(op)
-        if ix.known(loop.start) != 0 or loop.step != 1 or not loop.has_only_effects(*_ACCESSES):
+        if ix.known(loop.start) != 0 or loop.step != 1 or effect_in(loop.op, *_ACCESSES):
             return None
+        if loop.has_threaded_loop:
+            return None  # Another op's loop may want the threads elsewhere.
         loads, stores = (list(map(address_of, ops_in(op, name))) for name in _ACCESSES)
 
         def is_aligned(access: Values) -> bool:

@@ -7,6 +7,7 @@ from mlir import ir
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, emit
+from passloom_plugin.core.diagnostics import position_of
 from passloom_plugin.core.effects import is_pure
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import (
@@ -17,13 +18,19 @@ from passloom_plugin.core.traversal import (
     defining_op,
     is_defined_in,
     ops_in,
+    symbol_name,
 )
+from passloom_plugin.dialects.facts import THREADED
+from passloom_plugin.dialects.runtime import FAIL
 
 LOOPS = ("scf.for", "scf.while")
 LOADS = ("memref.load", "vector.load")
 STORES = ("memref.store", "vector.store")
 ANNOTATION = "loop_annotation"
-_CONTROL = (*LOOPS, "scf.if", "scf.yield", "scf.condition")
+PREFETCH = "memref.prefetch"
+LINE_BYTES = 64
+NO_CONSTANT_STEP = "its step is not a constant of type 'index'"
+_HARMLESS = (*LOOPS, "scf.if", "scf.yield", "scf.condition", "tensor.empty", PREFETCH)
 
 
 @dataclass(frozen=True)
@@ -70,8 +77,9 @@ class For:
     def is_nested(self) -> bool:
         return any(each.name in LOOPS for each in ancestors(self.op))
 
-    def has_only_effects(self, *allowed: str) -> bool:
-        return all(op.name in _CONTROL + allowed or is_pure(op) for op in ops_in(self.op))
+    @property
+    def has_threaded_loop(self) -> bool:
+        return any(THREADED in each.attributes for each in ops_in(self.op, "scf.for"))
 
     def values_at(self, values: Values, iteration: Index) -> Values:
         """What indices are in another iteration, which may be past the end."""
@@ -83,6 +91,22 @@ class For:
     def end(self) -> Value:
         """`stop`, but never before `start`, so that their difference is a count."""
         return emit("arith.maxsi", self.start, self.stop)
+
+
+def effect_in(root: AnyOp, *allowed: str) -> ir.Operation | None:
+    """The first op that may have an effect, and has none of the `allowed` names."""
+    others = (op for op in ops_in(root) if op.name not in _HARMLESS + allowed)
+    return next((op for op in others if not is_pure(op)), None)
+
+
+def describe(op: ir.Operation) -> str:
+    """For a remark on the loop around it."""
+    name = f"'{op.name}'"
+    if op.name == "func.call":
+        callee = symbol_name(op, "callee")
+        name = "an assertion or a run-time check" if callee == FAIL else f"{name} of @{callee}"
+    position = position_of(op.location)
+    return f"{name} on line {position.line}" if position else name
 
 
 def address_of(access: ir.Operation) -> Values:

@@ -1,20 +1,22 @@
 """Whether several iterations of a parallel loop can run in lockstep, and how."""
 
+import functools
 from dataclasses import dataclass
 
 from mlir import ir
 
 from passloom_plugin.core.building import Value, element_type, is_contiguous
 from passloom_plugin.core.control_flow import dependents, receivers
-from passloom_plugin.core.traversal import ops_in
+from passloom_plugin.core.traversal import ops_in, users
 from passloom_plugin.dialects import facts
-from passloom_plugin.schedule.loops import For, address_of
+from passloom_plugin.schedule.loops import PREFETCH, For, address_of, effect_in
 
 # 32 doubles fill eight of the sixteen AVX2 registers, which hides the latency of a fused
 # multiply-add. Without vectors, each lane takes a register of its own.
 _VECTOR_LANES = 32
 _SCALAR_LANES = 4
 
+ACCESSES = ("memref.load", "memref.store")
 COMPLEX_PARTS = ("complex.re", "complex.im")
 
 
@@ -24,8 +26,10 @@ class Lanes:
     """The values that differ between iterations."""
     counting: set[Value]
     """Those of them that go up by one from each iteration to the next."""
-    as_vectors: bool
-    """Whether the lanes of a value fit one vector; otherwise each op is repeated for each lane."""
+    hints: set[ir.Operation]
+    """The prefetches that vary, and the ops that only they need. They need no vector form."""
+    ops: list[ir.Operation]
+    """The other ops that have a varying operand."""
 
     @property
     def width(self) -> int:
@@ -45,27 +49,78 @@ class Lanes:
         if not loop.is_innermost:
             return None
         may_write = facts.PARALLEL in loop.op.attributes or not ops_in(loop.op, "memref.store")
-        is_plain = may_write and ops_in(loop.op, "memref.load") and not ops_in(loop.op, "scf.if")
-        lanes = Lanes._of(loop) if is_plain else None
-        return lanes if lanes and lanes.as_vectors else None
+        lanes = Lanes._of(loop) if may_write and ops_in(loop.op, "memref.load") else None
+        is_plain = lanes and lanes.as_vectors and lanes.hints.issuperset(ops_in(loop.op, "scf.if"))
+        return lanes if is_plain else None
 
     @staticmethod
     def _of(loop: For) -> "Lanes | None":
-        varying = _varying_values(loop) if loop.step == 1 else None
-        if varying is None or not loop.has_only_effects("memref.load", "memref.store"):
+        if loop.step != 1 or effect_in(loop.op, *ACCESSES):
             return None
-        if any(isinstance(value.type, ir.ShapedType) for value in varying):
+        lanes = Lanes.regardless(loop)
+        if any(map(lanes.is_steered, lanes.ops)) or lanes.only_moves_data:
             return None
+        return None if any(isinstance(v.type, ir.ShapedType) for v in lanes.varying) else lanes
+
+    @staticmethod
+    def regardless(loop: For) -> "Lanes":
+        """The lanes that `loop` would have, whether or not they can run in lockstep."""
+        varying, counting = dependents(list(loop.body.arguments)), {loop.counter}
         ops = [op for op in ops_in(loop.op)[1:] if any(each in varying for each in op.operands)]
-        counting = {loop.counter}
         for op in ops:
             moving = [operand for operand in op.operands if operand in varying]
             if op.name == "arith.addi" and len(moving) == 1 and moving[0] in counting:
                 counting.add(op.result)
-        if all(_only_moves_data(op, counting) for op in ops):
-            return None  # LLVM turns fills and copies into memset and memcpy.
-        as_vectors = all(_has_vector_form(op, varying, counting) for op in ops)
-        return Lanes(varying, counting, as_vectors)
+        hints: set[ir.Operation] = set()
+        for op in reversed(ops):
+            readers = {user for result in op.results for user in users(result)}
+            serves_prefetches = readers <= hints if readers else ops_in(op, PREFETCH)
+            if serves_prefetches and not effect_in(op, "memref.load"):
+                hints.update(ops_in(op))
+        return Lanes(varying, counting, hints, [op for op in ops if op not in hints])
+
+    @functools.cached_property
+    def as_vectors(self) -> bool:
+        """Whether the lanes of a value fit one vector; otherwise each op is repeated for each."""
+        return all(map(self.has_vector_form, self.ops))
+
+    @property
+    def only_moves_data(self) -> bool:
+        """LLVM turns fills and copies into memset and memcpy."""
+        return all(
+            op.name.startswith("memref.")
+            or (op.name == "arith.addi" and op.result in self.counting)
+            for op in self.ops
+        )
+
+    def is_steered(self, op: ir.Operation) -> bool:
+        """Whether the lanes may take different paths at `op`."""
+        if not is_control(op):
+            return len(op.regions) > 0
+        numbers = (number for number, each in enumerate(op.operands) if each in self.varying)
+        return any(receivers(op, number) is None for number in numbers)
+
+    def is_consecutive(self, access: ir.Operation) -> bool:
+        buffer, *indices = address_of(access)
+        return (
+            [index for index in indices if index in self.varying] == indices[-1:] != []
+            and indices[-1] in self.counting
+            and is_contiguous(buffer)
+        )
+
+    def has_vector_form(self, op: ir.Operation) -> bool:
+        if op.name in ACCESSES:
+            return self.is_consecutive(op) and _packs_like_an_array(element_type(address_of(op)[0]))
+        if op.name == "math.fpowi":
+            return False  # LLVM wants its exponent to be a scalar.
+        values = [value for value in (*op.operands, *op.results) if value in self.varying]
+        if op.name in COMPLEX_PARTS or op.name == "complex.create":
+            return True
+        kinds = ir.IntegerType | ir.IndexType | ir.FloatType
+        is_scalar = all(
+            isinstance(v.type, kinds) or (is_control(op) and is_complex(v)) for v in values
+        )
+        return is_scalar and op.name.startswith(("arith.", "math.", "scf."))
 
 
 def is_complex(value: Value) -> bool:
@@ -74,41 +129,6 @@ def is_complex(value: Value) -> bool:
 
 def is_control(op: ir.Operation) -> bool:
     return op.name.startswith("scf.")
-
-
-def _varying_values(loop: For) -> set[Value] | None:
-    """None if one of them steers the control flow."""
-    varying = dependents(list(loop.body.arguments))
-    for use in (use for value in varying for use in value.uses):
-        op = use.owner.operation
-        if is_control(op) and receivers(op, use.operand_number) is None:
-            return None
-        if len(op.regions) and not is_control(op):
-            return None
-    return varying
-
-
-def _only_moves_data(op: ir.Operation, counting: set[Value]) -> bool:
-    return op.name.startswith("memref.") or (op.name == "arith.addi" and op.result in counting)
-
-
-def _has_vector_form(op: ir.Operation, varying: set[Value], counting: set[Value]) -> bool:
-    if op.name in ("memref.load", "memref.store"):
-        buffer, *indices = address_of(op)
-        return (
-            [index for index in indices if index in varying] == indices[-1:] != []
-            and indices[-1] in counting
-            and is_contiguous(buffer)
-            and _packs_like_an_array(element_type(buffer))
-        )
-    if op.name == "math.fpowi":
-        return False  # LLVM wants its exponent to be a scalar.
-    values = [value for value in (*op.operands, *op.results) if value in varying]
-    if op.name in COMPLEX_PARTS or op.name == "complex.create":
-        return True
-    kinds = ir.IntegerType | ir.IndexType | ir.FloatType
-    is_scalar = all(isinstance(v.type, kinds) or (is_control(op) and is_complex(v)) for v in values)
-    return is_scalar and op.name.startswith(("arith.", "math.", "scf."))
 
 
 def _packs_like_an_array(element: ir.Type) -> bool:

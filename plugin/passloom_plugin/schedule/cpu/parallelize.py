@@ -25,10 +25,12 @@ from passloom_plugin.core.traversal import (
     captured_values,
     clone,
     defining_op,
+    enclosing,
     ops_in,
     symbol_name,
 )
 from passloom_plugin.dialects import combiners, facts
+from passloom_plugin.dialects.requests import refusal
 from passloom_plugin.dialects.tasks import (
     FEWEST_CHUNKS_PER_THREAD,
     GRAIN,
@@ -39,7 +41,15 @@ from passloom_plugin.dialects.tasks import (
     chunks_for,
 )
 from passloom_plugin.schedule.cpu.lanes import Lanes
-from passloom_plugin.schedule.loops import LOADS, STORES, For, keep_as_scheduled
+from passloom_plugin.schedule.loops import (
+    LOADS,
+    NO_CONSTANT_STEP,
+    STORES,
+    For,
+    describe,
+    effect_in,
+    keep_as_scheduled,
+)
 from passloom_plugin.schedule.work import is_even, work_before
 
 _WRITES = (*STORES, "memref.atomic_rmw")
@@ -63,15 +73,33 @@ class Parallelize(Pass, name="loom-parallelize", anchor="builtin.module"):
             apply_once(root, [share_loop.given(self, names)])
 
 
+def is_due_threads(loop: For) -> bool:
+    """Whether it is the loop of its nest that gets the threads, if nothing in it is in the way."""
+    attributes = loop.op.attributes
+    return facts.THREADED in attributes or (
+        (facts.PARALLEL in attributes or facts.REDUCE in attributes)
+        and not any(map(facts.facts_of, ancestors(loop.op)))
+        and not loop.has_threaded_loop
+    )
+
+
+def why_not_shared(loop: For) -> str | None:
+    if loop.step is None:
+        return NO_CONSTANT_STEP
+    if not (facts.combiner_of(loop.op) or facts.is_parallel(loop.op)):
+        return f"it must carry nothing under {facts.PARALLEL}, or one value under {facts.REDUCE}"
+    effect = effect_in(loop.op, *LOADS, *(_WRITES if facts.PARALLEL in loop.op.attributes else ()))
+    return None if effect is None else f"{describe(effect)} may have an effect"
+
+
 @pattern("scf.for")
 def share_loop(op: ir.OpView, options: Parallelize, names: Iterator[str]) -> Rewrite:
-    loop, combiner, parents = For(op), facts.combiner_of(op), list(ancestors(op))
-    function = next((parent for parent in parents if parent.name == "func.func"), None)
-    if function is None or THREADS in function.attributes or any(map(facts.facts_of, parents)):
+    loop, combiner, function = For(op), facts.combiner_of(op), enclosing(op, "func.func")
+    if function is None or THREADS in function.attributes or not is_due_threads(loop):
         return None
-    if loop.step is None or not (combiner or facts.is_parallel(op)):
-        return None
-    if not loop.has_only_effects(*LOADS, *(_WRITES if facts.PARALLEL in op.attributes else ())):
+    if reason := why_not_shared(loop):
+        if facts.THREADED in op.attributes:
+            raise refusal(op, "the request for threads on this loop", reason)
         return None
 
     chunks = _chunk_count(loop, options)
@@ -99,7 +127,10 @@ def _chunk_count(loop: For, options: Parallelize) -> Value:
         workers = ix.sub(loop.end(), loop.start)
         return ix.select(ix.less(1, workers), ix.mul(workers, FEWEST_CHUNKS_PER_THREAD), 1)
     _, work = _work(loop)
-    return chunks_for(work, options.grain, MOST_CHUNKS_PER_THREAD * options.threads)
+    chunks = chunks_for(work, options.grain, MOST_CHUNKS_PER_THREAD * options.threads)
+    if facts.THREADED in loop.op.attributes:
+        return ix.value(ix.maximum(chunks, FEWEST_CHUNKS_PER_THREAD * options.threads))
+    return chunks
 
 
 def _work(loop: For) -> tuple[Index, Index]:

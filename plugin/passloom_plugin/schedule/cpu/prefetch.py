@@ -29,9 +29,7 @@ from passloom_plugin.core.traversal import (
 )
 from passloom_plugin.dialects.facts import CONSECUTIVE, WALKS
 from passloom_plugin.schedule.cpu.locality import Locality
-from passloom_plugin.schedule.loops import LOADS, For, recipe
-
-_LINE_BYTES = 64
+from passloom_plugin.schedule.loops import LINE_BYTES, LOADS, PREFETCH, For, recipe
 
 
 class Prefetch(Pass, name="loom-prefetch"):
@@ -80,7 +78,7 @@ def prefetch_rows(op: ir.OpView, options: Prefetch, locality: Locality) -> Rewri
                 _prefetch(buffer, indices, options.entries)
                 continue
             indices = loop.values_at(indices, ix.add(loop.counter, options.rows))
-            step = _LINE_BYTES // element_bytes(buffer)
+            step = LINE_BYTES // element_bytes(buffer)
             for offset in range(0, ir.VectorType(load.result.type).shape[0], step):
                 _prefetch(buffer, indices, offset)
 
@@ -121,7 +119,7 @@ def prefetch_sparse_rows(op: ir.OpView, options: Prefetch, locality: Locality) -
         start = loop.values_at([row.start], ix.add(loop.counter, options.rows))
         for buffer in dict.fromkeys(streams):
             for line in range(2):
-                _prefetch(buffer, start, line * _LINE_BYTES // element_bytes(buffer))
+                _prefetch(buffer, start, line * LINE_BYTES // element_bytes(buffer))
 
     with ir.InsertionPoint(row.op):
         when(is_scattered, prefetch)
@@ -178,7 +176,7 @@ def _prefetch_streams(loop: For, distance: int) -> None:
 def _prefetch(buffer: Value, indices: Values, offset: int) -> None:
     """A prefetch never faults, so it may point past the buffer."""
     create(
-        "memref.prefetch",
+        PREFETCH,
         [buffer, *indices[:-1], ix.value(ix.add(indices[-1], offset))],
         isWrite=ir.BoolAttr.get(False),
         localityHint=integer_attr(3, 32),

@@ -3,17 +3,23 @@
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value, Values, create, emit
+from passloom_plugin.core.building import Value, Values, create, element_bytes, emit
 from passloom_plugin.core.control_flow import receivers
 from passloom_plugin.core.conversion import cast
-from passloom_plugin.core.traversal import after_definition, attributes_of, clone, ops_of
+from passloom_plugin.core.traversal import (
+    after_definition,
+    attributes_of,
+    captured_values,
+    clone,
+    ops_of,
+)
 from passloom_plugin.schedule.cpu.lanes import (
     COMPLEX_PARTS,
     Lanes,
     is_complex,
     is_control,
 )
-from passloom_plugin.schedule.loops import For, keep_as_scheduled
+from passloom_plugin.schedule.loops import LINE_BYTES, PREFETCH, For, keep_as_scheduled
 
 
 class RegisterTile:
@@ -45,7 +51,9 @@ class RegisterTile:
         return [part for value in terminator.operands for part in self._spread(value)]
 
     def _copy(self, op: ir.Operation) -> None:
-        if is_control(op):
+        if op in self._lanes.hints:
+            self._copy_hint(op)
+        elif is_control(op):
             self._copy_control(op)
         elif not any(operand in self._lanes.varying for operand in op.operands):
             clone(op, self._shared)
@@ -67,6 +75,31 @@ class RegisterTile:
             ]
             for number, result in enumerate(op.results):
                 self._per_lane[result] = [copy.results[number] for copy in copies]
+
+    def _copy_hint(self, op: ir.Operation) -> None:
+        """Of a vector, only the first lane runs it. It also prefetches the other lanes' lines."""
+        inputs = captured_values(op)
+        if not self._as_vectors:
+            lanes = zip(*map(self._spread, inputs), strict=True)
+            copies = [clone(op, dict(zip(inputs, lane, strict=True))) for lane in lanes]
+            for number, result in enumerate(op.results):
+                self._per_lane[result] = [copy.results[number] for copy in copies]
+            return
+        first = {each: self._first_lane(each) for each in inputs}
+        self._shared.update(zip(op.results, clone(op, first).results, strict=True))
+        if op.name == PREFETCH and (last := list(op.operands)[-1]) in self._lanes.counting:
+            step = max(LINE_BYTES // element_bytes(op.operands[0]), 1)
+            for offset in range(step, self._width, step):
+                clone(op, first | {last: ix.value(ix.add(first[last], offset))})
+
+    def _first_lane(self, value: Value) -> Value:
+        if value not in self._per_lane:
+            return self._shared.get(value, value)
+        first = ir.DenseI64ArrayAttr.get([0])
+        parts = [
+            emit("vector.extract", each, static_position=first) for each in self._per_lane[value]
+        ]
+        return emit("complex.create", *parts, to=value.type) if is_complex(value) else parts[0]
 
     def _copy_access(self, op: ir.Operation) -> None:
         is_load = op.name == "memref.load"
