@@ -76,8 +76,10 @@ class Parallelize(Pass, name="loom-parallelize", anchor="builtin.module"):
 def is_due_threads(loop: For) -> bool:
     """Whether it is the loop of its nest that gets the threads, if nothing in it is in the way."""
     attributes = loop.op.attributes
+    # Cursors into a sparse result keep a loop on one thread. Only workers around it are shared.
+    has_cursors = bool(loop.initial) and all(isinstance(v.type, ir.IndexType) for v in loop.initial)
     return facts.THREADED in attributes or (
-        (facts.PARALLEL in attributes or facts.REDUCE in attributes)
+        (facts.REDUCE in attributes or (facts.PARALLEL in attributes and not has_cursors))
         and not any(map(facts.facts_of, ancestors(loop.op)))
         and not loop.has_threaded_loop
     )

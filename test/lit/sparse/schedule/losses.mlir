@@ -80,7 +80,12 @@ func.func @steps_and_types(%x: memref<?xf64>, %y: memref<?xi24>, %flags: memref<
     memref.store %is_nan, %flags[%i] : memref<?xi1>
   } {loom.parallel}
   // expected-remark @below {{this loop loses its threads: it must carry nothing under loom.parallel, or one value under loom.reduce}}
-  %count = scf.for %i = %c0 to %n step %c1 iter_args(%so_far = %c0) -> index {
+  %sum = scf.for %i = %c0 to %n step %c1 iter_args(%so_far = %power) -> i32 {
+    %next = arith.addi %so_far, %power : i32
+    scf.yield %next : i32
+  } {loom.parallel}
+  // This is how the sparsifier appends to a small sparse result.
+  %cursor = scf.for %i = %c0 to %n step %c1 iter_args(%so_far = %c0) -> index {
     %next = arith.addi %so_far, %i : index
     scf.yield %next : index
   } {loom.parallel}
