@@ -215,7 +215,7 @@ def test_sparse_formats(tmp_path, name, width):
     }}""")
     kernel.export(tmp_path)
     array = random_array(np.random.default_rng(0), shape, name=name)
-    encoding = kernel._signature.parameters[0].type.encoding
+    encoding = kernel.signature.parameters[0].type.encoding
     stored = stored_as(passloom.tensor(array), encoding, array.dtype)._buffers
     fields = layout_of(encoding).fields
     names = [f"{each.kind.value}{each.levels.start}" for each in fields[:-1]] + ["values"]

@@ -180,19 +180,24 @@ def test_missing_bindings():
     assert "not installed" in done.stderr and "pip install xtc-" in done.stderr
 
 
-def test_old_bindings():
+USES = ["passloom.Pipeline", "passloom.compile('')", "passloom.einsum('i', [1])"]
+
+
+@pytest.mark.parametrize("use", USES)
+def test_old_bindings(use):
     Path("mlir").mkdir()
     for name in ("__init__", "ir", "passmanager"):
         Path("mlir", f"{name}.py").touch()
-    script = "import passloom\ntry: passloom.compile\nexcept ImportError as error: print(error)"
+    script = f"import passloom\ntry: {use}\nexcept ImportError as error: print(error)"
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "too old" in printed and "pip install xtc-" in printed
 
 
-def test_bindings_that_do_not_load():
+@pytest.mark.parametrize("use", USES)
+def test_bindings_that_do_not_load(use):
     Path("mlir").mkdir()
     Path("mlir/__init__.py").write_text("raise ImportError('a library is missing')")
-    script = "import passloom\ntry: passloom.compile\nexcept ImportError as error: print(error)"
+    script = f"import passloom\ntry: {use}\nexcept ImportError as error: print(error)"
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "they do not load (a library is missing)" in printed
 

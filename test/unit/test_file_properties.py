@@ -150,7 +150,7 @@ def test_every_short_word_is_read_as_python_reads_it_or_refused():
     for word in set(words) - set(numbers):
         with pytest.raises(PassloomError, match=r"line 1: the value .* is not a number"):
             plain_lines.plain_lines(
-                text.Block(range(1, 2), f"{word}\n".encode()), [Column("value")]
+                text.LineBlock(range(1, 2), f"{word}\n".encode()), [Column("value")]
             )
 
 

@@ -55,10 +55,15 @@ class Finalizer:
         signal.raise_signal(self.number)
 
 
+def compile_here(number):
+    """Only `einsum` compiles in this process. No other test asks for so many threads."""
+    passloom.einsum("ij,j", np.eye(2), np.ones(2), threads=500 + number)
+
+
 def test_a_compile_stops_at_an_interrupt_in_a_finalizer(number, monkeypatch):
     monkeypatch.setattr(FuseLoops, "run", lambda *_: Finalizer(number))
     with pytest.raises(KeyboardInterrupt):
-        passloom.compile(f"{SPMV.read_text()} // {number.name} in a finalizer")
+        compile_here(number)
 
 
 def test_a_compile_stops_at_an_interrupt_in_a_callback(number, monkeypatch):
@@ -70,9 +75,8 @@ def test_a_compile_stops_at_an_interrupt_in_a_callback(number, monkeypatch):
         return declines(*arguments)
 
     monkeypatch.setattr(pattern_sets, "_declines", interrupted)
-    source = f"{SPMV.read_text()} // {number.name} in a callback"
     with pytest.raises(KeyboardInterrupt):
-        passloom.compile(source)
+        compile_here(number)
     assert passloom.compile(source)([[1, 2]], [3, 4]).tolist() == [11]
 
 

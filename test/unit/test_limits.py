@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,6 +16,8 @@ from passloom.pipeline.limits import MOST_NESTING
 from passloom.pipeline.source import Source
 from passloom.workers import Limits, Worker
 from passloom_plugin.core import pattern_sets
+from passloom_plugin.lowering.lower import Lower
+from support.eager import compile_with
 from support.formats import tensor_type
 from support.memory import bytes_in_use
 
@@ -125,8 +128,7 @@ def test_a_compile_leaves_next_to_nothing_on_the_heap(monkeypatch):
 
     def in_use_after(compiles):
         for _ in range(compiles):
-            passloom.compile("func.func @f() { return }")
-            compiler._kernel_for.cache_clear()
+            compile_with("func.func @f() { return }", Lower(runtime=True).members())
         gc.collect()
         return bytes_in_use()
 
@@ -134,7 +136,9 @@ def test_a_compile_leaves_next_to_nothing_on_the_heap(monkeypatch):
     assert in_use_after(40) - before < 40 * 2500
 
 
-@pytest.mark.parametrize("work", [passloom.compile, passloom.Pipeline("cse").run])
+@pytest.mark.parametrize(
+    "work", [partial(passloom.compile, passes={"llvm": "cse"}), passloom.Pipeline("cse").run]
+)
 def test_contexts_in_old_cycles_do_not_pile_up(work):
     alive = weakref.WeakSet()
     for number in range(25):

@@ -67,6 +67,11 @@ def fresh_symbol(scope: AnyOp, stem: str, first: int = 0) -> str:
     return next(name for n in itertools.count(first) if (name := f"{stem}_{n}") not in taken)
 
 
+def rename_symbol(op: ir.Operation, name: str) -> None:
+    ir.SymbolTable.replace_all_symbol_uses(symbol_name(op), name, next(ancestors(op)))
+    op.attributes["sym_name"] = ir.StringAttr.get(name)
+
+
 def function_type(function: AnyOp) -> ir.FunctionType:
     return ir.FunctionType(ir.TypeAttr(function.attributes["function_type"]).value)
 

@@ -7,7 +7,7 @@ from mlir import ir
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import Value, create, declare_function, integer
-from passloom_plugin.core.call_graph import defined_functions
+from passloom_plugin.core.call_graph import calls_in, defined_functions
 from passloom_plugin.core.control import Condition, negate, when
 from passloom_plugin.core.diagnostics import position_of
 from passloom_plugin.core.errors import Diagnostic
@@ -113,6 +113,8 @@ class LowerGuards(Pass, name="loom-lower-guards", anchor="builtin.module"):
                 llvm.link(root, ir.Module.parse(_ABORT_SOURCE))
             for number, guard in enumerate(guards):
                 _abort_instead(root, guard, number)
+            if not any(FAIL in calls_in(function) for function in functions):
+                ir.SymbolTable(root)[FAIL].erase()
 
 
 def failures_of(module: ir.Operation) -> tuple[Diagnostic, ...]:

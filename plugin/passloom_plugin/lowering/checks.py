@@ -88,10 +88,10 @@ class CheckNoHandles(Pass, name="loom-check-no-handles"):
 
 
 class CheckLowered(Pass, name="loom-check-lowered"):
-    """Fail if any op is not in the LLVM dialect."""
+    """Fail if any op is not in the LLVM dialect, but for GPU kernels and their launches."""
 
     def run(self, root: ir.Operation) -> None:
-        require_lowered(root, "to LLVM", "builtin.module")
+        require_lowered(root, "to LLVM", "builtin.module", "gpu.module", "gpu.launch_func", "nvvm.")
 
 
 def require_lowered(root: ir.Operation, where: str, *allowed: str) -> None:

@@ -14,6 +14,7 @@ from passloom_plugin.core.traversal import (
     has_body,
     ops_in,
     ops_of,
+    rename_symbol,
     symbol_name,
     values_defined_by,
 )
@@ -57,7 +58,7 @@ _HOST_TO_LLVM = (
 
 def to_llvm() -> list[str | Pass]:
     kernels = f"gpu.module({','.join(_TO_NVVM)})"
-    return [NameForPTX(), kernels, PrepareForPTX(), *_HOST_TO_LLVM, CheckHostLowered()]
+    return [NameForPTX(), kernels, PrepareForPTX(), *_HOST_TO_LLVM]
 
 
 def ptx_name(name: str) -> str:
@@ -73,9 +74,7 @@ class NameForPTX(Pass, name="loom-name-for-ptx"):
             defined = filter(_is_definition, ops_of(body_of(device)))
             # A new name is longer than the old, so in this order it is always free.
             for op in sorted(defined, key=lambda op: -len(symbol_name(op))):
-                old = symbol_name(op)
-                ir.SymbolTable.replace_all_symbol_uses(old, ptx_name(old), device)
-                ir.SymbolTable.set_symbol_name(op, ptx_name(old))
+                rename_symbol(op, ptx_name(symbol_name(op)))
         for launch in ops_in(root, "gpu.launch_func"):
             *modules, kernel = ir.SymbolRefAttr(launch.attributes["kernel"]).value
             launch.attributes["kernel"] = ir.SymbolRefAttr.get([*modules, ptx_name(kernel)])
@@ -118,14 +117,6 @@ class CheckHostBuffers(Pass, name="loom-check-host-buffers"):
     """Fail on tensors in code that launches kernels, as nothing bufferizes it."""
 
     def run(self, root: ir.Operation) -> None:
-        for op in ops_in(root):
+        for op in (each for function in ops_in(root, "func.func") for each in ops_in(function)):
             if any(isinstance(each.type, ir.RankedTensorType) for each in values_defined_by(op)):
                 raise PassError(op, "code that launches kernels works on memrefs, not on tensors")
-
-
-class CheckHostLowered(Pass, name="loom-check-host-lowered"):
-    """Fail if code that launches kernels has another op that is not in the LLVM dialect."""
-
-    def run(self, root: ir.Operation) -> None:
-        for function in (op for op in ops_of(body_of(root)) if op.name != "gpu.module"):
-            require_lowered(function, "in host code", "gpu.launch_func")

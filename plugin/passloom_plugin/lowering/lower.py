@@ -29,6 +29,7 @@ from passloom_plugin.lowering.scalars import ExpandScalars
 from passloom_plugin.lowering.stages import Stage, stages_through
 from passloom_plugin.lowering.views import MarkViews
 from passloom_plugin.schedule.cpu.interleave import Interleave
+from passloom_plugin.schedule.cpu.losses import ExplainLosses
 from passloom_plugin.schedule.cpu.parallelize import Parallelize
 from passloom_plugin.schedule.cpu.prefetch import Prefetch
 from passloom_plugin.schedule.cpu.tasks import LINK_HELP, LaunchTasks
@@ -37,6 +38,7 @@ from passloom_plugin.schedule.cpu.vectorize import Vectorize
 from passloom_plugin.schedule.fusion import FuseLoops
 from passloom_plugin.sparse.iteration.collapse import SpaceCollapse
 from passloom_plugin.sparse.iteration.to_scf import IterationToSCF
+from passloom_plugin.sparse.sparsify.check_requests import CheckRequests
 from passloom_plugin.sparse.sparsify.dense_loops import DenseLoops
 from passloom_plugin.sparse.sparsify.sparsify import FALLBACK_HELP, REASSOCIATE_HELP, Sparsify
 from passloom_plugin.tiles.cpu.to_vector import TilesToVector
@@ -144,6 +146,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
                 *(handles if self.library else [CheckNoHandles()]),
                 StructureBranches(),
                 ReuseBuffers(),
+                CheckRequests(threads=self.threads),
                 Sparsify(
                     fallback=self.fallback, reassociate=self.reassociate, threads=self.threads
                 ),
@@ -179,6 +182,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
                 distrust,
                 FuseLoops(),
                 "convert-complex-to-standard",
+                ExplainLosses(threads=self.threads),
                 Parallelize(threads=self.threads),
                 WidenBools(),
                 Vectorize(),
@@ -210,5 +214,5 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
             "iteration": [],
             "loops": [],
             "scheduled": [TilesToNVVM(), CheckSharedMemory()],
-            "llvm": [LowerGuards(runtime=self.runtime), *cuda.to_llvm()],
+            "llvm": [LowerGuards(runtime=self.runtime), *cuda.to_llvm(), CheckLowered()],
         }

@@ -28,7 +28,8 @@ Generator = Callable[[ir.Module], MachineCode]
 
 def _shared_code(module: ir.Module) -> MachineCode:
     lowered = Source.of(module).content
-    return machine_code(module, lowered, (PACKED, *forward_imports(module, SUPPLIED)))
+    forward_imports(module, SUPPLIED)
+    return machine_code(module, lowered, (PACKED,))
 
 
 def prepare_function(

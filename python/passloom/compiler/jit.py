@@ -34,22 +34,21 @@ class NativeCode:
         self, module: ir.Module, exported: Sequence[str], imported: Mapping[str, int] | None = None
     ) -> None:
         imported = imported or {}
-        needed = declared_functions(module) - imported.keys()
-        if missing := [name for name in sorted(_foreign(needed)) if not _runner_defines(name)]:
+        declared = declared_functions(module)
+        if missing := sorted(name for name in declared - imported.keys() if not _is_at_hand(name)):
             raise CompileError(f"the function @{missing[0]} is declared but never defined")
-        supplied = declared_functions(module) & imported.keys()
         with module.context, ir.Location.unknown():
             # The engine would compile a second copy of each external function, for `invoke`.
             for function in ops_of(module.body):
                 if function.name == "llvm.func" and has_body(function):
                     llvm.make_internal(function)
             _define_address_table(module, exported)
-        libraries = [str(path) for path in runner_libraries()] if needed else []
+        libraries = list(map(str, runner_libraries()))
         try:
             self.engine: Any = ExecutionEngine(module, 2, libraries, enable_pic=True)  # type: ignore[call-arg]
         except RuntimeError:
             raise CompileError("the lowered module cannot be translated to LLVM IR") from None
-        for name in supplied:
+        for name in declared & imported.keys():
             self.engine.raw_register_runtime(name, ctypes.c_void_p(imported[name]))
         if not (fill_table := self.engine.raw_lookup(ADDRESSES)):
             raise CompileError("the module cannot be linked")
@@ -64,26 +63,21 @@ class NativeCode:
 
 def machine_code(module: ir.Module, lowered: bytes, symbols: tuple[str, ...]) -> MachineCode:
     """`lowered` is what the JIT gets if there is no library. If this returns, it will not crash."""
-    needed = declared_functions(module)
-    runner = runner_libraries() if any(map(_runner_defines, _foreign(needed))) else []
+    runner = runner_libraries()  # LLVM itself calls them for bf16.
     with activity("LLVM's code generator"):
         # What the code calls is for its loader to find, which may have other libraries at hand.
-        code = NativeCode(module, symbols, dict.fromkeys(needed, 1))
+        code = NativeCode(module, symbols, dict.fromkeys(declared_functions(module), 1))
     with suppress(OSError, PassloomError), memory_file() as file:
         file.truncate((1 << 24) + 4 * len(lowered))  # LLVM aborts at a limit on the size of files.
         code.engine.dump_to_object_file(path_of(file))
         paths = [flag for path in runner for flag in (str(path), f"-rpath={path.parent}")]
-        return MachineCode(lowered, symbols, link_library(file.read(), *_SYSTEM_LIBRARIES, *paths))
+        return MachineCode(lowered, symbols, link_library(file.read(), *paths, *_SYSTEM_LIBRARIES))
     return MachineCode(lowered, symbols, None)
 
 
 def declared_functions(module: ir.Module) -> set[str]:
     functions = (op for op in ops_of(module.body) if op.name == "llvm.func")
     return {symbol_name(op) for op in functions if not has_body(op)}
-
-
-def _foreign(names: set[str]) -> set[str]:
-    return {name for name in names if not hasattr(LIBC, name)}
 
 
 def _define_address_table(module: ir.Module, names: Sequence[str]) -> None:
@@ -96,8 +90,8 @@ def _define_address_table(module: ir.Module, names: Sequence[str]) -> None:
         create("llvm.return")
 
 
-def _runner_defines(name: str) -> bool:
-    return any(hasattr(library, name) for library in _runner_handles())
+def _is_at_hand(name: str) -> bool:
+    return any(hasattr(library, name) for library in (LIBC, *_runner_handles()))
 
 
 @functools.cache

@@ -19,7 +19,7 @@ def link_library(compiled: bytes, *flags: str, needed: bytes = b"") -> bytes:
     with memory_file(compiled) as source, memory_file(needed) as other, memory_file() as result:
         inputs = [path_of(source), *([path_of(other)] if needed else [])]
         command = [linker, "-shared", "-Bsymbolic", "-o", path_of(result), *inputs]
-        command += ["--as-needed", _COMPILER_RUNTIME, *flags]
+        command += ["--as-needed", *flags, _COMPILER_RUNTIME]
         pipe(command, b"", [each.fileno() for each in (source, other, result)])
         return result.read()
 

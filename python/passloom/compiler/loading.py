@@ -9,7 +9,7 @@ from passloom.compiler.builder import ask_builder
 from passloom.compiler.builds import ADDRESSES, Build, FunctionBuild, MachineCode, read_addresses
 from passloom.compiler.cache import cached
 from passloom.compiler.request import Request
-from passloom.runtime.abi import CALL, PACKED, POINTER_SUFFIX, SET_UP, Machine, Procedure
+from passloom.runtime.abi import CALL, PACKED, SET_UP, Machine, Procedure
 from passloom.runtime.cuda.launcher import cuda_kernel
 from passloom.runtime.description import Description
 from passloom.runtime.kernel import Kernel, Origin
@@ -65,16 +65,11 @@ def _link(code: MachineCode, imported: Mapping[str, int]) -> tuple[object, dict[
     with suppress(OSError):  # The JIT may still succeed, or else says what is missing.
         if code.library is not None:
             library = SharedLibrary(code.library)
-            addresses = read_addresses(library.address(f"_mlir_{ADDRESSES}"), code.symbols)
-            for name, address in addresses.items():
-                if name.endswith(POINTER_SUFFIX):
-                    target = imported[name.removesuffix(POINTER_SUFFIX)]
-                    ctypes.c_void_p.from_address(address).value = target
-            return library, addresses
+            library.supply(imported)
+            return library, read_addresses(library.address(f"_mlir_{ADDRESSES}"), code.symbols)
     from passloom.compiler.jit import NativeCode
 
-    exported = [name for name in code.symbols if not name.endswith(POINTER_SUFFIX)]
-    native = NativeCode.of(code.lowered, exported, imported)
+    native = NativeCode.of(code.lowered, code.symbols, imported)
     return native, native.addresses
 
 

@@ -19,6 +19,7 @@ from passloom_plugin.core.traversal import (
     has_body,
     ops_in,
     ops_of,
+    rename_symbol,
     symbol_name,
 )
 
@@ -36,7 +37,7 @@ def hide_functions(module: ir.Module, entry: ir.Operation) -> None:
         if "llvm.emit_c_interface" in function.attributes:
             del function.attributes["llvm.emit_c_interface"]
         if hasattr(LIBC, name) or name.startswith("loom_"):
-            _rename(module, function, f"{name}.own")
+            rename_symbol(function, f"{name}.own")
 
 
 def add_caller(module: ir.Module, entry: ir.Operation) -> str:
@@ -93,33 +94,26 @@ def add_packed_caller(module: ir.Module, name: str) -> None:
             llvm.store(result, results)
         create("llvm.return")
     if allocator := functions.get("malloc"):
-        _rename(module, allocator, ALLOCATE)
+        rename_symbol(allocator, ALLOCATE)
         fresh = ir.DictAttr.get({"llvm.noalias": ir.UnitAttr.get()})
         allocator.attributes["res_attrs"] = ir.ArrayAttr.get([fresh])
     if deallocator := functions.get("free"):
-        _rename(module, deallocator, RELEASE)
+        rename_symbol(deallocator, RELEASE)
 
 
-def forward_imports(module: ir.Module, names: Collection[str]) -> list[str]:
-    """Gives those functions a body that calls through a variable. Returns the variables' names."""
-    symbols, variables = ir.SymbolTable(module.operation), []
+def forward_imports(module: ir.Module, names: Collection[str]) -> None:
+    """Gives those functions a body that calls through a variable, which the loader fills."""
+    symbols = ir.SymbolTable(module.operation)
     calls = (op for op in ops_in(module.operation, "llvm.call") if "callee" in op.attributes)
     for name, call in {symbol_name(op, "callee"): op for op in calls}.items():
         if name not in names or has_body(function := symbols[name].operation):
             continue
-        variables.append(name + POINTER_SUFFIX)
         with ir.InsertionPoint(function):
-            text = f"llvm.mlir.global external @{variables[-1]}(0 : i64) : i64"
+            text = f"llvm.mlir.global external @{name}{POINTER_SUFFIX}(0 : i64) : i64"
             llvm.link(module.operation, ir.Module.parse(text))
         llvm.make_internal(function)
         function.attributes["no_inline"] = ir.UnitAttr.get()  # Its attributes inform its callers.
         block = function.regions[0].blocks.append(*(each.type for each in call.operands))
         with ir.InsertionPoint(block):
-            target = llvm.load(llvm.address_of(variables[-1]), llvm.pointer_type())
+            target = llvm.load(llvm.address_of(name + POINTER_SUFFIX), llvm.pointer_type())
             create("llvm.return", llvm.call(target, list(block.arguments), call.results.types))
-    return variables
-
-
-def _rename(module: ir.Module, function: ir.Operation, name: str) -> None:
-    ir.SymbolTable.replace_all_symbol_uses(symbol_name(function), name, module.operation)
-    function.attributes["sym_name"] = ir.StringAttr.get(name)

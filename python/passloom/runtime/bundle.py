@@ -95,7 +95,5 @@ def _load(content: bytes, library: str | None) -> SharedLibrary:
         ctypes.c_int64.from_address(code.address(BUNDLE_THREADS)).value = default_threads()
     elif RESET in code:  # Its tasks are bound to its own pool.
         os.register_at_fork(after_in_child=Procedure(code.address(RESET)))
-    for name, address in imported.items():
-        if name + POINTER_SUFFIX in code:
-            ctypes.c_void_p.from_address(code.address(name + POINTER_SUFFIX)).value = address
+    code.supply(imported)
     return code

@@ -29,7 +29,8 @@ class FunctionKernel(Kernel):
 
     def __init__(self, description: Description, machine: Machine, origin: Origin) -> None:
         super().__init__(signature := description.signature, origin)
-        self._machine, self._failures = machine, description.failures
+        self._failures = description.failures
+        self._machine = machine  # It keeps the code loaded.
         self._binders = [
             binder(parameter.type, machine.quick_check) for parameter in signature.parameters
         ]

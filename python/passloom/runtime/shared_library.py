@@ -3,8 +3,9 @@
 import ctypes
 import itertools
 import weakref
+from collections.abc import Mapping
 
-from passloom.runtime.abi import LIBC
+from passloom.runtime.abi import LIBC, POINTER_SUFFIX
 from passloom.scratch import memory_file
 
 _loads = itertools.count()
@@ -26,3 +27,9 @@ class SharedLibrary:
 
     def address(self, name: str) -> int:
         return ctypes.cast(self._code[name], ctypes.c_void_p).value or 0
+
+    def supply(self, functions: Mapping[str, int]) -> None:
+        """Gives the code the addresses of those that it calls."""
+        for name, address in functions.items():
+            if name + POINTER_SUFFIX in self:
+                ctypes.c_void_p.from_address(self.address(name + POINTER_SUFFIX)).value = address

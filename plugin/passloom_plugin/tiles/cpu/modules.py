@@ -9,6 +9,7 @@ from passloom_plugin.core.traversal import (
     clone_block,
     has_body,
     ops_of,
+    rename_symbol,
     symbol_name,
 )
 from passloom_plugin.tiles.cpu.calls import DeviceFunctions
@@ -38,8 +39,7 @@ def dissolve(module: ir.Operation, subgroup_size: int) -> list[ThreadLoops]:
     for op in kept:
         if op.name == "memref.global" or has_body(op):
             name = host_name(prefix, symbol_name(op))
-            ir.SymbolTable.replace_all_symbol_uses(symbol_name(op), name, module)
-            op.attributes["sym_name"] = ir.StringAttr.get(name)
+            rename_symbol(op, name)
     for op in kept:
         # The host may declare the same external function.
         if symbol_name(op) not in ir.SymbolTable(next(ancestors(module))):

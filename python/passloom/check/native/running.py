@@ -27,7 +27,7 @@ from passloom.workers import note
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import create
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.core.traversal import has_body, ops_in, symbol_name
+from passloom_plugin.core.traversal import has_body, ops_in, rename_symbol, symbol_name
 from passloom_plugin.dialects.runtime import FAIL
 from passloom_plugin.handles.interface import PREFIX
 
@@ -120,7 +120,7 @@ def _compile(program: bytes, signatures: bytes) -> _Compiled:
                     functions[name] = _add_caller(module, entry, defined.get(entry.symbol))
                 except PassloomError as error:
                     functions[name] = error
-            _keep_apart_from_libc(module, defined)
+            _keep_apart_from_libc(defined)
             callers = [each.caller for each in functions.values() if isinstance(each, _Function)]
             elements = add_locator(module)
             code = NativeCode(module, [*callers, LOCATOR], _imports(list(defined)))
@@ -173,12 +173,11 @@ def _type(spelling: str) -> ir.Type:
     return ir.Type.parse(f"!llvm.{spelling}" if is_llvm else spelling)
 
 
-def _keep_apart_from_libc(module: ir.Module, functions: dict[str, ir.Operation]) -> None:
+def _keep_apart_from_libc(functions: dict[str, ir.Operation]) -> None:
     """LLVM would take the program's own `@abs` for the one that it knows."""
     for name, function in functions.items():
         if has_body(function) and hasattr(LIBC, name):
-            ir.SymbolTable.replace_all_symbol_uses(name, f"{name}.own", module.operation)
-            function.attributes["sym_name"] = ir.StringAttr.get(f"{name}.own")
+            rename_symbol(function, f"{name}.own")
 
 
 def _imports(names: list[str]) -> dict[str, int]:
