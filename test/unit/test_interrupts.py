@@ -77,7 +77,7 @@ def test_a_compile_stops_at_an_interrupt_in_a_callback(number, monkeypatch):
     monkeypatch.setattr(pattern_sets, "_declines", interrupted)
     with pytest.raises(KeyboardInterrupt):
         compile_here(number)
-    assert passloom.compile(source)([[1, 2]], [3, 4]).tolist() == [11]
+    assert passloom.compile(SPMV)([[1, 2]], [3, 4]).tolist() == [11]
 
 
 def test_a_users_pass_stops_at_once_even_inside_a_walk(number):

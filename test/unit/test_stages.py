@@ -299,8 +299,8 @@ def test_a_guard_on_the_stock_runner_prints_its_message():
     libraries = ",".join(map(str, runner_libraries()))
     command = [program("mlir-runner"), "--entry-point-result=void", f"--shared-libs={libraries}"]
     done = subprocess.run(command, input=str(lowered), capture_output=True, text=True)
-    assert done.returncode and done.stdout == "3\n"
-    assert re.match(r"-:10:11: 'linalg.copy' needs .* but they are 3 and 6\n", done.stderr)
+    assert done.returncode
+    assert re.fullmatch(r"3\n-:10:11: 'linalg.copy' needs .* but they are 3 and 6\n", done.stdout)
 
 
 def test_the_command_runs_passes_after_a_stage():

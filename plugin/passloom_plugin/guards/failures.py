@@ -27,17 +27,17 @@ FAILURES = "loom.failures"
 RUNTIME_HELP = "Leave failures and threads to passloom's runtime; if false, a failure aborts"
 
 _ABORT = "loom_abort"
+# To stdout, as `cf.assert` does.
 _ABORT_SOURCE = f"""
     llvm.func @abort()
-    llvm.func @dprintf(i32, !llvm.ptr, ...) -> i32
+    llvm.func @printf(!llvm.ptr, ...) -> i32
     llvm.func @fflush(!llvm.ptr) -> i32
     llvm.func internal @{_ABORT}(%format: !llvm.ptr, %a: i64, %b: i64)
         attributes {{passthrough = ["cold", "noreturn"]}} {{
       %all_streams = llvm.mlir.zero : !llvm.ptr
-      %stderr = llvm.mlir.constant(2 : i32) : i32
-      %0 = llvm.call @fflush(%all_streams) : (!llvm.ptr) -> i32
-      %1 = llvm.call @dprintf(%stderr, %format, %a, %b) vararg(!llvm.func<i32 (i32, ptr, ...)>)
-          : (i32, !llvm.ptr, i64, i64) -> i32
+      %0 = llvm.call @printf(%format, %a, %b) vararg(!llvm.func<i32 (ptr, ...)>)
+          : (!llvm.ptr, i64, i64) -> i32
+      %1 = llvm.call @fflush(%all_streams) : (!llvm.ptr) -> i32
       llvm.call @abort() : () -> ()
       llvm.unreachable
     }}"""
