@@ -1,6 +1,7 @@
 """A pass's dataclass fields as `mlir-opt` options: `name=value`, separated by spaces."""
 
 import dataclasses
+import functools
 import re
 import typing
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from passloom_plugin.core.errors import PassloomError
 
 T = TypeVar("T")
 
+_annotations_of: Any = functools.lru_cache(typing.get_type_hints)
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _CLOSERS = {"{": "}", "(": ")", "[": "]", '"': '"', "'": "'"}
 
@@ -49,7 +51,7 @@ class Option:
 
 
 def options_of(cls: type[Any]) -> list[Option]:
-    annotations = typing.get_type_hints(cls)
+    annotations = _annotations_of(cls)
     return [
         Option(
             field.name,

@@ -25,8 +25,8 @@ _RUNNING, _FINISHED = b">", b"."
 class CrashLog(Watcher):
     """A file that both processes have open. It holds the last activity, then the last step."""
 
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+    def __init__(self, descriptor: int, saves_inputs: bool = True) -> None:
+        self._descriptor, self._saves_inputs = descriptor, saves_inputs
 
     def activity(self, description: str | None) -> None:
         if description is None:
@@ -38,6 +38,8 @@ class CrashLog(Watcher):
     def step(self, pipeline: str, module: "ir.Operation") -> None:
         from passloom_plugin.core.registry import plugin_files
 
+        if not self._saves_inputs:
+            return
         flags = [f"--load-pass-plugin={path}" for path in plugin_files()]
         flags += ["--allow-unregistered-dialect"] * module.context.allow_unregistered_dialects
         flags += [f"--pass-pipeline=builtin.module({pipeline})"]
@@ -59,7 +61,7 @@ class CrashLog(Watcher):
             headline = f"{activity} {fate}"
         else:
             headline = f"the process {fate}" + (f" after {activity}" if activity else "")
-        if not activity.startswith("the pass "):
+        if not (step and activity.startswith("the pass ")):
             return headline
         try:
             flags, bytecode = pickle.loads(step)
