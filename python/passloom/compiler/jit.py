@@ -45,7 +45,7 @@ class NativeCode:
             _define_address_table(module, exported)
         libraries = list(map(str, runner_libraries()))
         try:
-            self.engine: Any = ExecutionEngine(module, 2, libraries, enable_pic=True)  # type: ignore[call-arg]
+            self.engine: Any = ExecutionEngine(module, 2, libraries)
         except RuntimeError:
             raise CompileError("the lowered module cannot be translated to LLVM IR") from None
         for name in declared & imported.keys():
@@ -71,7 +71,9 @@ def machine_code(module: ir.Module, lowered: bytes, symbols: tuple[str, ...]) ->
         file.truncate((1 << 24) + 4 * len(lowered))  # LLVM aborts at a limit on the size of files.
         code.engine.dump_to_object_file(path_of(file))
         paths = [flag for path in runner for flag in (str(path), f"-rpath={path.parent}")]
-        return MachineCode(lowered, symbols, link_library(file.read(), *paths, *_SYSTEM_LIBRARIES))
+        # The loader patches the code. Position-independent code would lose a register, and 4%.
+        library = link_library(file.read(), "-z", "notext", *paths, *_SYSTEM_LIBRARIES)
+        return MachineCode(lowered, symbols, library)
     return MachineCode(lowered, symbols, None)
 
 
