@@ -110,6 +110,18 @@ def test_a_crash_outside_the_passes_is_an_error(source, complaint):
         passloom.compile(source)
 
 
+def test_folds_that_upstream_aborts_on():
+    kernel = passloom.compile("""
+        !T = tensor<?xi32>
+        func.func @f(%x: !T) -> (!T, !T, tensor<?xi1>) {
+          %odd = arith.xori %x, %x : !T
+          %none = arith.subi %x, %x : !T
+          %all = arith.cmpi eq, %x, %x : !T
+          return %odd, %none, %all : !T, !T, tensor<?xi1>
+        }""")
+    assert [each.tolist() for each in kernel([4, 7])] == [[0, 0], [0, 0], [True, True]]
+
+
 def test_an_error_in_the_child_keeps_its_diagnostics():
     with pytest.raises(passloom.CompileError) as caught:
         passloom.compile("""

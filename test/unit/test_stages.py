@@ -237,6 +237,7 @@ def test_an_unknown_stage(stage):
         (["cse"], "must map stages to passes"),
         ({"loops": [Pass]}, "takes text or instances of passes"),
         ({"loops": "cs"}, "'cs' does not refer to a registered pass"),
+        ({"tensors": "func.func(sparsifier)"}, "parser of pipelines crashed"),
         ({"tensors": "symbol-privatize"}, "must keep @spmv public and with its type"),
         ({"loops": "convert-func-to-llvm"}, "must keep @spmv public and with its type"),
     ],

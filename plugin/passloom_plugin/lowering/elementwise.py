@@ -15,6 +15,7 @@ class ElementwiseToLinalg(Pass, name="loom-elementwise-to-linalg"):
     """Turn `arith` and `math` ops with a sparse result into `linalg.generic`.
 
     Upstream's pass drops the encoding of a result whose element type is new, as in a comparison.
+    It also aborts as it folds `x - x` on dense integers of a dynamic size, so those come here too.
     """
 
     def run(self, root: ir.Operation) -> None:
@@ -23,7 +24,7 @@ class ElementwiseToLinalg(Pass, name="loom-elementwise-to-linalg"):
 
 
 def generalize(op: ir.OpView) -> Rewrite:
-    if len(op.results) != 1 or not is_sparse(op.result.type):
+    if len(op.results) != 1 or not (is_sparse(op.result.type) or _folds_to_a_constant(op)):
         return None
     if not all(isinstance(operand.type, ir.RankedTensorType) for operand in op.operands):
         return None  # A select on a scalar picks a whole tensor.
@@ -39,3 +40,8 @@ def generalize(op: ir.OpView) -> Rewrite:
             [emit(op.operation.name, *elements, to=result.type, **attributes_of(op))],
         )
     return generic
+
+
+def _folds_to_a_constant(op: ir.OpView) -> bool:
+    is_integer_op = op.operation.name in ("arith.subi", "arith.xori", "arith.cmpi")
+    return is_integer_op and op.operands[0] == op.operands[1]

@@ -11,6 +11,7 @@ from mlir import ir
 from passloom.pipeline.contexts import free_dead_contexts, keep_while_in_use, new_context
 from passloom.pipeline.isolation import in_child
 from passloom.pipeline.parsing import parse, raising
+from passloom.pipeline.progress import activity
 from passloom.pipeline.runner import Runner
 from passloom.pipeline.source import CompileError, Source
 from passloom.pipeline.steps import Native, NestedSteps, Step
@@ -25,8 +26,11 @@ def run_sheltered(source: Source, steps: Sequence[Step], shown: Source) -> ir.Mo
     groups = itertools.groupby(_unmixed(steps), _is_native)
     stretches = [(is_native, list(group)) for is_native, group in groups]
     with raising(shown, context):
-        # Every name and option is checked before any pass runs.
-        actions = [Runner(context).prepare(stretch) for _, stretch in stretches]
+        # Every name and option is checked before any pass runs. Even that can abort.
+        if native := [step for is_native, each in stretches if is_native for step in each]:
+            in_child(_check, run_id, native)
+        runner = Runner(context)
+        actions = [runner.prepare([] if is_native else each) for is_native, each in stretches]
 
         def through_child(code: Source, native: list[Step]) -> ir.Module:
             outcome, diagnostics = in_child(_transform, run_id, code, native)
@@ -67,6 +71,11 @@ def _unmixed(steps: Iterable[Step]) -> Iterator[Step]:
                 yield NestedSteps(step.anchor, tuple(group))
         else:
             yield step
+
+
+def _check(run_id: uuid.UUID, steps: list[Step]) -> None:
+    with activity("MLIR's parser of pipelines"):
+        Runner(_context_for(run_id)).prepare(steps)
 
 
 def _transform(
