@@ -8,11 +8,12 @@ from typing import Any
 from mlir import ir
 
 from passloom.check.interpreter.memory import OPEN_OFFSET
-from passloom.compiler.entry import argument_name, data_type
+from passloom.compiler.entry import data_type, read_signature
+from passloom.compiler.kernel_entry import full_name
 from passloom.pipeline.source import Source
-from passloom.runtime.signature import DTYPES, DataType, Parameter, Signature
+from passloom.runtime.signature import DTYPES, DataType, Signature
 from passloom_plugin.core.call_graph import defined_functions
-from passloom_plugin.core.traversal import body_of, function_type, ops_of, symbol_name
+from passloom_plugin.core.traversal import ops_of
 from passloom_plugin.tiles.cpu.to_vector import TilesToVector
 from passloom_plugin.tiles.kernels import declared_block, declared_grid, is_kernel, kernels_in
 from passloom_plugin.tiles.sizes import Triple
@@ -44,27 +45,17 @@ def callables(module: ir.Module) -> dict[str, ir.Operation]:
     """The functions that have a body, and the kernels."""
     devices = (op for op in ops_of(module.body) if op.name == "gpu.module")
     kernels = (kernel for device in devices for kernel in kernels_in(device))
-    return defined_functions(module) | {_name(kernel): kernel for kernel in kernels}
+    return defined_functions(module) | {full_name(kernel): kernel for kernel in kernels}
 
 
 def signature_of(function: ir.Operation, source: Source | None = None) -> Signature:
     """A kernel is launched with the sizes that it declares, or else as one subgroup."""
-    name, types = _name(function), function_type(function)
-    parameters = tuple(
-        Parameter(
-            number,
-            argument_name(body_of(function).arguments[number], source) if source else None,
-            _data_type(of, f"argument {number}"),
-        )
-        for number, of in enumerate(types.inputs)
-    )
-    results = tuple(_data_type(of, f"result {number}") for number, of in enumerate(types.results))
+    signature = read_signature(function, source or Source(b""), _data_type, "")
     if not is_kernel(function):
-        return Signature(name, parameters, results)
+        return signature
     block = declared_block(function) or (TilesToVector().subgroup_size, 1, 1)
-    return KernelSignature(
-        name, parameters, (), grid=declared_grid(function) or (1, 1, 1), block=block
-    )
+    grid = declared_grid(function) or (1, 1, 1)
+    return KernelSignature(full_name(function), signature.parameters, (), grid=grid, block=block)
 
 
 def scalar_of(of: ir.Type) -> Any:
@@ -81,11 +72,6 @@ def _wider(element: ir.Type) -> str | None:
     ):
         return f"{'u' * element.is_unsigned}i{max(8, 1 << element.width.bit_length())}"
     return "f32" if str(element) == "bf16" else None
-
-
-def _name(function: ir.Operation) -> str:
-    device = function.parent if is_kernel(function) else None
-    return f"{symbol_name(device)}::{symbol_name(function)}" if device else symbol_name(function)
 
 
 def _data_type(of: ir.Type, what: str) -> DataType:

@@ -6,9 +6,10 @@ from dataclasses import replace
 from mlir import ir
 
 from passloom.compiler.builds import CpuKernelBuild, FunctionBuild, MachineCode
-from passloom.compiler.entry import equal_sizes, read_signature
+from passloom.compiler.entry import data_type, equal_sizes, read_signature
 from passloom.compiler.jit import declared_functions, machine_code
 from passloom.compiler.modules import run_passes
+from passloom.compiler.overlaps import find_conflicts
 from passloom.compiler.sparse_writes import check_no_sparse_writes
 from passloom.compiler.wrapper import add_caller, add_packed_caller, forward_imports, hide_functions
 from passloom.pipeline.source import Source
@@ -16,6 +17,7 @@ from passloom.runtime.abi import PACKED, SUPPLIED
 from passloom.runtime.signature import DeclaredSizes, Signature
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, create, declare_function, emit, integer
+from passloom_plugin.core.call_graph import defined_functions
 from passloom_plugin.core.traversal import ancestors, body_of, function_type, symbol_name
 from passloom_plugin.guards.failures import failures_of
 from passloom_plugin.tiles.cpu.modules import host_name
@@ -35,14 +37,17 @@ def _shared_code(module: ir.Module) -> MachineCode:
 def prepare_function(
     module: ir.Module, entry: ir.Operation, source: Source, generate: Generator = _shared_code
 ) -> Callable[[ir.Module], FunctionBuild]:
-    signature = read_signature(entry, source)
+    signature = read_signature(entry, source, data_type, f" of @{symbol_name(entry)}")
+    conflicts = find_conflicts(entry, defined_functions(module))
     check_no_sparse_writes(module, entry, signature.parameters)
     for parameter, argument in zip(signature.parameters, body_of(entry).arguments, strict=True):
         if parameter.name:  # For the messages of guards.
             argument.set_location(ir.Location.name(parameter.name, argument.location))
     hide_functions(module, entry)
     always, sometimes = equal_sizes(entry)
-    signature = replace(signature, equal_sizes=always, likely_equal_sizes=sometimes)
+    signature = replace(
+        signature, equal_sizes=always, likely_equal_sizes=sometimes, conflicts=conflicts
+    )
     caller = add_caller(module, entry)
 
     def finish(lowered: ir.Module) -> FunctionBuild:

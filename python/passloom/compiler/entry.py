@@ -1,11 +1,11 @@
 """Finds the function to compile, and reads its signature."""
 
 import re
+from collections.abc import Callable
 
 from mlir import ir
 
 from passloom.compiler.modules import run_passes
-from passloom.compiler.overlaps import find_conflicts
 from passloom.pipeline.source import Source
 from passloom.runtime.signature import DTYPES, DataType, Parameter, Signature
 from passloom_plugin.core.building import Value
@@ -44,22 +44,17 @@ def find_entry(module: ir.Module, name: str | None) -> ir.Operation:
     raise PassloomError(f"name the function to compile; the module defines: {listed}")
 
 
-def read_signature(function: ir.Operation, source: Source) -> Signature:
-    name = symbol_name(function)
-    parameters = tuple(
-        Parameter(
-            number,
-            argument_name(value, source),
-            data_type(value.type, f"argument {number} of @{name}"),
-        )
-        for number, value in enumerate(body_of(function).arguments)
+def read_signature(
+    function: ir.Operation, source: Source, type_of: Callable[[ir.Type, str], DataType], of: str
+) -> Signature:
+    """In an error, `of` follows the number of an argument or a result."""
+    types, arguments = function_type(function), body_of(function).arguments
+    parameters = (
+        Parameter(at, _name_of(arguments[at], source), type_of(each, f"argument {at}{of}"))
+        for at, each in enumerate(types.inputs)
     )
-    results = tuple(
-        data_type(of, f"result {number} of @{name}")
-        for number, of in enumerate(function_type(function).results)
-    )
-    conflicts = find_conflicts(function, defined_functions(next(ancestors(function))))
-    return Signature(name, parameters, results, conflicts=conflicts)
+    results = (type_of(each, f"result {at}{of}") for at, each in enumerate(types.results))
+    return Signature(symbol_name(function), tuple(parameters), tuple(results))
 
 
 def equal_sizes(function: ir.Operation) -> tuple[Equalities, Equalities]:
@@ -71,7 +66,7 @@ def equal_sizes(function: ir.Operation) -> tuple[Equalities, Equalities]:
     return guard_shapes(copy)
 
 
-def argument_name(argument: Value, source: Source) -> str | None:
+def _name_of(argument: Value, source: Source) -> str | None:
     """The parser drops SSA names, but an argument's location points at its name."""
     position = position_of(argument.location)
     line = source.text_at(position)

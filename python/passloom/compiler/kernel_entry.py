@@ -1,16 +1,15 @@
-"""Finds the kernel to launch, and reads its signature."""
+"""Finds the kernel to launch, and reads its types."""
 
 from dataclasses import replace
 
 from mlir import ir
 
-from passloom.compiler.entry import argument_name, data_type
-from passloom.pipeline.source import Source
-from passloom.runtime.signature import DataType, Parameter, Signature
+from passloom.compiler.entry import data_type
+from passloom.runtime.signature import DataType
 from passloom_plugin.core.call_graph import defined_functions
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.memrefs import is_plain
-from passloom_plugin.core.traversal import ancestors, body_of, function_type, symbol_name
+from passloom_plugin.core.traversal import ancestors, symbol_name
 from passloom_plugin.tiles.kernels import is_workgroup, kernels_in
 
 
@@ -20,29 +19,19 @@ def find_kernel(module: ir.Module, name: str | None) -> ir.Operation | None:
     wanted = None if name is None else name.replace("@", "")
     if not kernels or wanted in functions or (wanted is None and functions):
         return None
-    found = [each for each in kernels if wanted in (None, symbol_name(each), _full_name(each))]
+    found = [each for each in kernels if wanted in (None, symbol_name(each), full_name(each))]
     if len(found) == 1:
         return found[0]
     problem = "name the kernel to compile" if found else f"there is no kernel or function @{wanted}"
-    listed = ", ".join(f"@{each}" for each in [*map(_full_name, kernels), *functions])
+    listed = ", ".join(f"@{each}" for each in [*map(full_name, kernels), *functions])
     raise PassloomError(f"{problem}; the module defines: {listed}")
 
 
-def kernel_signature(kernel: ir.Operation, source: Source) -> Signature:
-    name = symbol_name(kernel)
-    arguments = list(body_of(kernel).arguments)[: len(function_type(kernel).inputs)]
-    parameters = (
-        Parameter(at, argument_name(value, source), _type(value.type, f"argument {at} of @{name}"))
-        for at, value in enumerate(arguments)
-    )
-    return Signature(name, tuple(parameters), ())
-
-
-def _full_name(kernel: ir.Operation) -> str:
+def full_name(kernel: ir.Operation) -> str:
     return f"{symbol_name(next(ancestors(kernel)))}::{symbol_name(kernel)}"
 
 
-def _type(of: ir.Type, what: str) -> DataType:
+def kernel_data_type(of: ir.Type, what: str) -> DataType:
     """A buffer of vectors is an array with one more dimension."""
     if isinstance(of, ir.RankedTensorType):
         raise PassloomError(f"{what} has the type {of}, but a kernel takes memrefs and scalars")

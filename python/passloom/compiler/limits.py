@@ -6,9 +6,9 @@ from collections import Counter
 from mlir import ir
 
 from passloom.pipeline.limits import MOST_NESTING, check_nesting
-from passloom.pipeline.source import CompileError
+from passloom.pipeline.parsing import failing_as
 from passloom_plugin.core.call_graph import callees_first, calls_in, defined_functions
-from passloom_plugin.core.diagnostics import PassError, report
+from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.traversal import ops_in, values_defined_by
 from passloom_plugin.formats.types import is_sparse
 
@@ -21,15 +21,8 @@ MOST_CONSTANT_ELEMENTS = 1 << 27
 MOST_DENSE_ELEMENTS = 1 << 56
 
 
+@failing_as("the module is too large to compile")
 def check_limits(module: ir.Module) -> None:
-    try:
-        _check(module)
-    except PassError as error:
-        report(error.diagnostic)
-        raise CompileError("the module is too large to compile") from None
-
-
-def _check(module: ir.Module) -> None:
     ops = ops_in(module.operation)
     types = {value.type: op for op in reversed(ops) for value in values_defined_by(op)}
     _at_most(module.operation, "the module's count of ops", len(ops), MOST_OPS)

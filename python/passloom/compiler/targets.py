@@ -4,14 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 
 from mlir import ir
 
-from passloom.compiler import cpu
+from passloom.compiler import cpu, vulkan
 from passloom.compiler.builds import Build
 from passloom.compiler.cuda import building as cuda
-from passloom.compiler.entry import find_entry
-from passloom.compiler.kernel_entry import find_kernel, kernel_signature
+from passloom.compiler.entry import find_entry, read_signature
+from passloom.compiler.kernel_entry import find_kernel, kernel_data_type
 from passloom.compiler.modules import keep_only
 from passloom.compiler.request import Request
-from passloom.compiler.vulkan import building as vulkan
 from passloom.runtime.signature import DeclaredSizes
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.passes import Pass
@@ -49,7 +48,7 @@ def prepare(module: ir.Module, request: Request) -> Finish:
     if options.library is not None:
         raise PassloomError("a library serves functions on the target 'cpu', not kernels")
     if kernel is not None:
-        signature = kernel_signature(kernel, source)
+        signature = read_signature(kernel, source, kernel_data_type, f" of @{symbol_name(kernel)}")
         declared = DeclaredSizes(declared_grid(kernel), declared_block(kernel))
         keep_only(module, kernel)
         finish: Finish = _KERNEL_TARGETS[options.target].prepare_kernel(

@@ -19,18 +19,13 @@ MLIRError: type[Exception] = ir.MLIRError  # type: ignore[attr-defined]
 @activity("MLIR's parser")
 def parse(source: Source, context: ir.Context) -> ir.Module:
     """An `arith` or `math` op on tiles comes out as a `loom.tile_map`."""
-    try:
+    with failing_as(f"cannot parse {source.name}"):
         if source.lines:
             check_text(source.content, source.name, context)
         with suppress(MLIRError):
             return _parse_valid(source, context)
         content = respell(source.content) if source.lines else source.content
         return parse_with_tile_ops(content, source.name if source.is_file else UNNAMED, context)
-    except PassError as error:
-        report(error.diagnostic)
-    except MLIRError:
-        pass
-    raise CompileError(f"cannot parse {source.name}")
 
 
 def _parse_valid(source: Source, context: ir.Context) -> ir.Module:
@@ -64,3 +59,14 @@ def raising(
             yield
     except CompileError as failure:
         raise source.error(str(failure), gathered) from None
+
+
+@contextmanager
+def failing_as(summary: str) -> Iterator[None]:
+    """For work outside a pass. Its error is reported, and followed by a `CompileError`."""
+    try:
+        yield
+    except (PassError, MLIRError) as error:
+        if isinstance(error, PassError):
+            report(error.diagnostic)
+        raise CompileError(summary) from None

@@ -6,13 +6,12 @@ from pathlib import Path
 from mlir import ir
 
 from passloom.interrupts import holding_interrupts
-from passloom.pipeline.parsing import raising
+from passloom.pipeline.parsing import failing_as, raising
 from passloom.pipeline.runner import Runner
 from passloom.pipeline.sheltered import run_sheltered
-from passloom.pipeline.source import CompileError, Source
+from passloom.pipeline.source import Source
 from passloom.pipeline.steps import MODULE, NestedSteps, Step, expand
 from passloom.pipeline.tile_text import admit_tile_ops
-from passloom_plugin.core.diagnostics import PassError, report
 from passloom_plugin.core.passes import Pass, PassGroup
 from passloom_plugin.dialects.loom import load_dialect
 
@@ -49,11 +48,8 @@ class Pipeline:
         try:
             with raising(Source(b"", "<module>"), context):
                 run = Runner(context).prepare(self._steps)
-                try:
+                with failing_as("the module is invalid"):
                     admit_tile_ops(source.operation)
-                except PassError as error:
-                    report(error.diagnostic)
-                    raise CompileError("the module is invalid") from None
                 run(source.operation)
         finally:
             context.enable_multithreading(was_threaded)

@@ -18,6 +18,7 @@ from passloom.storage.conversion import tensor
 from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.dialects.runtime import LIBRARY_FAILURE, OUT_OF_MEMORY
+from passloom_plugin.guards.sizes import mismatch
 
 
 class LibraryFailureError(PassloomError):
@@ -35,11 +36,6 @@ class FunctionKernel(Kernel):
             binder(parameter.type, machine.quick_check) for parameter in signature.parameters
         ]
         self._buffers = [each.number for each in signature.parameters if each.type.is_buffer]
-        self._equalities = [
-            (signature.flat_index(size), signature.flat_index(other))
-            for size, other in signature.equal_sizes
-        ]
-        self._required_sizes = signature.required_sizes
         reader = ResultReader(signature.results)
         self._new_results, self._read, self._discard = (
             reader.new_struct,
@@ -59,19 +55,21 @@ class FunctionKernel(Kernel):
         # A small call takes a few microseconds, so this avoids comprehensions and helpers.
         if len(arguments) != len(self._binders):
             self.signature.check_count(len(arguments))
-        frame, sizes = b"", self._required_sizes
+        frame = b""
         alive: list[Bound] = []
         try:
             for bind in self._binders:
                 bound = bind(arguments[len(alive)])
                 frame += bound[0]
-                sizes += bound[1]
                 alive.append(bound)
         except PassloomError as error:
             raise PassloomError(f"{self.signature.parameters[len(alive)]}: {error}") from None
-        for first, second in self._equalities:
-            if sizes[first] != sizes[second]:
-                self.signature.reject_sizes(sizes)
+        for size, other in self.signature.equal_sizes:  # The oldest bundles have no guard for them.
+            actual = alive[size[0]][1][size[1] or 0]
+            expected = other if isinstance(other, int) else alive[other[0]][1][other[1] or 0]
+            if actual != expected:
+                message = mismatch(size, other, self.signature.parameters)
+                raise PassloomError(message.format(actual, expected))
         if self._buffers:
             for first, second, may_be_same in self.signature.conflicts:
                 if np.shares_memory(alive[first][2][0], alive[second][2][0]):

@@ -9,7 +9,7 @@ import numpy as np
 from passloom.storage.arrays import DType
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Encoding
-from passloom_plugin.guards.sizes import Equalities, Size, mismatch
+from passloom_plugin.guards.sizes import Equalities
 from passloom_plugin.tiles.sizes import Triple
 
 
@@ -91,25 +91,6 @@ class Signature:
                 for each, dtype in zip(self.results, results, strict=True)
             ),
         )
-
-    @property
-    def required_sizes(self) -> tuple[int, ...]:
-        return tuple(other for _, other in self.equal_sizes if isinstance(other, int))
-
-    def flat_index(self, size: Size | int) -> int:
-        """Its place among a call's sizes: `required_sizes`, then each shape or scalar in turn."""
-        if isinstance(size, int):
-            return self.required_sizes.index(size)
-        shapes = (each.type.shape for each in self.parameters[: size.parameter])
-        before = sum(1 if shape is None else len(shape) for shape in shapes)
-        return len(self.required_sizes) + before + (size.dimension or 0)
-
-    def reject_sizes(self, sizes: tuple[int, ...]) -> None:
-        """Raises for the first equality that a call's sizes break."""
-        for size, other in self.equal_sizes:
-            actual, expected = sizes[self.flat_index(size)], sizes[self.flat_index(other)]
-            if actual != expected:
-                raise PassloomError(mismatch(size, other, self.parameters).format(actual, expected))
 
 
 @dataclass(frozen=True)

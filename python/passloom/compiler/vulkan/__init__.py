@@ -1,1 +1,0 @@
-"""The target `vulkan`: from a `gpu.func` kernel to SPIR-V."""
