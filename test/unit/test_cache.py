@@ -109,6 +109,16 @@ def test_another_request_has_an_entry_of_its_own(folder, code):
     assert [outcome(folder, code) for _ in range(2)] == ["miss", "hit"]
 
 
+def test_mlir_can_be_imported_after_a_kernel_that_needs_its_runner(folder):
+    code = """
+passloom.compile("func.func @f(%x: f64) { vector.print %x : f64 return }")(1.5)
+print("mlir" in sys.modules)
+assert passloom.einsum("ij->", A, threads=THREADS) > 0"""
+    for number in range(2):  # The second finds the first kernel on the disk.
+        printed = start(folder, code.replace("THREADS", str(number + 1))).stdout
+        assert printed.split() == ["1.5", "False", "miss"]
+
+
 def test_remarks_and_faults_name_the_source_at_hand(folder, tmp_path):
     source = """func.func @f(%x: tensor<?xf64>, %i: index) -> f64 {
         %a = tensor.extract %x[%i] : tensor<?xf64>

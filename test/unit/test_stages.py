@@ -238,6 +238,8 @@ def test_an_unknown_stage(stage):
         ({"loops": [Pass]}, "takes text or instances of passes"),
         ({"loops": "cs"}, "'cs' does not refer to a registered pass"),
         ({"tensors": "func.func(sparsifier)"}, "parser of pipelines crashed"),
+        ({"iteration": "func.func(cse,sccp)"}, "'sccp' cannot follow the stage 'iteration'"),
+        ({"loops": "buffer-loop-hoisting"}, "frees are in place already"),
         ({"tensors": "symbol-privatize"}, "must keep @spmv public and with its type"),
         ({"loops": "convert-func-to-llvm"}, "must keep @spmv public and with its type"),
     ],
@@ -245,6 +247,65 @@ def test_an_unknown_stage(stage):
 def test_passes_that_cannot_serve(passes, complaint):
     with pytest.raises(PassloomError, match=complaint):
         passloom.compile(SPMV, passes=passes)
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_transform_script(is_nested):
+    aliases, _, function = SPMV.read_text().partition("func.func")
+    script = """
+        transform.named_sequence @__transform_main(%root: !transform.any_op {transform.readonly}) {
+          %op = transform.structured.match ops{["linalg.matvec"]} in %root
+              : (!transform.any_op) -> !transform.any_op
+          %generic = transform.structured.generalize %op : (!transform.any_op) -> !transform.any_op
+          transform.yield
+        }"""
+    head, function = "module attributes {transform.with_named_sequence} {", f"func.func{function}"
+    source = aliases + (function + head if is_nested else head + function) + script + "}"
+    kernel = passloom.compile(source, passes={"tensors": "transform-interpreter"})
+    assert "= linalg.generic" in kernel.ir("tensors")
+    for each in kernel, passloom.compile(source):
+        np.testing.assert_allclose(each(A, X), A @ X, atol=1e-10)
+
+
+def test_a_request_that_a_pass_drops_gets_a_remark(caplog):
+    source = SPMV.read_text().replace("linalg.matvec", "linalg.matvec {loom.thread_loop = 0}")
+    passloom.compile(source, threads=2, passes={"tensors": "cse", "loops": "cse"})
+    assert not caplog.text
+    passloom.compile(source, threads=2, passes={"tensors": "linalg-generalize-named-ops"})
+    assert ":13:8: remark: the passes after 'tensors' have dropped" in caplog.text
+
+
+MARKED = """
+memref.global "private" constant @table : memref<1xf64> = dense<2.0>
+func.func @f(%x: memref<?xf64>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %n = memref.dim %x, %c0 : memref<?xf64>
+  scf.for %i = %c0 to %n step %c1 {
+    %table = memref.get_global @table : memref<1xf64>
+    %factor = memref.load %table[%c0] : memref<1xf64>
+    %a = memref.load %x[%i] : memref<?xf64>
+    %b = arith.mulf %a, %factor : f64
+    memref.store %b, %x[%i] : memref<?xf64>
+  } {loom.parallel}
+  return
+}"""
+
+
+def test_a_global_costs_a_marked_loop_nothing(caplog):
+    kernel = passloom.compile(MARKED, threads=2)
+    kernel(x := np.arange(100_001.0))
+    assert x.tolist() == list(range(0, 200_001, 2)) and not caplog.text
+    assert "loom.threads" in kernel.ir("scheduled") and "vector.load" in kernel.ir("scheduled")
+
+
+@pytest.mark.parametrize(
+    ("fact", "complaint"),
+    [("loom.paralel", "unknown fact 'loom.paralel'"), ("loom.parallel = false", "cannot be false")],
+)
+def test_a_fact_that_is_mistyped(fact, complaint):
+    with pytest.raises(CompileError, match=complaint):
+        passloom.compile(MARKED.replace("loom.parallel", fact))
 
 
 def test_errors_and_remarks_of_a_pass_quote_the_source(caplog):

@@ -9,7 +9,7 @@ _PURE_OPS = frozenset(
     """
     affine.apply affine.max affine.min
     builtin.unrealized_conversion_cast
-    memref.cast memref.dim memref.rank memref.subview
+    memref.cast memref.dim memref.get_global memref.rank memref.subview
     scf.for scf.if scf.index_switch scf.yield
     sparse_tensor.coiterate sparse_tensor.coordinates sparse_tensor.coordinates_buffer
     sparse_tensor.crd_translate sparse_tensor.extract_iteration_space sparse_tensor.extract_value
@@ -18,7 +18,7 @@ _PURE_OPS = frozenset(
     tensor.cast tensor.dim tensor.extract tensor.extract_slice tensor.from_elements tensor.rank
     tensor.splat
     vector.bitcast vector.broadcast vector.extract vector.fma vector.from_elements vector.insert
-    vector.reduction vector.shape_cast vector.shuffle vector.step
+    vector.reduction vector.shape_cast vector.shuffle vector.step vector.to_elements
     """.split()  # noqa: SIM905
 )
 

@@ -44,6 +44,7 @@ _OURS = {
     "loom-expand-shapes": "lowering.reshapes",
     "loom-reuse-buffers": "lowering.reuse",
     "loom-expand-scalars": "lowering.scalars",
+    "loom-drop-scripts": "lowering.scripts",
     "loom-mark-views": "lowering.views",
     "loom-interleave": "schedule.cpu.interleave",
     "loom-explain-losses": "schedule.cpu.losses",

@@ -36,6 +36,8 @@ WALKS = "loom.walks"
 CONSECUTIVE = "loom.consecutive"
 """The loop runs over stored positions, and ends where it will begin for the next parent."""
 
+_NAMES = (PARALLEL, REDUCE, WORKERS, THREADED, STREAMS, SAME_SIZE, WALKS, CONSECUTIVE)
+
 Facts = dict[str, ir.Attribute]
 
 
@@ -44,9 +46,17 @@ def parallel() -> Facts:
 
 
 def facts_of(loop: AnyOp) -> Facts:
-    names = (PARALLEL, REDUCE, WORKERS, THREADED, STREAMS, SAME_SIZE, WALKS, CONSECUTIVE)
     attributes = _bearer(loop).attributes
-    return {name: attributes[name] for name in names if name in attributes}
+    return {name: attributes[name] for name in _NAMES if name in attributes}
+
+
+def check(loop: AnyOp) -> None:
+    """For a loop that someone has marked by hand."""
+    for name in (each for each in loop.attributes if each.startswith("loom.")):
+        if name not in _NAMES:
+            raise PassError(loop, f"unknown fact '{name}': expected {', '.join(_NAMES)}")
+        if loop.attributes[name] == ir.BoolAttr.get(False):
+            raise PassError(loop, f"{name} cannot be false: leave it out")
 
 
 def order_free(facts: Facts) -> Facts:

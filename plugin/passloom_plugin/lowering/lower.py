@@ -26,6 +26,7 @@ from passloom_plugin.lowering.elementwise import ElementwiseToLinalg
 from passloom_plugin.lowering.reshapes import ExpandShapes
 from passloom_plugin.lowering.reuse import ReuseBuffers
 from passloom_plugin.lowering.scalars import ExpandScalars
+from passloom_plugin.lowering.scripts import DropScripts
 from passloom_plugin.lowering.stages import Stage, stages_through
 from passloom_plugin.lowering.views import MarkViews
 from passloom_plugin.schedule.cpu.interleave import Interleave
@@ -140,13 +141,14 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
                 *([GuardStack()] if self.runtime else []),
             ],
             "iteration": [
+                DropScripts(),
                 "lower-affine",
                 FindHazards(),
                 GuardSparseBuffers(),
                 *(handles if self.library else [CheckNoHandles()]),
                 StructureBranches(),
-                ReuseBuffers(),
                 CheckRequests(threads=self.threads),
+                ReuseBuffers(),
                 Sparsify(
                     fallback=self.fallback, reassociate=self.reassociate, threads=self.threads
                 ),

@@ -114,7 +114,7 @@ def _can_be_passed(op: ir.Operation, run: list[_Sweep]) -> bool:
         elif each.name == "func.call":
             if symbol_name(each, "callee") != FAIL:
                 return False
-        elif each.name not in ("memref.alloc", "memref.get_global", "scf.if") and not is_pure(each):
+        elif each.name not in ("memref.alloc", "scf.if") and not is_pure(each):
             return False
     return True
 

@@ -21,7 +21,7 @@ from passloom_plugin.core.traversal import (
     symbol_name,
 )
 from passloom_plugin.dialects.facts import THREADED
-from passloom_plugin.dialects.runtime import FAIL
+from passloom_plugin.dialects.runtime import FAIL, STACK_HAS_ROOM
 
 LOOPS = ("scf.for", "scf.while")
 LOADS = ("memref.load", "vector.load")
@@ -104,7 +104,8 @@ def describe(op: ir.Operation) -> str:
     name = f"'{op.name}'"
     if op.name == "func.call":
         callee = symbol_name(op, "callee")
-        name = "an assertion or a run-time check" if callee == FAIL else f"{name} of @{callee}"
+        is_guard = callee in (FAIL, STACK_HAS_ROOM)
+        name = "an assertion or a run-time check" if is_guard else f"{name} of @{callee}"
     position = position_of(op.location)
     return f"{name} on line {position.line}" if position else name
 

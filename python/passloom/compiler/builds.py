@@ -23,6 +23,8 @@ class MachineCode:
     symbols: tuple[str, ...]
     library: bytes | None
     """As a shared library for this processor, if the system could link one."""
+    needs: tuple[str, ...] = ()
+    """The libraries to load before it, in order."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Runs a user's passes between the stages. As in a `Pipeline`, Python ones run in this process."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from mlir import ir
@@ -12,9 +12,19 @@ from passloom.pipeline.parsing import parse
 from passloom.pipeline.pipeline import Passes, steps_in
 from passloom.pipeline.sheltered import run_sheltered
 from passloom.pipeline.source import CompileError, Source
-from passloom_plugin.core.errors import PassloomError
+from passloom.pipeline.steps import NestedSteps, Step
+from passloom_plugin.core.diagnostics import position_of
+from passloom_plugin.core.errors import Diagnostic, PassloomError, Position
 from passloom_plugin.core.traversal import has_body, is_public, ops_in, symbol_name
-from passloom_plugin.lowering.stages import STAGES, stages_through
+from passloom_plugin.dialects.requests import requests_on
+from passloom_plugin.lowering.stages import STAGES, Stage, stages_through
+
+# MLIR's passes that miscompile in silence after some stages.
+_DATAFLOW = (
+    *("sccp", "int-range-optimizations", "arith-int-range-narrowing"),
+    *("arith-unsigned-when-equivalent", "remove-dead-values"),
+)
+_BEFORE_FREES = ("buffer-hoisting", "buffer-loop-hoisting", "promote-buffers-to-stack")
 
 
 @holding_interrupts()
@@ -27,18 +37,42 @@ def run_hooks(request: Request, passes: Mapping[str, Passes]) -> Request:
         )
     steps = {stages_through(stage)[-1]: steps_in(each) for stage, each in passes.items()}
     for stage in filter(steps.get, STAGES):
+        _refuse_unsound(steps[stage], stage)
         before, remarks = ask_builder("module_after", request, stage)
         for remark in remarks:
             request.source.log(remark)
         module = run_sheltered(before, steps[stage], request.source)
-        found = _entry_points(module)
-        for name, of in _entry_points(parse(before, module.context)).items():
-            if found.get(name) != of:
-                raise CompileError(
-                    f"the passes after '{stage}' must keep @{name} public and with its type, {of}"
-                )
+        _compare(parse(before, module.context), module, stage, request.source)
         request = replace(request, rewritten=(*request.rewritten, (stage, Source.of(module))))
     return request
+
+
+def _refuse_unsound(steps: Iterable[Step], stage: Stage) -> None:
+    for step in steps:
+        if isinstance(step, NestedSteps):
+            _refuse_unsound(step.steps, stage)
+        elif stage == "iteration" and step.name in _DATAFLOW:
+            reason = "MLIR's dataflow analyses get the results of 'sparse_tensor.iterate' wrong"
+            raise PassloomError(f"'{step.name}' cannot follow the stage '{stage}': {reason}")
+        elif stage in ("loops", "scheduled") and step.name in _BEFORE_FREES:
+            reason = "it would move buffers whose frees are in place already"
+            raise PassloomError(f"'{step.name}' cannot follow the stage '{stage}': {reason}")
+
+
+def _compare(before: ir.Module, after: ir.Module, stage: Stage, source: Source) -> None:
+    found = _entry_points(after)
+    for name, of in _entry_points(before).items():
+        if found.get(name) != of:
+            raise CompileError(
+                f"the passes after '{stage}' must keep @{name} public and with its type, {of}"
+            )
+    for position in _requests(before) - _requests(after):
+        message = f"the passes after '{stage}' have dropped this op's request for a schedule"
+        source.log(Diagnostic("remark", message, position))
+
+
+def _requests(module: ir.Module) -> set[Position | None]:
+    return {position_of(op.location) for op in ops_in(module.operation) if requests_on(op)}
 
 
 def _entry_points(module: ir.Module) -> dict[str, str]:

@@ -15,7 +15,7 @@ from passloom.pipeline.contexts import free_dead_contexts, new_context
 from passloom.pipeline.parsing import raising
 from passloom.pipeline.progress import activity
 from passloom.pipeline.source import CompileError, Source
-from passloom.pipeline.toolchain import runner_libraries
+from passloom.pipeline.toolchain import bindings_library, runner_libraries
 from passloom.runtime.abi import LIBC
 from passloom.scratch import memory_file, path_of
 from passloom_plugin.core import llvm
@@ -23,8 +23,12 @@ from passloom_plugin.core.building import create
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.traversal import has_body, ops_of, symbol_name
 
-# Unless they are named, the loader binds old and slower versions of their functions.
-_SYSTEM_LIBRARIES = ("-l:libm.so.6", "-l:libc.so.6")
+_FLAGS = (
+    # The loader patches the code. Position-independent code would lose a register, and 4%.
+    *("-z", "notext"),
+    # Unless they are named, the loader binds old and slower versions of their functions.
+    *("-l:libm.so.6", "-l:libpthread.so.0", "-l:libc.so.6"),
+)
 
 
 class NativeCode:
@@ -63,17 +67,19 @@ class NativeCode:
 
 def machine_code(module: ir.Module, lowered: bytes, symbols: tuple[str, ...]) -> MachineCode:
     """`lowered` is what the JIT gets if there is no library. If this returns, it will not crash."""
-    runner = runner_libraries()  # LLVM itself calls them for bf16.
     with activity("LLVM's code generator"):
         # What the code calls is for its loader to find, which may have other libraries at hand.
         code = NativeCode(module, symbols, dict.fromkeys(declared_functions(module), 1))
     with suppress(OSError, PassloomError), memory_file() as file:
         file.truncate((1 << 24) + 4 * len(lowered))  # LLVM aborts at a limit on the size of files.
         code.engine.dump_to_object_file(path_of(file))
-        paths = [flag for path in runner for flag in (str(path), f"-rpath={path.parent}")]
-        # The loader patches the code. Position-independent code would lose a register, and 4%.
-        library = link_library(file.read(), "-z", "notext", *paths, *_SYSTEM_LIBRARIES)
-        return MachineCode(lowered, symbols, library)
+        compiled = file.read()
+        with suppress(PassloomError):
+            return MachineCode(lowered, symbols, link_library(compiled, *_FLAGS, "-z", "defs"))
+        # It calls more than the C library. MLIR's bindings abort if its runner is loaded first.
+        runner = tuple(map(str, runner_libraries()))
+        library = link_library(compiled, *runner, *_FLAGS)
+        return MachineCode(lowered, symbols, library, (str(bindings_library()), *runner))
     return MachineCode(lowered, symbols, None)
 
 

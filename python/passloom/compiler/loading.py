@@ -64,6 +64,8 @@ def _link(code: MachineCode, imported: Mapping[str, int]) -> tuple[object, dict[
     """What keeps the code loaded, and the addresses of its symbols."""
     with suppress(OSError):  # The JIT may still succeed, or else says what is missing.
         if code.library is not None:
+            for path in code.needs:
+                ctypes.CDLL(path)
             library = SharedLibrary(code.library)
             library.supply(imported)
             return library, read_addresses(library.address(f"_mlir_{ADDRESSES}"), code.symbols)

@@ -22,6 +22,7 @@ from passloom_plugin.core.traversal import (
     rename_symbol,
     symbol_name,
 )
+from passloom_plugin.lowering.scripts import is_script
 
 _CALLER = "loom_caller"
 
@@ -29,7 +30,7 @@ _CALLER = "loom_caller"
 def hide_functions(module: ir.Module, entry: ir.Operation) -> None:
     """Makes all but `entry` private, and renames any that would shadow a function of libc."""
     for op in ops_of(module.body):
-        if op.name == "builtin.module":
+        if op.name == "builtin.module" and not is_script(op):
             op.erase()  # No call can reach into it.
     for name, function in defined_functions(module).items():
         visibility = "public" if function == entry else "private"

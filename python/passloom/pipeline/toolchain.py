@@ -20,6 +20,10 @@ def runner_libraries() -> list[Path]:
     return [_find(name, _MLIR / "lib", _MLIR / "_mlir_libs") for name in names]
 
 
+def bindings_library() -> Path:
+    return _find("libMLIRPythonCAPI.so", _MLIR / "_mlir_libs")
+
+
 def _find(name: str, *directories: Path) -> Path:
     for directory in directories:
         if (directory / name).exists():

@@ -89,7 +89,7 @@ def why_not_shared(loop: For) -> str | None:
     if loop.step is None:
         return NO_CONSTANT_STEP
     if not (facts.combiner_of(loop.op) or facts.is_parallel(loop.op)):
-        return f"it must carry nothing under {facts.PARALLEL}, or one value under {facts.REDUCE}"
+        return f"it needs {facts.PARALLEL} and no carried value, or {facts.REDUCE} and one"
     effect = effect_in(loop.op, *LOADS, *(_WRITES if facts.PARALLEL in loop.op.attributes else ()))
     return None if effect is None else f"{describe(effect)} may have an effect"
 

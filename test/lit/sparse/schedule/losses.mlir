@@ -79,7 +79,7 @@ func.func @steps_and_types(%x: memref<?xf64>, %y: memref<?xi24>, %flags: memref<
     %is_nan = arith.cmpf uno, %element, %element : f64
     memref.store %is_nan, %flags[%i] : memref<?xi1>
   } {loom.parallel}
-  // expected-remark @below {{this loop loses its threads: it must carry nothing under loom.parallel, or one value under loom.reduce}}
+  // expected-remark @below {{this loop loses its threads: it needs loom.parallel and no carried value, or loom.reduce and one}}
   %sum = scf.for %i = %c0 to %n step %c1 iter_args(%so_far = %power) -> i32 {
     %next = arith.addi %so_far, %power : i32
     scf.yield %next : i32
