@@ -11,7 +11,7 @@ from passloom.compiler.builds import FunctionBuild
 from passloom.compiler.compiler import build, kernel_of
 from passloom.compiler.request import Options, Request, thread_count
 from passloom.pipeline.source import Source
-from passloom.runtime.failures import IndexWidthError
+from passloom.runtime.functions import IndexWidthError
 from passloom.runtime.kernel import Kernel
 from passloom.storage.conversion import as_tensor
 from passloom_plugin.core.errors import PassloomError

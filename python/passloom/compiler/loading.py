@@ -28,10 +28,9 @@ def load(build: Build, request: Request, origin: Origin) -> Kernel:
     launcher: Launcher
     match build:
         case builds.FunctionBuild():
-            library = request.options.library
-            imported = _support_for(request) | (
-                sparse_library(library).addresses if library else {}
-            )
+            imported = _support_for(request)
+            if request.options.library:
+                imported = imported | sparse_library(request.options.library).addresses
             owner, addresses = _link(build.code, imported)
             check = quick_check(imported)
             machine = Machine(owner, addresses[PACKED], imported[CALL], build.prints, check)

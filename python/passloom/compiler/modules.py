@@ -11,9 +11,8 @@ from passloom_plugin.tiles.kernels import is_kernel
 
 
 def run_passes(module: ir.Module | ir.Operation, *passes: str | Pass, verify: bool = False) -> None:
-    Runner(module.context, verify_each=verify).prepare(list(expand(passes, only_ours=True)))(
-        module.operation
-    )
+    steps = list(expand(passes, only_ours=True))
+    Runner(module.context, verify_each=verify).prepare(steps)(module.operation)
 
 
 def keep_only(module: ir.Module, kernel: ir.Operation) -> None:

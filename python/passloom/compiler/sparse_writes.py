@@ -9,6 +9,7 @@ from passloom.runtime.signature import Parameter
 from passloom_plugin.core.building import Value, Values
 from passloom_plugin.core.call_graph import defined_functions
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.core.memrefs import is_buffer
 from passloom_plugin.core.traversal import body_of, ops_in, symbol_name, values_defined_by
 from passloom_plugin.formats.types import is_sparse
 
@@ -40,7 +41,7 @@ def check_no_sparse_writes(
                         f"'{op.name}' adds entries to {parameter}: a sparse tensor can be filled "
                         "only from 'tensor.empty'"
                     )
-                if _is_buffer(value) and _writes(op, use.operand_number):
+                if is_buffer(value) and _writes(op, use.operand_number):
                     raise PassloomError(
                         f"'{op.name}' writes to a buffer of {parameter}: a tensor is never "
                         "changed, so write to a copy"
@@ -48,12 +49,8 @@ def check_no_sparse_writes(
                 reached += [
                     each
                     for each in _aliases(op, use.operand_number, value, functions)
-                    if (is_sparse(each.type) or _is_buffer(each)) and each not in reached
+                    if (is_sparse(each.type) or is_buffer(each)) and each not in reached
                 ]
-
-
-def _is_buffer(value: Value) -> bool:
-    return isinstance(value.type, ir.MemRefType)
 
 
 def _writes(op: ir.Operation, number: int) -> bool:

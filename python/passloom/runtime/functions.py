@@ -11,14 +11,17 @@ import numpy as np
 from passloom.runtime.abi import LIBC, Machine
 from passloom.runtime.arguments import Bound, binder
 from passloom.runtime.description import Description
-from passloom.runtime.failures import guard_error
 from passloom.runtime.kernel import Extent, Kernel, Origin
 from passloom.runtime.results import Owned, ResultReader
 from passloom.storage.conversion import tensor
 from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.dialects.runtime import LIBRARY_FAILURE, OUT_OF_MEMORY
+from passloom_plugin.dialects.runtime import LIBRARY_FAILURE, OUT_OF_MEMORY, TOO_NARROW
 from passloom_plugin.guards.sizes import mismatch
+
+
+class IndexWidthError(PassloomError):
+    """A sparse tensor outgrew the width of its positions or coordinates."""
 
 
 class LibraryFailureError(PassloomError):
@@ -113,7 +116,8 @@ class FunctionKernel(Kernel):
             raise MemoryError(f"@{self.signature.name} cannot allocate {size} bytes")
         if failure == LIBRARY_FAILURE:
             raise LibraryFailureError
-        raise guard_error(failure, self._failures, first, second)
+        kind = IndexWidthError if failure & TOO_NARROW else PassloomError
+        raise kind(self._failures[failure % TOO_NARROW - 1].format(first, second))
 
 
 def _flushing(call: Callable[..., int]) -> Callable[..., int]:
