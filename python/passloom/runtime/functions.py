@@ -17,7 +17,7 @@ from passloom.storage.conversion import tensor
 from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.dialects.runtime import LIBRARY_FAILURE, OUT_OF_MEMORY, TOO_NARROW
-from passloom_plugin.guards.sizes import mismatch
+from passloom_plugin.guards.sizes import Size, mismatch
 
 
 class IndexWidthError(PassloomError):
@@ -39,6 +39,11 @@ class FunctionKernel(Kernel):
             binder(parameter.type, machine.quick_check) for parameter in signature.parameters
         ]
         self._buffers = [each.number for each in signature.parameters if each.type.is_buffer]
+        # Guards test these too, but not in the oldest bundles.
+        self._equalities = [
+            (*_place(size), *_place(other), mismatch(size, other, signature.parameters))
+            for size, other in signature.equal_sizes
+        ]
         reader = ResultReader(signature.results)
         self._new_results, self._read, self._discard = (
             reader.new_struct,
@@ -67,12 +72,10 @@ class FunctionKernel(Kernel):
                 alive.append(bound)
         except PassloomError as error:
             raise PassloomError(f"{self.signature.parameters[len(alive)]}: {error}") from None
-        for size, other in self.signature.equal_sizes:  # The oldest bundles have no guard for them.
-            actual = alive[size[0]][1][size[1] or 0]
-            expected = other if isinstance(other, int) else alive[other[0]][1][other[1] or 0]
-            if actual != expected:
-                message = mismatch(size, other, self.signature.parameters)
-                raise PassloomError(message.format(actual, expected))
+        for number, at, other, other_at, message in self._equalities:
+            expected = other_at if other is None else alive[other][1][other_at]
+            if alive[number][1][at] != expected:
+                raise PassloomError(message.format(alive[number][1][at], expected))
         if self._buffers:
             for first, second, may_be_same in self.signature.conflicts:
                 if np.shares_memory(alive[first][2][0], alive[second][2][0]):
@@ -118,6 +121,11 @@ class FunctionKernel(Kernel):
             raise LibraryFailureError
         kind = IndexWidthError if failure & TOO_NARROW else PassloomError
         raise kind(self._failures[failure % TOO_NARROW - 1].format(first, second))
+
+
+def _place(size: Size | int) -> tuple[Any, int]:
+    """An argument's number and a place among its sizes, or None and a constant."""
+    return (None, size) if isinstance(size, int) else (size.parameter, size.dimension or 0)
 
 
 def _flushing(call: Callable[..., int]) -> Callable[..., int]:
