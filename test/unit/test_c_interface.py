@@ -59,6 +59,12 @@ def test_an_x_that_is_too_short_is_refused(tmp_path):
     assert "%x" in error and re.search(r"is 2\b", error) and re.search(r"is 3\b", error)
 
 
+def test_the_library_does_not_export_the_functions_own_name(tmp_path):
+    passloom.compile("func.func @solve(%x: f64) -> f64 { return %x : f64 }").export(tmp_path)
+    library = ctypes.CDLL(str(tmp_path / "libpassloom_solve.so"))
+    assert hasattr(library, "passloom_solve_call") and not hasattr(library, "solve")
+
+
 def test_bad_arguments_are_refused(tmp_path):
     matrix, vector = "argument 0 (%A): ", "argument 1 (%x): "
     cases = {

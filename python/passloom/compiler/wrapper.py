@@ -73,6 +73,7 @@ def add_packed_caller(module: ir.Module, name: str) -> None:
     """The same step once the module is in the LLVM dialect."""
     functions = {symbol_name(op): op for op in ops_in(module.operation, "llvm.func")}
     caller = functions[name]
+    llvm.make_internal(caller)  # In a C program, its name could shadow another library's.
     types = [argument.type for argument in body_of(caller).arguments]
     padding = llvm.array_type(0, integer(64))
     frame = ir.TypeAttr.get(llvm.struct_type([llvm.struct_type([of, padding]) for of in types]))
