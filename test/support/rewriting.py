@@ -1,4 +1,4 @@
-"""A pass that makes any mistake that a test of the checker needs."""
+"""Passes that do whatever a test needs."""
 
 from mlir import ir
 
@@ -19,3 +19,13 @@ class Rewrite(Pass, name="test-rewrite", anchor="builtin.module"):
             op.erase()
         for op in list(changed.body.operations):
             body.append(op)
+
+
+def python_pass(action):
+    class Probe(Pass):
+        name = "probe"
+
+        def run(self, root):
+            action(root)
+
+    return Probe()

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import passloom
-from passloom_plugin import Pass
+from support.rewriting import python_pass
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SOURCE = """func.func @f(%x: i32) -> (i32, i32) {
@@ -19,16 +19,6 @@ SOURCE = """func.func @f(%x: i32) -> (i32, i32) {
   %b = arith.muli %x, %x : i32
   return %a, %b : i32, i32
 }"""
-
-
-def python_pass(action):
-    class Probe(Pass):
-        name = "probe"
-
-        def run(self, root):
-            action(root)
-
-    return Probe()
 
 
 def collect():

@@ -17,6 +17,7 @@ from passloom import CompileError, PassloomError, Pipeline
 from passloom.pipeline.toolchain import program, runner_libraries
 from passloom_plugin import MODIFIED, Pass, PassError, apply_once, pattern, remark
 from passloom_plugin.core.traversal import ops_in
+from support.rewriting import python_pass
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SPMV = EXAMPLES / "spmv.mlir"
@@ -47,23 +48,13 @@ gpu.module @m {
 }"""
 
 
-def pass_that(action):
-    class Action(Pass):
-        name = "action"
-
-        def run(self, root):
-            action(root)
-
-    return Action()
-
-
 @pattern("arith.mulf", "llvm.fmul")
 def add_instead(op):
     name = "arith.addf" if op.operation.name == "arith.mulf" else "llvm.fadd"
     return ir.Operation.create(name, [op.result.type], list(op.operands))
 
 
-ADD_INSTEAD = pass_that(lambda root: apply_once(root, [add_instead]))
+ADD_INSTEAD = python_pass(lambda root: apply_once(root, [add_instead]))
 
 
 @pytest.mark.parametrize("stage", STAGES)
@@ -82,16 +73,16 @@ def test_passes_run_here_once_and_in_the_order_of_the_stages():
     seen = []
 
     def spy(stage):
-        return pass_that(lambda root: seen.append((stage, str(root))))
+        return python_pass(lambda root: seen.append((stage, str(root))))
 
     kernel = passloom.compile(SPMV, passes={stage: spy(stage) for stage in reversed(STAGES)})
     assert [(stage, kernel.ir(stage)) for stage in STAGES] == seen
     assert kernel.ir("llvm") == passloom.compile(SPMV).ir("llvm")
 
 
-def test_a_pass_that_depends_on_a_variable_runs_again():
+def test_a_python_pass_depends_on_a_variable_runs_again():
     names = []
-    changing = pass_that(lambda root: apply_once(root, [add_instead] * len(names)))
+    changing = python_pass(lambda root: apply_once(root, [add_instead] * len(names)))
     assert passloom.compile(SPMV, passes={"loops": changing})([[2.0]], [5.0]) == 10
     names.append("add")
     assert passloom.compile(SPMV, passes={"loops": changing})([[2.0]], [5.0]) == 7
@@ -117,7 +108,7 @@ def load_anew(op):
 @pytest.mark.parametrize("stage", STAGES)
 @pytest.mark.parametrize(
     "passes",
-    ["strip-debuginfo,canonicalize,cse", pass_that(lambda root: apply_once(root, [load_anew]))],
+    ["strip-debuginfo,canonicalize,cse", python_pass(lambda root: apply_once(root, [load_anew]))],
     ids=["native", "rebuilding"],
 )
 def test_every_guard_stays(stage, passes):
@@ -136,7 +127,9 @@ def test_what_a_pass_adds_on_tensors_is_guarded_too():
         op.operands[0] = arith.addf(op.operands[0], op.operation.block.arguments[1])
         return MODIFIED
 
-    kernel = passloom.compile(SPMV, passes={"tensors": pass_that(lambda m: apply_once(m, [add_x]))})
+    kernel = passloom.compile(
+        SPMV, passes={"tensors": python_pass(lambda m: apply_once(m, [add_x]))}
+    )
     np.testing.assert_allclose(kernel(A[:2000], X), A[:2000] @ X + X, atol=1e-10)
     with pytest.raises(PassloomError, match=r"is 2000, but must equal .* which is 3000"):
         kernel(A, X)
@@ -172,7 +165,7 @@ def test_an_assertion_that_a_pass_puts_into_a_task_raises():
         ir.Operation.create("cf.assert", [], [is_small], {"msg": ir.StringAttr.get("too large")})
         return ir.Operation.create("arith.mulf", [op.result.type], list(op.operands))
 
-    checking = pass_that(lambda root: apply_once(root, [assert_small]))
+    checking = python_pass(lambda root: apply_once(root, [assert_small]))
     kernel = passloom.compile(SPMV, threads=2, passes={"scheduled": checking})
     np.testing.assert_allclose(kernel(A, X), A @ X, atol=1e-10)
     with pytest.raises(PassloomError, match="too large"):
@@ -315,7 +308,7 @@ def test_errors_and_remarks_of_a_pass_quote_the_source(caplog):
         raise PassError(product, "no products")
 
     with pytest.raises(CompileError, match=r"spmv.mlir:\d+:\d+: error: no products\n.*matvec"):
-        passloom.compile(SPMV, passes={"loops": pass_that(complain)})
+        passloom.compile(SPMV, passes={"loops": python_pass(complain)})
     assert re.search(r"spmv.mlir:\d+:\d+: remark: a product\n.*matvec", caplog.text)
 
 

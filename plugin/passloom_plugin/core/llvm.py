@@ -95,6 +95,12 @@ def call(
     return list(create("llvm.call", operands, results, regions=0, **named, **counts).results)
 
 
+def direct_calls(root: ir.Operation) -> dict[str, ir.Operation]:
+    """One call of each function that is called by its name."""
+    calls = (op for op in ops_in(root, "llvm.call") if "callee" in op.attributes)
+    return {symbol_name(op, "callee"): op for op in calls}
+
+
 def declare(name: str, parameters: Sequence[ir.Type], result: str = "void") -> ir.Operation:
     signature = ir.Type.parse(f"!llvm.func<{result} ({', '.join(map(str, parameters))})>")
     return create(

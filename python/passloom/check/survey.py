@@ -13,6 +13,7 @@ from passloom.pipeline.source import Source
 from passloom.pipeline.steps import MODULE
 from passloom.runtime.signature import Signature
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.core.llvm import direct_calls
 from passloom_plugin.core.traversal import (
     ancestors,
     function_type,
@@ -100,8 +101,7 @@ def survey(source: Source, entry: str | None, named: frozenset[str | None]) -> S
 
 def _out_of_reach(module: ir.Module) -> Iterator[SurveyedFunction]:
     """Public functions that the checker cannot call, and so must not vouch for."""
-    calls = (op for op in ops_in(module.operation, "llvm.call") if "callee" in op.attributes)
-    called = {symbol_name(call, "callee") for call in calls}
+    called = direct_calls(module.operation)
     for op in ops_in(module.operation, "func.func", "llvm.func"):
         name, parent = symbol_name(op), next(ancestors(op))
         if has_body(op) and is_public(op) and parent.name == MODULE and name not in called:

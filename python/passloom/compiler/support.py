@@ -28,7 +28,7 @@ def build() -> MachineCode:
     with new_context(), ir.Location.unknown():
         module = ir.Module.create()
         link_support(module, [pool_source(), *checks])
-        run_passes(module, "convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts")
+        lower_support(module)
         return machine_code(module, Source.of(module).content, (*symbols, *NATIVE_CHECKS.values()))
 
 
@@ -39,6 +39,11 @@ def link_support(module: ir.Module, others: Iterable[str]) -> None:
     # A destructor would stop the pool at exit, while other threads may still be calling.
     for op in ops_in(module.operation, "llvm.mlir.global_dtors"):
         op.erase()
+
+
+def lower_support(module: ir.Module) -> None:
+    """For passloom's own code, which is written in scf, arith and llvm."""
+    run_passes(module, "convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts", verify=True)
 
 
 def resource(name: str) -> str:

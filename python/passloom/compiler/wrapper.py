@@ -106,8 +106,7 @@ def add_packed_caller(module: ir.Module, name: str) -> None:
 def forward_imports(module: ir.Module, names: Collection[str]) -> None:
     """Gives those functions a body that calls through a variable, which the loader fills."""
     symbols = ir.SymbolTable(module.operation)
-    calls = (op for op in ops_in(module.operation, "llvm.call") if "callee" in op.attributes)
-    for name, call in {symbol_name(op, "callee"): op for op in calls}.items():
+    for name, call in llvm.direct_calls(module.operation).items():
         if name not in names or has_body(function := symbols[name].operation):
             continue
         with ir.InsertionPoint(function):

@@ -57,8 +57,7 @@ def _resource(name: str) -> str:
 
 
 def _may_fail(task: ir.Operation) -> bool:
-    calls = (op for op in ops_in(task, "llvm.call") if "callee" in op.attributes)
-    return any(symbol_name(call, "callee") in (FAIL, "malloc") for call in calls)
+    return not llvm.direct_calls(task).keys().isdisjoint([FAIL, "malloc"])
 
 
 @pattern("llvm.call")

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from importlib.resources import files
 
 from mlir import ir
-from mlir.passmanager import PassManager
 
 from passloom.compiler.c import memory
 from passloom.compiler.c.arguments import packed_arguments
@@ -14,6 +13,7 @@ from passloom.compiler.c.checks import CallChecks
 from passloom.compiler.c.header import allocation_count, header, interface_digest
 from passloom.compiler.c.memory import as_index, on_stack, pointer, read_words, word
 from passloom.compiler.c.results import ResultCopier
+from passloom.compiler.support import lower_support
 from passloom.runtime.abi import CALL, PACKED, SET_UP
 from passloom.runtime.description import C_HEADER, Description, c_name
 from passloom.runtime.results import ResultReader
@@ -26,7 +26,6 @@ from passloom_plugin.core.control import for_loop, when
 from passloom_plugin.core.indices import Index
 from passloom_plugin.dialects.runtime import OUT_OF_MEMORY, TOO_NARROW
 
-_LOWERING = "builtin.module(convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts)"
 _ALLOCATION_FAILURES = ("cannot allocate {} bytes", "cannot allocate more than 2**63 bytes")
 _LONGEST_NUMBER = 20
 
@@ -53,7 +52,7 @@ def add_c_interface(module: ir.Module, description: Description) -> None:
                 _define_free(f"{name}_free{ending}", allocation_count(signature), results_size)
             with _function(f"{name}_error{ending}", [], "ptr"):
                 create("llvm.return", [_error_text()])
-    PassManager.parse(_LOWERING).run(own.operation)
+    lower_support(own)
     with ir.InsertionPoint(module.body):
         llvm.link(module.operation, own)
 
