@@ -1,0 +1,1 @@
+"""Memory on a GPU. Nothing here imports MLIR."""
