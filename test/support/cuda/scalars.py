@@ -120,6 +120,27 @@ def compute(name, modifiers, read):
     return np.clip(result, 0, 1) if "sat" in modifiers else result
 
 
+_ATOMICS = {
+    **{name: _PLAIN[name] for name in ("add", "and", "or", "xor")},
+    "min": np.minimum,
+    "max": np.maximum,
+    "exch": lambda old, new: new,
+    "cas": lambda old, expected, new: np.where(old == expected, new, old),
+}
+
+
+def updated(modifiers, old, *sources):
+    """What `atom` or `red` leaves in memory."""
+    (name,) = _ATOMICS.keys() & modifiers
+    if (name, modifiers[-1]) == ("add", "f32") and "shared" not in modifiers:
+        return _flushed(_flushed(old) + _flushed(*sources))
+    return _ATOMICS[name](old, *sources)
+
+
+def _flushed(a):
+    return np.where(abs(a) < np.finfo(a.dtype).smallest_normal, 0 * a, a)
+
+
 def _compare(relation, a, b):
     unordered = (a != a) | (b != b)
     if relation in ("nan", "num"):

@@ -1,6 +1,7 @@
 """Runs the PTX that LLVM writes, for kernels without calls.
 
-Each warp runs alone until the next barrier, so a missing barrier gives wrong values.
+Each warp runs alone until the next barrier, so a missing barrier gives wrong values. All stores are
+seen at once, so a fence does nothing.
 """
 
 import itertools
@@ -12,7 +13,7 @@ import numpy as np
 
 from support.cuda import wmma
 from support.cuda.memory import FaultError
-from support.cuda.scalars import TYPES, compute
+from support.cuda.scalars import TYPES, compute, updated
 
 _VARIABLE = re.compile(
     r"\.(global|shared|local|const) \.align (\d+) \.\w(\d+) ([\w$]+)"
@@ -48,9 +49,10 @@ class Program:
 
     def launch(self, memory, arguments, grid, block):
         """`arguments` has the bits of each parameter."""
+        parameters = dict(zip(self.parameters, arguments, strict=True))
         for block_id in itertools.product(*map(range, grid)):
             with ExitStack() as held, np.errstate(all="ignore"):
-                names = dict(zip(self.parameters, arguments, strict=True))
+                names = {}
                 for special, sizes in ("ctaid", block_id), ("nctaid", grid), ("ntid", block):
                     names |= {f"%{special}.{x}": n for x, n in zip("xyz", sizes, strict=True)}
                 for space, alignment, bits, name, count, content in self.variables:
@@ -66,14 +68,16 @@ class Program:
                         )
                     names[name] = start + size * np.arange(copies) if copies > 1 else start
                 starts = range(0, math.prod(block), 32)
-                warps = [Warp(memory, names, first, block).run(self) for first in starts]
+                warps = [
+                    Warp(memory, parameters, names, first, block).run(self) for first in starts
+                ]
                 while warps:
                     warps = [warp for warp in warps if next(warp, None)]
 
 
 class Warp:
-    def __init__(self, memory, names, first, block):
-        self.memory = memory
+    def __init__(self, memory, parameters, names, first, block):
+        self.memory, self._parameters = memory, parameters
         threads = first + np.arange(32)
         self._next = np.where(threads < math.prod(block), 0, _ENDED)
         threads = threads % math.prod(block)
@@ -98,7 +102,7 @@ class Warp:
             elif name == "bar":
                 if "warp" not in modifiers:
                     yield True
-            elif self._active.any():
+            elif name not in ("fence", "membar") and self._active.any():
                 self._execute(name, modifiers, operands)
 
     def read(self, operand, dtype):
@@ -132,7 +136,9 @@ class Warp:
         elif name == "shfl":
             self._shuffle(modifiers[1], *operands)
         elif name == "ld" and "param" in modifiers:
-            self.write(operands[0], self.read(operands[1].strip("[]"), TYPES[modifiers[-1]]))
+            self._load_parameter(TYPES[modifiers[-1]], *operands)
+        elif name in ("atom", "red"):
+            self._atomic(modifiers, *([None] if name == "red" else []), *operands)
         elif name in ("ld", "st"):
             self._access(name == "ld", TYPES[modifiers[-1]], operands)
         elif name == "mov":
@@ -163,6 +169,27 @@ class Warp:
             raise FaultError("a shuffle involves a lane that takes no part in it")
         for target, result in zip(targets.split("|"), (value[source], is_valid), strict=False):
             self.write(target, result)
+
+    def _load_parameter(self, dtype, registers, place):
+        name, _, offset = place.strip("[]").partition("+")
+        for number, register in enumerate(
+            registers if isinstance(registers, list) else [registers]
+        ):
+            bits = self._parameters[name] >> 8 * (int(offset or 0) + number * dtype.itemsize)
+            self.write(register, self.read(str(bits), dtype))
+
+    def _atomic(self, modifiers, target, place, *sources):
+        """The lanes take turns, so those that meet at one address all count."""
+        dtype, addresses = TYPES[modifiers[-1]], self.address(place)
+        sources, old = [self.read(each, dtype) for each in sources], np.zeros(32, dtype)
+        waiting = np.flatnonzero(self._active)
+        while len(waiting):
+            at, firsts = np.unique(addresses[waiting], return_index=True)
+            lanes, waiting = waiting[firsts], np.delete(waiting, firsts)
+            old[lanes] = self.memory.read(at, dtype)
+            self.memory.write(at, updated(modifiers, old[lanes], *(x[lanes] for x in sources)))
+        if target:
+            self.write(target, old)
 
     def _access(self, is_load, dtype, operands):
         registers, place = operands if is_load else operands[::-1]
