@@ -15,7 +15,7 @@ import passloom
 from benchmarks import tile_product
 from benchmarks.measure import EXAMPLES, print_table
 from benchmarks.tile_cases import cases
-from passloom.runtime.cuda import driver as cuda
+from passloom.devices.cuda import driver as cuda
 from passloom.runtime.cuda.launcher import CudaLauncher
 from passloom.runtime.launching import LaunchedKernel
 from passloom.storage.arrays import Array

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from passloom.pipeline.source import CompileError
     from passloom.runtime.bundle import load_kernel
     from passloom.runtime.kernel import Kernel
-    from passloom.storage.conversion import tensor
+    from passloom.storage.residence import tensor
     from passloom.storage.tensors import Tensor
     from passloom_plugin.core.errors import PassloomError
     from passloom_plugin.core.registry import load_plugin
@@ -31,7 +31,7 @@ else:
             "passloom.compiler.compiler": "compile",
             "passloom.files": "load",
             "passloom.runtime.kernel": "Kernel",
-            "passloom.storage.conversion": "tensor",
+            "passloom.storage.residence": "tensor",
             "passloom.storage.tensors": "Tensor",
             "passloom_plugin.core.errors": "PassloomError",
             "passloom_plugin.core.registry": "load_plugin",

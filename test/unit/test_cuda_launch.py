@@ -16,7 +16,7 @@ import pytest
 
 import passloom
 from benchmarks import gpu_check, gpu_cuda
-from passloom.runtime.cuda import driver as cuda
+from passloom.devices.cuda import driver as cuda
 from support.cuda.driver import StandIn
 
 STORED = Path(__file__).parent / "stored" / "cuda-1"
@@ -135,8 +135,23 @@ def test_no_driver_or_gpu_is_said_plainly(monkeypatch, axpy):
 @pytest.mark.skipif(not HEADER.exists(), reason=f"needs {HEADER}, from CUDA's toolkit")
 def test_the_declarations_are_those_of_the_header():
     header = HEADER.read_text()
-    handles = ("CUcontext", "CUevent", "CUfunction", "CUmodule", "CUstream", "void*")
-    numbers = ("int", "CUdevice", "CUresult", "CUjit_option", "CUfunction_attribute")
+    handles = (
+        "CUcontext",
+        "CUevent",
+        "CUfunction",
+        "CUmemoryPool",
+        "CUmodule",
+        "CUstream",
+        "void*",
+    )
+    numbers = (
+        "int",
+        "CUdevice",
+        "CUresult",
+        "CUjit_option",
+        "CUfunction_attribute",
+        "CUmemPool_attribute",
+    )
     plain = dict.fromkeys(handles, ctypes.c_void_p) | dict.fromkeys(numbers, ctypes.c_int)
     plain |= {"unsignedint": ctypes.c_uint, "size_t": ctypes.c_size_t, "float": ctypes.c_float}
     plain |= {"CUdeviceptr": ctypes.c_uint64, "char*": ctypes.c_char_p}
@@ -156,7 +171,7 @@ def test_the_declarations_are_those_of_the_header():
         is_renamed = re.search(rf"#define {name} .*{name}_v2", header) is not None
         assert is_renamed == (symbol != name) or name == "cuEventElapsedTime", name
     for name, number in vars(cuda).items():
-        assert not name.startswith("CU_") or re.search(rf"\b{name} += {number},", header), name
+        assert not name.startswith("CU") or re.search(rf"\b{name} += {number},", header), name
 
 
 def stored_arguments():

@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -40,11 +40,17 @@ class DeviceArray:
 
     @staticmethod
     def upload(device: Device, array: np.ndarray[Any, Any]) -> "DeviceArray":
-        array = np.require(array, requirements=["C"])
+        array = np.require(array, array.dtype.newbyteorder("="), ["C"])
         memory = Allocation(device, device.allocate(array.nbytes))
         if array.size:
             device.copy(memory.address, array.ctypes.data, array.nbytes)
         return DeviceArray(device, memory.address, array.shape, array.dtype, memory)
+
+    def copy(self) -> "DeviceArray":
+        memory = Allocation(self.device, self.device.allocate(self.nbytes))
+        if self.size:
+            self.device.copy(memory.address, self.address, self.nbytes)
+        return replace(self, address=memory.address, owner=memory)
 
     def download(self) -> np.ndarray[Any, Any]:
         array = np.empty(self.shape, self.dtype)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from passloom.once import once
 from passloom.runtime.abi import (
     BUNDLE_THREADS,
     CALL,
@@ -27,7 +28,6 @@ from passloom.runtime.description import (
 )
 from passloom.runtime.kernel import Kernel
 from passloom.runtime.library.library import function_kernel, sparse_library
-from passloom.runtime.once import once
 from passloom.runtime.shared_library import SharedLibrary
 from passloom.runtime.threads import POOL_FUNCTIONS, RESET, default_threads, pool
 from passloom_plugin.core.errors import PassloomError

@@ -13,7 +13,7 @@ from passloom.runtime.arguments import Bound, binder
 from passloom.runtime.description import Description
 from passloom.runtime.kernel import Extent, Kernel, Origin
 from passloom.runtime.results import Owned, ResultReader
-from passloom.storage.conversion import tensor
+from passloom.storage.residence import tensor
 from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.dialects.runtime import LIBRARY_FAILURE, OUT_OF_MEMORY, TOO_NARROW

@@ -19,7 +19,7 @@ from passloom.storage.arrays import (
 from passloom.storage.foreign import adopt
 from passloom.storage.packing import pack
 from passloom.storage.scipy_formats import block_shape, from_scipy, scipy_format, to_scipy
-from passloom.storage.tensors import Tensor, dense_encoding, frozen_copy
+from passloom.storage.tensors import Tensor, dense_encoding, resident_error
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Encoding
 from passloom_plugin.formats.layout import layout_of
@@ -28,6 +28,8 @@ from passloom_plugin.formats.layout import layout_of
 def as_tensor(data: Any, dtype: DType | None = None) -> Tensor:
     """A validated tensor, perhaps in `data`'s memory. Repeats add up in `dtype` or wider."""
     if isinstance(data, Tensor):
+        if data._device:
+            raise resident_error(data.device)
         return data
     if scipy.sparse.issparse(data := adopt(data)):
         return from_scipy(data, dtype)
@@ -58,7 +60,7 @@ def _values_as(values: Array, dtype: DType, source: Tensor) -> Array:
 
 
 def _restructured(tensor: Tensor, encoding: Encoding) -> tuple[Array, ...]:
-    if _serves(tensor._encoding, encoding):
+    if serves(tensor._encoding, encoding):
         return tensor._buffers
     encoding.check_blocks(tensor.shape)
     leading = zip(encoding.levels, encoding.axes or (), strict=False)
@@ -83,7 +85,7 @@ def _restructured(tensor: Tensor, encoding: Encoding) -> tuple[Array, ...]:
     return tuple(pack(tensor.shape, encoding, coordinates, values))
 
 
-def _serves(given: Encoding, wanted: Encoding) -> bool:
+def serves(given: Encoding, wanted: Encoding) -> bool:
     """Whether buffers in one encoding are valid in the other, but for their index widths."""
     return given.levels == wanted.levels or (
         len(given.levels) == len(wanted.levels)
@@ -96,12 +98,3 @@ def _serves(given: Encoding, wanted: Encoding) -> bool:
 
 def _contiguous(buffer: Array) -> Array:
     return buffer if buffer.flags.carray else np.require(buffer, requirements=["C", "A"])
-
-
-def tensor(data: object) -> Tensor:
-    """An immutable, validated copy of a sparse array, or of anything that NumPy can read.
-
-    Passing it to a kernel again checks and copies nothing. Later changes to `data` do not reach it.
-    """
-    view = as_tensor(data)
-    return view if view is data else frozen_copy(view.shape, view._encoding, view._buffers)

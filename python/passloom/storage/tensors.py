@@ -1,11 +1,14 @@
 """A tensor in any of MLIR's sparse formats."""
 
+import functools
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import scipy.sparse
 
+from passloom.devices.memory import Device, DeviceArray
+from passloom.devices.names import device_named, name_of
 from passloom.storage.arrays import Array, DType, aligned_copy, check_addressable
 from passloom.storage.unpacking import unpack
 from passloom_plugin.core.errors import PassloomError
@@ -16,16 +19,27 @@ class Tensor:
     """An immutable tensor whose indices are known to be valid.
 
     `passloom.tensor` makes one; so does a kernel whose result has a format that SciPy lacks. It
-    keeps each form to which a kernel converts it, so that only the first call pays.
+    keeps each form to which a kernel converts it, so that only the first call pays. Its buffers
+    lie in the host's memory, or all on one device.
     """
 
-    __slots__ = ("__weakref__", "_bound", "_buffers", "_converted", "_encoding", "_shape")
+    __slots__ = (
+        "__weakref__",
+        "_bound",
+        "_buffers",
+        "_converted",
+        "_encoding",
+        "_placed",
+        "_shape",
+    )
 
     def __init__(
-        self, shape: tuple[int, ...], encoding: Encoding, buffers: Sequence[Array]
+        self, shape: tuple[int, ...], encoding: Encoding, buffers: Sequence[Array | DeviceArray]
     ) -> None:
         """Not for users: it trusts `buffers` to be valid and in the order of the layout."""
-        self._shape, self._encoding, self._buffers = shape, encoding, tuple(buffers)
+        self._shape, self._encoding = shape, encoding
+        self._buffers: tuple[Any, ...] = tuple(buffers)
+        self._placed: dict[tuple[Device, Encoding | None, DType], tuple[DeviceArray, ...]] = {}
         self._converted: dict[tuple[Encoding, DType], Tensor] = {}
         self._bound: dict[str, tuple[bytes, tuple[int, ...], tuple[Array, ...]]] = {}
 
@@ -39,15 +53,26 @@ class Tensor:
 
     @property
     def dtype(self) -> DType:
-        return self._buffers[-1].dtype
+        return cast(DType, self._buffers[-1].dtype)
 
     @property
     def nnz(self) -> int:
         """The number of stored values, explicit zeros included."""
-        return self._buffers[-1].size
+        return int(self._buffers[-1].size)
+
+    @property
+    def device(self) -> str:
+        """Where its data is: "cpu" or "cuda"."""
+        return name_of(self._device)
+
+    def to(self, device: str) -> "Tensor":
+        """A copy on that device, or this tensor if it is there already."""
+        return self._on(device_named(device))
 
     def toarray(self) -> Array:
-        """The dense form, as a new array."""
+        """The dense form, as a new NumPy array."""
+        if self._device:
+            return self._on(None).toarray()
         if self._is_dense():
             return self._dense().copy()
         check_addressable(self._shape, self.dtype)
@@ -65,13 +90,18 @@ class Tensor:
         return scipy.sparse.coo_array((values, tuple(coordinates)), shape=self._shape)
 
     def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> Array:
+        if self._device:
+            raise TypeError(
+                f'this passloom.Tensor is on {self.device}: call toarray() or .to("cpu") to copy it'
+            )
         if copy is False or not self._is_dense():
             raise TypeError("call toarray() to make a dense copy of a passloom.Tensor")
         return self._dense().astype(dtype or self.dtype)
 
     def __repr__(self) -> str:
         formats = ", ".join(level.format.name.lower() for level in self._encoding.levels)
-        return f"<passloom.Tensor {self._shape} of {self.dtype}, ({formats}), {self.nnz} stored>"
+        stored = f"{self.nnz} stored" + (f" on {self.device}" if self._device else "")
+        return f"<passloom.Tensor {self._shape} of {self.dtype}, ({formats}), {stored}>"
 
     def __sizeof__(self) -> int:
         """Dask, for one, decides by this what fits in a worker."""
@@ -79,10 +109,28 @@ class Tensor:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The caches hold addresses, which mean nothing in a copy.
+        if self._device:
+            return Tensor.to, (self._on(None), self.device)
         return frozen_copy, (self._shape, self._encoding, self._buffers)
+
+    @property
+    def _device(self) -> Device | None:
+        values = self._buffers[-1]
+        return values.device if type(values) is DeviceArray else None
+
+    def _on(self, device: Device | None) -> "Tensor":
+        if device is self._device:
+            return self
+        buffers = [each.download() for each in self._buffers] if self._device else self._buffers
+        if device is None:
+            return Tensor(self._shape, self._encoding, buffers)._freeze()
+        uploaded = [DeviceArray.upload(device, each) for each in buffers]
+        return Tensor(self._shape, self._encoding, uploaded)
 
     def _entries(self) -> tuple[list[Array], Array]:
         """One array of coordinates for each dimension, and the values."""
+        if self._device:
+            return self._on(None)._entries()
         if self._is_dense():
             dense = self._dense()
             return list(np.nonzero(dense)), dense[dense != 0]
@@ -93,7 +141,10 @@ class Tensor:
 
     def _dense(self) -> Array:
         """The dense form, which may share this tensor's memory."""
-        return self._buffers[-1].reshape(self._shape) if self._is_dense() else self.toarray()
+        if self._device:
+            raise resident_error(self.device)
+        values: Array = self._buffers[-1]
+        return values.reshape(self._shape) if self._is_dense() else self.toarray()
 
     def _freeze(self) -> Self:
         for buffer in self._buffers:
@@ -101,6 +152,11 @@ class Tensor:
         return self
 
 
+def resident_error(device: str, remedy: str = '.to("cpu")') -> PassloomError:
+    return PassloomError(f"it is on {device}, but is needed on the CPU: copy it with {remedy}")
+
+
+@functools.cache
 def dense_encoding(rank: int) -> Encoding:
     return Encoding(tuple(Level(Format.DENSE, Axis(dimension)) for dimension in range(rank)))
 

@@ -6,13 +6,15 @@ import itertools
 import math
 import shutil
 import subprocess
+import threading
 import time
-from ctypes import POINTER, c_int, c_size_t, c_uint, c_void_p
+from collections import Counter
+from ctypes import POINTER, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from types import SimpleNamespace
 
 import pytest
 
-from passloom.runtime.cuda import driver as cuda
+from passloom.devices.cuda import driver as cuda
 from support.cuda.memory import FaultError, Memory
 from support.cuda.simulator import Program
 
@@ -20,22 +22,31 @@ needs_ptxas = pytest.mark.skipif(
     not shutil.which("ptxas"), reason="needs ptxas, from CUDA's toolkit, on the PATH"
 )
 
-_INVALID, _FAULT = 1, 700
-_NAMES = {_INVALID: b"CUDA_ERROR_INVALID_VALUE", _FAULT: b"CUDA_ERROR_ILLEGAL_ADDRESS"}
+_INVALID, _FULL, _FAULT = 1, 2, 700
+_NAMES = {
+    _INVALID: b"CUDA_ERROR_INVALID_VALUE",
+    _FULL: b"CUDA_ERROR_OUT_OF_MEMORY",
+    _FAULT: b"CUDA_ERROR_ILLEGAL_ADDRESS",
+}
+_POOL = 8192
 _WITHOUT_CONTEXT = ("cuInit", "cuDevice", "cuCtxPush")
 # MLIR's runtime library calls these too.
 _PARAMETERS = cuda.PARAMETERS | {
     "cuModuleLoadData": [POINTER(c_void_p), ctypes.c_char_p],
     "cuStreamCreate": [POINTER(c_void_p), c_uint],
     "cuStreamDestroy_v2": [c_void_p],
-    "cuStreamSynchronize": [c_void_p],
     "cuMemcpyAsync": [c_void_p, c_void_p, c_size_t, c_void_p],
 }
 
 
 class StandIn:
-    def __init__(self):
-        self.memory, self.objects, self.depth, self.calls = Memory(), {}, 0, []
+    def __init__(self, size=1 << 24):
+        self.memory, self.objects, self.calls = Memory(size), {}, []
+        self.copies = []
+        """Of each `cuMemcpy`, its direction ("HtoD", "DtoH" or "DtoD") and its bytes."""
+        self.waits = []
+        """The streams that were made to wait for the default one."""
+        self.kept_bytes, self._depths = 0, Counter()
         self.failing = None
         """A function's name, and how many of its calls succeed first."""
         self._handles, self._fault, self._reason = itertools.count(1), None, b""
@@ -47,10 +58,15 @@ class StandIn:
         return self
 
     @property
+    def depth(self):
+        """How often this thread has pushed the context, and not popped it."""
+        return self._depths[threading.get_ident()]
+
+    @property
     def held(self):
         """What has not been released, but for modules and their functions."""
         others = [each for each in self.objects.values() if not isinstance(each, str | Program)]
-        return [*self.memory.sizes, *others, *["context"] * self.depth]
+        return [*self.memory.sizes, *others, *["context"] * self._depths.total()]
 
     def _callback(self, name):
         def serve(*arguments):
@@ -60,13 +76,13 @@ class StandIn:
                 return 0
             self.calls.append(name)
             try:
-                if self.failing == (name, self.calls.count(name) - 1):
+                if self.failing and self.failing == (name, self.calls.count(name) - 1):
                     raise ValueError("out of order")
                 assert self.depth or name.startswith(_WITHOUT_CONTEXT), "there is no context"
                 getattr(self, name.removeprefix("cu").removesuffix("_v2"))(*arguments)
             except Exception as error:
                 self._reason = repr(error).encode()
-                return _FAULT if isinstance(error, FaultError) else _INVALID
+                return {FaultError: _FAULT, MemoryError: _FULL}.get(type(error), _INVALID)
             return 0
 
         return ctypes.CFUNCTYPE(c_int, *_PARAMETERS[name])(serve)
@@ -99,10 +115,10 @@ class StandIn:
 
     def CtxPushCurrent(self, context):
         assert context == 4096
-        self.depth += 1
+        self._depths[threading.get_ident()] += 1
 
     def CtxPopCurrent(self, context):
-        self.depth -= 1
+        self._depths[threading.get_ident()] -= 1
 
     def ModuleLoadData(self, module, ptx):
         self._new(module, ptx.decode())
@@ -126,6 +142,33 @@ class StandIn:
 
     def MemFree(self, address):
         self.memory.free(address)
+
+    def DeviceGetDefaultMemPool(self, pool, device):
+        pool[0] = _POOL
+
+    def MemPoolGetAttribute(self, pool, attribute, value):
+        assert (pool, attribute) == (_POOL, cuda.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD)
+        c_uint64.from_address(value).value = self.kept_bytes
+
+    def MemPoolSetAttribute(self, pool, attribute, value):
+        assert (pool, attribute) == (_POOL, cuda.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD)
+        self.kept_bytes = c_uint64.from_address(value).value
+
+    def MemAllocAsync(self, address, size, stream):
+        assert stream is None
+        self.MemAlloc(address, size)
+
+    def MemFreeAsync(self, address, stream):
+        assert stream is None
+        self.MemFree(address)
+
+    def Memcpy(self, target, source, size):
+        self._synchronize()
+        for address in filter(self.memory.__contains__, (source, target)):
+            self.memory.check(address, size)
+        sides = ["D" if address in self.memory else "H" for address in (source, target)]
+        self.copies.append(("to".join(sides), size))
+        ctypes.memmove(target, source, size)
 
     def MemcpyHtoD(self, target, source, size):
         self.memory.check(target, size)
@@ -153,6 +196,10 @@ class StandIn:
 
     def StreamCreate(self, stream, flags):
         self._new(stream, ["stream"])
+
+    def StreamWaitEvent(self, stream, event, flags):
+        assert self.objects[event], "the event was never recorded"
+        self.waits.append(stream)
 
     def EventCreate(self, event, flags):
         self._new(event, [])

@@ -11,27 +11,40 @@ class FaultError(Exception):
 
 class Memory:
     def __init__(self, size=1 << 24):
-        # Memory that was never written reads as NaN.
-        self._bytes, self._allocated = np.full(size, 255, np.uint8), np.zeros(size, bool)
+        self._bytes, self._allocated = np.zeros(size, np.uint8), np.zeros(size, bool)
         self._base = self._bytes.ctypes.data
-        self._end, self.sizes = -self._base % _ALIGNMENT, {}
+        self._end, self.sizes = 0, {}
+
+    def __contains__(self, address):
+        return 0 <= address - self._base < len(self._bytes)
 
     def allocate(self, size, alignment=_ALIGNMENT):
         """Aligned as asked but no better, and with a gap on each side."""
-        start = self._end + _ALIGNMENT + alignment % _ALIGNMENT
-        if start + size > len(self._bytes):
-            raise MemoryError
-        self._end = start + size + -(self._base + start + size) % _ALIGNMENT
-        self._allocated[start : start + size] = True
-        self.sizes[self._base + start] = size
-        return self._base + start
+        for end in self._ends():
+            start = end + -(self._base + end) % _ALIGNMENT + _ALIGNMENT + alignment % _ALIGNMENT
+            fits = start + size <= len(self._bytes)
+            if fits and not self._allocated[end : start + size + _ALIGNMENT].any():
+                self._end = start + size
+                self._bytes[start : self._end] = 255  # What was never written reads as NaN.
+                self._allocated[start : self._end] = True
+                self.sizes[self._base + start] = size
+                return self._base + start
+        raise MemoryError
+
+    def _ends(self):
+        """Where a gap may begin. Freed memory comes last, so that a use after the free faults."""
+        yield self._end
+        yield 0
+        yield from [address - self._base + size for address, size in self.sizes.copy().items()]
 
     def free(self, address):
         start = address - self._base
         self._allocated[start : start + self.sizes.pop(address)] = False
 
     def check(self, address, size):
-        self._places(np.arange(address, address + size), 1)
+        start = address - self._base
+        if start < 0 or np.count_nonzero(self._allocated[start : start + size]) < size:
+            raise FaultError("illegal address")
 
     def read(self, addresses, dtype):
         return self._bytes[self._places(addresses, dtype.itemsize)].view(dtype)[..., 0]

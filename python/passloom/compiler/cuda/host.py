@@ -6,12 +6,12 @@ from ctypes import POINTER, c_int32, c_size_t, c_ssize_t, c_void_p
 from typing import Any
 
 from passloom.compiler.builds import LAUNCH_KERNEL, HostBuild
+from passloom.devices.cuda import driver as cuda
+from passloom.once import once
 from passloom.runtime.abi import CALL, PACKED, Machine
-from passloom.runtime.cuda import driver as cuda
 from passloom.runtime.description import Description
 from passloom.runtime.functions import FunctionKernel
 from passloom.runtime.kernel import Kernel, Origin
-from passloom.runtime.once import once
 from passloom_plugin.core.errors import PassloomError
 
 _RUNTIME = "libmlir_cuda_runtime.so"
@@ -62,7 +62,7 @@ def _link(build: HostBuild, support: dict[str, int], driver: cuda.Driver) -> Mac
 
 
 class _Launches(threading.local):
-    failure: PassloomError | None = None
+    failure: Exception | None = None
 
 
 _launches = _Launches()
@@ -79,9 +79,9 @@ def _checked_launch(function: int, *rest: Any) -> None:
             limit = cuda.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             driver.call("cuFuncSetAttribute", function, limit, shared)
         driver.call("cuLaunchKernel", function, *sizes, shared, stream, parameters, extra)
-    except PassloomError as error:
+    except (PassloomError, MemoryError) as error:
         grid, block = tuple(sizes[:3]), tuple(sizes[3:])
-        _launches.failure = PassloomError(f"{error}, for grid {grid} and block {block}")
+        _launches.failure = type(error)(f"{error}, for grid {grid} and block {block}")
 
 
 _launch = ctypes.CFUNCTYPE(

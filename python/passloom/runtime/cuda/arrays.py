@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from passloom.runtime.cuda.driver import Driver
+from passloom.devices.cuda.driver import Driver
 from passloom.storage.arrays import Array
 from passloom_plugin.tiles.nvvm.hardware import ALIGNMENT
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
-from passloom.runtime.cuda import driver as cuda
+from passloom.devices.cuda import driver as cuda
 from passloom.runtime.cuda.arrays import download, uploaded
 from passloom.runtime.description import CudaDescription
 from passloom.runtime.kernel import Kernel, Origin

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from passloom.interrupts import holding_interrupts
+from passloom.once import once
 from passloom.runtime.abi import Machine
 from passloom.runtime.description import Description
 from passloom.runtime.functions import FunctionKernel, LibraryFailureError
@@ -16,7 +17,6 @@ from passloom.runtime.library.backend import Backend
 from passloom.runtime.library.calls import Calls
 from passloom.runtime.library.cusparse import CuSparse, load_libraries
 from passloom.runtime.library.host import Host
-from passloom.runtime.once import once
 from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.handles.interface import FAILED, PARAMETERS, PREFIX

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from ctypes import POINTER, byref, c_char_p, c_float, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
-from passloom.runtime.once import once
+from passloom.once import once
 from passloom_plugin.core.errors import PassloomError
 
 LIBRARY = "libcuda.so.1"
@@ -29,9 +29,17 @@ PARAMETERS: dict[str, list[Any]] = {
     "cuFuncSetAttribute": [_Handle, c_int, c_int],
     "cuMemAlloc_v2": [POINTER(_Address), c_size_t],
     "cuMemFree_v2": [_Address],
+    "cuDeviceGetDefaultMemPool": [POINTER(_Handle), c_int],
+    "cuMemPoolGetAttribute": [_Handle, c_int, c_void_p],
+    "cuMemPoolSetAttribute": [_Handle, c_int, c_void_p],
+    "cuMemAllocAsync": [POINTER(_Address), c_size_t, _Handle],
+    "cuMemFreeAsync": [_Address, _Handle],
+    "cuMemcpy": [_Address, _Address, c_size_t],
     "cuMemcpyHtoD_v2": [_Address, c_void_p, c_size_t],
     "cuMemcpyDtoH_v2": [c_void_p, _Address, c_size_t],
     "cuLaunchKernel": [_Handle, *[c_uint] * 7, _Handle, POINTER(c_void_p), POINTER(c_void_p)],
+    "cuStreamSynchronize": [_Handle],
+    "cuStreamWaitEvent": [_Handle, _Handle, c_uint],
     "cuEventCreate": [POINTER(_Handle), c_uint],
     "cuEventRecord": [_Handle, _Handle],
     "cuEventSynchronize": [_Handle],
@@ -42,6 +50,8 @@ PARAMETERS: dict[str, list[Any]] = {
 
 CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES = 5, 6
 CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
+CU_MEMPOOL_ATTR_RELEASE_THRESHOLD = 4
+CUDA_ERROR_OUT_OF_MEMORY = 2
 
 _NEEDS = "the target 'cuda' needs an NVIDIA GPU and its driver"
 
@@ -56,7 +66,7 @@ def the_driver() -> "Driver":
 
 
 class Driver:
-    """All methods but `current` and `unload` need the context to be current."""
+    """All methods but `current`, `call_in_context` and `unload` need the context to be current."""
 
     def __init__(self, library: Any) -> None:
         self._functions = {}
@@ -65,11 +75,11 @@ class Driver:
                 raise PassloomError(f"{_NEEDS}, but {LIBRARY} lacks {name}")
             self._functions[name] = getattr(library, name)
             self._functions[name].argtypes = parameters
-        self._device, self._context = c_int(), _Handle()
+        self.device, self._context = c_int(), _Handle()
         try:
             self.call("cuInit", 0)
-            self.call("cuDeviceGet", byref(self._device), 0)
-            self.call("cuDevicePrimaryCtxRetain", byref(self._context), self._device)
+            self.call("cuDeviceGet", byref(self.device), 0)
+            self.call("cuDevicePrimaryCtxRetain", byref(self._context), self.device)
         except PassloomError as error:
             raise PassloomError(f"{_NEEDS}, but no GPU can be used: {error}") from None
 
@@ -79,12 +89,21 @@ class Driver:
             self._functions["cuGetErrorName"](status, byref(code))
             self._functions["cuGetErrorString"](status, byref(meaning))
             reason = b": ".join(filter(None, (code.value, meaning.value))).decode()
-            raise PassloomError(f"{name.removesuffix('_v2')} failed with {reason or status}")
+            error = MemoryError if status == CUDA_ERROR_OUT_OF_MEMORY else PassloomError
+            raise error(f"{name.removesuffix('_v2')} failed with {reason or status}")
+
+    def call_in_context(self, name: str, *arguments: object) -> None:
+        """Much quicker than `current`, for a single call."""
+        self.call("cuCtxPushCurrent_v2", self._context)
+        try:
+            self.call(name, *arguments)
+        finally:
+            self._functions["cuCtxPopCurrent_v2"](byref(_Handle()))
 
     @property
     def device_name(self) -> str:
         name = ctypes.create_string_buffer(256)
-        self.call("cuDeviceGetName", name, len(name), self._device)
+        self.call("cuDeviceGetName", name, len(name), self.device)
         return name.value.decode()
 
     @contextmanager
