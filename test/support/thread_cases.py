@@ -1,4 +1,4 @@
-"""Kernels whose threads ask where they are or exchange values, for any target and subgroup size."""
+"""Kernels whose threads ask where they are or share values, for any target and subgroup size."""
 
 import itertools
 from dataclasses import dataclass
@@ -16,10 +16,34 @@ _SOURCE_LANES = {
 }
 
 
+def _unsigned(function):
+    return lambda a, b: function(a.view(f"u{a.itemsize}"), b.view(f"u{b.itemsize}")).view(a.dtype)
+
+
+_FLOAT_ATOMICS = {
+    "addf": np.add,
+    "maximumf": np.maximum,
+    "minimumf": np.minimum,
+    "maxnumf": np.fmax,
+    "minnumf": np.fmin,
+}
+_INTEGER_ATOMICS = {
+    "addi": np.add,
+    "maxs": np.maximum,
+    "mins": np.minimum,
+    "maxu": _unsigned(np.maximum),
+    "minu": _unsigned(np.minimum),
+    "andi": np.bitwise_and,
+    "ori": np.bitwise_or,
+    "xori": np.bitwise_xor,
+}
+
+
 def cases():
     """By name."""
     shuffles = {f"shuffles-{np.dtype(of).name}": Shuffles(of) for of in ("f2", "f4", "f8", "i1")}
-    return {"thread-ids": ThreadIds(), **shuffles}
+    atomics = {f"atomics-{of}": Atomics(of) for of in ("f32", "f64", "i32", "i64")}
+    return {"thread-ids": ThreadIds(), **shuffles, **atomics}
 
 
 class ThreadIds:
@@ -83,3 +107,46 @@ class Shuffles:
                 is_valid = (lane < lanes) & (source >= 0) & (source < lanes)
                 expected = np.where(is_valid, x.take(thread - lane + source, mode="clip"), -1)
                 assert_array_equal(row, expected, f"{mode} by {offset} in a width of {width}")
+
+
+@dataclass
+class Atomics:
+    """Each kind, with many threads of several blocks at each element."""
+
+    element: str
+
+    @property
+    def kinds(self):
+        return _FLOAT_ATOMICS if self.element[0] == "f" else _INTEGER_ATOMICS
+
+    @property
+    def source(self):
+        of, out = self.element, f"memref<?x?x{self.element}>"
+        body = f"""%t = gpu.global_id x
+          %mine = memref.load %x[%t] : memref<?x{of}>
+          %place = memref.load %places[%t] : memref<?xindex>"""
+        for n, kind in enumerate(self.kinds):
+            body += f"""
+              %at{n} = arith.constant {n} : index
+              %old{n} = memref.atomic_rmw {kind} %mine, %out[%at{n}, %place]
+                : ({of}, {out}) -> {of}"""
+        body += f" memref.store %old0, %x[%t] : memref<?x{of}>"
+        return kernel_source(f"%x: memref<?x{of}>, %places: memref<?xindex>, %out: {out}", body)
+
+    def check(self, kernel):
+        dtype = np.dtype(f"{self.element[0]}{int(self.element[1:]) // 8}")
+        random = np.random.default_rng(0)
+        places, x = random.integers(0, 40, 192) // 2, random.integers(-99, 99, 192).astype(dtype)
+        x *= 2**33 + 1 if self.element == "i64" else 1
+        places[:70], places[70:74] = 0, (20, 21, 22, 22)
+        x[places == 0] = 1
+        if dtype.kind == "f":
+            x[70:74] = np.nan, -np.inf, np.nan, 50
+        found = np.full((len(self.kinds), 23), 5, dtype)
+        expected = found.copy()
+        for row, function in zip(expected, self.kinds.values(), strict=True):
+            for place, value in zip(places, x, strict=True):
+                row[place] = function(row[place], value)
+        kernel(x, places, found, grid=3, block=64)
+        assert_array_equal(found, expected)
+        assert_array_equal(np.sort(x[places == 0]), np.arange(5, found[0, 0]))

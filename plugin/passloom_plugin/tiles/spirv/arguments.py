@@ -108,14 +108,7 @@ def _storage_buffer(
     shader.require_type(cell)
     if capability := _NARROW_STORAGE.get(bits_of(scalar_of(cell))):
         shader.require(capability)
-    address = shader.declare(
-        "buffer",
-        block(cell),
-        STORAGE_BUFFER,
-        descriptor_set=integer_attr(0, 32),
-        binding=integer_attr(len(shader.interface.bindings), 32),
-        aliased=ir.UnitAttr.get(),  # Two memrefs may be one array.
-    )
+    address = declare_binding(shader, len(shader.interface.bindings), cell)
     shader.interface.bindings.append(number)
     sizes = filled(of.shape, words)
     offset: Word = 0
@@ -124,6 +117,17 @@ def _storage_buffer(
     else:
         strides = row_major_strides(sizes)
     return ShaderBuffer(address, STORAGE_BUFFER, of.element_type, offset, sizes, strides, number)
+
+
+def declare_binding(shader: Shader, binding: int, cell: ir.Type) -> Value:
+    return shader.declare(
+        "buffer",
+        block(cell),
+        STORAGE_BUFFER,
+        descriptor_set=integer_attr(0, 32),
+        binding=integer_attr(binding, 32),
+        aliased=ir.UnitAttr.get(),  # Two memrefs may be one array.
+    )
 
 
 def own_buffer(shader: Shader, of: ir.MemRefType) -> ShaderBuffer:

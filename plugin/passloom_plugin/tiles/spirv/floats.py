@@ -136,7 +136,7 @@ def _whole_power(op: ir.Operation, base: Value, exponent: Value) -> Value:
     return _as_float(where(is_negative, 1 / power, power).value, base.type)
 
 
-def _extreme(a: Real, b: Real, *, largest: bool, keeps_nan: bool) -> Real:
+def extreme(a: Real, b: Real, *, largest: bool, keeps_nan: bool) -> Real:
     """GLSL's minimum and maximum are undefined for NaN, and do not order the zeros."""
     low, high = (b, a) if largest else (a, b)
     first_wins = (low < high) | (low.equals(high) & low.has_minus())
@@ -190,10 +190,10 @@ def _is_normal(x: Real) -> Truth:
 
 
 _FORMULAS: dict[str, Callable[..., Real | Truth]] = {
-    "arith.maximumf": lambda a, b: _extreme(a, b, largest=True, keeps_nan=True),
-    "arith.minimumf": lambda a, b: _extreme(a, b, largest=False, keeps_nan=True),
-    "arith.maxnumf": lambda a, b: _extreme(a, b, largest=True, keeps_nan=False),
-    "arith.minnumf": lambda a, b: _extreme(a, b, largest=False, keeps_nan=False),
+    "arith.maximumf": lambda a, b: extreme(a, b, largest=True, keeps_nan=True),
+    "arith.minimumf": lambda a, b: extreme(a, b, largest=False, keeps_nan=True),
+    "arith.maxnumf": lambda a, b: extreme(a, b, largest=True, keeps_nan=False),
+    "arith.minnumf": lambda a, b: extreme(a, b, largest=False, keeps_nan=False),
     "arith.remf": _remainder,
     "math.clampf": lambda x, low, high: where(x < low, low, where(x > high, high, x)),
     "arith.negf": Real.__neg__,

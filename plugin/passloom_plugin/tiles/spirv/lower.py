@@ -10,6 +10,7 @@ from passloom_plugin.core.traversal import ancestors, body_of, enclosing, ops_in
 from passloom_plugin.tiles.fuse import FuseTileOps
 from passloom_plugin.tiles.kernels import declared_block, kernels_in
 from passloom_plugin.tiles.spirv import (
+    atomics,
     control,
     floats,
     integers,
@@ -32,7 +33,7 @@ _RULES = {
     name: rule
     for module in (
         *(values, integers, floats, vectors),
-        *(control, memory, threads, subgroups, matrices, maps),
+        *(control, memory, atomics, threads, subgroups, matrices, maps),
     )
     for name, rule in module.RULES.items()
 }

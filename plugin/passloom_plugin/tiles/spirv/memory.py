@@ -1,11 +1,10 @@
-"""Rules for buffers and their views, and for loads, stores and atomics."""
+"""Rules for buffers and their views, and for loads and stores."""
 
 from dataclasses import replace
 
 from mlir import ir
-from mlir.dialects.arith import AtomicRMWKind
 
-from passloom_plugin.core.building import Value, emit, read_integer
+from passloom_plugin.core.building import Value
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.traversal import symbol_name
 from passloom_plugin.tiles.kernels import is_workgroup
@@ -21,7 +20,7 @@ from passloom_plugin.tiles.spirv.instructions import (
 )
 from passloom_plugin.tiles.spirv.structure import count_to
 from passloom_plugin.tiles.spirv.translation import Rules, Translated, Translation
-from passloom_plugin.tiles.spirv.types import FUNCTION, WORKGROUP, converted, enum, lane_count, word
+from passloom_plugin.tiles.spirv.types import converted, lane_count
 
 RULES = Rules()
 
@@ -114,33 +113,3 @@ def _copy(t: Translation, op: ir.Operation, source: ShaderBuffer, target: Shader
             count_to(as_word(source.sizes[len(indices)]), lambda at: copy_from(*indices, at))
 
     copy_from()
-
-
-_ATOMICS = {
-    "addi": "IAdd",
-    "andi": "And",
-    "ori": "Or",
-    "xori": "Xor",
-    "maxs": "SMax",
-    "maxu": "UMax",
-    "mins": "SMin",
-    "minu": "UMin",
-}
-
-
-@RULES.on("memref.atomic_rmw")
-def _atomic(
-    t: Translation, op: ir.Operation, value: Value, buffer: ShaderBuffer, *at: Value
-) -> Value:
-    kind = AtomicRMWKind(read_integer(op, "kind")).name
-    if kind not in _ATOMICS or buffer.element != word() or buffer.storage == FUNCTION:
-        raise PassError(op, f"Vulkan's atomics are {', '.join(_ATOMICS)} on shared buffers of i32")
-    note_store(t, buffer)
-    return emit(
-        f"spirv.Atomic{_ATOMICS[kind]}",
-        buffer.pointer(buffer.position(at)),
-        value,
-        to=word(),
-        memory_scope=enum("scope", "Workgroup" if buffer.storage == WORKGROUP else "QueueFamily"),
-        semantics=enum("memory_semantics", "None"),
-    )

@@ -20,6 +20,7 @@ _FEATURE_OF_CAPABILITY = {
     "Int8": (_V12, "shaderInt8"),
     "Int16": (_CORE, "shaderInt16"),
     "Int64": (_CORE, "shaderInt64"),
+    "Int64Atomics": (_V12, "shaderBufferInt64Atomics"),
     "Float16": (_V12, "shaderFloat16"),
     "Float64": (_CORE, "shaderFloat64"),
     "StorageBuffer8BitAccess": (_V12, "storageBuffer8BitAccess"),

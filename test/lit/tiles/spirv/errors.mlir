@@ -72,6 +72,26 @@ gpu.module @large_index {
 
 // -----
 
+gpu.module @narrow_atomic {
+  gpu.func @main(%x: f16, %y: memref<f16>) kernel {
+    // expected-error @below {{Vulkan has no atomic 'addf' on f16}}
+    %old = memref.atomic_rmw addf %x, %y[] : (f16, memref<f16>) -> f16
+    gpu.return
+  }
+}
+
+// -----
+
+gpu.module @shared_atomic {
+  gpu.func @main(%x: f32) workgroup(%y: memref<f32, 3>) kernel {
+    // expected-error @below {{Vulkan's atomics take an argument's buffer, or workgroup memory of i32}}
+    %old = memref.atomic_rmw addf %x, %y[] : (f32, memref<f32, 3>) -> f32
+    gpu.return
+  }
+}
+
+// -----
+
 gpu.module @printing {
   gpu.func @main() kernel {
     // expected-error @below {{'gpu.printf' has no lowering to SPIR-V}}
