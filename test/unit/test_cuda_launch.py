@@ -170,6 +170,9 @@ def test_the_declarations_are_those_of_the_header():
         # Drivers before 12.8 lack the second version of the one exception.
         is_renamed = re.search(rf"#define {name} .*{name}_v2", header) is not None
         assert is_renamed == (symbol != name) or name == "cuEventElapsedTime", name
+    # These are numbered by their order.
+    attributes = re.findall(r"^ +(CU_MEMPOOL_ATTR_\w+)", header, re.M)
+    header += "".join(f" {name} = {number}," for number, name in enumerate(attributes, 1))
     for name, number in vars(cuda).items():
         assert not name.startswith("CU") or re.search(rf"\b{name} += {number},", header), name
 

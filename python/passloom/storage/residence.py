@@ -75,6 +75,6 @@ def _through_host(
         arrays = conversion.stored_as(host, encoding, dtype)._buffers
     unchanged = {}
     if tensor._device is device:
-        _log.info("remark: %r is converted on the CPU, as a kernel needs another form", tensor)
+        _log.warning("remark: %r is converted on the CPU, as a kernel needs another form", tensor)
         unchanged = dict(zip(map(id, host._buffers), tensor._buffers, strict=True))
     return tuple(unchanged.get(id(each)) or DeviceArray.upload(device, each) for each in arrays)
