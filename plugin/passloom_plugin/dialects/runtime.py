@@ -10,3 +10,7 @@ TOO_NARROW = 1 << 30
 """Added to the code of a guard that wider indices would satisfy."""
 
 STACK_HAS_ROOM = "loom_stack_has_room"
+
+FORMS = "loom.forms"
+"""On a module: for each argument that was appended to its public function, the `argument` that the
+caller is to pass once more, and the `type` in which."""

@@ -38,7 +38,7 @@ class SpecifierToLLVM(Pass, name="loom-specifier-to-llvm"):
 @pattern("sparse_tensor.storage_specifier.init")
 def lower_init(op: ir.OpView, operands: Values, layouts: Layouts) -> Value:
     layout = layouts(op.result.type)
-    struct = emit("llvm.mlir.poison", to=_struct(layout))
+    struct = emit("llvm.mlir.poison", to=specifier_struct(layout))
     if operands:
         if len(layouts(op.operands[0].type).fields) != len(layout.fields):
             raise PassError(op, "the source specifier describes another number of buffers")
@@ -83,7 +83,7 @@ def _slot(op: ir.OpView, layout: Layout) -> list[int]:
 
 def _converted(old: ir.Type) -> ir.Type | None:
     encoding = specifier_encoding(old)
-    return None if encoding is None else _struct(layout_of(encoding))
+    return None if encoding is None else specifier_struct(layout_of(encoding))
 
 
 def _layout(specifier: ir.Type) -> Layout:
@@ -92,7 +92,7 @@ def _layout(specifier: ir.Type) -> Layout:
     return layout_of(encoding)
 
 
-def _struct(layout: Layout) -> ir.Type:
+def specifier_struct(layout: Layout) -> ir.Type:
     return struct_type([_sizes(length) for length in layout.specifier_arrays])
 
 

@@ -7,7 +7,7 @@ from mlir import ir
 
 from passloom.compiler.modules import run_passes
 from passloom.pipeline.source import Source
-from passloom.runtime.signature import DTYPES, DataType, Parameter, Signature
+from passloom.runtime.signature import DTYPES, DataType, Form, Parameter, Signature
 from passloom_plugin.core.building import Value
 from passloom_plugin.core.call_graph import defined_functions
 from passloom_plugin.core.diagnostics import position_of
@@ -19,6 +19,7 @@ from passloom_plugin.core.traversal import (
     ops_in,
     symbol_name,
 )
+from passloom_plugin.dialects.runtime import FORMS
 from passloom_plugin.formats.types import encoding_of
 from passloom_plugin.guards.shapes import guard_shapes
 from passloom_plugin.guards.sizes import Equalities
@@ -55,6 +56,23 @@ def read_signature(
     )
     results = (type_of(each, f"result {at}{of}") for at, each in enumerate(types.results))
     return Signature(symbol_name(function), tuple(parameters), tuple(results))
+
+
+def form_types(module: ir.Module) -> list[tuple[int, ir.Type]]:
+    """The arguments that the sparsifier has appended to the entry: whose form each is, and how."""
+    attributes = module.operation.attributes
+    listed = map(ir.DictAttr, ir.ArrayAttr(attributes[FORMS]) if FORMS in attributes else ())
+    return [
+        (ir.IntegerAttr(each["argument"]).value, ir.TypeAttr(each["type"]).value) for each in listed
+    ]
+
+
+def take_forms(module: ir.Module) -> tuple[Form, ...]:
+    """The list goes, as the translation to LLVM IR cannot read sparse types."""
+    forms = tuple(Form(argument, encoding_of(of)) for argument, of in form_types(module))
+    if FORMS in module.operation.attributes:
+        del module.operation.attributes[FORMS]
+    return forms
 
 
 def equal_sizes(function: ir.Operation) -> tuple[Equalities, Equalities]:

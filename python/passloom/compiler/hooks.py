@@ -6,6 +6,7 @@ from dataclasses import replace
 from mlir import ir
 
 from passloom.compiler.builder import ask_builder
+from passloom.compiler.entry import form_types
 from passloom.compiler.request import Request
 from passloom.interrupts import holding_interrupts
 from passloom.pipeline.parsing import parse
@@ -13,10 +14,14 @@ from passloom.pipeline.pipeline import Passes, steps_in
 from passloom.pipeline.sheltered import run_sheltered
 from passloom.pipeline.source import CompileError, Source
 from passloom.pipeline.steps import NestedSteps, Step
+from passloom_plugin.core import indices as ix
 from passloom_plugin.core.diagnostics import position_of
 from passloom_plugin.core.errors import Diagnostic, PassloomError, Position
 from passloom_plugin.core.traversal import has_body, is_public, ops_in, symbol_name
 from passloom_plugin.dialects.requests import requests_on
+from passloom_plugin.formats.layout import layout_of
+from passloom_plugin.formats.specifier import specifier_struct
+from passloom_plugin.formats.types import encoding_of
 from passloom_plugin.lowering.stages import STAGES, Stage, stages_through
 
 # MLIR's passes that miscompile in silence after some stages.
@@ -61,8 +66,9 @@ def _refuse_unsound(steps: Iterable[Step], stage: Stage) -> None:
 
 def _compare(before: ir.Module, after: ir.Module, stage: Stage, source: Source) -> None:
     found = _entry_points(after)
+    forms = [of for _, of in form_types(after)[len(form_types(before)) :]]
     for name, of in _entry_points(before).items():
-        if found.get(name) != of:
+        if found.get(name) not in _equivalents(of, forms):
             raise CompileError(
                 f"the passes after '{stage}' must keep @{name} public and with its type, {of}"
             )
@@ -75,10 +81,31 @@ def _requests(module: ir.Module) -> set[Position | None]:
     return {position_of(op.location) for op in ops_in(module.operation) if requests_on(op)}
 
 
-def _entry_points(module: ir.Module) -> dict[str, str]:
+def _entry_points(module: ir.Module) -> dict[str, ir.Type]:
     """A call lays out its arguments by the source's types, so these must stay."""
     return {
-        symbol_name(op): str(op.attributes["function_type"])
+        symbol_name(op): ir.TypeAttr(op.attributes["function_type"]).value
         for op in ops_in(module.operation, "func.func", "llvm.func", "gpu.func")
         if has_body(op) and is_public(op)
     }
+
+
+def _equivalents(of: ir.Type, forms: list[ir.Type]) -> list[ir.Type]:
+    """Passes may do the work of later stages: append forms, and turn tensors into buffers."""
+    if not isinstance(of, ir.FunctionType):
+        return [of]
+    sides = [*of.inputs, *forms], list(of.results)
+    with of.context, ir.Location.unknown():
+        inputs, results = ([part for each in side for part in _buffers(each)] for side in sides)
+        return [ir.FunctionType.get(*sides), ir.FunctionType.get(inputs, results)]
+
+
+def _buffers(of: ir.Type) -> list[ir.Type]:
+    if not isinstance(of, ir.RankedTensorType):
+        return [of]
+    if (encoding := encoding_of(of)) is None:
+        return [ir.MemRefType.get(of.shape, of.element_type)]
+    layout = layout_of(encoding)
+    shape = [*of.shape[: layout.batch_rank], ir.ShapedType.get_dynamic_size()]
+    elements = [*(ix.of_width(field.width or 0) for field in layout.fields[:-1]), of.element_type]
+    return [*(ir.MemRefType.get(shape, each) for each in elements), specifier_struct(layout)]

@@ -13,7 +13,7 @@ import numpy as np
 
 from passloom.replacing import replacing
 from passloom.runtime.shared_library import SharedLibrary
-from passloom.runtime.signature import Conflict, DataType, Parameter, Signature
+from passloom.runtime.signature import Conflict, DataType, Form, Parameter, Signature
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
 from passloom_plugin.guards.sizes import Size
@@ -35,6 +35,14 @@ class Description:
     """The shared library's file name. It holds a digest of the content."""
     machine: str = ""
     cpu_features: tuple[str, ...] = ()
+
+    @property
+    def why_not_for_c(self) -> str | None:
+        if self.library:
+            return f"it runs on the sparse library '{self.library}', which needs Python"
+        if self.signature.forms:
+            return "it takes an argument in two formats, and the conversion needs Python"
+        return None
 
     def to_json(self) -> str:
         return _to_json({"version": VERSION, **asdict(self)})
@@ -120,9 +128,8 @@ def _write_for_c(
         _write(path, header)
         return
     reason = (
-        f"it runs on the sparse library '{description.library}', which needs Python"
-        if description.library
-        else "an older passloom exported it, so compile the kernel and export it again"
+        description.why_not_for_c
+        or "an older passloom exported it, so compile the kernel and export it again"
     )
     _write(path, f'#error "C cannot call this bundle: {reason}"\n'.encode())
     if library.is_file():  # It holds another kernel.
@@ -139,6 +146,8 @@ def _to_json(fields: dict[str, Any]) -> str:
         return value.name.lower() if isinstance(value, Format) else str(value)
 
     del fields["signature"]["likely_equal_sizes"]  # No call depends on them.
+    if not fields["signature"]["forms"]:
+        del fields["signature"]["forms"]
     fields = json.loads(json.dumps(fields, default=plain))
     fields["signature"]["digest"] = _signature_digest(fields["signature"])
     return json.dumps(fields, indent=1) + "\n"
@@ -171,6 +180,9 @@ def _signature(fields: dict[str, Any]) -> Signature:
             for size, other in fields["equal_sizes"]
         ),
         conflicts=tuple(Conflict(*each) for each in conflicts),
+        forms=tuple(
+            Form(each["argument"], _encoding(each["encoding"])) for each in fields.get("forms", ())
+        ),
     )
 
 
@@ -179,10 +191,14 @@ def _type(fields: dict[str, Any]) -> DataType:
     fields |= {
         name: tuple(fields[name]) for name in ("shape", "strides") if fields[name] is not None
     }
-    if encoding := fields["encoding"]:
-        levels = (
-            Level(**each | {"format": Format[each["format"].upper()], "axis": Axis(**each["axis"])})
-            for each in encoding["levels"]
-        )
-        fields["encoding"] = Encoding(**encoding | {"levels": tuple(levels)})
-    return DataType(**fields)
+    return DataType(**fields | {"encoding": _encoding(fields["encoding"])})
+
+
+def _encoding(fields: dict[str, Any] | None) -> Encoding | None:
+    if fields is None:
+        return None
+    levels = (
+        Level(**each | {"format": Format[each["format"].upper()], "axis": Axis(**each["axis"])})
+        for each in fields["levels"]
+    )
+    return Encoding(**fields | {"levels": tuple(levels)})

@@ -35,8 +35,9 @@ class FunctionKernel(Kernel):
         super().__init__(signature := description.signature, origin)
         self._failures = description.failures
         self._machine = machine  # It keeps the code loaded.
+        self._count = len(signature.parameters)
         self._binders = [
-            binder(parameter.type, machine.quick_check) for parameter in signature.parameters
+            (each.number, binder(each.type, machine.quick_check)) for each in signature.passed
         ]
         self._buffers = [each.number for each in signature.parameters if each.type.is_buffer]
         # Guards test these too, but not in the oldest bundles.
@@ -61,17 +62,17 @@ class FunctionKernel(Kernel):
         if grid is not None or block is not None:
             raise PassloomError(f"@{self.signature.name} is a function: it takes no grid or block")
         # A small call takes a few microseconds, so this avoids comprehensions and helpers.
-        if len(arguments) != len(self._binders):
+        if len(arguments) != self._count:
             self.signature.check_count(len(arguments))
         frame = b""
         alive: list[Bound] = []
         try:
-            for bind in self._binders:
-                bound = bind(arguments[len(alive)])
+            for number, bind in self._binders:
+                bound = bind(arguments[number])
                 frame += bound[0]
                 alive.append(bound)
         except PassloomError as error:
-            raise PassloomError(f"{self.signature.parameters[len(alive)]}: {error}") from None
+            raise PassloomError(f"{self.signature.parameters[number]}: {error}") from None
         for number, at, other, other_at, message in self._equalities:
             expected = other_at if other is None else alive[other][1][other_at]
             if alive[number][1][at] != expected:
@@ -105,9 +106,9 @@ class FunctionKernel(Kernel):
 
     def _apart_from_buffers(self, arguments: Sequence[Any], bound: list[Bound]) -> list[Any] | None:
         """Other arguments, if a tensor shares memory with a memref: a write must not change it."""
-        for number, argument in enumerate(arguments):
-            if type(argument) is not Tensor and number not in self._buffers:
-                for array in bound[number][2]:
+        for (number, _), (_, _, arrays) in zip(self._binders, bound, strict=True):
+            if type(argument := arguments[number]) is not Tensor and number not in self._buffers:
+                for array in arrays:
                     for buffer in self._buffers:
                         if np.may_share_memory(array, arguments[buffer]):
                             return [*arguments[:number], tensor(argument), *arguments[number + 1 :]]

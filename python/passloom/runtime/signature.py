@@ -59,6 +59,14 @@ class Conflict(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Form:
+    """An argument that the compiled code takes once more, in another format."""
+
+    argument: int
+    encoding: Encoding | None
+
+
+@dataclass(frozen=True)
 class Signature:
     name: str
     parameters: tuple[Parameter, ...]
@@ -67,6 +75,14 @@ class Signature:
     likely_equal_sizes: Equalities = ()
     """Those that only a loop or a branch relies on. Guards check them; passloom-run uses them."""
     conflicts: tuple[Conflict, ...] = ()
+    forms: tuple[Form, ...] = ()
+
+    @property
+    def passed(self) -> tuple[Parameter, ...]:
+        """What the compiled code takes. A form has the number and the name of its argument."""
+        sources = ((self.parameters[form.argument], form.encoding) for form in self.forms)
+        forms = (replace(each, type=replace(each.type, encoding=to)) for each, to in sources)
+        return (*self.parameters, *forms)
 
     def __str__(self) -> str:
         parameters = (

@@ -32,7 +32,7 @@ _LONGEST_NUMBER = 20
 
 def add_c_interface(module: ir.Module, description: Description) -> None:
     """To a module in the LLVM dialect that already holds its support code and any pool."""
-    if description.library:  # Its calls on the library go to Python.
+    if description.why_not_for_c:
         return
     signature, checks = description.signature, CallChecks(description.failures)
     has_pool = RESET in ir.SymbolTable(module.operation)
