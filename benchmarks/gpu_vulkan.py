@@ -12,7 +12,7 @@ from typing import Any
 from passloom.compiler import compiler
 from passloom.compiler.request import Options, Request
 from passloom.pipeline.source import Source
-from passloom.runtime.vulkan.process import DRIVER
+from passloom.runtime.vulkan.process import the_device
 from support import scalar_cases, thread_cases, tile_example, tiles
 
 
@@ -37,7 +37,7 @@ def _request(case: Any) -> Request:
 
 
 def _describe() -> None:
-    device = DRIVER.describe()
+    device = the_device().traits
     print(f"On {device.name}, with subgroups of {device.subgroup_size}")
     for m, n, k, a, b, c in device.products:
         print(f"  {m}x{n}x{k}: {a} * {b} + {c}")

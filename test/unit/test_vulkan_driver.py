@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import passloom
-from passloom.runtime.vulkan.process import DRIVER
+from passloom.runtime.vulkan.process import call
 from support import tiles
 from support.gpu_source import kernel_source
 from support.tile_kernels import STORE, tile
@@ -35,7 +35,7 @@ ENDLESS = kernel_source(
 HUGE = {"grid": (65535, 65535, 1), "block": 256}
 PREAMBLE = f"""
 import os, threading, time, numpy as np, passloom
-from passloom.runtime.vulkan.process import DRIVER
+from passloom.runtime.vulkan.process import call
 compile = lambda source={INCREMENT!r}: passloom.compile(source, target="vulkan")
 """
 
@@ -51,7 +51,7 @@ def incremented(kernel, number):
 
 
 def child():
-    return DRIVER._call(os.getpid)
+    return call(os.getpid)
 
 
 def is_running(pid):
@@ -88,7 +88,7 @@ def test_an_interrupt_stops_the_launch():
     done = run_python(f"""
 import signal
 kernel, x = compile({ENDLESS!r}), np.array(1)
-pid = DRIVER._call(os.getpid)
+pid = call(os.getpid)
 signal.signal(signal.SIGALRM, signal.default_int_handler)
 signal.setitimer(signal.ITIMER_REAL, 0.5)
 try:
@@ -102,7 +102,7 @@ except KeyboardInterrupt:
 def test_a_busy_child_ends_with_its_parent():
     done = run_python(f"""
 kernel = compile({ENDLESS!r})
-print(DRIVER._call(os.getpid), flush=True)
+print(call(os.getpid), flush=True)
 threading.Timer(0.5, os._exit, [0]).start()
 kernel(np.zeros((), np.int32), **{HUGE})""")
     assert (done.returncode, done.stderr) == (0, "")
@@ -115,11 +115,11 @@ kernel(np.zeros((), np.int32), **{HUGE})""")
 def test_a_forked_process_starts_its_own_child():
     done = run_python("""
 kernel, x = compile(), np.array(0)
-pid = DRIVER._call(os.getpid)
+pid = call(os.getpid)
 if os.fork():
     os.wait()
 kernel(x, block=1)
-print(x, DRIVER._call(os.getpid) == pid)""")
+print(x, call(os.getpid) == pid)""")
     assert done.stdout == "1 False\n1 True\n"
     assert "ResourceWarning" not in done.stderr
 

@@ -90,11 +90,12 @@ def _support_for(request: Request) -> dict[str, int]:
 
 def _vulkan_launcher(build: builds.VulkanKernelBuild, request: Request) -> Launcher:
     from passloom.runtime.vulkan.launcher import VulkanLauncher
-    from passloom.runtime.vulkan.process import DRIVER
+    from passloom.runtime.vulkan.process import the_device
+    from passloom.runtime.vulkan.shaders import CompiledShader
     from passloom.runtime.vulkan.support import first_lack
 
-    device = DRIVER.describe()
+    device = the_device().traits
     if lack := first_lack(build.interface, device):
         summary = f"cannot compile @{build.signature.name} for Vulkan"
         raise request.source.error(summary, [Diagnostic("error", lack.message, lack.at)])
-    return VulkanLauncher(build.signature, build.binary, build.interface, device)
+    return VulkanLauncher(build.signature, CompiledShader(build.binary, build.interface), device)

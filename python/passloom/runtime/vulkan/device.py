@@ -10,6 +10,7 @@ from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.tiles.spirv.interface import ProductShape
 
 _VERSION = vk.VK_MAKE_VERSION(1, 3, 0)
+_LAVAPIPE_WITH_LONG_LOOPS = vk.VK_MAKE_VERSION(26, 1, 0)
 _EXTENSION = "VK_KHR_cooperative_matrix"
 _SHAPES = "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
 
@@ -167,6 +168,8 @@ class Device:
             buffer_bytes=limits.maxStorageBufferRange,
             pushed_bytes=limits.maxPushConstantsSize,
             workgroup_bytes=limits.maxComputeSharedMemorySize,
+            cuts_loops=v12.driverID == vk.VK_DRIVER_ID_MESA_LLVMPIPE
+            and head.properties.driverVersion < _LAVAPIPE_WITH_LONG_LOOPS,
         )
         return description, bool(v13.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT)
 

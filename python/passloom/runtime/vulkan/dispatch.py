@@ -2,20 +2,19 @@
 
 import struct
 from collections import OrderedDict
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 import vulkan as vk
 
+from passloom.runtime.vulkan.buffers import Buffer, Buffers
 from passloom.runtime.vulkan.device import Device
 from passloom.runtime.vulkan.messages import Launch, ShaderProgram
-from passloom_plugin.core.errors import PassloomError
 
 _KEPT_PIPELINES = 64
 _COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 _STORAGE = vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
-_MAPPABLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
 
 
 class _Objects(ExitStack):
@@ -42,31 +41,24 @@ class _Pipeline:
     objects: _Objects
 
 
-@dataclass(frozen=True)
-class _Buffer:
-    handle: Any
-    mapped: Any
-
-
 class Dispatcher:
     def __init__(self, device: Device) -> None:
-        self.device = device
+        self.device, self.buffers = device, Buffers(device)
         self._pipelines: OrderedDict[ShaderProgram, _Pipeline] = OrderedDict()
 
-    def run(self, launch: Launch) -> list[bytes]:
+    def run(self, launch: Launch) -> None:
+        buffers = list(map(self.buffers.at, launch.addresses))
         pipeline = self._cached(launch.program)
         with _Objects(self.device) as objects:
-            buffers = [self._upload(contents, objects) for contents in launch.buffers]
             commands = self._begin(objects)
             vk.vkCmdBindPipeline(commands, vk.VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.handle)
-            if launch.bindings:
-                self._bind(commands, pipeline, [buffers[n] for n in launch.bindings], objects)
+            if buffers:
+                self._bind(commands, pipeline, buffers, objects)
             if launch.pushed:
                 words = vk.ffi.from_buffer(launch.pushed)
                 vk.vkCmdPushConstants(commands, pipeline.layout, _COMPUTE, 0, len(words), words)
             vk.vkCmdDispatch(commands, *launch.grid)
             self._finish(commands)
-            return [buffers[n].mapped[: len(launch.buffers[n])] for n in launch.written]
 
     def _cached(self, program: ShaderProgram) -> _Pipeline:
         if program not in self._pipelines:
@@ -111,34 +103,6 @@ class Dispatcher:
         handles = vk.vkCreateComputePipelines(self.device.handle, None, 1, [info], None)
         return _Pipeline(objects.own("Pipeline", handles[0]), layout, set_layout, objects)
 
-    def _upload(self, contents: bytes, objects: _Objects) -> _Buffer:
-        # A buffer cannot be empty, and a robust access may count its size in whole words.
-        size = max(-(-len(contents) // 16) * 16, 16)
-        buffer = objects.create("Buffer", size=size, usage=vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT)
-        device = self.device.handle
-        memory = self._allocate(vk.vkGetBufferMemoryRequirements(device, buffer))
-        objects.callback(vk.vkFreeMemory, device, memory, None)
-        vk.vkBindBufferMemory(device, buffer, memory, 0)
-        mapped = vk.vkMapMemory(device, memory, 0, size, 0)
-        mapped[: len(contents)] = contents
-        return _Buffer(buffer, mapped)
-
-    def _allocate(self, needs: Any) -> Any:
-        """Memory that the host can map: on the device while there is room, else on the host."""
-        memories = vk.vkGetPhysicalDeviceMemoryProperties(self.device.physical.handle)
-        flags = [memories.memoryTypes[n].propertyFlags for n in range(memories.memoryTypeCount)]
-        fitting = [
-            number
-            for number, each in enumerate(flags)
-            if needs.memoryTypeBits >> number & 1 and each & _MAPPABLE == _MAPPABLE
-        ]
-        fitting.sort(key=lambda number: not flags[number] & vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT)
-        for number in fitting:
-            info = vk.VkMemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=number)
-            with suppress(vk.VkErrorOutOfDeviceMemory, vk.VkErrorOutOfHostMemory):
-                return vk.vkAllocateMemory(self.device.handle, info, None)
-        raise PassloomError(f"the Vulkan device has no room for a buffer of {needs.size} bytes")
-
     def _begin(self, objects: _Objects) -> Any:
         pool = objects.create("CommandPool", queueFamilyIndex=self.device.queue_family)
         info = vk.VkCommandBufferAllocateInfo(commandPool=pool, commandBufferCount=1)
@@ -147,7 +111,7 @@ class Dispatcher:
         return commands
 
     def _bind(
-        self, commands: Any, pipeline: _Pipeline, buffers: list[_Buffer], objects: _Objects
+        self, commands: Any, pipeline: _Pipeline, buffers: list[Buffer], objects: _Objects
     ) -> None:
         sizes = [vk.VkDescriptorPoolSize(_STORAGE, len(buffers))]
         pool = objects.create("DescriptorPool", maxSets=1, pPoolSizes=sizes)
@@ -170,11 +134,15 @@ class Dispatcher:
         vk.vkCmdBindDescriptorSets(commands, point, pipeline.layout, 0, 1, [descriptors], 0, None)
 
     def _finish(self, commands: Any) -> None:
+        """The host and later launches see what this one has stored."""
         barrier = vk.VkMemoryBarrier(
-            srcAccessMask=vk.VK_ACCESS_SHADER_WRITE_BIT, dstAccessMask=vk.VK_ACCESS_HOST_READ_BIT
+            srcAccessMask=vk.VK_ACCESS_SHADER_WRITE_BIT,
+            dstAccessMask=vk.VK_ACCESS_MEMORY_READ_BIT | vk.VK_ACCESS_MEMORY_WRITE_BIT,
         )
-        stages = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, vk.VK_PIPELINE_STAGE_HOST_BIT
-        vk.vkCmdPipelineBarrier(commands, *stages, 0, 1, [barrier], 0, None, 0, None)
+        shaders, host = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, vk.VK_PIPELINE_STAGE_HOST_BIT
+        vk.vkCmdPipelineBarrier(
+            commands, shaders, shaders | host, 0, 1, [barrier], 0, None, 0, None
+        )
         vk.vkEndCommandBuffer(commands)
         submission = vk.VkSubmitInfo(pCommandBuffers=[commands])
         vk.vkQueueSubmit(self.device.queue, 1, [submission], None)

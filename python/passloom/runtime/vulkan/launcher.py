@@ -1,4 +1,4 @@
-"""Launches a shader through the child process. Nothing here imports MLIR."""
+"""Launches a `gpu.func` on NumPy arrays, which it copies to the device and back."""
 
 import math
 from collections.abc import Sequence
@@ -6,24 +6,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from passloom.devices.memory import DeviceArray
 from passloom.runtime.launching import Argument, require_whole_subgroups
 from passloom.runtime.signature import Signature
-from passloom.runtime.vulkan.arguments import Image, pushed_bytes
-from passloom.runtime.vulkan.messages import DeviceTraits, Launch, ShaderProgram
-from passloom.runtime.vulkan.process import DRIVER
+from passloom.runtime.vulkan.images import Image
+from passloom.runtime.vulkan.messages import DeviceTraits
+from passloom.runtime.vulkan.process import the_device
+from passloom.runtime.vulkan.shaders import CompiledShader, LargeIndexError, MemRef, ShaderArgument
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.tiles.sizes import Triple
-from passloom_plugin.tiles.spirv.interface import Interface
-
-_HEADER_WORDS = 5
-_OP_EXECUTION_MODE, _LOCAL_SIZE = 16, 17
 
 
 @dataclass(frozen=True)
 class VulkanLauncher:
     signature: Signature
-    binary: bytes
-    interface: Interface
+    shader: CompiledShader
     device: DeviceTraits
 
     @property
@@ -32,32 +29,31 @@ class VulkanLauncher:
 
     def launch(self, arguments: Sequence[Argument], grid: Triple, block: Triple) -> None:
         self._check_sizes(grid, block)
-        interface, parameters = self.interface, self.signature.parameters
         images, buffer_of = self._images(arguments)
-        laid_out = [
-            images[buffer_of[number]] if number in buffer_of else argument
-            for number, argument in enumerate(arguments)
-        ]
-        pushed = b"".join(
-            pushed_bytes(word, laid_out[word.argument], parameters[word.argument])
-            for word in interface.pushed
-        )
-        binary = _with_thread_count(self.binary, math.prod(block))
-        program = ShaderProgram(
-            binary, interface.entry, block, len(interface.bindings), len(pushed)
-        )
-        bindings = [buffer_of[number] for number in interface.bindings]
-        written = sorted({buffer_of[number] for number in interface.written})
-        contents = [image.contents() for image in images]
-        results = DRIVER.launch(Launch(program, grid, pushed, contents, bindings, written))
-        for number, result in zip(written, results, strict=True):
+        device = the_device()
+        buffers = [DeviceArray.upload(device, image.contents()) for image in images]
+
+        def passed(number: int) -> ShaderArgument:
+            if number not in buffer_of:
+                bits = arguments[number].tobytes().ljust(8, b"\0")
+                return int.from_bytes(bits, "little", signed=True)
+            image, buffer = images[buffer_of[number]], buffers[buffer_of[number]]
+            return MemRef(buffer.address, image.offset, image.array.shape, image.strides)
+
+        try:
+            self.shader.launch(list(map(passed, range(len(arguments)))), grid, block)
+        except LargeIndexError as error:
+            raise PassloomError(f"{self.signature.parameters[error.argument]}: {error}") from None
+        written = {buffer_of[number] for number in self.shader.interface.written}
+        results = {number: buffers[number].download() for number in written}
+        for number, result in results.items():  # No array changes unless all arrive.
             images[number].write_back(result)
 
     def _images(self, arguments: Sequence[Argument]) -> tuple[list[Image], dict[int, int]]:
         """One for each distinct array, and the number of each argument's."""
         images: list[Image] = []
         buffer_of: dict[int, int] = {}
-        for number in self.interface.bindings:
+        for number in self.shader.interface.bindings:
             array, parameter = arguments[number], self.signature.parameters[number]
             assert isinstance(array, np.ndarray)
             image = Image.of(array, parameter)
@@ -82,14 +78,5 @@ class VulkanLauncher:
             raise PassloomError(
                 f"block {block} exceeds the {device.most_threads} threads of {device.name}"
             )
-        if self.interface.matrices:
+        if self.shader.interface.matrices:
             require_whole_subgroups(block, self.subgroup_size)
-
-
-def _with_thread_count(binary: bytes, count: int) -> bytes:
-    """MLIR cannot write `LocalSizeId`, which would let a specialization constant do this."""
-    words, at = np.frombuffer(binary, np.uint32).copy(), _HEADER_WORDS
-    while (words[at] & 0xFFFF, words[at + 2]) != (_OP_EXECUTION_MODE, _LOCAL_SIZE):
-        at += words[at] >> 16
-    words[at + 3] = count
-    return words.tobytes()

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from passloom_plugin.tiles.sizes import Triple
 from passloom_plugin.tiles.spirv.interface import ProductShape
 
+BUFFER_SPACING = 2**32
+"""Each buffer begins at a multiple of it. Vulkan can bind none that is as large."""
+
 
 @dataclass(frozen=True)
 class DeviceTraits:
@@ -23,6 +26,8 @@ class DeviceTraits:
     buffer_bytes: int
     pushed_bytes: int
     workgroup_bytes: int
+    cuts_loops: bool
+    """Whether it may leave all loops, in silence, after 65535 iterations in total."""
 
 
 @dataclass(frozen=True)
@@ -36,12 +41,12 @@ class ShaderProgram:
 
 @dataclass(frozen=True)
 class Launch:
-    """Its answer is the new contents of the `written` buffers."""
-
     program: ShaderProgram
     grid: Triple
     pushed: bytes
-    buffers: list[bytes]
-    bindings: list[int]
+    addresses: list[int]
     """The buffer for each binding. Two bindings may share one."""
-    written: list[int]
+
+
+class LostBufferError(Exception):
+    """The address is from an earlier child."""

@@ -4,16 +4,18 @@ import ctypes
 import functools
 import importlib.util
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import uuid
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from passloom.runtime.vulkan.messages import DeviceTraits, Launch
 from passloom_plugin.core.errors import PassloomError
 
 if TYPE_CHECKING:
     from passloom.runtime.vulkan.dispatch import Dispatcher
+
+T = TypeVar("T")
 
 _LOADER = "libvulkan.so.1"
 _HOW_TO_INSTALL = (
@@ -23,29 +25,56 @@ _HOW_TO_INSTALL = (
 )
 
 
-def describe() -> DeviceTraits:
-    with _dispatcher() as dispatcher:
-        return dispatcher.device.description
-
-
-def run(launch: Launch) -> list[bytes]:
-    with _dispatcher() as dispatcher:
-        return dispatcher.run(launch)
-
-
-@contextmanager
-def _dispatcher() -> Iterator["Dispatcher"]:
+def after_releasing(
+    addresses: list[int], function: Callable[..., T], arguments: tuple[Any, ...]
+) -> T:
+    """Every call arrives here."""
     _load_vulkan()
     import vulkan as vk
 
     try:
-        yield _open_device()
+        for address in addresses:
+            _dispatcher().buffers.release(address)
+        return function(*arguments)
+    except (vk.VkErrorOutOfDeviceMemory, vk.VkErrorOutOfHostMemory):
+        raise MemoryError("the Vulkan driver is out of memory") from None
     except (vk.VkError, vk.VkException) as error:
         raise PassloomError(f"the Vulkan driver failed with {type(error).__name__}") from None
 
 
 @functools.cache
-def _open_device() -> "Dispatcher":
+def describe() -> tuple[uuid.UUID, DeviceTraits]:
+    """The first tells this child from any other."""
+    return uuid.uuid4(), _dispatcher().device.description
+
+
+def allocate(address: int, size: int) -> None:
+    _dispatcher().buffers.allocate(address, size)
+
+
+def buffer_count() -> int:
+    return len(_dispatcher().buffers)
+
+
+def read(address: int, size: int) -> bytes:
+    return bytes(_dispatcher().buffers.span(address, size))
+
+
+def write(address: int, contents: bytes) -> None:
+    _dispatcher().buffers.span(address, len(contents))[:] = contents
+
+
+def copy(target: int, source: int, size: int) -> None:
+    buffers = _dispatcher().buffers
+    buffers.span(target, size)[:] = buffers.span(source, size)
+
+
+def run(launch: Launch) -> None:
+    _dispatcher().run(launch)
+
+
+@functools.cache
+def _dispatcher() -> "Dispatcher":
     from passloom.runtime.vulkan.device import Device, choose_device
     from passloom.runtime.vulkan.dispatch import Dispatcher
 

@@ -1,14 +1,12 @@
-"""Lays arrays out as storage buffers, and everything else as push constants."""
+"""Lays an array out as a storage buffer."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from passloom.runtime.launching import Argument
 from passloom.runtime.signature import Parameter
 from passloom.storage.arrays import Array
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.tiles.spirv.interface import PushedWord
 
 
 @dataclass(frozen=True)
@@ -35,31 +33,18 @@ class Image:
     def size_in_bytes(self) -> int:
         return self.length * self.array.itemsize
 
-    def contents(self) -> bytes:
-        if not self.array.size or (self.array.flags.c_contiguous and not self.offset):
-            return self.array.tobytes()
-        memory = bytearray(self.size_in_bytes)
-        self._within(memory)[...] = self.array
-        return bytes(memory)
+    def contents(self) -> Array:
+        """An array of bytes."""
+        memory = np.zeros(self.size_in_bytes, np.uint8)
+        if self.array.size:
+            self._within(memory)[...] = self.array
+        return memory
 
-    def write_back(self, contents: bytes) -> None:
+    def write_back(self, contents: Array) -> None:
         if self.array.size:
             self.array[...] = self._within(contents)
 
-    def _within(self, memory: bytes | bytearray) -> Array:
+    def _within(self, memory: Array) -> Array:
         array = self.array
         start = self.offset * array.itemsize
         return np.ndarray(array.shape, array.dtype, memory, start, array.strides)
-
-
-def pushed_bytes(word: PushedWord, argument: Argument | Image, parameter: Parameter) -> bytes:
-    if isinstance(argument, Image):
-        numbers = {"size": argument.array.shape, "stride": argument.strides}
-        number = numbers.get(word.part, [argument.offset])[word.number]
-    elif word.part == "index":
-        number = int(argument)
-    else:
-        return argument.tobytes().ljust(8, b"\0")[4 * word.number :][:4]
-    if not -(2**31) <= number < 2**31:
-        raise PassloomError(f"{parameter}: an index has 32 bits on Vulkan, too few for {number}")
-    return np.int32(number).tobytes()
