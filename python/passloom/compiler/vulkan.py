@@ -1,5 +1,6 @@
-"""Translates one `gpu.func` kernel to SPIR-V, which needs no device."""
+"""Translates `gpu.func` kernels to SPIR-V, which needs no device."""
 
+import math
 from collections.abc import Callable
 
 from mlir import ir
@@ -8,9 +9,11 @@ from passloom.compiler.builds import VulkanKernelBuild
 from passloom.compiler.modules import code_in, run_passes
 from passloom.pipeline.parsing import failing_as
 from passloom.runtime.signature import DeclaredSizes, Signature
+from passloom.runtime.vulkan.code import PlanShader, VulkanCode
+from passloom.runtime.vulkan.shaders import CompiledShader
 from passloom_plugin.core.building import create
-from passloom_plugin.core.traversal import ancestors, ops_in
-from passloom_plugin.tiles.kernels import kernels_in
+from passloom_plugin.core.traversal import ancestors, function_type, ops_in
+from passloom_plugin.tiles.kernels import declared_block, kernels_in
 from passloom_plugin.tiles.spirv.lower import prepare, translate
 
 
@@ -27,6 +30,22 @@ def prepare_kernel(
         return VulkanKernelBuild(signature, declared, binary, shader.interface, listing)
 
     return finish
+
+
+def plan_code(kernels: ir.Operation, subgroup_size: int) -> VulkanCode:
+    """The shaders for a plan's `gpu.module`, in its order."""
+    prepare(kernels)
+    holder, shaders = ir.Module.create(), []
+    for kernel in kernels_in(kernels):
+        with ir.InsertionPoint(holder.body):
+            shader = translate(kernel, block_size=1)
+        ranks = [
+            of.rank if isinstance(of, ir.MemRefType) else None
+            for of in function_type(kernel).inputs
+        ]
+        compiled = CompiledShader(_serialize(shader.module), shader.interface)
+        shaders.append(PlanShader(compiled, math.prod(declared_block(kernel) or ()), tuple(ranks)))
+    return VulkanCode(tuple(shaders), subgroup_size, str(holder))
 
 
 def _serialize(spirv_module: ir.Operation) -> bytes:
