@@ -15,6 +15,7 @@ from passloom.devices.memory import DeviceArray
 from passloom.runtime.vulkan import worker
 from passloom.runtime.vulkan.process import call, the_device
 from passloom.storage.residence import buffers_on
+from passloom_plugin.loom import load_dialect
 
 pytestmark = pytest.mark.vulkan
 
@@ -34,7 +35,8 @@ gpu.module @kernels {
 
 @pytest.fixture(scope="module")
 def code():
-    with ir.Context(), ir.Location.unknown():
+    with ir.Context() as context, ir.Location.unknown():
+        load_dialect(context)
         module = ir.Module.parse(KERNELS)
         return plan_code(module.body.operations[0].operation, subgroup_size=8)
 
