@@ -174,7 +174,7 @@ def test_the_declarations_are_those_of_the_header():
     attributes = re.findall(r"^ +(CU_MEMPOOL_ATTR_\w+)", header, re.M)
     header += "".join(f" {name} = {number}," for number, name in enumerate(attributes, 1))
     for name, number in vars(cuda).items():
-        assert not name.startswith("CU") or re.search(rf"\b{name} += {number},", header), name
+        assert not name.startswith("CU") or re.search(rf"\b{name} += (0x)?{number},", header), name
 
 
 def stored_arguments():

@@ -1,6 +1,6 @@
-"""Views the arrays of PyTorch and pydata/sparse as SciPy's or NumPy's.
+"""Views the arrays of PyTorch and pydata/sparse as SciPy's or NumPy's, and knows CuPy's.
 
-Neither package is imported here: whoever has one of its arrays has imported it already.
+None of the packages is imported here: whoever has one of its arrays has imported it already.
 """
 
 import math
@@ -10,17 +10,43 @@ from typing import Any
 
 import numpy as np
 
+from passloom.devices.cuda import dlpack
 from passloom.storage.arrays import Array
 from passloom.storage.scipy_formats import unchecked
+from passloom.storage.tensors import Tensor, resident_error
 from passloom.storage.validation import check_compressed, check_coordinates
 from passloom_plugin.core.errors import PassloomError
 
 
+def is_torch(data: object) -> bool:
+    return isinstance(data, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def is_cupy_dense(data: object) -> bool:
+    return isinstance(data, getattr(sys.modules.get("cupy"), "ndarray", ()))
+
+
+def is_cupy_sparse(data: object) -> bool:
+    module = sys.modules.get("cupyx.scipy.sparse")
+    return module is not None and bool(module.issparse(data))
+
+
+def is_on_gpu(data: Any) -> bool:
+    """Whether it is another library's array in CUDA's memory."""
+    if isinstance(data, np.ndarray | Tensor):
+        return False
+    if is_torch(data):  # DLPack has no number for some of its devices.
+        return bool(data.is_cuda)
+    return dlpack.is_on_gpu(data) or is_cupy_sparse(data)
+
+
 def adopt(data: Any) -> Any:
     """Anything else comes back as it is. The indices of the result are yet to be checked."""
-    if isinstance(data, getattr(sys.modules.get("torch"), "Tensor", ())):
+    if is_on_gpu(data):
+        raise resident_error("cuda", 'passloom.tensor(...).to("cpu")')
+    if is_torch(data):
         try:
-            _refuse_gradient(data)
+            refuse_gradient(data)
             return _from_torch(data)
         except (TypeError, RuntimeError) as error:  # It is on a device, nested or quantized.
             raise PassloomError(f"cannot read this torch tensor: {error}") from None
@@ -29,7 +55,7 @@ def adopt(data: Any) -> Any:
     return data
 
 
-def _refuse_gradient(tensor: Any) -> None:
+def refuse_gradient(tensor: Any) -> None:
     """Like `tensor.numpy()`, it accepts a parameter under `torch.no_grad()`."""
     torch = sys.modules["torch"]
     is_recorded = tensor.requires_grad and torch.is_grad_enabled()
@@ -71,10 +97,15 @@ def _from_torch(tensor: Any) -> Any:
     return _from_torch(tensor.to_sparse_coo())
 
 
-def _numpy(dense: Any) -> Array:
+def plain_values(dense: Any) -> Any:
+    """A dense torch tensor in a dtype that NumPy has, with no conjugation or negation pending."""
     if dense.is_floating_point() and dense.itemsize < 4 and str(dense.dtype) != "torch.float16":
         dense = dense.float()  # NumPy lacks bfloat16 and the 8-bit floats. This loses nothing.
-    array: Array = dense.resolve_conj().resolve_neg().numpy()
+    return dense.resolve_conj().resolve_neg()
+
+
+def _numpy(dense: Any) -> Array:
+    array: Array = plain_values(dense).numpy()
     return array
 
 

@@ -1,27 +1,31 @@
 """Where data lies, and its buffers on a device."""
 
-import logging
 from dataclasses import replace
 
+from passloom.devices.cuda.device import the_device
 from passloom.devices.memory import Device, DeviceArray
 from passloom.devices.names import device_named
 from passloom.storage import conversion
 from passloom.storage.arrays import Array, DType, convert
-from passloom.storage.tensors import Tensor, frozen_copy
+from passloom.storage.borrowing import from_gpu
+from passloom.storage.foreign import is_on_gpu
+from passloom.storage.tensors import Tensor, frozen_copy, remark_on_detour
 from passloom_plugin.formats.encoding import Encoding
 from passloom_plugin.formats.layout import layout_of
-
-_log = logging.getLogger("passloom")
 
 
 def device_of(data: object) -> Device | None:
     """None for what is on the host."""
-    return data._device if isinstance(data, Tensor) else None
+    if isinstance(data, Tensor):
+        return data._device
+    return the_device() if is_on_gpu(data) else None
 
 
 def as_tensor(data: object, dtype: DType | None = None) -> Tensor:
     """A validated tensor where `data` is, perhaps in its memory. Repeats add up in `dtype`."""
-    return data if isinstance(data, Tensor) else conversion.as_tensor(data, dtype)
+    if isinstance(data, Tensor):
+        return data
+    return from_gpu(data, dtype) if is_on_gpu(data) else conversion.as_tensor(data, dtype)
 
 
 def tensor(data: object, *, device: str | None = None, copy: bool = True) -> Tensor:
@@ -45,7 +49,7 @@ def buffers_on(
 ) -> tuple[DeviceArray, ...]:
     """The tensor's own if they serve, and else copies that it keeps. No encoding means dense."""
     if (buffers := tensor._placed.get((device, encoding, dtype))) is None:
-        is_ready = tensor._device is device and _is_stored_as(tensor, encoding, dtype)
+        is_ready = tensor._device is device and not _difference(tensor, encoding, dtype)
         buffers = tensor._buffers if is_ready else _through_host(device, tensor, encoding, dtype)
         if encoding is None and buffers[0].shape != tensor.shape:
             buffers = (replace(buffers[0], shape=tensor.shape),)
@@ -53,15 +57,18 @@ def buffers_on(
     return buffers
 
 
-def _is_stored_as(tensor: Tensor, encoding: Encoding | None, dtype: DType) -> bool:
+def _difference(tensor: Tensor, encoding: Encoding | None, dtype: DType) -> str:
+    """Why its own buffers do not serve a kernel. Empty if they do."""
     if tensor.dtype != dtype:
-        return False
+        return f"the kernel takes {dtype}"
     if encoding is None:
-        return tensor._is_dense()
-    return conversion.serves(tensor._encoding, encoding) and all(
-        8 * buffer.dtype.itemsize == (field.width or 64)
-        for buffer, field in zip(tensor._buffers[:-1], layout_of(encoding).fields, strict=False)
-    )
+        return "" if tensor._is_dense() else "the kernel takes it dense"
+    if not conversion.serves(tensor._encoding, encoding):
+        return "the kernel takes another format"
+    for buffer, field in zip(tensor._buffers[:-1], layout_of(encoding).fields, strict=False):
+        if (own := 8 * buffer.dtype.itemsize) != (width := field.width or 64):
+            return f"its {field.kind.value} have {own} bits, but the kernel takes {width}"
+    return ""
 
 
 def _through_host(
@@ -75,6 +82,6 @@ def _through_host(
         arrays = conversion.stored_as(host, encoding, dtype)._buffers
     unchanged = {}
     if tensor._device is device:
-        _log.warning("remark: %r is converted on the CPU, as a kernel needs another form", tensor)
+        remark_on_detour(tensor, _difference(tensor, encoding, dtype))
         unchanged = dict(zip(map(id, host._buffers), tensor._buffers, strict=True))
     return tuple(unchanged.get(id(each)) or DeviceArray.upload(device, each) for each in arrays)

@@ -1,12 +1,15 @@
 """A tensor in any of MLIR's sparse formats."""
 
 import functools
+import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self, cast
 
 import numpy as np
 import scipy.sparse
 
+from passloom.devices.cuda import dlpack
 from passloom.devices.memory import Device, DeviceArray
 from passloom.devices.names import device_named, name_of
 from passloom.storage.arrays import Array, DType, aligned_copy, check_addressable
@@ -69,6 +72,21 @@ class Tensor:
         """A copy on that device, or this tensor if it is there already."""
         return self._on(device_named(device))
 
+    @property
+    def indptr(self) -> "Tensor":
+        """Of a CSR or CSC matrix, as a dense vector of int32 or int64 in the same memory."""
+        return self._vector(0)
+
+    @property
+    def indices(self) -> "Tensor":
+        """Like `indptr`, and of the same dtype."""
+        return self._vector(1)
+
+    @property
+    def data(self) -> "Tensor":
+        """The values that go with `indptr` and `indices`."""
+        return self._vector(2)
+
     def toarray(self) -> Array:
         """The dense form, as a new NumPy array."""
         if self._device:
@@ -97,6 +115,17 @@ class Tensor:
         if copy is False or not self._is_dense():
             raise TypeError("call toarray() to make a dense copy of a passloom.Tensor")
         return self._dense().astype(dtype or self.dtype)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.FIRST_GPU if self._device else dlpack.HOST
+
+    def __dlpack__(self, **options: Any) -> Any:
+        """Shares a dense tensor's memory. It takes `stream`, `max_version`, `dl_device`, `copy`."""
+        if not self._is_dense():
+            raise BufferError("DLPack has no sparse arrays: take its indptr, indices and data")
+        if not self._device:
+            return self._dense().__dlpack__(**options)
+        return dlpack.lend(replace(self._buffers[-1], shape=self._shape), **options)
 
     def __repr__(self) -> str:
         formats = ", ".join(level.format.name.lower() for level in self._encoding.levels)
@@ -127,6 +156,30 @@ class Tensor:
         uploaded = [DeviceArray.upload(device, each) for each in buffers]
         return Tensor(self._shape, self._encoding, uploaded)
 
+    def _vector(self, number: int) -> "Tensor":
+        formats = [level.format for level in self._encoding.levels]
+        if self.ndim != 2 or formats != [Format.DENSE, Format.COMPRESSED]:
+            raise AttributeError(f"only CSR and CSC have indptr, indices and data, not {self!r}")
+        buffer = self._buffers[number]
+        if number < 2:
+            is_wide = any(each.dtype.itemsize == 8 for each in self._buffers[:2])
+            dtype = np.dtype(np.int64 if is_wide or max(*self._shape, self.nnz) >> 31 else np.int32)
+            buffer = self._signed(buffer, dtype)
+        return Tensor(buffer.shape, dense_encoding(1), [buffer])
+
+    def _signed(self, indices: Any, dtype: DType) -> Any:
+        is_same_width = indices.dtype.itemsize == dtype.itemsize
+        if not self._device:
+            return (
+                indices.view(dtype)
+                if is_same_width and indices.dtype.isnative
+                else indices.astype(dtype)
+            )
+        if is_same_width:
+            return replace(indices, dtype=dtype)
+        remark_on_detour(self, f"other libraries need its indices as {dtype}")
+        return DeviceArray.upload(self._device, indices.download().astype(dtype))
+
     def _entries(self) -> tuple[list[Array], Array]:
         """One array of coordinates for each dimension, and the values."""
         if self._device:
@@ -154,6 +207,12 @@ class Tensor:
 
 def resident_error(device: str, remedy: str = '.to("cpu")') -> PassloomError:
     return PassloomError(f"it is on {device}, but is needed on the CPU: copy it with {remedy}")
+
+
+def remark_on_detour(tensor: Tensor, reason: str) -> None:
+    logging.getLogger("passloom").warning(
+        "remark: %s is converted on the CPU and copied back: %s", repr(tensor), reason
+    )
 
 
 @functools.cache

@@ -49,6 +49,16 @@ class CudaDevice:
     def synchronize(self) -> None:
         self._call("cuStreamSynchronize", None)
 
+    def synchronize_all_streams(self) -> None:
+        """Those of other libraries too."""
+        self._call("cuCtxSynchronize")
+
+    def precede(self, stream: int) -> None:
+        """Makes another library's stream wait for the work so far. The host does not wait."""
+        with self.driver.current(), self.driver.event(cuda.CU_EVENT_DISABLE_TIMING) as event:
+            self.driver.call("cuEventRecord", event, None)
+            self.driver.call("cuStreamWaitEvent", stream, event, 0)
+
 
 _device_with = once(CudaDevice)
 

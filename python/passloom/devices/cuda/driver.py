@@ -51,6 +51,7 @@ PARAMETERS: dict[str, list[Any]] = {
 CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES = 5, 6
 CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
 CU_MEMPOOL_ATTR_RELEASE_THRESHOLD = 4
+CU_EVENT_DISABLE_TIMING = 2
 CUDA_ERROR_OUT_OF_MEMORY = 2
 
 _NEEDS = "the target 'cuda' needs an NVIDIA GPU and its driver"
@@ -138,7 +139,7 @@ class Driver:
     def seconds_of(self, enqueue: Callable[[], object]) -> float:
         """How long the GPU takes over what `enqueue` puts on the default stream."""
         milliseconds = c_float()
-        with self._event() as start, self._event() as stop:
+        with self.event() as start, self.event() as stop:
             self.call("cuEventRecord", start, None)
             enqueue()
             self.call("cuEventRecord", stop, None)
@@ -147,9 +148,9 @@ class Driver:
         return milliseconds.value / 1e3
 
     @contextmanager
-    def _event(self) -> Iterator[_Handle]:
+    def event(self, flags: int = 0) -> Iterator[_Handle]:
         event = _Handle()
-        self.call("cuEventCreate", byref(event), 0)
+        self.call("cuEventCreate", byref(event), flags)
         with self._finally("cuEventDestroy_v2", event):
             yield event
 
