@@ -1,6 +1,6 @@
 """The places where a user can keep data."""
 
-from passloom.devices.cuda.device import the_device
+from passloom.devices.cuda.device import other_gpu_error, the_device
 from passloom.devices.memory import Device
 from passloom_plugin.core.errors import PassloomError
 
@@ -20,9 +20,3 @@ def device_named(name: object) -> Device | None:
 
 def name_of(device: Device | None) -> str:
     return device.name if device else "cpu"
-
-
-def other_gpu_error(fact: str) -> PassloomError:
-    return PassloomError(
-        f"{fact}, but passloom uses only the first GPU: choose that with CUDA_VISIBLE_DEVICES"
-    )

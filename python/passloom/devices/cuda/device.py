@@ -65,3 +65,9 @@ _device_with = once(CudaDevice)
 
 def the_device() -> CudaDevice:
     return _device_with(cuda.the_driver())
+
+
+def other_gpu_error(fact: str) -> PassloomError:
+    return PassloomError(
+        f"{fact}, but passloom uses only the first GPU: choose that with CUDA_VISIBLE_DEVICES"
+    )

@@ -14,9 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from passloom.devices.cuda.device import CudaDevice, the_device
+from passloom.devices.cuda.device import CudaDevice, other_gpu_error, the_device
 from passloom.devices.memory import DeviceArray
-from passloom.devices.names import other_gpu_error
 from passloom_plugin.core.errors import PassloomError
 
 HOST, FIRST_GPU = (1, 0), (2, 0)
