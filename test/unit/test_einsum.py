@@ -138,6 +138,16 @@ def test_a_pattern_is_kept_exactly(format):
     np.testing.assert_allclose(result.toarray(), (B @ C).toarray() * mask)
 
 
+@pytest.mark.parametrize("subscripts", ["ij->ij", "ij,jk->ij"])
+def test_a_pattern_is_kept_where_an_operand_has_no_entry(subscripts):
+    operands, pattern = [random_matrix(50, 1), np.ones((50, 2))], random_matrix(50, 3)
+    operands = operands[: subscripts.count(",") + 1]
+    result = einsum(subscripts, *operands, pattern=pattern)
+    np.testing.assert_array_equal(result.tocoo().coords, pattern.tocoo().coords)
+    expected = len(operands) * operands[0].toarray() * (pattern.toarray() != 0)
+    np.testing.assert_allclose(result.toarray(), expected)
+
+
 def test_a_pattern_spares_the_dense_product():
     U, V = np.ones((10**6, 2)), np.ones((10**6, 3))
     pattern = scipy.sparse.eye_array(10**6, format="csr", dtype=bool)

@@ -15,6 +15,7 @@ from passloom.array.estimates import distinct
 from passloom.array.formats import nested_encoding
 from passloom.array.planning import Step
 from passloom.array.program import Contraction, Term
+from passloom.array.subscripts import unused_labels
 from passloom.pipeline.contexts import new_context
 from passloom.pipeline.source import UNNAMED
 from passloom_plugin.core import indices as ix
@@ -143,8 +144,14 @@ def _contract(
     inputs: Sequence[_Tensor], result: Term, multiply: Callable[[Mapping[Value, Value]], Value]
 ) -> _Tensor:
     """`multiply` builds one term of the sum, given the current element of each tensor."""
+    loops = distinct("".join(each.term.labels for each in inputs))
+    # A sum has all the entries of its first input that spans it, but a product only common ones.
+    inputs = sorted(inputs, key=lambda each: not each.term.is_pattern)
+    is_merged = sum(each.term.encoding is not None for each in inputs) > 1
+    if inputs[0].term.is_pattern and is_merged and len(loops) == len(result.labels):
+        inputs.append(_single_term(loops))
+        loops += inputs[-1].term.labels
     terms, values = [each.term for each in inputs], [each.value for each in inputs]
-    loops = distinct("".join(term.labels for term in terms))
     kinds = ("parallel" if label in result.labels else "reduction" for label in loops)
     maps = [indexing_map(term.labels, loops) for term in (*terms, result)]
     generic = create_generic([*values, _zeros(result, inputs)], maps, kinds)
@@ -160,6 +167,13 @@ def _contract(
         create("linalg.yield", [product])
     sources = {source for tensor in inputs for source in tensor.sources}
     return _Tensor(generic.result, result, tuple(sorted(sources)))
+
+
+def _single_term(loops: str) -> _Tensor:
+    """An input that is never read. Its loop of one iteration makes a sum of a product."""
+    dtype = np.dtype(bool)
+    unread = emit("tensor.empty", to=ir.RankedTensorType.get([1], scalars.scalar_type(dtype)))
+    return _Tensor(unread, Term(next(unused_labels(loops)), dtype), ())
 
 
 def _restricted(product: Value, element: Value, term: Term, loops: str) -> Value:
