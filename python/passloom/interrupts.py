@@ -4,7 +4,7 @@ Python raises a signal's exception at whatever line runs next. In a callback fro
 or the import of an extension, it is then lost, becomes another error, or corrupts the context.
 """
 
-import signal
+import _signal  # type: ignore[import-not-found]
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from types import FrameType
 
 _Handler = Callable[[int, FrameType | None], object]
+# `signal` turns each handler into an enumeration, which takes longer than a launch on a GPU.
+_NUMBERS = sorted(_signal.valid_signals())
 
 
 @dataclass
@@ -46,19 +48,19 @@ def holding_interrupts() -> Iterator[None]:
         yield
         return
     hold = _Hold()
-    handlers = {number: signal.getsignal(number) for number in signal.Signals}
-    wrappers = {number: hold.around(each) for number, each in handlers.items() if callable(each)}
+    handlers = {n: each for n in _NUMBERS if callable(each := _signal.getsignal(n))}
+    wrappers = {number: hold.around(each) for number, each in handlers.items()}
     try:
         for number, wrapper in wrappers.items():
-            signal.signal(number, wrapper)
+            _signal.signal(number, wrapper)
         _hold.set(hold)
         yield
     finally:
         _hold.set(None)
         try:
             for number, wrapper in wrappers.items():
-                if signal.getsignal(number) is wrapper:  # A handler may have replaced itself.
-                    signal.signal(number, handlers[number])
+                if _signal.getsignal(number) is wrapper:  # A handler may have replaced itself.
+                    _signal.signal(number, handlers[number])
         finally:
             hold.is_open = True  # Whoever has kept a wrapper gets the plain behaviour.
         if hold.error is not None:

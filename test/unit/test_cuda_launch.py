@@ -86,11 +86,11 @@ def test_subgroup_queries(stand_in):
         ("cuCtxPushCurrent_v2", 0),
         ("cuModuleLoadDataEx", 0),
         ("cuModuleGetFunction", 0),
-        ("cuMemAlloc_v2", 1),
-        ("cuMemcpyHtoD_v2", 1),
+        ("cuMemAllocAsync", 1),
+        ("cuMemcpy", 1),
         ("cuLaunchKernel", 0),
-        ("cuCtxSynchronize", 0),
-        ("cuMemcpyDtoH_v2", 0),
+        ("cuStreamSynchronize", 0),
+        ("cuMemcpy", 2),
     ],
     ids=str,
 )
@@ -105,10 +105,10 @@ def test_a_driver_error_releases_everything(stand_in, axpy, failing):
 
 
 def test_a_fault_is_not_hidden_by_the_calls_that_fail_after_it(stand_in, axpy):
-    stand_in.failing = "cuMemFree_v2", 0
-    with pytest.raises(passloom.PassloomError, match=r"cuCtxSynchronize .*ILLEGAL_ADDRESS"):
+    stand_in.failing = "cuMemFreeAsync", 0
+    with pytest.raises(passloom.PassloomError, match=r"cuStreamSynchronize .*ILLEGAL_ADDRESS"):
         axpy(2, np.ones(0, np.float32), False, np.ones(4, np.float32))
-    assert stand_in.calls.count("cuMemFree_v2") == 2 and not stand_in.depth
+    assert stand_in.calls.count("cuMemFreeAsync") == 2 and not stand_in.depth
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Bundles, and the cuSPARSE backend as far as it goes without a GPU."""
 
-import itertools
 import json
 import os
 import shutil
@@ -8,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -17,8 +15,6 @@ import scipy.sparse
 import passloom
 from passloom.cli.run import main
 from passloom.runtime.bundle import cpu_features
-from passloom.runtime.library import library
-from passloom.runtime.library.cusparse import CuSparse
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 STORED = Path(__file__).parent / "stored"
@@ -172,71 +168,3 @@ def test_a_bundle_copies_a_strided_view(tmp_path):
         expected[2 : 2 + rows, ::3] = a[1 : 1 + 2 * rows : 2, 1:7:2]
         kernel(a, b, rows)
         np.testing.assert_array_equal(b, expected)
-
-
-class FakeCuda:
-    """Stands for both libraries: it hands out addresses, notes each call, and can fail one."""
-
-    def __init__(self, failing, status=1):
-        self.failing, self.status, self.calls, self.alive = failing, status, [], set()
-
-    def __getattr__(self, name):
-        def function(*arguments):
-            if name.endswith("GetErrorString"):
-                return b"out of order"
-            self.calls.append((name, len(arguments)))
-            if name == self.failing:
-                return self.status
-            if "Malloc" in name or "reate" in name.removesuffix("cusparseCreate"):
-                arguments[0]._obj.value = 4096 * len(self.calls)
-                self.alive.add(arguments[0]._obj.value)
-            elif "Free" in name or "estroy" in name:
-                self.alive.remove(arguments[0].value)
-            elif name == "cusparseSpMatGetSize":
-                arguments[-1]._obj.value = 3
-            return 0
-
-        return function
-
-
-def compile_on(fake, path, entry):
-    """Each fake is a library of its own, under a name of its own."""
-    name = f"fake {next(FAKES)}"
-    with mock.patch.dict(library._BACKENDS, {name: lambda: CuSparse(fake, fake)}):
-        return passloom.compile(path, entry, library=name)
-
-
-FAKES = itertools.count()
-
-
-@pytest.mark.parametrize(
-    ("file", "entry", "failing", "parameters"),
-    [
-        ("spmv", "spmv", "cusparseSpMV", 10),
-        ("spmm", "spmm", "cusparseSpMM_bufferSize", 11),
-        ("sparse_results", "spgemm", "cusparseSpGEMM_compute", 13),
-        ("sparse_results", "spgemm", "cusparseSpGEMM_copy", 11),
-    ],
-)
-def test_a_cusparse_error_releases_everything(file, entry, failing, parameters):
-    fake = FakeCuda(failing)
-    kernel = compile_on(fake, EXAMPLES / f"{file}.mlir", entry)
-    A = scipy.sparse.eye_array(3, format="csr")
-    with pytest.raises(passloom.PassloomError, match=f"{failing}: out of order"):
-        kernel(A, np.ones(3) if entry == "spmv" else A)
-    assert (failing, parameters) in fake.calls  # As many as cusparse.h declares.
-    assert not fake.alive
-
-
-def test_an_spgemm_that_is_too_large_is_tried_again_in_chunks():
-    fake = FakeCuda("cusparseSpGEMM_compute", status=11)
-    kernel = compile_on(fake, EXAMPLES / "sparse_results.mlir", "spgemm")
-    with pytest.raises(passloom.PassloomError, match="cusparseSpGEMM_compute"):
-        kernel(np.eye(3), np.eye(3))
-    assert fake.calls.count(("cusparseSpGEMM_estimateMemory", 15)) == 2 and not fake.alive
-
-
-def test_no_gpu_is_said_plainly():
-    fake = FakeCuda("cudaGetDeviceCount")
-    with pytest.raises(passloom.PassloomError, match="needs an NVIDIA GPU and its driver"):
-        CuSparse(fake, fake)

@@ -1,4 +1,4 @@
-"""The functions through which compiled code reaches a sparse library.
+"""The functions through which compiled code reaches a device and its sparse library.
 
 Each is `i64 loom_rt_NAME(i64, ...)` and returns `FAILED` on an error. A handle or a buffer is its
 address, a scalar is the bits of two doubles, and an enumeration is its place in a tuple here.
@@ -13,12 +13,13 @@ MODES = ("none", "transpose", "conjugate")
 _SPARSE = "rows columns entries major minor values element major_bytes minor_bytes"
 _PRODUCT = "env alpha_real alpha_imaginary a b beta_real beta_imaginary c mode_a mode_b"
 
-_MEMORY = {
+_DEVICE = {
     "allocate": "size",
     "upload": "source size",
     "release": "buffer",
     "copy": "target source size",
     "synchronize": "",
+    "launch": "kernel blocks arguments",
 }
 OPS = {
     "create_env": "",
@@ -35,4 +36,4 @@ OPS = {
 }
 """The functions that each stand for the `loom` op of the same name."""
 
-PARAMETERS = {name: tuple(words.split()) for name, words in (_MEMORY | OPS).items()}
+PARAMETERS = {name: tuple(words.split()) for name, words in (_DEVICE | OPS).items()}

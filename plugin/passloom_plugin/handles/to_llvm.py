@@ -44,13 +44,17 @@ class HandlesToLLVM(Pass, name="loom-handles-to-llvm", anchor="builtin.module"):
         check_version(root)
         rules = [lower_library_op, lower_alloc, lower_memcpy, lower_dealloc, lower_wait]
         convert_types(root, _converted, rules)
-        defined = {symbol_name(op) for op in ops_in(root, "func.func")}
-        calls = {symbol_name(op, "callee"): op for op in ops_in(root, "func.call")}
-        with ir.InsertionPoint.at_block_begin(body_of(root)):
-            for name, call in calls.items():
-                if name not in defined:
-                    inputs = [operand.type for operand in call.operands]
-                    declare_function(name, inputs, call.results.types)
+        declare_callees(root)
+
+
+def declare_callees(root: ir.Operation) -> None:
+    defined = {symbol_name(op) for op in ops_in(root, "func.func")}
+    calls = {symbol_name(op, "callee"): op for op in ops_in(root, "func.call")}
+    with ir.InsertionPoint.at_block_begin(body_of(root)):
+        for name, call in calls.items():
+            if name not in defined:
+                inputs = [operand.type for operand in call.operands]
+                declare_function(name, inputs, call.results.types)
 
 
 def _converted(old: ir.Type) -> ir.Type | None:
@@ -63,14 +67,14 @@ def lower_library_op(op: ir.OpView, operands: Values) -> Values:
     operands = operands[len(view.dependencies) :]
     words = [word for operand in operands for word in _words(operand)]
     if name == "spmat_size":
-        return [_call(name, *words, which) for which in range(3)] + _token(op)
+        return [call_library(name, *words, which) for which in range(3)] + _token(op)
     if name.startswith("create_") and operands:
         *indices, values = (each for each in operands if isinstance(each.type, ir.MemRefType))
         words += [interface.ELEMENTS.index(str(element_type(values))), *map(element_bytes, indices)]
     elif "transpose_a" in op.attributes:
         at = interface.PARAMETERS[name].index("mode_a")  # The modes precede any workspace.
         words[at:at] = (_mode(op, f"transpose_{operand}") for operand in "ab")
-    result = _call(name, *words)
+    result = call_library(name, *words)
     if name.startswith("create_"):
         address = emit("arith.index_cast", result, to=integer(64))
         result = emit("llvm.inttoptr", address, to=llvm.pointer_type())
@@ -88,9 +92,9 @@ def lower_alloc(op: ir.OpView, _: Values) -> Values:
     size = _bytes_in(shape, buffer.element_type)
     mirrors = [use.owner for use in op.results[0].uses if MIRROR in use.owner.attributes]
     if mirrors:
-        address = _call("upload", _address(AsyncOp(mirrors[0]).operands[1]), size)
+        address = call_library("upload", _address(AsyncOp(mirrors[0]).operands[1]), size)
     else:
-        address = _call("allocate", size)
+        address = call_library("allocate", size)
     return [_buffer_at(address, shape, buffer), *_token(op)]
 
 
@@ -99,24 +103,26 @@ def lower_memcpy(op: ir.OpView, _: Values) -> Values:
     target, source = AsyncOp(op).operands
     if MIRROR not in op.attributes:
         shape = [ix.size_of(source, at) for at in range(ir.MemRefType(source.type).rank)]
-        _call("copy", _address(target), _address(source), _bytes_in(shape, element_type(source)))
+        call_library(
+            "copy", _address(target), _address(source), _bytes_in(shape, element_type(source))
+        )
     return _token(op)
 
 
 @pattern("gpu.dealloc")
 def lower_dealloc(op: ir.OpView, _: Values) -> Values:
-    _call("release", _address(AsyncOp(op).operands[0]))
+    call_library("release", _address(AsyncOp(op).operands[0]))
     return _token(op)
 
 
 @pattern("gpu.wait")
 def lower_wait(op: ir.OpView, _: Values) -> Values:
     if AsyncOp(op).token is None:
-        _call("synchronize")
+        call_library("synchronize")
     return _token(op)
 
 
-def _call(name: str, *words: Index) -> Value:
+def call_library(name: str, *words: Index) -> Value:
     callee = ir.FlatSymbolRefAttr.get(interface.PREFIX + name)
     result = emit("func.call", *ix.values(words), to=ir.IndexType.get(), callee=callee)
 

@@ -5,7 +5,7 @@ import re
 from mlir import ir
 
 from passloom_plugin.core import llvm
-from passloom_plugin.core.building import emit
+from passloom_plugin.core.building import emit, integer_attr
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
@@ -24,6 +24,7 @@ from passloom_plugin.lowering.checks import require_lowered
 # Below PTX 7.3, LLVM ends the process at a `memref.alloca` that it cannot hoist.
 _TARGETS = '[#nvvm.target<chip = "sm_80", features = "+ptx73", O = 3>]'
 _OF_THE_DRIVER = ("vprintf", "malloc", "free", "__assertfail")
+_MONOTONIC = 2  # LLVM's name for a relaxed order.
 LIBDEVICE_PREFIX = "__nv_"
 
 _TO_CONTROL_FLOW = (
@@ -56,9 +57,12 @@ _HOST_TO_LLVM = (
 )
 
 
+def kernels_to_nvvm() -> list[str | Pass]:
+    return [NameForPTX(), f"gpu.module({','.join(_TO_NVVM)})", PrepareForPTX()]
+
+
 def to_llvm() -> list[str | Pass]:
-    kernels = f"gpu.module({','.join(_TO_NVVM)})"
-    return [NameForPTX(), kernels, PrepareForPTX(), *_HOST_TO_LLVM]
+    return [*kernels_to_nvvm(), *_HOST_TO_LLVM]
 
 
 def ptx_name(name: str) -> str:
@@ -111,6 +115,20 @@ def _exact_square_root(op: ir.OpView) -> Rewrite:
     if "callee" not in op.attributes or symbol_name(op, "callee") != "__nv_sqrtf":
         return None
     return emit("llvm.intr.sqrt", op.operands[0], to=op.result.type)
+
+
+class RelaxAtomics(Pass, name="loom-relax-atomics"):
+    """Make the atomics of each `gpu.module` in the NVVM dialect relaxed, and atomic for one GPU.
+
+    That is all that generated kernels need, as only a later launch reads what they combine.
+    """
+
+    def run(self, root: ir.Operation) -> None:
+        for device in ops_in(root, "gpu.module"):
+            for op in ops_in(device, "llvm.atomicrmw", "llvm.cmpxchg"):
+                op.attributes["syncscope"] = ir.StringAttr.get("device")
+                for name in filter(lambda each: each.endswith("ordering"), list(op.attributes)):
+                    op.attributes[name] = integer_attr(_MONOTONIC)
 
 
 class CheckHostBuffers(Pass, name="loom-check-host-buffers"):

@@ -23,6 +23,7 @@ from passloom_plugin.lowering.branches import StructureBranches
 from passloom_plugin.lowering.checks import CheckCodegen, CheckLowered, CheckNoHandles
 from passloom_plugin.lowering.deallocation import FreeBuffers
 from passloom_plugin.lowering.elementwise import ElementwiseToLinalg
+from passloom_plugin.lowering.plans import LaunchesToCalls, StowKernels
 from passloom_plugin.lowering.reshapes import ExpandShapes
 from passloom_plugin.lowering.reuse import ReuseBuffers
 from passloom_plugin.lowering.scalars import ExpandScalars
@@ -113,7 +114,9 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
     library: bool = option(False, "Run products, and any library handles, on a sparse library")
     link_pool: bool = option(True, LINK_HELP)
     runtime: bool = option(False, RUNTIME_HELP)
-    target: Literal["cpu", "cuda"] = option("cpu", "Where `gpu.func` kernels will run")
+    target: Literal["cpu", "cuda", "vulkan"] = option("cpu", "Where the loops will run")
+    has_kernels: bool = option(False, "For cuda: the module brings its kernels, and needs no more")
+    subgroup_size: int = option(32, "The threads in a subgroup", minimum=1)
     until: Stage = option("llvm", "The last stage to run")
 
     def members(self) -> list[str | Pass]:
@@ -218,3 +221,16 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
             "scheduled": [TilesToNVVM(), CheckSharedMemory()],
             "llvm": [LowerGuards(runtime=self.runtime), *cuda.to_llvm(), CheckLowered()],
         }
+
+    def _plan_to_llvm(self) -> list[str | Pass]:
+        """The plan is compiled like any function. It reaches the device through the library."""
+        for_cuda: list[str | Pass] = [TilesToNVVM(), *cuda.kernels_to_nvvm(), cuda.RelaxAtomics()]
+        return [
+            WidenBools(),
+            LaunchesToCalls(),
+            *(for_cuda if self.target == "cuda" else [StowKernels()]),
+            HandlesToLLVM(),
+            LowerGuards(runtime=self.runtime),
+            *_TO_LLVM,
+            CheckLowered(),
+        ]

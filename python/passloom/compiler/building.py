@@ -48,11 +48,12 @@ def _lowered(
     free_dead_contexts()
     module = request.generate() if request.generate else None
     context, remarks = module.context if module else new_context(), list[Diagnostic]()
-    stages, left = stages or stages_for(request), stages_through(last)
+    left = stages_through(last)
     with raising(request.source, context, remarks), context, ir.Location.unknown():
         try:
             module = module or parse(request.source, context)
             check_limits(module)
+            stages = stages or stages_for(module, request)
             finish = prepare(module, request)
             for stage, rewritten in reversed(request.rewritten):
                 if stage in left:

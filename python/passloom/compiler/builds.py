@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from passloom.runtime.description import CudaDescription
+from passloom.runtime.plans.code import DeviceCode
 from passloom.runtime.signature import DeclaredSizes, Signature
 from passloom_plugin.core.errors import Diagnostic
 from passloom_plugin.tiles.spirv.interface import Interface
@@ -35,6 +36,20 @@ class FunctionBuild:
     prints: bool
 
     listing = ""
+
+
+@dataclass(frozen=True)
+class PlanBuild:
+    """An ordinary function for a GPU."""
+
+    function: FunctionBuild
+    code: DeviceCode
+
+    why_no_bundle = "a function for Vulkan has no bundle: export it for 'cuda' or 'cpu'"
+
+    @property
+    def listing(self) -> str:
+        return self.code.listing
 
 
 @dataclass(frozen=True)
@@ -89,7 +104,7 @@ class VulkanKernelBuild:
     why_no_bundle = 'a Vulkan kernel has no bundle; `kernel.ir("llvm")` shows its SPIR-V'
 
 
-Build = FunctionBuild | HostBuild | CpuKernelBuild | CudaKernelBuild | VulkanKernelBuild
+Build = FunctionBuild | PlanBuild | HostBuild | CpuKernelBuild | CudaKernelBuild | VulkanKernelBuild
 """Its `listing` is the code for a GPU, as text."""
 
 
@@ -105,6 +120,6 @@ def is_worth_keeping(build: Build | MachineCode) -> bool:
     """Code that could not be linked this time may be linked the next."""
     if isinstance(build, FunctionBuild):
         return is_worth_keeping(build.code)
-    if isinstance(build, CpuKernelBuild):
+    if isinstance(build, CpuKernelBuild | PlanBuild):
         return is_worth_keeping(build.function)
     return not isinstance(build, MachineCode) or build.library is not None

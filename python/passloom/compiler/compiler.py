@@ -8,12 +8,19 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from passloom.compiler.builder import ask_builder
-from passloom.compiler.builds import Build, CudaKernelBuild, FunctionBuild, is_worth_keeping
+from passloom.compiler.builds import (
+    Build,
+    CudaKernelBuild,
+    FunctionBuild,
+    PlanBuild,
+    is_worth_keeping,
+)
 from passloom.compiler.cache import cached
 from passloom.compiler.loading import describe, load
-from passloom.compiler.request import Options, Request, thread_count
+from passloom.compiler.request import Options, Request, subgroup_size_on, thread_count
 from passloom.interrupts import holding_interrupts
 from passloom.pipeline.source import Source
+from passloom.runtime.cuda.code import CudaCode
 from passloom.runtime.description import write_bundle
 from passloom.runtime.kernel import Kernel
 from passloom.runtime.library.library import sparse_library
@@ -47,7 +54,7 @@ def compile(
         source: MLIR text, the path of a file, or a module, which is left unchanged.
         entry: The name of a function or a `gpu.func` kernel. By default `main`, the only function
             that no other calls, or the only kernel.
-        target: "cpu", or for a `gpu.func` kernel also "cuda" or "vulkan".
+        target: "cpu", "cuda" or "vulkan".
         library: "host" or "cusparse", to run products and `loom` ops on that sparse library.
         threads: The most threads that a call may use. By default OMP_NUM_THREADS, or else the
             cores of this process.
@@ -66,7 +73,7 @@ def compile_source(
     if options.library is not None:
         sparse_library(options.library)  # An unknown name is an error at once.
     # The file may have changed by the time that `Kernel.ir` parses the source again.
-    request = Request(replace(source, is_file=False), options, thread_count(options.threads))
+    request = _for_this_machine(Request(replace(source, is_file=False), options, threads=1))
     if passes is not None:
         from passloom.compiler.hooks import run_hooks
 
@@ -115,21 +122,32 @@ class _Compiled:
         return text + "".join(f"// {line}".rstrip() + "\n" for line in listing.splitlines())
 
     def export(self, directory: Path) -> None:
-        if isinstance(self.build, CudaKernelBuild):
-            write_bundle(directory, self.build.description, self.build.ptx)
-        elif isinstance(self.build, FunctionBuild):
-            from passloom.compiler.export import export_bundle
-
-            export_bundle(self.build.code.lowered, describe(self.build, self.request), directory)
+        build = self.build
+        if isinstance(build, CudaKernelBuild):
+            write_bundle(directory, build.description, build.ptx)
+        elif isinstance(build, FunctionBuild):
+            self._export_function(build, directory)
+        elif isinstance(build, PlanBuild) and isinstance(build.code, CudaCode):
+            self._export_function(build.function, directory, build.code)
         else:
-            raise PassloomError(self.build.why_no_bundle)
+            raise PassloomError(build.why_no_bundle)
+
+    def _export_function(
+        self, build: FunctionBuild, directory: Path, kernels: CudaCode | None = None
+    ) -> None:
+        from passloom.compiler.export import export_bundle
+
+        export_bundle(build.code.lowered, describe(build, self.request), directory, kernels)
 
     def recipe(self) -> tuple[Callable[..., Kernel], tuple[Any, ...]]:
         return _compile_again, (self.request,)
 
 
 def _compile_again(request: Request) -> Kernel:
-    """Unpickles a kernel, for the processor and the cores at hand. No user's pass runs again."""
-    if not request.rewritten:
-        request = replace(request, threads=thread_count(request.options.threads))
-    return _kernel_for(request)
+    """Unpickles a kernel, for the processor, cores and GPU at hand. No user's pass runs again."""
+    return _kernel_for(request if request.rewritten else _for_this_machine(request))
+
+
+def _for_this_machine(request: Request) -> Request:
+    threads, target = thread_count(request.options.threads), request.options.target
+    return replace(request, threads=threads, subgroup_size=subgroup_size_on(target))

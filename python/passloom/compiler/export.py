@@ -17,7 +17,8 @@ from passloom.pipeline.contexts import new_context
 from passloom.pipeline.toolchain import program
 from passloom.runtime.abi import LIBRARY_FUNCTIONS
 from passloom.runtime.bundle import cpu_features
-from passloom.runtime.description import Description, code_name, write_bundle
+from passloom.runtime.cuda.code import CudaCode
+from passloom.runtime.description import Description, PlanDescription, code_name, write_bundle
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.dialects.runtime import LAUNCH
 from passloom_plugin.schedule.cpu.tasks import pool_source
@@ -27,7 +28,13 @@ _MODERN_X86 = ("avx2", "bmi2", "f16c", "fma", "movbe")
 _SHARED_LAUNCH = "loom_shared_parallel"
 
 
-def export_bundle(lowered: bytes, description: Description, directory: Path) -> None:
+def export_bundle(
+    lowered: bytes, description: Description, directory: Path, kernels: CudaCode | None = None
+) -> None:
+    """With `kernels`, the module is their plan."""
+    if kernels is not None:
+        ptx = code_name(kernels.ptx, ".ptx")
+        description = PlanDescription(**vars(description), ptx=ptx, kernels=kernels.kernels)
     features = _MODERN_X86 if cpu_features().issuperset(_MODERN_X86) else ()
     target = [
         f"-mtriple={platform.machine()}-unknown-linux-gnu",
@@ -44,7 +51,7 @@ def export_bundle(lowered: bytes, description: Description, directory: Path) -> 
     code = link_library(data, "-z", "nodelete", needed=libm)
     name = code_name(code, ".so")
     description = replace(description, code=name, machine=platform.machine(), cpu_features=features)
-    write_bundle(directory, description, code)
+    write_bundle(directory, description, code, *([kernels.ptx] if kernels else []))
 
 
 @holding_interrupts()

@@ -14,7 +14,8 @@ from passloom.runtime.cuda.launcher import cuda_kernel
 from passloom.runtime.description import Description
 from passloom.runtime.kernel import Kernel, Origin
 from passloom.runtime.launching import CpuLauncher, LaunchedKernel, Launcher
-from passloom.runtime.library.library import function_kernel, sparse_library
+from passloom.runtime.library.library import Connection, function_kernel, sparse_library
+from passloom.runtime.plans.kernel import PlanKernel, connection_to
 from passloom.runtime.quick_check import quick_check
 from passloom.runtime.shared_library import SharedLibrary
 from passloom.runtime.threads import pool
@@ -28,13 +29,13 @@ def load(build: Build, request: Request, origin: Origin) -> Kernel:
     launcher: Launcher
     match build:
         case builds.FunctionBuild():
-            imported = _support_for(request)
-            if request.options.library:
-                imported = imported | sparse_library(request.options.library).addresses
-            owner, addresses = _link(build.code, imported)
-            check = quick_check(imported)
-            machine = Machine(owner, addresses[PACKED], imported[CALL], build.prints, check)
+            library = request.options.library
+            machine = _machine(build, request, sparse_library(library) if library else None)
             return function_kernel(describe(build, request), machine, origin)
+        case builds.PlanBuild():
+            target, description = request.options.target, describe(build.function, request)
+            machine = _machine(build.function, request, connection_to(target))
+            return PlanKernel(description, machine, origin, target, build.code)
         case builds.HostBuild():
             from passloom.compiler.cuda.host import HostKernel
 
@@ -57,6 +58,12 @@ def describe(build: FunctionBuild, request: Request) -> Description:
         place = f"{failure.position}: " if failure.position else ""
         failures.append(place.replace("{", "{{").replace("}", "}}") + failure.message)
     return Description(build.signature, tuple(failures), request.options.library)
+
+
+def _machine(build: FunctionBuild, request: Request, connection: Connection | None) -> Machine:
+    imported = _support_for(request) | (connection.addresses if connection else {})
+    owner, addresses = _link(build.code, imported)
+    return Machine(owner, addresses[PACKED], imported[CALL], build.prints, quick_check(imported))
 
 
 def _link(code: MachineCode, imported: Mapping[str, int]) -> tuple[object, dict[str, int]]:

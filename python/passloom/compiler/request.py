@@ -1,6 +1,7 @@
 """All that decides what a compile gives."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -8,6 +9,7 @@ from passloom.pipeline.source import Source
 from passloom.runtime.threads import MOST_THREADS, default_threads
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.lowering.stages import Stage
+from passloom_plugin.tiles.nvvm.hardware import WARP
 
 if TYPE_CHECKING:
     from mlir import ir
@@ -41,6 +43,15 @@ def thread_count(threads: int | None) -> int:
     return int(count)
 
 
+def subgroup_size_on(target: str) -> int:
+    if target == "vulkan":
+        with suppress(PassloomError):  # Errors in the source come first. Loading reports this one.
+            from passloom.runtime.vulkan.process import the_device
+
+            return the_device().traits.subgroup_size
+    return WARP
+
+
 @dataclass(frozen=True)
 class Request:
     source: Source
@@ -51,7 +62,10 @@ class Request:
     """What a user's passes have left after each stage that they follow. Lowering resumes there."""
     generate: "Callable[[], ir.Module] | None" = None
     """Builds the module, if it is passloom's own. `source` then only gives it a name."""
+    subgroup_size: int = WARP
+    """On the target's device."""
 
     @property
     def cache_key(self) -> str:
-        return repr((self.source.content, self.generate, self.options, self.threads))
+        machine = self.threads, self.subgroup_size
+        return repr((self.source.content, self.generate, self.options, *machine))

@@ -39,6 +39,11 @@ class DeviceArray:
     """What keeps the memory alive."""
 
     @staticmethod
+    def empty(device: Device, shape: tuple[int, ...], dtype: np.dtype[Any]) -> "DeviceArray":
+        memory = Allocation(device, device.allocate(math.prod(shape) * dtype.itemsize))
+        return DeviceArray(device, memory.address, shape, dtype, memory)
+
+    @staticmethod
     def upload(device: Device, array: np.ndarray[Any, Any]) -> "DeviceArray":
         array = np.require(array, array.dtype.newbyteorder("="), ["C"])
         memory = Allocation(device, device.allocate(array.nbytes))

@@ -3,7 +3,7 @@
 import functools
 import math
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,9 @@ from passloom.storage.foreign import adopt
 from passloom.storage.scipy_formats import scipy_format
 from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.formats.encoding import Encoding
 
-Bound = tuple[bytes, tuple[int, ...], tuple[Array, ...]]
+Bound = tuple[bytes, tuple[int, ...], tuple[Any, ...]]
 """An argument's part of the call frame, its shape (a scalar's value), and the arrays behind it."""
 
 Binder = Callable[[Any], Bound]
@@ -46,14 +47,30 @@ def binder(declared: DataType, quick_check: QuickCheck | None) -> Binder:
     )
 
 
-def _descriptor(array: Array, offset: int = 0) -> bytes:
+def descriptor(
+    base: int, offset: int, shape: tuple[int, ...], strides: Sequence[int] | None = None
+) -> bytes:
     """A memref: allocated pointer, aligned pointer, offset, sizes and strides."""
+    if strides is None and len(shape) == 1:
+        return _pack_vector(NOT_OWNED, base, offset, shape[0], 1)
+    steps = row_major_strides(shape) if strides is None else strides
+    return struct.pack(f"{3 + 2 * len(shape)}q", NOT_OWNED, base, offset, *shape, *steps)
+
+
+def specifier(encoding: Encoding, shape: tuple[int, ...], buffers: Sequence[Any]) -> bytes:
+    sizes = [axis.size(shape) for axis in encoding.axes or ()]
+    sizes += [each.shape[-1] for each in buffers]
+    return struct.pack(f"{len(sizes)}q", *sizes)
+
+
+def row_major_strides(shape: tuple[int, ...], itemsize: int = 1) -> list[int]:
+    return [itemsize * math.prod(shape[at + 1 :]) for at in range(len(shape))]
+
+
+def _descriptor(array: Array, offset: int = 0) -> bytes:
     size = array.itemsize
-    if array.strides == (size,) and not offset:
-        return _pack_vector(NOT_OWNED, address_of(array), 0, len(array), 1)
-    strides = [stride // size for stride in array.strides]
-    address = address_of(array) - offset * size
-    return struct.pack(f"{3 + 2 * array.ndim}q", NOT_OWNED, address, offset, *array.shape, *strides)
+    strides = None if array.strides == (size,) else [stride // size for stride in array.strides]
+    return descriptor(address_of(array) - offset * size, offset, array.shape, strides)
 
 
 def _bind_scalar(argument: Any, declared: DataType) -> Bound:
@@ -70,8 +87,7 @@ def _dense_binder(declared: DataType) -> Binder:
     @functools.lru_cache(maxsize=64)
     def after_address(shape: tuple[int, ...]) -> bytes:
         declared.check_shape(shape)
-        strides = [math.prod(shape[at + 1 :]) for at in range(len(shape))]
-        return struct.pack(f"{1 + 2 * len(shape)}q", 0, *shape, *strides)
+        return struct.pack(f"{1 + 2 * len(shape)}q", 0, *shape, *row_major_strides(shape))
 
     def bind(array: Any) -> Bound:
         if type(array) is not np.ndarray or array.dtype != dtype or not array.flags.carray:
@@ -106,7 +122,12 @@ def _buffer_binder(declared: DataType) -> Binder:
         declared.check_shape(array.shape)
         if not array.flags.writeable:
             raise PassloomError("a memref is written in place, but the array is read-only")
-        if not (array.flags.aligned and _has_strides(array, declared.strides)):
+        fits = (
+            array.flags.c_contiguous
+            if declared.strides is None
+            else has_strides(array.shape, array.strides, array.itemsize, declared.strides)
+        )
+        if not (array.flags.aligned and fits):
             raise PassloomError(
                 f"a memref is written in place, but strides {array.strides} do not fit {declared}"
             )
@@ -115,24 +136,23 @@ def _buffer_binder(declared: DataType) -> Binder:
     return bind
 
 
-def _has_strides(array: Array, strides: tuple[int | None, ...] | None) -> bool:
-    if strides is None:
-        return bool(array.flags.c_contiguous)
+def has_strides(
+    shape: Sequence[int], strides: Sequence[int], itemsize: int, declared: Sequence[int | None]
+) -> bool:
+    """`strides` are in bytes, and `declared` in elements."""
     return all(
-        size <= 1 or (actual % array.itemsize == 0 and wanted in (None, actual // array.itemsize))
-        for size, actual, wanted in zip(array.shape, array.strides, strides, strict=True)
+        size <= 1 or (actual % itemsize == 0 and wanted in (None, actual // itemsize))
+        for size, actual, wanted in zip(shape, strides, declared, strict=True)
     )
 
 
 def _sparse_binder(declared: DataType, quick_check: QuickCheck | None) -> Binder:
     encoding, key = declared.encoding, repr(declared)
-    assert encoding is not None and encoding.axes is not None
-    axes, name = encoding.axes, scipy_format(encoding)
-    direct = _COMPRESSED_TYPES.get(name or "", ())
+    assert encoding is not None
+    direct = _COMPRESSED_TYPES.get(scipy_format(encoding) or "", ())
 
     def bound(shape: tuple[int, ...], buffers: tuple[Array, ...]) -> Bound:
-        sizes = [axis.size(shape) for axis in axes] + [each.shape[-1] for each in buffers]
-        frame = b"".join([*map(_descriptor, buffers), struct.pack(f"{len(sizes)}q", *sizes)])
+        frame = b"".join([*map(_descriptor, buffers), specifier(encoding, shape, buffers)])
         return frame, shape, buffers
 
     def bind(argument: Any) -> Bound:

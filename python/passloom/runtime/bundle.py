@@ -3,7 +3,7 @@
 import ctypes
 import os
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,17 +17,20 @@ from passloom.runtime.abi import (
     Machine,
     Procedure,
 )
+from passloom.runtime.cuda.code import CudaCode
 from passloom.runtime.cuda.launcher import cuda_kernel
 from passloom.runtime.description import (
     FILE_NAME,
     CudaDescription,
     Description,
+    PlanDescription,
     from_json,
     read_bundle,
     write_bundle,
 )
 from passloom.runtime.kernel import Kernel
-from passloom.runtime.library.library import function_kernel, sparse_library
+from passloom.runtime.library.library import Connection, function_kernel, sparse_library
+from passloom.runtime.plans.kernel import PlanKernel, connection_to
 from passloom.runtime.shared_library import SharedLibrary
 from passloom.runtime.threads import POOL_FUNCTIONS, RESET, default_threads, pool
 from passloom_plugin.core.errors import PassloomError
@@ -45,10 +48,10 @@ def load_kernel(directory: str | Path) -> Kernel:
 
 
 @once
-def _load_again(description: str, content: bytes) -> Kernel:
+def _load_again(description: str, *contents: bytes) -> Kernel:
     """Unpickles a kernel, where its directory may not exist."""
     try:
-        return _kernel(from_json(description), content)
+        return _kernel(from_json(description), contents)
     except (OSError, ValueError) as error:
         raise PassloomError(f"cannot load a pickled bundle: {error}") from None
 
@@ -56,27 +59,35 @@ def _load_again(description: str, content: bytes) -> Kernel:
 @dataclass(frozen=True)
 class Bundle:
     description: Description | CudaDescription
-    content: bytes
+    contents: Sequence[bytes]
 
     def ir(self, stage: str) -> str:
         raise PassloomError("a bundle holds no IR: ask the kernel that was exported")
 
     def export(self, directory: Path) -> None:
-        write_bundle(directory, self.description, self.content)
+        write_bundle(directory, self.description, *self.contents)
 
-    def recipe(self) -> tuple[Callable[..., Kernel], tuple[str, bytes]]:
-        return _load_again, (self.description.to_json(), self.content)
+    def recipe(self) -> tuple[Callable[..., Kernel], tuple[str | bytes, ...]]:
+        return _load_again, (self.description.to_json(), *self.contents)
 
 
-def _kernel(description: Description | CudaDescription, content: bytes) -> Kernel:
-    bundle = Bundle(description, content)
+def _kernel(description: Description | CudaDescription, contents: Sequence[bytes]) -> Kernel:
+    bundle, content = Bundle(description, contents), contents[0]
     if isinstance(description, CudaDescription):
         return cuda_kernel(description, content, bundle)
     if description.machine != platform.machine() or set(description.cpu_features) - cpu_features():
         needs = " ".join([description.machine, *description.cpu_features])
         raise ValueError(f"it needs a processor with {needs}")
-    code = _load(content, description.library)
+    connection: Connection | None = None
+    if isinstance(description, PlanDescription):
+        connection = connection_to("cuda")
+    elif description.library:
+        connection = sparse_library(description.library)
+    code = _load(content, connection)
     machine = Machine(code, code.address(PACKED), code.address(CALL))
+    if isinstance(description, PlanDescription):
+        kernels = CudaCode(contents[1], description.kernels)
+        return PlanKernel(description, machine, bundle, "cuda", kernels)
     return function_kernel(description, machine, bundle)
 
 
@@ -85,9 +96,9 @@ def cpu_features() -> set[str]:
 
 
 @once
-def _load(content: bytes, library: str | None) -> SharedLibrary:
+def _load(content: bytes, connection: Connection | None) -> SharedLibrary:
     """For good: the code may be the pool's. Bundles with the same content share it."""
-    imported = sparse_library(library).addresses if library else {}
+    imported = connection.addresses if connection else {}
     code = SharedLibrary(content)
     Procedure(code.address(SET_UP))()
     if LAUNCH + POINTER_SUFFIX in code:

@@ -7,7 +7,7 @@ import json
 import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,9 +19,8 @@ from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
 from passloom_plugin.guards.sizes import Size
 
 FILE_NAME = "kernel.json"
-VERSION = 1
-CUDA_VERSION = 1
-"""A description with `"target": "cuda"` has versions of its own."""
+VERSIONS = {"cpu": 1, "cuda": 1, "cuda-plan": 1}
+"""By a description's `target`: a function for the CPU, a `gpu.func`, and a function for CUDA."""
 C_HEADER = "loom_c_header"
 """The text of the header, in the code that it declares: a loaded bundle can write it again."""
 
@@ -44,8 +43,38 @@ class Description:
             return "it takes an argument in two formats, and the conversion needs Python"
         return None
 
+    @property
+    def files(self) -> tuple[str, ...]:
+        return (self.code,)
+
     def to_json(self) -> str:
-        return _to_json({"version": VERSION, **asdict(self)})
+        return _to_json({"version": VERSIONS["cpu"], **asdict(self)})
+
+
+class PtxKernel(NamedTuple):
+    symbol: str
+    threads: int
+    words: int
+    """The number of its parameters."""
+
+
+@dataclass(frozen=True)
+class PlanDescription(Description):
+    ptx: str = ""
+    """The file name of the PTX."""
+    kernels: tuple[PtxKernel, ...] = ()
+
+    @property
+    def why_not_for_c(self) -> str:
+        return "it launches kernels on a GPU, which needs Python"
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return self.code, self.ptx
+
+    def to_json(self) -> str:
+        head = {"target": "cuda-plan", "version": VERSIONS["cuda-plan"]}
+        return _to_json(head | asdict(self) | {"digest": _kernels_digest(self.kernels)})
 
 
 @dataclass(frozen=True)
@@ -60,8 +89,12 @@ class CudaDescription:
     code: str
     """The file name of the PTX."""
 
+    @property
+    def files(self) -> tuple[str, ...]:
+        return (self.code,)
+
     def to_json(self) -> str:
-        return _to_json({"target": "cuda", "version": CUDA_VERSION, **asdict(self)})
+        return _to_json({"target": "cuda", "version": VERSIONS["cuda"], **asdict(self)})
 
 
 def from_json(text: str) -> Description | CudaDescription:
@@ -69,13 +102,18 @@ def from_json(text: str) -> Description | CudaDescription:
     if not isinstance(fields, dict):
         raise ValueError(f"{FILE_NAME} is damaged: it holds no JSON object")
     target, version = fields.pop("target", "cpu"), fields.pop("version")
-    if target not in ("cpu", "cuda"):
+    if target not in VERSIONS:
         raise ValueError(f"it is for the target {target!r}, which this release cannot load")
-    if version != (known := CUDA_VERSION if target == "cuda" else VERSION):
+    if version != (known := VERSIONS[target]):
         raise ValueError(f"it has version {version}, and this release reads version {known}")
     fields["signature"] = _signature(fields["signature"])
     if target == "cpu":
         return Description(**fields)
+    if target == "cuda-plan":
+        fields["kernels"] = tuple(PtxKernel(*each) for each in fields["kernels"])
+        if fields.pop("digest") != _kernels_digest(fields["kernels"]):
+            raise ValueError(f"{FILE_NAME} is damaged: its kernels do not match their hash")
+        return PlanDescription(**fields)
     fields |= {name: tuple(each) for name, each in fields.items() if isinstance(each, list)}
     return CudaDescription(**fields)
 
@@ -89,22 +127,27 @@ def c_name(signature: Signature) -> str:
     return re.sub(r"[^a-zA-Z0-9]+", "_", f"passloom_{signature.name}")[:200].rstrip("_")
 
 
-def read_bundle(directory: Path) -> tuple[Description | CudaDescription, bytes]:
+def read_bundle(directory: Path) -> tuple[Description | CudaDescription, list[bytes]]:
+    """With the contents of its `files`."""
     description = from_json((directory / FILE_NAME).read_text(encoding="utf-8"))
-    path = directory / description.code
-    if code_name(code := path.read_bytes(), path.suffix) != description.code:
-        raise ValueError(f"{description.code} is damaged: it does not match the hash in its name")
-    return description, code
+    contents = [(directory / name).read_bytes() for name in description.files]
+    for name, content in zip(description.files, contents, strict=True):
+        if code_name(content, Path(name).suffix) != name:
+            raise ValueError(f"{name} is damaged: it does not match the hash in its name")
+    return description, contents
 
 
-def write_bundle(directory: Path, description: Description | CudaDescription, code: bytes) -> None:
+def write_bundle(
+    directory: Path, description: Description | CudaDescription, code: bytes, *others: bytes
+) -> None:
     """The description comes last, so that a failure leaves an older bundle usable."""
     header = _header_in(code) if isinstance(description, Description) else None
     try:
         directory.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise PassloomError(f"cannot create '{directory}': {error.strerror}") from None
-    _write(directory / description.code, code)
+    for name, content in zip(description.files, (code, *others), strict=True):
+        _write(directory / name, content)
     if isinstance(description, Description):
         _write_for_c(directory, description, code, header)
     _write(directory / FILE_NAME, description.to_json().encode())
@@ -157,6 +200,11 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
+def _kernels_digest(kernels: tuple[PtxKernel, ...]) -> str:
+    """A launch with other threads than the kernel's would give wrong results in silence."""
+    return _digest(json.dumps(kernels).encode())
+
+
 def _signature_digest(fields: dict[str, Any]) -> str:
     """A call lays out memory by the signature, so damage there is as fatal as in the code."""
     return _digest(json.dumps(fields | {"digest": None}, sort_keys=True).encode())
@@ -191,7 +239,8 @@ def _type(fields: dict[str, Any]) -> DataType:
     fields |= {
         name: tuple(fields[name]) for name in ("shape", "strides") if fields[name] is not None
     }
-    return DataType(**fields | {"encoding": _encoding(fields["encoding"])})
+    fields["encoding"] = _encoding(fields["encoding"])
+    return DataType(**fields)
 
 
 def _encoding(fields: dict[str, Any] | None) -> Encoding | None:
@@ -201,4 +250,5 @@ def _encoding(fields: dict[str, Any] | None) -> Encoding | None:
         Level(**each | {"format": Format[each["format"].upper()], "axis": Axis(**each["axis"])})
         for each in fields["levels"]
     )
-    return Encoding(**fields | {"levels": tuple(levels)})
+    fields = fields | {"levels": tuple(levels)}
+    return Encoding(**fields)

@@ -10,6 +10,7 @@ import numpy as np
 
 from passloom.runtime.abi import LIBC, Machine
 from passloom.runtime.arguments import Bound, binder
+from passloom.runtime.buffers import is_same_view
 from passloom.runtime.description import Description
 from passloom.runtime.kernel import Extent, Kernel, Origin
 from passloom.runtime.results import Owned, ResultReader
@@ -59,11 +60,9 @@ class FunctionKernel(Kernel):
     def __call__(
         self, *arguments: object, grid: Extent | None = None, block: Extent | None = None
     ) -> Any:
-        if grid is not None or block is not None:
-            raise PassloomError(f"@{self.signature.name} is a function: it takes no grid or block")
-        # A small call takes a few microseconds, so this avoids comprehensions and helpers.
-        if len(arguments) != self._count:
-            self.signature.check_count(len(arguments))
+        # A small call takes a few microseconds, so this avoids comprehensions.
+        if grid is not None or block is not None or len(arguments) != self._count:
+            self._refuse(arguments, grid, block)
         frame = b""
         alive: list[Bound] = []
         try:
@@ -73,14 +72,12 @@ class FunctionKernel(Kernel):
                 alive.append(bound)
         except PassloomError as error:
             raise PassloomError(f"{self.signature.parameters[number]}: {error}") from None
-        for number, at, other, other_at, message in self._equalities:
-            expected = other_at if other is None else alive[other][1][other_at]
-            if alive[number][1][at] != expected:
-                raise PassloomError(message.format(alive[number][1][at], expected))
+        self._check_sizes(alive)
         if self._buffers:
             for first, second, may_be_same in self.signature.conflicts:
                 if np.shares_memory(alive[first][2][0], alive[second][2][0]):
-                    self._check_overlap(first, second, may_be_same, arguments)
+                    is_same = is_same_view(alive[first][2][0], alive[second][2][0])
+                    self._check_overlap(first, second, may_be_same and is_same)
             if apart := self._apart_from_buffers(arguments, alive):
                 return self(*apart)
         results = self._new_results()
@@ -93,11 +90,19 @@ class FunctionKernel(Kernel):
             self._discard(results, owned)
             raise
 
-    def _check_overlap(
-        self, first: int, second: int, may_be_same: bool, arguments: Sequence[Any]
-    ) -> None:
-        is_same = arguments[first].__array_interface__ == arguments[second].__array_interface__
-        if not (may_be_same and is_same):
+    def _refuse(self, arguments: Sequence[object], grid: object, block: object) -> None:
+        if grid is not None or block is not None:
+            raise PassloomError(f"@{self.signature.name} is a function: it takes no grid or block")
+        self.signature.check_count(len(arguments))
+
+    def _check_sizes(self, bound: list[Bound]) -> None:
+        for number, at, other, other_at, message in self._equalities:
+            expected = other_at if other is None else bound[other][1][other_at]
+            if bound[number][1][at] != expected:
+                raise PassloomError(message.format(bound[number][1][at], expected))
+
+    def _check_overlap(self, first: int, second: int, is_allowed: bool) -> None:
+        if not is_allowed:
             parameters = self.signature.parameters
             raise PassloomError(
                 f"{parameters[second]}: it overlaps {parameters[first]}, but "

@@ -8,14 +8,18 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from passloom.devices.memory import DeviceArray
 from passloom.runtime.arguments import binder
+from passloom.runtime.buffers import is_same_view, resident_buffer
 from passloom.runtime.kernel import Extent, Kernel, Origin
 from passloom.runtime.signature import DeclaredSizes, Parameter, Signature
 from passloom.storage.arrays import Array
+from passloom.storage.residence import device_of
+from passloom.storage.tensors import resident_error
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.tiles.sizes import MOST_THREADS, Triple
 
-Argument = Array | np.generic
+Argument = Array | DeviceArray | np.generic
 
 _LARGEST_SIDE = 2**31 - 1
 
@@ -42,6 +46,7 @@ class CpuLauncher:
         passed: list[object] = [*grid, *block]
         for argument, holds_vectors in zip(arguments, self.holds_vectors, strict=True):
             if holds_vectors:
+                assert isinstance(argument, np.ndarray)
                 passed += [argument.reshape(-1).view(np.int8), *argument.shape[:-1]]
             else:
                 passed.append(argument)
@@ -52,9 +57,16 @@ class LaunchedKernel(Kernel):
     """Checks a call in the same way for every target, and hands it to the target's launcher."""
 
     def __init__(
-        self, signature: Signature, launcher: Launcher, declared: DeclaredSizes, origin: Origin
+        self,
+        signature: Signature,
+        launcher: Launcher,
+        declared: DeclaredSizes,
+        origin: Origin,
+        place: str = "cpu",
     ) -> None:
+        """The launcher takes NumPy arrays, and also those that are on the device `place`."""
         super().__init__(signature, origin)
+        self._place = place
         self.launcher, self._declared = launcher, declared
         self._binders = [binder(parameter.type, None) for parameter in signature.parameters]
 
@@ -81,14 +93,18 @@ class LaunchedKernel(Kernel):
         self.launcher.launch(checked, blocks, threads)
 
     def _check(self, parameter: Parameter, argument: Any, earlier: list[Argument]) -> Argument:
+        if parameter.type.is_buffer and (device := device_of(argument)):
+            if device.name != self._place:
+                raise resident_error(device.name)
+            return resident_buffer(argument, parameter.type, device)
         packed, _, arrays = self._binders[parameter.number](argument)
         if not arrays:
             scalar: np.generic = np.frombuffer(packed, parameter.type.dtype, count=1)[0]
             return scalar
-        array = arrays[0]
+        array: Array = arrays[0]
         for other, given in zip(self.signature.parameters, earlier, strict=False):
             if isinstance(given, np.ndarray) and np.shares_memory(array, given):
-                if array.__array_interface__ == given.__array_interface__:
+                if is_same_view(array, given):
                     return given
                 raise PassloomError(f"it overlaps {other}, and a device would get a copy of each")
         return array

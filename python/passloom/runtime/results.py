@@ -13,13 +13,17 @@ from passloom.storage.arrays import Array, DType, array_at
 from passloom.storage.scipy_formats import to_scipy
 from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.formats.encoding import Encoding
 from passloom_plugin.formats.layout import layout_of
 
 Owned = dict[int, object]
 """By address, the allocations that the results read so far have taken over."""
 
-_Read = Callable[[Any, Owned], Any]
-"""Reads one result from the struct."""
+Memref = tuple[int, int, tuple[int, ...], list[int] | None]
+"""Its allocation, its first element's address, its shape, and any strides in bytes."""
+
+_Read = Callable[[Any, Any], Any]
+"""Reads one result from the struct. `ResultReader._array` gets the second argument."""
 
 _as_method = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(
     ("PyInstanceMethod_New", ctypes.pythonapi)
@@ -74,24 +78,20 @@ class ResultReader:
             number = self._next(dtype.char)
             return lambda results, _: dtype.type(*number(results))
         if declared.encoding is None:
-            return self._memref_reader(dtype, len(declared.shape), declared.strides is not None)
+            read = self._memref_reader(dtype, len(declared.shape), declared.strides is not None)
+            return lambda results, owned: self._dense(read(results, owned))
         return self._sparse_reader(declared)
 
     def _memref_reader(self, dtype: DType, rank: int, is_strided: bool = False) -> _Read:
         unpack, size, end = self._next(f"{3 + 2 * rank}q"), dtype.itemsize, 3 + rank
         self._memrefs.append(unpack)
 
-        def read(results: Any, owned: Owned) -> Array:
+        def read(results: Any, owned: Any) -> Any:
             memref = unpack(results)
-            allocated, first, shape = memref[0], memref[1] + memref[2] * size, memref[3:end]
+            first, shape = memref[1] + memref[2] * size, memref[3:end]
             strides = [stride * size for stride in memref[end:]] if is_strided else None
             try:
-                if allocated != NOT_OWNED and allocated not in owned:
-                    owned[allocated] = None  # First, or an interrupt could have it freed twice.
-                    memory: Any = _Allocation.from_address(allocated)
-                    owned[allocated] = memory  # A later result may be a copy of it.
-                    return np.ndarray(shape, dtype, memory, first - allocated, strides)
-                return array_at(first, shape, dtype, strides).copy()
+                return self._array((memref[0], first, shape, strides), dtype, owned)
             except ValueError:
                 raise PassloomError(f"the function returned an array of shape {shape}") from None
 
@@ -108,19 +108,35 @@ class ResultReader:
         readers = [self._memref_reader(dtype, layout.batch_rank + 1) for dtype in dtypes]
         level_sizes, buffer_sizes = (self._next(f"{n}q") for n in layout.specifier_arrays)
 
-        def read(results: Any, owned: Owned) -> Any:
-            buffers = [
-                _cut(read_buffer(results, owned), size)
-                for read_buffer, size in zip(readers, buffer_sizes(results), strict=True)
-            ]
+        def read(results: Any, owned: Any) -> Any:
+            buffers = [read_buffer(results, owned) for read_buffer in readers]
             shape = [1] * len(declared.shape or ())
             for axis, size in zip(axes, level_sizes(results), strict=True):
                 shape[axis.dimension] *= size
-            result = Tensor(tuple(shape), encoding, buffers)
-            array = to_scipy(result)
-            return result._freeze() if array is None else array
+            return self._sparse(tuple(shape), encoding, buffers, buffer_sizes(results))
 
         return read
+
+    # A reader of another kind of memory replaces these three.
+
+    def _array(self, memref: Memref, dtype: DType, owned: Any) -> Any:
+        allocated, first, shape, strides = memref
+        if allocated == NOT_OWNED or allocated in owned:
+            return array_at(first, shape, dtype, strides).copy()
+        owned[allocated] = None  # First, or an interrupt could have it freed twice.
+        memory: Any = _Allocation.from_address(allocated)
+        owned[allocated] = memory  # A later result may be a copy of it.
+        return np.ndarray(shape, dtype, memory, first - allocated, strides)
+
+    def _dense(self, array: Any) -> Any:
+        return array
+
+    def _sparse(
+        self, shape: tuple[int, ...], encoding: Encoding, buffers: list[Any], sizes: Sequence[int]
+    ) -> Any:
+        result = Tensor(shape, encoding, list(map(_cut, buffers, sizes)))
+        array = to_scipy(result)
+        return result._freeze() if array is None else array
 
 
 def _cut(buffer: Array, size: int) -> Array:

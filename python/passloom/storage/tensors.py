@@ -44,7 +44,7 @@ class Tensor:
         self._buffers: tuple[Any, ...] = tuple(buffers)
         self._placed: dict[tuple[Device, Encoding | None, DType], tuple[DeviceArray, ...]] = {}
         self._converted: dict[tuple[Encoding, DType], Tensor] = {}
-        self._bound: dict[str, tuple[bytes, tuple[int, ...], tuple[Array, ...]]] = {}
+        self._bound: dict[object, tuple[bytes, tuple[int, ...], tuple[Any, ...]]] = {}
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -190,6 +190,7 @@ def _sparse_library() -> tuple[dict[str, int], object]:
     from passloom.runtime.library.library import sparse_library  # SciPy is slow to import.
 
     library = sparse_library("host")
+    library._serving = library._calls  # This process runs nothing else.
 
     def fail() -> None:
         print(library._error, file=sys.stderr)

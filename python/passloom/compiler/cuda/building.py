@@ -10,13 +10,14 @@ from passloom.compiler.cpu import prepare_function
 from passloom.compiler.modules import code_in, run_passes
 from passloom.pipeline.source import CompileError, Source
 from passloom.runtime.abi import PACKED
-from passloom.runtime.description import CudaDescription, code_name
+from passloom.runtime.cuda.code import CudaCode
+from passloom.runtime.description import CudaDescription, PtxKernel, code_name
 from passloom.runtime.signature import DeclaredSizes, Signature
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import integer, integer_attr
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.memrefs import is_plain
-from passloom_plugin.core.traversal import function_type, ops_in
+from passloom_plugin.core.traversal import body_of, function_type, ops_in, symbol_name
 from passloom_plugin.lowering.cuda import LIBDEVICE_PREFIX, ptx_name
 from passloom_plugin.tiles.nvvm.hardware import ALIGNMENT
 from passloom_plugin.tiles.nvvm.spaces import is_global
@@ -66,6 +67,19 @@ def prepare_host(
         return HostBuild(finish_function(lowered), ptx)
 
     return finish
+
+
+def plan_code(module: ir.Module) -> CudaCode:
+    kernels = tuple(
+        PtxKernel(
+            symbol_name(op),
+            ir.DenseI32ArrayAttr(op.attributes["nvvm.maxntid"])[0],
+            len(body_of(op).arguments),
+        )
+        for op in ops_in(module.operation, "llvm.func")
+        if "nvvm.kernel" in op.attributes
+    )
+    return CudaCode(_compile_device_code(module)[0] if kernels else b"", kernels)
 
 
 def _compile_device_code(module: ir.Module) -> tuple[bytes, ...]:

@@ -1,15 +1,20 @@
-"""The library interface, on top of any backend: it checks each call and keeps the books."""
+"""The library interface, on top of any device: it checks each call and keeps the books."""
 
 import itertools
 import struct
 import weakref
-from collections import Counter
-from collections.abc import Sequence
-from functools import partialmethod
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from functools import cached_property, partialmethod
 
 import numpy as np
 
+from passloom.devices.memory import Device
+from passloom.interrupts import raise_held_interrupt
 from passloom.runtime.library.backend import Backend, Handle, ProductCall
+from passloom.runtime.library.cusparse import cusparse_on
+from passloom.runtime.library.host import Host
 from passloom.runtime.library.panels import panels
 from passloom.runtime.signature import DTYPES
 from passloom.storage.arrays import address_of
@@ -28,9 +33,11 @@ _KINDS = {
 class Calls:
     """One public method for each function of `handles/interface.py`."""
 
-    def __init__(self, backend: Backend) -> None:
-        self.backend = backend
-        self.counts: Counter[str] = Counter()
+    def __init__(
+        self, device: Device, launch: Callable[[int, int, int], None] | None = None
+    ) -> None:
+        self.device, self._launch = device, launch
+        self.counts: defaultdict[str, int] = defaultdict(int)
         self.handles: dict[int, Handle] = {}
         self.buffers: set[int] = set()
         self.snapshots: Sequence[Tensor] = ()
@@ -40,10 +47,32 @@ class Calls:
         self._resident: dict[tuple[int, int], int] = {}
         self._numbers = itertools.count(1)
 
+    @cached_property
+    def backend(self) -> Backend:
+        """Not before it is needed: most plans run where cuSPARSE is not installed."""
+        return self.device if isinstance(self.device, Host) else cusparse_on(self.device)
+
+    def release_all(
+        self, kept_handles: Collection[int] = (), kept_buffers: Collection[int] = ()
+    ) -> None:
+        """After a failure, releasing may fail as well. The first error is the one to report."""
+        for number in reversed(list(self.handles)):
+            if number not in kept_handles:
+                with suppress(PassloomError):
+                    self.destroy(self.handles[number].kind, number)
+        for buffer in self.buffers.difference(kept_buffers):
+            self.release(buffer)
+
+    def launch(self, kernel: int, blocks: int, arguments: int) -> None:
+        if self._launch is None:
+            raise PassloomError("only a function on the target 'cuda' or 'vulkan' has kernels")
+        raise_held_interrupt()  # A long loop of launches ends here.
+        self._launch(kernel, blocks, arguments)
+
     def allocate(self, size: int) -> int:
         if size < 0:
             raise PassloomError(f"cannot allocate {size} bytes")
-        self.buffers.add(buffer := self.backend.allocate(size))
+        self.buffers.add(buffer := self.device.allocate(size))
         self.counts["allocations"] += 1
         return buffer
 
@@ -54,7 +83,8 @@ class Calls:
         self.copy(buffer := self.allocate(size), source, size)
         for snapshot in self.snapshots:
             arrays = (array for bound in snapshot._bound.values() for array in bound[2])
-            if any((address_of(array), array.nbytes) == (source, size) for array in arrays):
+            on_host = (array for array in arrays if isinstance(array, np.ndarray))
+            if any((address_of(array), array.nbytes) == (source, size) for array in on_host):
                 self.buffers.remove(buffer)
                 self._resident[source, size] = buffer
                 weakref.finalize(snapshot, self.orphans.append, (source, size))
@@ -64,20 +94,20 @@ class Calls:
     def release(self, buffer: int) -> None:
         if buffer in self.buffers:
             self.buffers.remove(buffer)
-            self.backend.release(buffer)
+            self.device.release(buffer)
         elif buffer not in self._resident.values():
             raise PassloomError("the buffer is released twice, or is not device memory")
 
     def release_orphans(self) -> None:
         while self.orphans:
-            self.backend.release(self._resident.pop(self.orphans.pop()))
+            self.device.release(self._resident.pop(self.orphans.pop()))
 
     def copy(self, target: int, source: int, size: int) -> None:
         self.counts["copies"] += 1
-        self.backend.copy(target, source, size)
+        self.device.copy(target, source, size)
 
     def synchronize(self) -> None:
-        self.backend.synchronize()
+        self.device.synchronize()
 
     def create_env(self) -> int:
         return self._create(Handle("env"))
@@ -129,9 +159,9 @@ class Calls:
             return
         result = np.zeros(product.c.size, product.c.dtype)
         if product.beta:
-            self.backend.copy(address_of(result), product.c.values, result.nbytes)
+            self.device.copy(address_of(result), product.c.values, result.nbytes)
             result *= product.scalars[1]
-        self.backend.copy(product.c.values, address_of(result), result.nbytes)
+        self.device.copy(product.c.values, address_of(result), result.nbytes)
 
     def spgemm(self, *words: int) -> None:
         product = self._product("spgemm", *words)
@@ -146,7 +176,7 @@ class Calls:
             self.backend.spgemm_copy(matrix)
         else:
             positions = np.zeros(matrix.shape[0] + 1, matrix.index_types[0])
-            self.backend.copy(matrix.indices[0], address_of(positions), positions.nbytes)
+            self.device.copy(matrix.indices[0], address_of(positions), positions.nbytes)
 
     create_csr = partialmethod(_create_sparse, "csr")
     create_csc = partialmethod(_create_sparse, "csc")

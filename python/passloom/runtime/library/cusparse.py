@@ -7,34 +7,41 @@ from importlib import metadata
 from itertools import repeat
 from typing import Any
 
+from passloom.devices.cuda.device import CudaDevice
+from passloom.devices.memory import Device
+from passloom.once import once
 from passloom.runtime.library.backend import Handle, ProductCall
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.handles.interface import MODES
 
-# The enumerations of cusparse.h, library_types.h and driver_types.h. MODES is in their order too.
+# The enumerations of cusparse.h and library_types.h. MODES is in their order too.
 _DATA_TYPES = {"float32": 0, "float64": 1, "complex64": 4, "complex128": 5}
 _INDEX_TYPES = {4: 2, 8: 3}
-_BASE_ZERO, _ORDER_ROW, _DEFAULT_ALGORITHM, _MEMCPY_DEFAULT = 0, 2, 0, 4
-_RELEASE_THRESHOLD, _SPGEMM_IN_CHUNKS = 4, 5
-_OUT_OF_MEMORY, _INSUFFICIENT_RESOURCES = 2, 11
+_BASE_ZERO, _ORDER_ROW, _DEFAULT_ALGORITHM, _SPGEMM_IN_CHUNKS = 0, 2, 0, 5
+_ALLOCATION_FAILED, _INSUFFICIENT_RESOURCES = 2, 11
 
-_KEPT_BYTES = 2**30
 _TERMS_IN_A_CHUNK = 2**27
-_WHEELS = {
-    "cudart": "nvidia-cuda-runtime",
-    "nvJitLink": "nvidia-nvjitlink",
-    "cusparse": "nvidia-cusparse",
-}
+_WHEELS = {"nvJitLink": "nvidia-nvjitlink", "cusparse": "nvidia-cusparse"}
 _NAMES = {"spmv": "SpMV", "spmm": "SpMM", "sddmm": "SDDMM"}
 _DESTROYERS = {"dnvec": "DestroyDnVec", "dnmat": "DestroyDnMat", "spmat": "DestroySpMat"}
 
 
 class _ExhaustedError(PassloomError):
-    """The work is too large for the device, or for the algorithm."""
+    """The work is too large for the algorithm."""
 
 
-def load_libraries() -> tuple[ctypes.CDLL, ctypes.CDLL]:
-    """The runtime and cuSPARSE of CUDA 13 or 12, from NVIDIA's wheels or else from the system."""
+_ERRORS = {_ALLOCATION_FAILED: MemoryError, _INSUFFICIENT_RESOURCES: _ExhaustedError}
+
+
+@once
+def cusparse_on(device: Device) -> "CuSparse":
+    if not isinstance(device, CudaDevice):
+        raise PassloomError(f"'{device.name}' has no sparse library")
+    return CuSparse(device, load_library())
+
+
+def load_library() -> ctypes.CDLL:
+    """The cuSPARSE of CUDA 13 or 12, from NVIDIA's wheels or else from the system."""
     wheels, system = (
         [list(map(find, _WHEELS, repeat(major))) for major in (13, 12)]
         for find in (_in_wheel, _file_name)
@@ -42,12 +49,12 @@ def load_libraries() -> tuple[ctypes.CDLL, ctypes.CDLL]:
     failure = None
     for paths in filter(all, wheels + system):
         try:
-            runtime, _, sparse = (ctypes.CDLL(path, ctypes.RTLD_GLOBAL) for path in paths)
+            _, sparse = (ctypes.CDLL(path, ctypes.RTLD_GLOBAL) for path in paths)
         except OSError as error:
             failure = failure or error
             continue
-        runtime.cudaGetErrorString.restype = sparse.cusparseGetErrorString.restype = ctypes.c_char_p
-        return runtime, sparse
+        sparse.cusparseGetErrorString.restype = ctypes.c_char_p
+        return sparse
     raise PassloomError(f"cannot load cuSPARSE ({failure}): pip install 'passloom[cuda]'")
 
 
@@ -67,40 +74,11 @@ def _in_wheel(library: str, major: int) -> str:
 
 
 class CuSparse:
-    def __init__(self, runtime: Any, sparse: Any) -> None:
-        self._runtime, self._sparse = runtime, sparse
-        try:
-            self._cuda("GetDeviceCount", byref(ctypes.c_int()))
-        except PassloomError as error:
-            raise PassloomError(f"cuSPARSE needs an NVIDIA GPU and its driver: {error}") from None
+    def __init__(self, device: CudaDevice, sparse: Any) -> None:
+        self._device, self._sparse = device, sparse
         # Creating a context is slow, so all environments share one.
         self._context = c_void_p()
         self._call("Create", byref(self._context))
-        self._keep_freed_memory()
-
-    def _keep_freed_memory(self) -> None:
-        """Asking the driver for memory takes longer than most products."""
-        device, pool = ctypes.c_int(), c_void_p()
-        self._cuda("GetDevice", byref(device))
-        self._cuda("DeviceGetDefaultMemPool", byref(pool), device)
-        kept = c_size_t()
-        self._cuda("MemPoolGetAttribute", pool, _RELEASE_THRESHOLD, byref(kept))
-        kept.value = max(kept.value, _KEPT_BYTES)
-        self._cuda("MemPoolSetAttribute", pool, _RELEASE_THRESHOLD, byref(kept))
-
-    def allocate(self, size: int) -> int:
-        buffer = c_void_p()
-        self._cuda("MallocAsync", byref(buffer), c_size_t(max(size, 1)), None)
-        return buffer.value or 0
-
-    def release(self, buffer: int) -> None:
-        self._cuda("FreeAsync", c_void_p(buffer), None)
-
-    def copy(self, target: int, source: int, size: int) -> None:
-        self._cuda("Memcpy", c_void_p(target), c_void_p(source), c_size_t(size), _MEMCPY_DEFAULT)
-
-    def synchronize(self) -> None:
-        self._cuda("StreamSynchronize", None)
 
     def create(self, handle: Handle) -> None:
         if handle.kind == "env":
@@ -142,7 +120,7 @@ class CuSparse:
         """The default algorithm is quickest, but holds all terms at once."""
         try:
             self._compute_spgemm(product, _DEFAULT_ALGORITHM)
-        except _ExhaustedError:
+        except (_ExhaustedError, MemoryError):
             self._compute_spgemm(product, _SPGEMM_IN_CHUNKS)
         sizes = [c_int64() for _ in range(3)]
         self._call("SpMatGetSize", product.c.native, *map(byref, sizes))
@@ -156,7 +134,7 @@ class CuSparse:
         product.c.pending = arguments, workspaces
 
         def workspace(size: c_size_t) -> c_void_p:
-            workspaces.append(self.allocate(size.value))
+            workspaces.append(self._device.allocate(size.value))
             return c_void_p(workspaces[-1])
 
         # A phase that is given no workspace tells the size that it needs.
@@ -174,7 +152,7 @@ class CuSparse:
             share = ctypes.c_float(_TERMS_IN_A_CHUNK / max(terms.value, _TERMS_IN_A_CHUNK))
             bound(share, byref(size), None, None)
             bound(share, byref(size), workspace(size), byref(needed))
-            self.release(workspaces.pop())
+            self._device.release(workspaces.pop())
         compute(byref(needed), workspace(needed))
 
     def spgemm_copy(self, matrix: Handle) -> None:
@@ -184,7 +162,7 @@ class CuSparse:
         if matrix.pending is not None:
             (arguments, workspaces), matrix.pending = matrix.pending, None
             for workspace in workspaces:
-                self.release(workspace)
+                self._device.release(workspace)
             self._call("SpGEMM_destroyDescr", arguments[-1])
 
     def _arguments(self, product: ProductCall, algorithm: int = _DEFAULT_ALGORITHM) -> list[Any]:
@@ -195,12 +173,9 @@ class CuSparse:
         element = _DATA_TYPES[product.c.dtype.name]
         return [self._context, *modes, alpha, a, b, beta, c, element, algorithm]
 
-    def _cuda(self, name: str, *arguments: object) -> None:
-        if status := getattr(self._runtime, f"cuda{name}")(*arguments):
-            error = _ExhaustedError if status == _OUT_OF_MEMORY else PassloomError
-            raise error(f"cuda{name}: {self._runtime.cudaGetErrorString(status).decode()}")
-
     def _call(self, name: str, *arguments: object) -> None:
-        if status := getattr(self._sparse, f"cusparse{name}")(*arguments):
-            error = _ExhaustedError if status == _INSUFFICIENT_RESOURCES else PassloomError
+        with self._device.driver.current():  # cuSPARSE works in the context that it finds.
+            status = getattr(self._sparse, f"cusparse{name}")(*arguments)
+        if status:
+            error = _ERRORS.get(status, PassloomError)
             raise error(f"cusparse{name}: {self._sparse.cusparseGetErrorString(status).decode()}")

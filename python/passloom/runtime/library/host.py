@@ -16,6 +16,10 @@ _WORKSPACE = 64  # Not zero, so that a program that ignores the size query fails
 
 
 class Host:
+    """Both the device and its library."""
+
+    name = "host"
+
     def __init__(self) -> None:
         self._memory: dict[int, Array] = {}
         self._starts: list[int] = []
@@ -26,9 +30,9 @@ class Host:
         bisect.insort(self._starts, address)
         return address
 
-    def release(self, buffer: int) -> None:
-        self._starts.remove(buffer)
-        del self._memory[buffer]
+    def release(self, address: int) -> None:
+        self._starts.remove(address)
+        del self._memory[address]
 
     def copy(self, target: int, source: int, size: int) -> None:
         for address in filter(self._holder, (target, source)):

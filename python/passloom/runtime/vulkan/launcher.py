@@ -35,7 +35,7 @@ class VulkanLauncher:
 
         def passed(number: int) -> ShaderArgument:
             if number not in buffer_of:
-                bits = arguments[number].tobytes().ljust(8, b"\0")
+                bits = np.asarray(arguments[number]).tobytes().ljust(8, b"\0")
                 return int.from_bytes(bits, "little", signed=True)
             image, buffer = images[buffer_of[number]], buffers[buffer_of[number]]
             return MemRef(buffer.address, image.offset, image.array.shape, image.strides)

@@ -1,0 +1,64 @@
+"""Kernels as PTX, and on the GPU."""
+
+import ctypes
+import functools
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from passloom.devices.cuda.device import CudaDevice, the_device
+from passloom.runtime.description import PtxKernel
+
+
+class LoadedPtx:
+    """The module stays on the GPU for as long as this object lives."""
+
+    def __init__(self, device: CudaDevice, ptx: bytes, symbols: Sequence[str]) -> None:
+        self.device, driver = device, device.driver
+        self.functions = [ctypes.c_void_p() for _ in symbols]
+        if not symbols:
+            return
+        with driver.current():
+            module = driver.load(ptx)
+            unload = weakref.finalize(self, driver.unload, module)
+            unload.atexit = False  # The driver may have shut down by then.
+            try:
+                for function, symbol in zip(self.functions, symbols, strict=True):
+                    driver.call(
+                        "cuModuleGetFunction", ctypes.byref(function), module, symbol.encode()
+                    )
+            except BaseException:
+                unload()
+                raise
+
+
+@dataclass(frozen=True)
+class CudaCode:
+    """The kernels of a plan."""
+
+    ptx: bytes
+    kernels: tuple[PtxKernel, ...]
+
+    @property
+    def listing(self) -> str:
+        return self.ptx.decode()
+
+    def load(self) -> "_LoadedPlan":
+        return _LoadedPlan(self)
+
+
+class _LoadedPlan(LoadedPtx):
+    def __init__(self, code: CudaCode) -> None:
+        super().__init__(the_device(), code.ptx, [each.symbol for each in code.kernels])
+        self._kernels, self._call = code.kernels, self.device.driver.call_in_context
+
+    def launch(self, kernel: int, blocks: int, arguments: int) -> None:
+        _, threads, words = self._kernels[kernel]
+        function, pointers = self.functions[kernel], _pointers_to(arguments, words)
+        self._call("cuLaunchKernel", function, blocks, 1, 1, threads, 1, 1, 0, None, pointers, None)
+
+
+@functools.lru_cache(maxsize=256)
+def _pointers_to(first: int, words: int) -> "ctypes.Array[ctypes.c_void_p]":
+    """A plan keeps the words on its stack, so the same addresses come again."""
+    return (ctypes.c_void_p * words)(*range(first, first + 8 * words, 8))
