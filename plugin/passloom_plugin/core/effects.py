@@ -1,14 +1,18 @@
 """Which ops have no side effects. The bindings cannot ask MLIR, so an unknown op has effects."""
 
+import re
+
 from passloom_plugin.core.traversal import AnyOp, ops_in
 
 _PURE_DIALECTS = ("arith.", "complex.", "index.", "math.")
+_MAY_FAULT = re.compile(r"(div|rem)[su]|ipowi|yield|extract_value|^tensor\.extract|^affine")
 
 # An op with regions is listed if it adds no effect to those of its contents.
 _PURE_OPS = frozenset(
     """
     affine.apply affine.max affine.min
     builtin.unrealized_conversion_cast
+    llvm.extractvalue
     memref.cast memref.dim memref.get_global memref.rank memref.subview
     scf.for scf.if scf.index_switch scf.yield
     sparse_tensor.coiterate sparse_tensor.coordinates sparse_tensor.coordinates_buffer
@@ -32,3 +36,9 @@ def is_pure(op: AnyOp) -> bool:
     return all(
         nested.name in _PURE_OPS or nested.name.startswith(_PURE_DIALECTS) for nested in ops_in(op)
     )
+
+
+def is_speculatable(op: AnyOp) -> bool:
+    """Whether `op` is pure, short, and defined for all operands, so that it may run anywhere."""
+    name = op.operation.name
+    return is_pure(op) and not len(op.regions) and not _MAY_FAULT.search(name)

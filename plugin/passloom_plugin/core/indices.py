@@ -69,6 +69,24 @@ def div(a: Index, b: Index) -> Index:
     return a if is_int(b, 1) else emit("arith.divui", value(a), value(b))
 
 
+def ceil_div(a: Index, b: Index) -> Index:
+    return div(add(a, sub(b, 1)), b)
+
+
+def shift_left(a: Index, bits: Index) -> Index:
+    return mul(a, 1 << bits) if isinstance(bits, int) else emit("arith.shli", value(a), bits)
+
+
+def shift_right(a: Index, bits: Index) -> Index:
+    return div(a, 1 << bits) if isinstance(bits, int) else emit("arith.shrui", value(a), bits)
+
+
+def low_bits(a: Index, bits: Index) -> Index:
+    if is_int(bits, 0):
+        return 0
+    return emit("arith.andi", value(a), value(sub(shift_left(1, bits), 1)))
+
+
 def rem(a: Index, b: Index) -> Value:
     return emit("arith.remui", value(a), value(b))
 
@@ -87,6 +105,10 @@ def maximum(a: Index, b: Index) -> Index:
     if isinstance(a, int) and isinstance(b, int):
         return max(a, b)
     return emit("arith.maxui", value(a), value(b))
+
+
+def signed_maximum(a: Index, b: Index) -> Value:
+    return emit("arith.maxsi", value(a), value(b))
 
 
 def less(a: Index, b: Index) -> Value:

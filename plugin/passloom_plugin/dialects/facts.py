@@ -18,6 +18,9 @@ PARALLEL = "loom.parallel"
 REDUCE = "loom.reduce"
 """Each carried value is only combined with others, in any order, by the op of this name."""
 
+SCATTER = "loom.scatter"
+"""Iterations share only elements that they load, combine with terms by this op, and store."""
+
 WORKERS = "loom.workers"
 """Each iteration of this parallel loop is worth a thread of its own."""
 
@@ -36,7 +39,7 @@ WALKS = "loom.walks"
 CONSECUTIVE = "loom.consecutive"
 """The loop runs over stored positions, and ends where it will begin for the next parent."""
 
-_NAMES = (PARALLEL, REDUCE, WORKERS, THREADED, STREAMS, SAME_SIZE, WALKS, CONSECUTIVE)
+_NAMES = (PARALLEL, REDUCE, SCATTER, WORKERS, THREADED, STREAMS, SAME_SIZE, WALKS, CONSECUTIVE)
 
 Facts = dict[str, ir.Attribute]
 

@@ -332,6 +332,14 @@ irdl.dialect @loom {
     irdl.results(token: optional %token)
   }
 
+  // Where the entry of a sparse iterator is stored in its level.
+  irdl.operation @position {
+    %iterator = irdl.base "!sparse_tensor.iterator"
+    %index = irdl.is index
+    irdl.operands(iterator: %iterator)
+    irdl.results(position: %index)
+  }
+
   // Applies its region to each element of some `!gpu.mma_matrix` tiles of one type.
   irdl.operation @tile_map {
     %tile = irdl.base "!gpu.mma_matrix"

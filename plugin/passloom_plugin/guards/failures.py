@@ -83,11 +83,11 @@ class GuardAssertions(Pass, name="loom-guard-assertions", anchor="builtin.module
 
     def run(self, root: ir.Operation) -> None:
         for function in defined_functions(root).values():
-            apply_once(function, [_guard_assertion.given("assertion failed: ")])
+            apply_once(function, [guard_assertion.given("assertion failed: ")])
 
 
 @pattern("cf.assert")
-def _guard_assertion(op: ir.OpView, prefix: str) -> Rewrite:
+def guard_assertion(op: ir.OpView, prefix: str) -> Rewrite:
     message = ir.StringAttr(op.attributes["msg"]).value_bytes.decode(errors="replace")
     require(op.operands[0], op, prefix + message, kind=TOO_NARROW * (WIDTH_CHECK in op.attributes))
     return ERASE
@@ -104,7 +104,7 @@ class LowerGuards(Pass, name="loom-lower-guards", anchor="builtin.module"):
     def run(self, root: ir.Operation) -> None:
         functions, guards = defined_functions(root).values(), list[ir.Operation]()
         for function in functions:
-            apply_once(function, [_guard_assertion.given("")])
+            apply_once(function, [guard_assertion.given("")])
             guards += guards_in(function)
         if self.runtime:
             _number(root, guards)

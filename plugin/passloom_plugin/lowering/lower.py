@@ -1,5 +1,6 @@
 """The passes of each stage. Every way to compile takes them from here."""
 
+from dataclasses import replace
 from typing import Literal
 
 from passloom_plugin.core.options import option
@@ -8,6 +9,7 @@ from passloom_plugin.dialects.tasks import THREADS_HELP
 from passloom_plugin.formats.insertion.lower import LowerInsertions
 from passloom_plugin.formats.inversion import InvertBlocks
 from passloom_plugin.formats.specifier import SpecifierToLLVM
+from passloom_plugin.guards.deferred import DeferGuards
 from passloom_plugin.guards.failures import RUNTIME_HELP, GuardAssertions, LowerGuards
 from passloom_plugin.guards.hazards import FindHazards, GuardHazards, LabelAccesses
 from passloom_plugin.guards.shapes import GuardShapes
@@ -38,6 +40,9 @@ from passloom_plugin.schedule.cpu.tasks import LINK_HELP, LaunchTasks
 from passloom_plugin.schedule.cpu.unrolling import LimitUnrolling
 from passloom_plugin.schedule.cpu.vectorize import Vectorize
 from passloom_plugin.schedule.fusion import FuseLoops
+from passloom_plugin.schedule.gpu.buffers import PlaceBuffers
+from passloom_plugin.schedule.gpu.mapping import SUBGROUP_HELP, MapToGPU
+from passloom_plugin.schedule.gpu.outlining import OutlineKernels
 from passloom_plugin.sparse.iteration.collapse import SpaceCollapse
 from passloom_plugin.sparse.iteration.to_scf import IterationToSCF
 from passloom_plugin.sparse.sparsify.check_requests import CheckRequests
@@ -95,6 +100,8 @@ _TO_LLVM: list[str | Pass] = [
     "canonicalize{region-simplify=disabled}",
 ]
 
+_TRUST, _DISTRUST = LabelAccesses(guarded=False), LabelAccesses(guarded=True)
+
 INLINE = "inline{default-pipeline=}"
 SHOW_SIZES: list[str | Pass] = [
     INLINE,
@@ -116,7 +123,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
     runtime: bool = option(False, RUNTIME_HELP)
     target: Literal["cpu", "cuda", "vulkan"] = option("cpu", "Where the loops will run")
     has_kernels: bool = option(False, "For cuda: the module brings its kernels, and needs no more")
-    subgroup_size: int = option(32, "The threads in a subgroup", minimum=1)
+    subgroup_size: int = option(32, SUBGROUP_HELP, minimum=1)
     until: Stage = option("llvm", "The last stage to run")
 
     def members(self) -> list[str | Pass]:
@@ -124,9 +131,12 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
         return [member for stage in stages_through(self.until) for member in stages[stage]]
 
     def stages(self) -> dict[Stage, list[str | Pass]]:
-        return self._for_cuda() if self.target == "cuda" else self._for_cpu()
+        if self.target == "cuda" and self.has_kernels:
+            return self._for_given_kernels()
+        return self._to_loops() | (self._on_cpu() if self.target == "cpu" else self._on_gpu())
 
-    def _for_cpu(self) -> dict[Stage, list[str | Pass]]:
+    def _to_loops(self) -> dict[Stage, list[str | Pass]]:
+        gpu = self.target != "cpu"
         handles: list[str | Pass] = [
             "inline",  # For the canonicalization that comes with it.
             RefineHandles(),
@@ -134,7 +144,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
             VerifyHandles(),
             HandlesToLLVM(),
         ]
-        trust, distrust = LabelAccesses(guarded=False), LabelAccesses(guarded=True)
+        sparsify = Sparsify(reassociate=self.reassociate, gpu=gpu)
         return {
             "tensors": [
                 TilesToVector(),
@@ -152,39 +162,41 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
                 StructureBranches(),
                 CheckRequests(threads=self.threads),
                 ReuseBuffers(),
-                Sparsify(
-                    fallback=self.fallback, reassociate=self.reassociate, threads=self.threads
-                ),
+                replace(sparsify, fallback=self.fallback, threads=self.threads),
                 *([SpaceCollapse()] if self.collapse else []),
-                trust,
+                _TRUST,
             ],
             "loops": [
-                distrust,
+                _DISTRUST,
                 IterationToSCF(),
                 CheckCodegen(),
                 *_FALLBACK,
                 # Upstream leaves what it cannot sparsify in silence. It may have reordered the
                 # operands so that we now can; if not, this gives the error.
-                Sparsify(fallback=False, reassociate=self.reassociate),
+                replace(sparsify, fallback=False),
                 IterationToSCF(),
                 *_SPARSE_CODEGEN,
                 SpecifierToLLVM(),
                 MarkViews(),
-                trust,
+                _TRUST,
                 _BUFFERIZE,
-                distrust,
+                _DISTRUST,
                 "expand-realloc",
                 "canonicalize",
                 FreeBuffers(),
                 "convert-bufferization-to-memref",
-                DenseLoops(reassociate=self.reassociate),
-                "convert-linalg-to-loops",
+                DenseLoops(reassociate=self.reassociate, gpu=gpu),
+                "convert-linalg-to-parallel-loops" if gpu else "convert-linalg-to-loops",
                 "lower-affine",
                 "cse",
-                trust,
+                _TRUST,
             ],
+        }
+
+    def _on_cpu(self) -> dict[Stage, list[str | Pass]]:
+        return {
             "scheduled": [
-                distrust,
+                _DISTRUST,
                 FuseLoops(),
                 "convert-complex-to-standard",
                 ExplainLosses(threads=self.threads),
@@ -206,7 +218,24 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
             ],
         }
 
-    def _for_cuda(self) -> dict[Stage, list[str | Pass]]:
+    def _on_gpu(self) -> dict[Stage, list[str | Pass]]:
+        return {
+            "scheduled": [
+                _DISTRUST,
+                MapToGPU(subgroup_size=self.subgroup_size),
+                WidenBools(),
+                ExpandScalars(),
+                "canonicalize",
+                "cse",
+                GuardHazards(),
+                DeferGuards(),
+                PlaceBuffers(),
+                OutlineKernels(),
+            ],
+            "llvm": self._plan_to_llvm(),
+        }
+
+    def _for_given_kernels(self) -> dict[Stage, list[str | Pass]]:
         """Kernels come as loops already, and so does the code that launches them."""
         return {
             "tensors": [
@@ -226,7 +255,6 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
         """The plan is compiled like any function. It reaches the device through the library."""
         for_cuda: list[str | Pass] = [TilesToNVVM(), *cuda.kernels_to_nvvm(), cuda.RelaxAtomics()]
         return [
-            WidenBools(),
             LaunchesToCalls(),
             *(for_cuda if self.target == "cuda" else [StowKernels()]),
             HandlesToLLVM(),

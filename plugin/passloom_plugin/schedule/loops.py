@@ -90,7 +90,7 @@ class For:
 
     def end(self) -> Value:
         """`stop`, but never before `start`, so that their difference is a count."""
-        return emit("arith.maxsi", self.start, self.stop)
+        return ix.signed_maximum(self.start, self.stop)
 
 
 def effect_in(root: AnyOp, *allowed: str) -> ir.Operation | None:

@@ -24,6 +24,7 @@ from passloom_plugin.sparse.iteration.ops import (
     EXTRACT_SPACE,
     EXTRACT_VALUE,
     ITERATE,
+    POSITION,
     Iterate,
     Space,
     iterate,
@@ -92,7 +93,8 @@ class _LoopPair:
         above, below = outer.space, inner.space
         if above is None or below is None or above.tensor != below.tensor:
             raise _MustStayError("the two spaces are not extracted from one tensor")
-        if any(user.name not in (EXTRACT_SPACE, EXTRACT_VALUE) for user in users(inner.iterator)):
+        readers = EXTRACT_SPACE, EXTRACT_VALUE, POSITION
+        if any(user.name not in readers for user in users(inner.iterator)):
             raise _MustStayError("the inner iterator is passed to an op that depends on its type")
         if facts.is_parallel(outer.op) and not facts.is_parallel(inner.op):
             raise _MustStayError("only the outer loop is parallel")
@@ -127,6 +129,9 @@ class _LoopPair:
         fused = iterate(self.space, named, outer.initial, body)
         shared = facts.facts_of(outer.op).items() & facts.facts_of(inner.op).items()
         facts.state(fused, dict(shared))
+        if facts.is_parallel(inner.op):  # Then whatever iterations share, the outer ones do.
+            outer_facts = facts.facts_of(outer.op).items()
+            facts.state(fused, {name: fact for name, fact in outer_facts if name == facts.SCATTER})
         return fused
 
 

@@ -23,6 +23,7 @@ from passloom_plugin.formats.types import iterator_type
 
 EXTRACT_SPACE = "sparse_tensor.extract_iteration_space"
 EXTRACT_VALUE = "sparse_tensor.extract_value"
+POSITION = "loom.position"
 ITERATE = "sparse_tensor.iterate"
 COITERATE = "sparse_tensor.coiterate"
 

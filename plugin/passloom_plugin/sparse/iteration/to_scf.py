@@ -25,6 +25,7 @@ from passloom_plugin.sparse.iteration.ops import (
     EXTRACT_SPACE,
     EXTRACT_VALUE,
     ITERATE,
+    POSITION,
     Case,
     Iterate,
     Space,
@@ -45,7 +46,7 @@ class IterationToSCF(Pass, name="loom-iteration-to-scf"):
     def run(self, root: ir.Operation) -> None:
         for op in ops_in(root, ITERATE, COITERATE, EXTRACT_SPACE, EXTRACT_VALUE):
             _check_traceable(op)
-        apply_once(root, [lower_iterate, lower_coiterate, lower_extract_value])
+        apply_once(root, [lower_iterate, lower_coiterate, lower_extract_value, lower_position])
         apply_once(root, [erase_unused_space])
         drop_casts(root)
 
@@ -66,6 +67,12 @@ def lower_extract_value(op: ir.OpView) -> Value:
         return [emit(name, total[0], storage.value(batch, at))]
 
     return for_loop(ix.add(position, 1), end, [first], accumulate)[0]
+
+
+@pattern(POSITION)
+def lower_position(op: ir.OpView) -> Value:
+    """For a unique level with no batch above it, whose cursor is one number."""
+    return cast([op.operands[0]], [ir.IndexType.get()])[0]
 
 
 @pattern(ITERATE)
@@ -182,7 +189,7 @@ def _check_traceable(op: ir.Operation) -> None:
         counts = [1] if op.name == ITERATE else map(len, cases_of(op))
         for region, count in zip(op.regions, counts, strict=True):
             for iterator in list(region.blocks[0].arguments)[::-1][:count]:
-                _check_users(iterator, "an iterator", EXTRACT_SPACE, EXTRACT_VALUE)
+                _check_users(iterator, "an iterator", EXTRACT_SPACE, EXTRACT_VALUE, POSITION)
         return
     tensor, *parent = op.operands
     if Storage(tensor).encoding.is_slice:

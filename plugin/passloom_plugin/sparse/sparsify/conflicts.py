@@ -47,7 +47,7 @@ def _reason(
         depth = plan.order.index(variable)
         if not level.ordered and _needs_order(plan, number, depth, level.unique):
             return "the loops need a 'nonordered' level in order"
-    if needs_lookup and not encoding.levels[0].unique and _is_merged(plan, number, wanted[0]):
+    if needs_lookup and not encoding.levels[0].unique and is_merged(plan, number, wanted[0]):
         return "the loops look up its rows, which COO can only search for"
     return None
 
@@ -62,10 +62,10 @@ def _needs_order(plan: Plan, number: int, depth: int, is_unique: bool) -> bool:
         is_last = depth == len(result.levels) - 1
         if depth == 0 or not is_last or result.levels[depth].ordered:
             return True
-    return _is_merged(plan, number, variable)
+    return is_merged(plan, number, variable)
 
 
-def _is_merged(plan: Plan, number: int, variable: Axis) -> bool:
+def is_merged(plan: Plan, number: int, variable: Axis) -> bool:
     depth, present = plan.order.index(variable), plan.algebra.all_present
     present = present if depth < plan.entry_depth else present & plan.algebra.inputs
     stepped = plan.may_be_absent(depth, present)

@@ -8,7 +8,7 @@ from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import body_of, defining_op, ops_of
 from passloom_plugin.sparse.sparsify.dense_result import emit_on_buffers
 from passloom_plugin.sparse.sparsify.kernel import Formula, UnsupportedError, linalg_names
-from passloom_plugin.sparse.sparsify.sparsify import REASSOCIATE_HELP
+from passloom_plugin.sparse.sparsify.sparsify import GPU_HELP, REASSOCIATE_HELP
 
 
 class DenseLoops(Pass, name="loom-dense-loops"):
@@ -19,13 +19,14 @@ class DenseLoops(Pass, name="loom-dense-loops"):
     """
 
     reassociate: bool = option(True, REASSOCIATE_HELP)
+    gpu: bool = option(False, GPU_HELP)
 
     def run(self, root: ir.Operation) -> None:
-        names = linalg_names(root)
-        apply_once(root, [pattern(*names)(expand_linalg).given(self.reassociate), expand_copy])
+        linalg = pattern(*linalg_names(root))(expand_linalg).given(self.reassociate, self.gpu)
+        apply_once(root, [linalg, expand_copy.given(self.gpu)])
 
 
-def expand_linalg(op: ir.OpView, reassociate: bool) -> Rewrite:
+def expand_linalg(op: ir.OpView, reassociate: bool, for_gpu: bool) -> Rewrite:
     if any(isinstance(operand.type, ir.RankedTensorType) for operand in op.operands):
         return None
     try:
@@ -36,15 +37,16 @@ def expand_linalg(op: ir.OpView, reassociate: bool) -> Rewrite:
     has_sizes = len(kernel.loops) == kernel.output.subscripts.n_dims
     if not (has_one_result and has_sizes):
         return None
-    emit_on_buffers(kernel, reassociate)
+    emit_on_buffers(kernel, reassociate, for_gpu)
     return ERASE
 
 
 @pattern("memref.copy")
-def expand_copy(op: ir.OpView) -> Rewrite:
-    """Only into a new buffer: any other might overlap the source."""
+def expand_copy(op: ir.OpView, for_gpu: bool) -> Rewrite:
+    """On the CPU only into a new buffer: any other might overlap the source."""
     source, target = op.operands
-    if not isinstance(source.type, ir.MemRefType) or not defining_op(target, "memref.alloc"):
+    is_ranked = all(isinstance(each.type, ir.MemRefType) for each in op.operands)
+    if not is_ranked or not (for_gpu or defining_op(target, "memref.alloc")):
         return None
     emit_on_buffers(Formula.copying(op, source, target), reassociate=False)
     return ERASE

@@ -15,8 +15,8 @@ from passloom_plugin.sparse.sparsify.nest import LoopNest, Point
 from passloom_plugin.sparse.sparsify.plan import Plan
 
 
-def emit_on_buffers(kernel: Formula, reassociate: bool) -> None:
-    nest = LoopNest(Plan.of(kernel, Algebra(kernel), reassociate))
+def emit_on_buffers(kernel: Formula, reassociate: bool, for_gpu: bool = False) -> None:
+    nest = LoopNest(Plan.of(kernel, Algebra(kernel), reassociate, for_gpu))
     DenseEmitter(nest, DenseOutput.in_place(kernel.output), initialized=True).update(nest.root)
 
 

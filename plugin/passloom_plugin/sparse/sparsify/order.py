@@ -47,6 +47,8 @@ class Problem:
     keeps_reduction_order: bool = False
     visits_absence_once: bool = False
     """Whether the innermost reductions may skip the entries that all operands lack."""
+    allows_scatter: bool = True
+    """If not, no reduction may enclose a loop over the result, but for one within a block."""
     requested: Sequence[int] = ()
     """The order that all the loops must have. Only those within blocks are then left to place."""
 
@@ -143,7 +145,8 @@ def _candidates(problem: Problem, remaining: list[Axis]) -> Iterator[Axis]:
         yield result[0]
         return
     reductions = [each for each in remaining if each.dimension not in problem.output]
-    for variable in remaining:
+    chooses = [each for each in remaining if each not in reductions and not each.within_block]
+    for variable in remaining if problem.allows_scatter else chooses or remaining:
         is_early = variable.within_block and Axis(variable.dimension, variable.block) in remaining
         if not is_early and not (problem.keeps_reduction_order and variable in reductions[1:]):
             yield variable

@@ -28,11 +28,13 @@ class Plan:
     operands: dict[int, Operand]
     """The sparse operands that the loops walk: the inputs, and a sparse result's seed."""
     reassociate: bool
+    for_gpu: bool = False
 
     @staticmethod
-    def of(kernel: Formula, algebra: Algebra, reassociate: bool) -> "Plan":
+    def of(kernel: Formula, algebra: Algebra, reassociate: bool, for_gpu: bool = False) -> "Plan":
         numbered = enumerate((*kernel.inputs, kernel.output))
         operands = {number: each for number, each in numbered if number in algebra.all_present}
+        plan = Plan(kernel, algebra, [], operands, reassociate, for_gpu)
         problem = Problem(
             kernel.loops,
             {number: Stored(each.variables, each.levels) for number, each in operands.items()},
@@ -40,14 +42,15 @@ class Plan:
             kernel.output.variables,
             algebra.terms if algebra.seed is None else _with_seed(algebra),
             algebra.sampler,
-            algebra.allows_workspace(),
+            not for_gpu and algebra.allows_workspace(),
             keeps_reduction_order=algebra.combiner is None,
             visits_absence_once=algebra.one_visit_covers_absence(),
+            allows_scatter=not for_gpu or plan.scatters,
         )
-        is_dense = not (operands or kernel.output.encoding)
+        streams = not (operands or kernel.output.encoding or for_gpu)
         subscripts = [each.dimensions for each in kernel.inputs]
-        order = streaming_order(subscripts, kernel.output.dimensions) if is_dense else None
-        plan = Plan(kernel, algebra, order or loop_order(problem), operands, reassociate)
+        order = streaming_order(subscripts, kernel.output.dimensions) if streams else None
+        plan = replace(plan, order=order or loop_order(problem))
         return plan._reordered(problem) if kernel.request.order and kernel.loops else plan
 
     def _reordered(self, problem: Problem) -> "Plan":
@@ -108,6 +111,11 @@ class Plan:
         """The op with which a reduction may be regrouped."""
         name = self.algebra.combiner
         return None if name is None or (combiners.rounds(name) and not self.reassociate) else name
+
+    @property
+    def scatters(self) -> bool:
+        """Whether the threads of a GPU may update one element of the result, atomically."""
+        return combiners.has_atomic(self.combiner or "", self.kernel.output.element_type)
 
     @property
     def result_encoding(self) -> Encoding:

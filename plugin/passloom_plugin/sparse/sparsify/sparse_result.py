@@ -43,7 +43,7 @@ def emit_sparse_result(nest: LoopNest, threads: int, grain: int, shares_pattern:
     def filling(writer: Writing) -> Job:
         return _job(nest, writer, rows.fill, plan.entry_depth)
 
-    if shares_pattern and (model := _shared_pattern(plan)):
+    if shares_pattern and (model := shared_pattern(plan)):
         if isinstance(chunks, Chunks):
             count()  # Only to learn where each chunk's values go.
         values = ValueWriter(model, tensor, sizes)
@@ -121,7 +121,7 @@ def _add_bound(nest: LoopNest, _: Counter, worker: Index, point: Point, cursors:
     return [ix.value(ix.add(cursors[0], bound))]
 
 
-def _shared_pattern(plan: Plan) -> Value | None:
+def shared_pattern(plan: Plan) -> Value | None:
     """The operand whose positions and coordinates serve the result as they are."""
     if plan.algebra.sampler is None:
         return None

@@ -32,6 +32,7 @@ from passloom_plugin.sparse.sparsify.stages import Stages
 
 FALLBACK_HELP = "Leave an unsupported op to upstream's sparsifier; if false, it is an error"
 REASSOCIATE_HELP = "Allow floating-point reductions to be regrouped and fused with products"
+GPU_HELP = "Build loops for the threads of a GPU"
 _OTHER_START = (
     "'sparse_tensor.reduce' starts from the constant in 'outs', which is not its identity; "
     "upstream's sparsifier would start from the identity"
@@ -51,6 +52,7 @@ class Sparsify(Pass, name="loom-sparsify"):
     reassociate: bool = option(True, REASSOCIATE_HELP)
     threads: int = option(1, THREADS_HELP, minimum=1)
     grain: int = option(GRAIN, GRAIN_HELP, minimum=1)
+    gpu: bool = option(False, GPU_HELP)
 
     def run(self, root: ir.Operation) -> None:
         insertions = ops_in(root, "tensor.insert", "sparse_tensor.compress")
@@ -60,11 +62,14 @@ class Sparsify(Pass, name="loom-sparsify"):
             def explain(message: str) -> None:
                 remark(op, f"{name_in(op.location) or repr(op.operation.name)}: {message}")
 
-            return Stages(self.reassociate, self.threads, self.grain, shares_buffers, explain)
+            sizes = self.threads, self.grain
+            return Stages(self.reassociate, *sizes, shares_buffers, explain, self.gpu)
 
         def sparsify(*names: str) -> Pattern:
             return pattern(*names)(sparsify_op).given(stages, self.fallback)
 
+        for op in ops_in(root) if self.gpu else ():
+            refuse_requests(op, "a GPU's schedule chooses its own loops")
         apply_once(root, [make_dense_first, read_wide_first, join_plain_first])
         conversions = lower_convert.given(stages), lower_reshape.given(stages)
         apply_once(root, [sparsify(*linalg_names(root) - {"linalg.fill"}), *conversions])

@@ -1,5 +1,6 @@
 """Computes a kernel, after any steps that bring it into a form which one loop nest can take."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -18,6 +19,8 @@ from passloom_plugin.sparse.sparsify.conflicts import OrderConflict, conflict_of
 from passloom_plugin.sparse.sparsify.dense import DenseOutput, is_blank
 from passloom_plugin.sparse.sparsify.dense_result import DenseEmitter
 from passloom_plugin.sparse.sparsify.expression import Element
+from passloom_plugin.sparse.sparsify.gpu_operands import for_threads
+from passloom_plugin.sparse.sparsify.gpu_results import GpuDenseEmitter, emit_on_pattern
 from passloom_plugin.sparse.sparsify.kernel import Formula, UnsupportedError
 from passloom_plugin.sparse.sparsify.lattice import TooManyPointsError
 from passloom_plugin.sparse.sparsify.nest import LoopNest
@@ -38,6 +41,7 @@ class Stages:
     """Whether a result may use an operand's buffers, as it may unless something inserts entries."""
     explain: Callable[[str], None]
     """Gets a remark for each step that costs more than the formula shows."""
+    for_gpu: bool = False
 
     def compute(self, kernel: Formula, is_final: bool = True) -> Value:
         kernel = _with_old_entries_as_input(kernel)
@@ -46,13 +50,17 @@ class Stages:
         except TooManyPointsError:
             algebra = None
         is_large = algebra is None or len(algebra.cases) > _MOST_CASES_UNSPLIT
-        if is_large and (split := Split.of(kernel, self.reassociate)):
+        # A part would be a sparse temporary, which a GPU cannot build.
+        if is_large and not self.for_gpu and (split := Split.of(kernel, self.reassociate)):
             return self.compute(split.rest(self.compute(split.first(), False)), is_final)
         if algebra is None:
             raise UnsupportedError("its operands are present in too many combinations")
-        if _gathers_blocks(kernel):
+        if _gathers_blocks(kernel) and not self.for_gpu:
             return self._through_unblocked(kernel)
-        plan = Plan.of(kernel, algebra, self.reassociate)
+        plan = Plan.of(kernel, algebra, self.reassociate, self.for_gpu)
+        for number in plan.operands if self.for_gpu else ():
+            explain = functools.partial(self._explain_operand, plan, number)
+            plan = _with_operand(plan, number, for_threads(plan, number, explain))
         # A conversion can turn a dense level into a sparse one, with which another must merge.
         while conflict := next(filter(None, (conflict_of(plan, n) for n in plan.operands)), None):
             plan = self._resolved(plan, conflict)
@@ -76,18 +84,20 @@ class Stages:
         return self.convert(kernel.op, computed, output.value.type)
 
     def _resolved(self, plan: Plan, conflict: OrderConflict) -> Plan:
-        operand, given = plan.operands[conflict.operand], list(plan.kernel.op.operands)
+        operand = plan.operands[conflict.operand]
+        self._explain_operand(plan, conflict.operand, f"is converted: {conflict.reason}")
+        has_dense_top = conflict.needs_lookup or operand.levels[0].is_full
+        with outside_loops(operand.value):
+            converted = sorted_tensor(Entries.of(operand.value), conflict.axes, has_dense_top)
+        return _with_operand(plan, conflict.operand, converted)
+
+    def _explain_operand(self, plan: Plan, number: int, message: str) -> None:
+        operand, given = plan.operands[number], list(plan.kernel.op.operands)
         is_given = operand.value in given
         name = f"operand {given.index(operand.value)}" if is_given else "a partial result"
         if is_given and operand.element is not None:
             name = name_in(operand.element.location) or name
-        self.explain(f"{name} is converted: {conflict.reason}")
-        has_dense_top = conflict.needs_lookup or operand.levels[0].is_full
-        with outside_loops(operand.value):
-            converted = sorted_tensor(Entries.of(operand.value), conflict.axes, has_dense_top)
-        return replace(
-            plan, operands=plan.operands | {conflict.operand: replace(operand, value=converted)}
-        )
+        self.explain(f"{name} {message}")
 
     def _emit(self, plan: Plan, is_final: bool) -> Value:
         kernel, algebra = plan.kernel, plan.algebra
@@ -100,11 +110,18 @@ class Stages:
         nest = LoopNest(plan)
         if not kernel.output.encoding:
             output = DenseOutput.fresh(kernel, nest.sizes, algebra.overwrites, is_final)
-            DenseEmitter(nest, output).update(nest.root)
+            (GpuDenseEmitter if self.for_gpu else DenseEmitter)(nest, output).update(nest.root)
             return output.as_tensor()
+        if self.for_gpu:
+            return emit_on_pattern(nest)
         if algebra.inputs and algebra.overwrites and algebra.terms.matters(frozenset()):
             self.explain("its body is not zero where its operands are, so it stores every element")
         return emit_sparse_result(nest, self.threads, self.grain, self.shares_buffers)
+
+
+def _with_operand(plan: Plan, number: int, value: Value) -> Plan:
+    changed = replace(plan.operands[number], value=value)
+    return replace(plan, operands=plan.operands | {number: changed})
 
 
 def _with_old_entries_as_input(kernel: Formula) -> Formula:

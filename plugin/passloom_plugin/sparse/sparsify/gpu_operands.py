@@ -1,0 +1,137 @@
+"""Brings a GPU's sparse operands into forms whose rows its threads can walk side by side.
+
+Sorting would take one thread, so the caller brings an operand in any other order that is needed.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from mlir import ir
+
+from passloom_plugin.core import indices as ix
+from passloom_plugin.core.building import Value, allocate, integer_attr
+from passloom_plugin.core.control import bisect, for_each
+from passloom_plugin.core.traversal import (
+    ancestors,
+    body_of,
+    function_type,
+    is_public,
+    outside_loops,
+)
+from passloom_plugin.dialects import facts
+from passloom_plugin.dialects.runtime import FORMS
+from passloom_plugin.formats.assembly import assemble, buffers_of, level_sizes
+from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
+from passloom_plugin.formats.types import encoding_of, with_format
+from passloom_plugin.sparse.sparsify.conflicts import conflict_of, is_merged
+from passloom_plugin.sparse.sparsify.kernel import Operand
+from passloom_plugin.sparse.sparsify.plan import Plan
+
+
+def for_threads(plan: Plan, number: int, explain: Callable[[str], None]) -> Value:
+    """An operand, or another form of it if that serves better and is to be had."""
+    operand, conflict = plan.operands[number], conflict_of(plan, number)
+    repeats = not all(level.unique for level in operand.levels)
+    if conflict is None:
+        top = operand.variables[0]
+        steps_through = repeats or (not operand.levels[0].is_full and is_merged(plan, number, top))
+        if number == plan.algebra.sampler or not steps_through:
+            return operand.value
+        if _is_dense_anywhere(plan, top.dimension) and _can_index_rows(operand):
+            with outside_loops(operand.value):
+                return _with_all_rows(operand.value)
+        if not repeats:
+            return operand.value
+    if not _is_argument(operand.value):
+        return operand.value
+    reason = conflict.reason if conflict else "a GPU cannot share out runs of equal coordinates"
+    explain(f"is converted on the host, and a passloom.Tensor keeps that form: {reason}")
+    return _kept_form(operand.value, _in_loop_order(plan, operand))
+
+
+def _is_dense_anywhere(plan: Plan, loop: int) -> bool:
+    """If not, the dimension may be far too long for an array."""
+    dense = (each for each in (*plan.kernel.inputs, plan.kernel.output) if not each.encoding)
+    tops = (each for each in plan.operands.values() if each.levels[0].is_full)
+    return any(loop in each.dimensions for each in dense) or any(
+        each.variables[0].dimension == loop for each in tops
+    )
+
+
+def _can_index_rows(operand: Operand) -> bool:
+    top, *below = operand.levels
+    if top.format is not Format.COMPRESSED or not top.ordered or not below:
+        return False
+    if top.unique:
+        return below[0].format is Format.COMPRESSED
+    return below[0].format is Format.SINGLETON and below[0].soa and below[0].unique
+
+
+def _with_all_rows(tensor: Value) -> Value:
+    """COO or DCSR as CSR, on the same entries. Each row finds its position by itself."""
+    encoding = encoding_of(tensor.type)
+    assert encoding is not None
+    top, second, *deeper = encoding.levels
+    ends, rows, *rest = buffers_of(tensor)
+    row_starts = rest.pop(0) if top.unique else None
+    sizes = level_sizes(tensor)
+    count = ix.value(ix.add(sizes[0], 1))
+    positions = allocate([count], ix.of_width(encoding.position_width))
+
+    def locate(row: Value) -> None:
+        first = bisect(0, ix.load(ends, [1]), lambda at: ix.less(ix.load(rows, [at]), row))
+        ix.store(ix.load(row_starts, [first]) if row_starts else first, positions, [row])
+
+    for_each(0, count, locate, facts.parallel())
+    levels = Level(Format.DENSE, top.axis), replace(second, format=Format.COMPRESSED, soa=False)
+    viewed = with_format(tensor.type, replace(encoding, levels=(*levels, *deeper)))
+    return assemble(viewed, sizes, [positions, *rest])
+
+
+def _in_loop_order(plan: Plan, operand: Operand) -> Encoding:
+    """A dense block stays dense. Any other dense level but the first would add entries."""
+    assert operand.encoding is not None
+    wanted = [each for each in plan.order if each.dimension in operand.dimensions]
+    blocks = [each for each in operand.variables if each.within_block]
+    is_blocked = set(wanted) == set(operand.variables) and all(
+        level.is_full for level in operand.levels[len(wanted) - len(blocks) :]
+    )
+
+    def level(variable: Axis) -> Level:
+        is_top = variable == wanted[0] and len(wanted) > 1
+        is_dense = (is_blocked and variable in blocks) or (
+            is_top and _is_dense_anywhere(plan, variable.dimension)
+        )
+        axis = replace(variable, dimension=operand.dimensions.index(variable.dimension))
+        return Level(Format.DENSE if is_dense else Format.COMPRESSED, axis)
+
+    widths = operand.encoding.position_width, operand.encoding.coordinate_width
+    return Encoding(tuple(map(level, wanted)), *(n if n == 0 else max(n, 32) for n in widths))
+
+
+def _is_argument(value: Value) -> bool:
+    owner = value.owner
+    function = owner.owner.operation if isinstance(owner, ir.Block) else None
+    if function is None or function.name != "func.func":
+        return False
+    return is_public(function) and owner == body_of(function)
+
+
+def _kept_form(argument: Value, encoding: Encoding) -> Value:
+    """A further argument of the function, which its caller makes of `argument`."""
+    block, of = ir.BlockArgument(argument).owner, with_format(argument.type, encoding)
+    function = block.owner.operation
+    module = next(ancestors(function))
+    number = integer_attr(ir.BlockArgument(argument).arg_number)
+    form = ir.DictAttr.get({"argument": number, "type": ir.TypeAttr.get(of)})
+    forms = list(ir.ArrayAttr(module.attributes[FORMS])) if FORMS in module.attributes else []
+    if form in forms:
+        return block.arguments[len(block.arguments) - len(forms) + forms.index(form)]
+    module.attributes[FORMS] = ir.ArrayAttr.get([*forms, form])
+    signature = function_type(function)
+    extended = ir.FunctionType.get([*signature.inputs, of], signature.results)
+    function.attributes["function_type"] = ir.TypeAttr.get(extended)
+    if "arg_attrs" in function.attributes:
+        each = [*ir.ArrayAttr(function.attributes["arg_attrs"]), ir.DictAttr.get({})]
+        function.attributes["arg_attrs"] = ir.ArrayAttr.get(each)
+    return block.add_argument(of, argument.location)

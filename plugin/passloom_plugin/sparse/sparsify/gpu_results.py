@@ -1,0 +1,102 @@
+"""Emits a kernel for a GPU: one nest of loops, in which no iteration waits for another."""
+
+from dataclasses import dataclass, replace
+
+from mlir import ir
+
+from passloom_plugin.core import indices as ix
+from passloom_plugin.core.building import Value, Values, allocate, create, emit
+from passloom_plugin.core.control import for_each
+from passloom_plugin.core.diagnostics import PassError
+from passloom_plugin.dialects import facts
+from passloom_plugin.formats.assembly import assemble, buffers_of
+from passloom_plugin.formats.encoding import Axis
+from passloom_plugin.sparse.iteration.ops import POSITION
+from passloom_plugin.sparse.iteration.window import Window
+from passloom_plugin.sparse.sparsify.dense import blank_element
+from passloom_plugin.sparse.sparsify.dense_result import DenseEmitter
+from passloom_plugin.sparse.sparsify.nest import LoopNest, Point
+from passloom_plugin.sparse.sparsify.sparse_result import shared_pattern
+
+
+@dataclass(frozen=True)
+class GpuDenseEmitter(DenseEmitter):
+    """An element has one store where the format allows, and else is updated by a scatter."""
+
+    def update(self, point: Point, _: Values | None = None) -> Values:
+        plan = self.nest.plan
+        if not (self.initialized or point.depth or self._stores_each_element()):
+            self._initialize(point, {})
+            return replace(self, initialized=True).update(point)
+        rest = plan.order[point.depth :]
+        if not rest or (plan.kernel.is_reduction(rest[0]) and self._can_gather(point.depth)):
+            self._gather(point, self._chosen_from(point.depth))
+            return []
+        known = facts.parallel()
+        if plan.kernel.is_reduction(rest[0]):
+            known = {facts.SCATTER: ir.StringAttr.get(plan.combiner)} if plan.scatters else {}
+        return self.nest.loop(point, [], self.update, known)
+
+    def _gather(self, point: Point, waiting: list[Axis]) -> None:
+        """Dense loops over the result that lie inside reductions, as in a block, move outside."""
+        if waiting:
+
+            def pinned(at: Value) -> None:
+                tiles = {**point.tiles, waiting[0]: Window(at, ix.value(ix.add(at, 1)))}
+                self._gather(replace(point, tiles=tiles), waiting[1:])
+
+            for_each(0, self.nest.size(waiting[0]), pinned, facts.parallel())
+            return
+        place = {**point.coordinates, **{each: tile.start for each, tile in point.tiles.items()}}
+        read = self.output.load if self.initialized else self.output.initial
+        self.output.store(self.nest.reduce(point, read(place)), place)
+
+    def _chosen_from(self, depth: int) -> list[Axis]:
+        plan = self.nest.plan
+        return [each for each in plan.order[depth:] if not plan.kernel.is_reduction(each)]
+
+    def _can_gather(self, depth: int) -> bool:
+        plan = self.nest.plan
+        depths = map(plan.order.index, self._chosen_from(depth))
+        return not any(plan.may_be_absent(each, plan.algebra.all_present) for each in depths)
+
+    def _stores_each_element(self) -> bool:
+        plan = self.nest.plan
+        kinds = [*map(plan.kernel.is_reduction, plan.order), True]
+        depth = kinds.index(True)
+        return self._can_gather(depth) and plan.visits_every_coordinate(
+            range(depth), plan.algebra.all_present
+        )
+
+
+def emit_on_pattern(nest: LoopNest) -> Value:
+    """A sparse result. Each value goes to the position that its entry has in an operand."""
+    plan, output = nest.plan, nest.plan.kernel.output
+    model, sampler, seed = shared_pattern(plan), plan.algebra.sampler, plan.algebra.seed
+    if model is None or sampler is None:
+        raise PassError(
+            plan.kernel.op,
+            f"{plan.result_name} has a pattern or a format that no operand has. On a GPU, only the "
+            "product of two sparse matrices on the target 'cuda' can: make the result dense, or "
+            "compute it on the target 'cpu'",
+        )
+    *pattern, old = buffers_of(model)
+    values = allocate([ix.size_of(old, 0)], output.element_type)
+    blank = blank_element(plan.kernel)
+
+    def descend(point: Point, _: Values) -> Values:
+        if point.depth < plan.entry_depth:
+            return nest.loop(point, [], descend, facts.parallel())
+        if plan.algebra.overwrites:
+            value = nest.compute(point, None)
+        else:
+            start = blank if seed is None else nest.element(point, seed)
+            value = nest.reduce(point.without(seed), start)
+        iterator = point.iterators[sampler]
+        assert iterator is not None
+        create("memref.store", [value, values, emit(POSITION, iterator, to=ir.IndexType.get())])
+        return []
+
+    descend(nest.root, [])
+    sizes = ix.values([nest.size(each) for each in output.variables])
+    return assemble(output.value.type, sizes, [*pattern, values])
