@@ -224,7 +224,6 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
                 _DISTRUST,
                 MapToGPU(subgroup_size=self.subgroup_size),
                 WidenBools(),
-                ExpandScalars(),
                 "canonicalize",
                 "cse",
                 GuardHazards(),
@@ -257,6 +256,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
         return [
             LaunchesToCalls(),
             *(for_cuda if self.target == "cuda" else [StowKernels()]),
+            ExpandScalars(),
             HandlesToLLVM(),
             LowerGuards(runtime=self.runtime),
             *_TO_LLVM,
