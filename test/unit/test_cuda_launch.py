@@ -18,6 +18,7 @@ import passloom
 from benchmarks import gpu_check, gpu_cuda
 from passloom.devices.cuda import driver as cuda
 from support.cuda.driver import StandIn
+from support.cuda.foreign import install_cupy
 
 STORED = Path(__file__).parent / "stored" / "cuda-1"
 HEADER = Path("/usr/local/cuda/include/cuda.h")
@@ -64,6 +65,21 @@ def test_scalars_and_strided_arrays(stand_in, axpy):
     axpy(1, whole, False, whole, block=24)
     np.testing.assert_array_equal(whole, 2 * expected)
     assert stand_in.calls.count("cuModuleLoadDataEx") == 1 and not stand_in.held
+
+
+def test_resident_arrays_are_used_where_they_lie(stand_in, monkeypatch, axpy):
+    put = install_cupy(monkeypatch, stand_in)
+    x, y = passloom.tensor(np.arange(8, dtype=np.float32), device="cuda"), put(np.ones(8, "f"))
+    stand_in.copies.clear()
+    axpy(2, x, False, y, block=8)
+    assert y.view.tolist() == list(range(1, 17, 2)) and not stand_in.copies
+    with pytest.raises(passloom.PassloomError, match=r"\(%y\): .* float32 array, not dtype int"):
+        axpy(2, x, False, put(np.ones(8, int)))
+    a, b, _ = stored_arguments()
+    c = put(np.ones(257, np.float32))
+    c.view = c.view[1:].reshape(16, 16)
+    with pytest.raises(passloom.PassloomError, match="address must be a multiple of 32"):
+        passloom.load_kernel(STORED)(a, b, c)
 
 
 def test_subgroup_queries(stand_in):

@@ -102,14 +102,20 @@ def for_each(
     for_loop(start, stop, [], iteration, step=step, attributes=attributes)
 
 
-def for_each_element(buffer: Value, body: Callable[[Values], object]) -> None:
+def for_each_element(
+    buffer: Value,
+    body: Callable[[Values], object],
+    attributes: Mapping[str, ir.Attribute] | None = None,
+) -> None:
     """A nest of loops in row-major order. `body` gets the indices."""
 
     def nest(outer: Values) -> None:
         if len(outer) == ir.ShapedType(buffer.type).rank:
             body(outer)
         else:
-            for_each(0, ix.size_of(buffer, len(outer)), lambda index: nest([*outer, index]))
+            for_each(
+                0, ix.size_of(buffer, len(outer)), lambda index: nest([*outer, index]), attributes
+            )
 
     nest([])
 

@@ -334,7 +334,7 @@ irdl.dialect @loom {
 
   // Where the entry of a sparse iterator is stored in its level.
   irdl.operation @position {
-    %iterator = irdl.base "!sparse_tensor.iterator"
+    %iterator = irdl.any  // `mlir-opt --irdl-file` would not know the sparse dialect yet.
     %index = irdl.is index
     irdl.operands(iterator: %iterator)
     irdl.results(position: %index)

@@ -1,14 +1,15 @@
 """Converts between the index buffers of a sparse tensor and those that the library takes.
 
 cuSPARSE's SDDMM and SpGEMM take CSR, from which sorted COO differs in one buffer. That one is
-converted on the host, because `cusparseXcoo2csr` takes only 32-bit indices.
+converted by parallel loops, because `cusparseXcoo2csr` takes only 32-bit indices.
 """
 
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, allocate, element_type, emit, index_attr
-from passloom_plugin.core.control import for_each, for_loop, scan_while
+from passloom_plugin.core.control import bisect, for_each
+from passloom_plugin.dialects.facts import parallel
 from passloom_plugin.formats.assembly import assemble, level_sizes
 from passloom_plugin.formats.layout import layout_of
 from passloom_plugin.formats.types import encoding_of
@@ -41,11 +42,13 @@ def from_csr(tensor: ir.Type, format: str, shape: Values, buffers: Values) -> Va
         ix.store(bound, bounds, [at])
     rows = allocate([entries], element_type(columns))
 
-    def expand(row: Value) -> None:
-        start, stop = (ix.load(positions, [at]) for at in (row, ix.add(row, 1)))
-        for_each(start, stop, lambda at: ix.store(row, rows, [at]))
+    def find_row(entry: Value) -> None:
+        def is_over(row: Value) -> Value:
+            return ix.at_most(ix.load(positions, [ix.add(row, 1)]), entry)
 
-    for_each(0, shape[0], expand)
+        ix.store(bisect(0, shape[0], is_over), rows, [entry])
+
+    for_each(0, entries, find_row, parallel())
     coordinates = [_interleave(rows, columns)] if _is_interleaved(tensor) else [rows, columns]
     return assemble(tensor, shape, [bounds, *coordinates, values])
 
@@ -63,7 +66,7 @@ def _separate(pairs: Value) -> Values:
         for level, buffer in enumerate(buffers):
             ix.store(ix.load(pairs, [ix.add(ix.mul(at, 2), level)]), buffer, [at])
 
-    for_each(0, entries, move)
+    for_each(0, entries, move, parallel())
     return buffers
 
 
@@ -75,7 +78,7 @@ def _interleave(rows: Value, columns: Value) -> Value:
         for level, buffer in enumerate((rows, columns)):
             ix.store(ix.load(buffer, [at]), pairs, [ix.add(ix.mul(at, 2), level)])
 
-    for_each(0, entries, move)
+    for_each(0, entries, move, parallel())
     return pairs
 
 
@@ -83,10 +86,8 @@ def _positions(rows: Value, count: Value) -> Value:
     length, entries = ix.value(ix.add(count, 1)), ix.size_of(rows, 0)
     positions = allocate([length], element_type(rows))
 
-    def find(row: Value, previous: Values) -> Values:
-        start = scan_while(previous[0], entries, lambda at: ix.less(ix.load(rows, [at]), row))
-        ix.store(start, positions, [row])
-        return [start]
+    def find(row: Value) -> None:
+        ix.store(bisect(0, entries, lambda at: ix.less(ix.load(rows, [at]), row)), positions, [row])
 
-    for_loop(0, length, [ix.value(0)], find)
+    for_each(0, length, find, parallel())
     return positions

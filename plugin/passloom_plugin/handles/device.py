@@ -3,7 +3,15 @@
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value, Values, create, segments
+from passloom_plugin.core.building import (
+    Value,
+    Values,
+    allocate,
+    create,
+    element_type,
+    emit,
+    segments,
+)
 from passloom_plugin.dialects.handle_types import token_type
 from passloom_plugin.dialects.loom import MIRROR
 from passloom_plugin.handles import builders
@@ -13,17 +21,18 @@ class Chain:
     """Each op waits for the one before it. The chain remembers what it has to clean up."""
 
     def __init__(self) -> None:
-        self._token: Value | None = None
+        self._tokens: Values = []
         self._handles: Values = []
         self._buffers: Values = []
 
     @property
-    def after(self) -> Values:
-        return [] if self._token is None else [self._token]
+    def after(self) -> Values | None:
+        return self._tokens
 
     def then(self, op: ir.Operation) -> Values:
         """Appends an op that was built with `after`, and returns its other results."""
-        *results, self._token = op.results
+        *results, token = op.results
+        self._tokens = [token]
         return list(results)
 
     def handle(self, op: ir.Operation) -> Value:
@@ -31,8 +40,8 @@ class Chain:
         return self._handles[-1]
 
     def allocate(self, sizes: Values, buffer: ir.Type) -> Value:
-        counts = segments(len(self.after), len(sizes), 0)
-        operands, types = [*self.after, *sizes], [buffer, token_type()]
+        counts = segments(len(self._tokens), len(sizes), 0)
+        operands, types = [*self._tokens, *sizes], [buffer, token_type()]
         self._buffers += self.then(create("gpu.alloc", operands, types, operandSegmentSizes=counts))
         return self._buffers[-1]
 
@@ -42,7 +51,7 @@ class Chain:
         return self.allocate([ix.size_of(host, at) for at in dynamic], buffer)
 
     def copy(self, target: Value, source: Value) -> ir.Operation:
-        op = create("gpu.memcpy", [*self.after, target, source], [token_type()])
+        op = create("gpu.memcpy", [*self._tokens, target, source], [token_type()])
         self.then(op)
         return op
 
@@ -51,6 +60,12 @@ class Chain:
         device = self.allocate_like(host)
         self.copy(device, host).attributes[MIRROR] = ir.UnitAttr.get()
         return device
+
+    def download(self, device: Value) -> Value:
+        """Of a vector."""
+        host = allocate([ix.size_of(device, 0)], element_type(device))
+        self.copy(host, device)
+        return host
 
     def dense(self, device: Value) -> Value:
         sizes = [ix.size_of(device, at) for at in range(ir.ShapedType(device.type).rank)]
@@ -65,12 +80,35 @@ class Chain:
         return self.handle(op)
 
     def wait(self) -> None:
-        create("gpu.wait", self.after)
-        self._token = None
+        create("gpu.wait", self._tokens)
+        self._tokens = []
 
     def clean_up(self) -> None:
         for handle in reversed(self._handles):
             self.then(builders.destroy(handle, after=self.after))
         for buffer in reversed(self._buffers):
-            self.then(create("gpu.dealloc", [*self.after, buffer], [token_type()]))
+            self.then(create("gpu.dealloc", [*self._tokens, buffer], [token_type()]))
         self.wait()
+
+
+class ResidentChain(Chain):
+    """For a function whose own buffers are on the device. It needs no copies, and never waits."""
+
+    @property
+    def after(self) -> None:
+        return None
+
+    def then(self, op: ir.Operation) -> Values:
+        return list(op.results)
+
+    def allocate(self, sizes: Values, buffer: ir.Type) -> Value:
+        return emit("memref.alloc", *sizes, to=buffer, operandSegmentSizes=segments(len(sizes), 0))
+
+    def upload(self, host: Value) -> Value:
+        return host
+
+    def download(self, device: Value) -> Value:
+        return device
+
+    def wait(self) -> None:
+        """The device runs everything in order."""

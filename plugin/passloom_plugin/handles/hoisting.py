@@ -16,7 +16,8 @@ _LOOPS = ("scf.for", "scf.while", "affine.for")
 class EnclosingLoops:
     """Work at depth `n` lies inside the `n` outermost loops, and is undone after the next one."""
 
-    def __init__(self, op: AnyOp) -> None:
+    def __init__(self, op: AnyOp, kind: type[Chain]) -> None:
+        self._kind = kind
         self._loops: list[ir.Operation] = []
         self.shared_depth = 0
         """From here on, only sequential loops lead to the op, so its runs can share a buffer."""
@@ -26,14 +27,14 @@ class EnclosingLoops:
             if each.name not in _LOOPS or PARALLEL in each.attributes:
                 self.shared_depth = len(self._loops)
         self.depth = len(self._loops)
-        self._chains = {self.depth: Chain()}
+        self._chains = {self.depth: kind()}
 
     def depth_of(self, value: Value) -> int:
         return sum(is_defined_in(value, loop) for loop in self._loops)
 
     @contextmanager
     def at(self, depth: int) -> Iterator[Chain]:
-        chain = self._chains.setdefault(depth, Chain())
+        chain = self._chains.setdefault(depth, self._kind())
         is_hoisted = depth < self.depth
         with ir.InsertionPoint(self._loops[depth]) if is_hoisted else ir.InsertionPoint.current:
             yield chain

@@ -20,17 +20,19 @@ from passloom_plugin.core.building import (
 )
 from passloom_plugin.core.control import for_each_element
 from passloom_plugin.core.indices import Index
+from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import AnyOp, defining_op, ops_in
+from passloom_plugin.dialects.facts import parallel
 from passloom_plugin.dialects.loom import check_version, stamp_version
 from passloom_plugin.dialects.requests import refuse_requests
-from passloom_plugin.formats.assembly import copy_of, level_sizes
+from passloom_plugin.formats.assembly import assemble, buffers_of, copy_of, level_sizes
 from passloom_plugin.formats.types import encoding_of
 from passloom_plugin.handles import builders
 from passloom_plugin.handles.builders import Product, Transpose
 from passloom_plugin.handles.compression import csr_index_buffers, from_csr, index_buffers
-from passloom_plugin.handles.device import Chain
+from passloom_plugin.handles.device import Chain, ResidentChain
 from passloom_plugin.handles.hoisting import EnclosingLoops
 from passloom_plugin.handles.products import Match, ProductFactor, library_format, match
 from passloom_plugin.sparse.sparsify.dense import fill_value, read_only_buffer, tensor_view
@@ -44,26 +46,35 @@ class SparseToHandles(Pass, name="loom-sparse-to-handles", anchor="builtin.modul
     changes but keeps its shape keeps its device buffer. Any other op is left alone.
     """
 
+    resident: bool = option(
+        False, "The function's buffers will be on the device: use them in place, and copy none"
+    )
+    only_spgemm: bool = option(False, "Leave the products that generated kernels can compute")
+
     def run(self, root: ir.Operation) -> None:
         check_version(root)
         names = {op.name for op in ops_in(root) if op.name.startswith("linalg.")}
-        apply_once(root, [pattern(*names)(offload_product)])
+        apply_once(root, [pattern(*names)(offload_product).given(self)])
         if ops_in(root, "loom.create_env"):
             stamp_version(root)
 
 
-def offload_product(op: ir.OpView) -> Rewrite:
+def offload_product(op: ir.OpView, options: SparseToHandles) -> Rewrite:
     found = match(op)
-    if found is None:
+    if found is None or (options.only_spgemm and found.name != "spgemm"):
         return None
     refuse_requests(op, "the sparse library would run this product, and it chooses its own loops")
-    offload = _Offload(op, found)
+    offload = (_InPlace if options.resident else _Offload)(op, found)
     return {"sddmm": offload.sddmm, "spgemm": offload.spgemm}.get(found.name, offload.into_dense)()
 
 
 class _Offload:
+    """For a function on the CPU: operands go to the device, and the result comes back."""
+
+    _chain = Chain
+
     def __init__(self, op: AnyOp, found: Match) -> None:
-        self._found, self._nest = found, EnclosingLoops(op)
+        self._found, self._nest = found, EnclosingLoops(op, self._chain)
         self._output = found.output.value
         self._element = element_type(self._output)
         self._described = self._nest.shared_depth
@@ -80,9 +91,12 @@ class _Offload:
         if flips and initial is not None:
             initial = _transposed(initial)
         host = allocate(self._shape(self._found.output)[:: -1 if flips else 1], self._element)
-        values, c = self._reusable(self._found.output, is_transposed=flips)
-        self._update(c, values, initial, host)
+        self._update_dense(initial, host)
         return tensor_view(_transposed(host) if flips else host, self._output.type)
+
+    def _update_dense(self, initial: Value | None, host: Value) -> None:
+        values, c = self._reusable(self._found.output, is_transposed=self._found.is_transposed)
+        self._update(c, values, initial, host)
 
     def sddmm(self) -> Value:
         scale = self._found.scale
@@ -114,10 +128,7 @@ class _Offload:
             columns, values = (chain.allocate([entries], of) for of in types)
             chain.then(builders.set_csr_buffers(c, positions, columns, values, after=chain.after))
             chain.then(product.spgemm_copy(after=chain.after))
-            host = []
-            for device in (positions, columns, values):
-                host.append(allocate([ix.size_of(device, 0)], element_type(device)))
-                chain.copy(host[-1], device)
+            host = list(map(chain.download, (positions, columns, values)))
         self._nest.clean_up()
         return from_csr(self._output.type, _format(found.output), shape, host)
 
@@ -129,10 +140,11 @@ class _Offload:
             (size,) = chain.then(getattr(product, f"{name}_buffer_size")(after=chain.after))
             workspace = chain.allocate([size], _vector_of(integer(8)))
         with self._nest.at(self._nest.depth) as chain:
-            if initial is not None:
+            if initial is not None and initial != values:
                 chain.copy(values, initial)
             chain.then(getattr(product, name)(workspace, after=chain.after))
-            chain.copy(host, values)
+            if host != values:
+                chain.copy(host, values)
         self._nest.clean_up()
 
     def _product(self, c: Value, beta: int) -> Product:
@@ -207,6 +219,39 @@ class _Offload:
         return self._nest.at(depth)
 
 
+class _InPlace(_Offload):
+    """Only a sparse factor is described outside a loop: a dense one may move in each step."""
+
+    _chain = ResidentChain
+
+    def _update_dense(self, initial: Value | None, host: Value) -> None:
+        if initial is not None:
+            create("memref.copy", [initial, host])
+        with self._describing(self._nest.depth) as chain:
+            c = chain.dense(host)
+        self._update(c, host, None if initial is None else host, host)
+
+    def sddmm(self) -> Value:
+        scale = self._found.scale
+        mask = scale or self._found.output
+        *pattern, old = buffers_of(mask.value)
+        values, sizes = allocate([ix.size_of(old, 0)], self._element), level_sizes(mask.value)
+        if not scale:
+            create("memref.copy", [old, values])
+        with self._describing(self._nest.depth) as chain:
+            c = chain.sparse("csr", sizes, [*csr_index_buffers(mask.value, _format(mask)), values])
+        self._update(c, values, None if scale else values, values)
+        if scale:
+            _multiply(values, old)
+        return assemble(self._output.type, sizes, [*pattern, values])
+
+    def _factor(self, operand: Operand) -> Value:
+        if operand.encoding is not None:
+            return super()._factor(operand)
+        with self._describing(self._nest.depth) as chain:
+            return chain.dense(read_only_buffer(operand.value))
+
+
 def _uncast(tensor: Value) -> Value:
     """Canonicalization leaves casts of a loop's invariant operands inside it."""
     while cast := defining_op(tensor, "tensor.cast"):
@@ -248,7 +293,7 @@ def _transposed(matrix: Value) -> Value:
     def move(at: Values) -> None:
         create("memref.store", [emit("memref.load", matrix, *at), result, *reversed(at)])
 
-    for_each_element(matrix, move)
+    for_each_element(matrix, move, parallel())
     return result
 
 
@@ -259,4 +304,4 @@ def _multiply(target: Value, factors: Value) -> None:
         pair = (emit("memref.load", buffer, *at) for buffer in (target, factors))
         create("memref.store", [emit(name, *pair), target, *at])
 
-    for_each_element(target, scale)
+    for_each_element(target, scale, parallel())

@@ -137,13 +137,6 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
 
     def _to_loops(self) -> dict[Stage, list[str | Pass]]:
         gpu = self.target != "cpu"
-        handles: list[str | Pass] = [
-            "inline",  # For the canonicalization that comes with it.
-            RefineHandles(),
-            SparseToHandles(),
-            VerifyHandles(),
-            HandlesToLLVM(),
-        ]
         sparsify = Sparsify(reassociate=self.reassociate, gpu=gpu)
         return {
             "tensors": [
@@ -158,7 +151,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
                 "lower-affine",
                 FindHazards(),
                 GuardSparseBuffers(),
-                *(handles if self.library else [CheckNoHandles()]),
+                *self._handles(),
                 StructureBranches(),
                 CheckRequests(threads=self.threads),
                 ReuseBuffers(),
@@ -192,6 +185,14 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
                 _TRUST,
             ],
         }
+
+    def _handles(self) -> list[str | Pass]:
+        """On CUDA an SpGEMM always goes to the library, as no generated kernel makes a pattern."""
+        offload = SparseToHandles(resident=self.target != "cpu", only_spgemm=not self.library)
+        lower: list[str | Pass] = [offload, VerifyHandles(), HandlesToLLVM()]
+        if self.library:
+            return ["inline", RefineHandles(), *lower]  # Inlining brings canonicalization.
+        return [CheckNoHandles(), *(lower if self.target == "cuda" else [])]
 
     def _on_cpu(self) -> dict[Stage, list[str | Pass]]:
         return {

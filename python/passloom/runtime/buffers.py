@@ -1,16 +1,17 @@
 """A memref argument in a device's memory, where a kernel writes to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from passloom.devices.cuda.dlpack import borrow
 from passloom.devices.memory import Device, DeviceArray
 from passloom.runtime.arguments import has_strides, row_major_strides
 from passloom.runtime.signature import DataType
 from passloom.storage.arrays import Array, address_of
-from passloom.storage.residence import as_tensor, buffers_on
+from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.tiles.nvvm.hardware import ALIGNMENT
 
@@ -62,20 +63,24 @@ def mirror_among(mirrors: list[Mirror], array: Array, device: Device) -> Mirror:
     return mirrors[-1]
 
 
-def resident_buffer(argument: Any, declared: DataType, device: Device) -> DeviceArray:
-    """The memory of an argument that is on the device already."""
-    tensor = as_tensor(argument)
-    if not tensor._is_dense() or tensor.dtype != declared.dtype:
-        got = f"dtype {tensor.dtype}" if tensor._is_dense() else "a sparse one"
+def resident_buffer(argument: Any, declared: DataType) -> DeviceArray:
+    """The memory of an argument that is on the GPU already. Only here can a `Tensor` change."""
+    if isinstance(argument, Tensor) and argument._is_dense():
+        array: DeviceArray = replace(argument._buffers[0], shape=argument.shape)
+        for stale in argument._placed, argument._converted, argument._bound:
+            stale.clear()
+    elif hasattr(argument, "__dlpack__") and not isinstance(argument, Tensor):
+        array = borrow(argument, to_write=True)
+    else:
+        raise PassloomError("a memref is written in place, so it takes a dense array")
+    if array.dtype != declared.dtype:
         raise PassloomError(
-            f"a memref is written in place, so it takes a {declared.dtype} array, not {got}"
+            f"a memref is written in place, so it takes a {declared.dtype} array, "
+            f"not dtype {array.dtype}"
         )
-    declared.check_shape(shape := tensor.shape)
+    declared.check_shape(shape := array.shape)
     if declared.strides and not has_strides(shape, row_major_strides(shape), 1, declared.strides):
         raise PassloomError(f"a memref is written in place, but the strides do not fit {declared}")
-    (array,) = buffers_on(device, tensor, None, declared.dtype)
-    for stale in tensor._placed, tensor._converted, tensor._bound:
-        stale.clear()
     return array
 
 

@@ -96,7 +96,7 @@ class LaunchedKernel(Kernel):
         if parameter.type.is_buffer and (device := device_of(argument)):
             if device.name != self._place:
                 raise resident_error(device.name)
-            return resident_buffer(argument, parameter.type, device)
+            return resident_buffer(argument, parameter.type)
         packed, _, arrays = self._binders[parameter.number](argument)
         if not arrays:
             scalar: np.generic = np.frombuffer(packed, parameter.type.dtype, count=1)[0]

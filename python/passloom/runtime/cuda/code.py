@@ -4,9 +4,9 @@ import ctypes
 import functools
 import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from passloom.devices.cuda.device import CudaDevice, the_device
+from passloom.once import once
 from passloom.runtime.description import PtxKernel
 
 
@@ -32,25 +32,28 @@ class LoadedPtx:
                 raise
 
 
-@dataclass(frozen=True)
 class CudaCode:
     """The kernels of a plan."""
 
-    ptx: bytes
-    kernels: tuple[PtxKernel, ...]
+    def __init__(self, ptx: bytes, kernels: tuple[PtxKernel, ...]) -> None:
+        self.ptx, self.kernels = ptx, kernels
+        self._loaded_on = once(functools.partial(_LoadedPlan, ptx=ptx, kernels=kernels))
+
+    def __reduce__(self) -> tuple[type, tuple[bytes, tuple[PtxKernel, ...]]]:
+        return CudaCode, (self.ptx, self.kernels)
 
     @property
     def listing(self) -> str:
         return self.ptx.decode()
 
     def load(self) -> "_LoadedPlan":
-        return _LoadedPlan(self)
+        return self._loaded_on(the_device())
 
 
 class _LoadedPlan(LoadedPtx):
-    def __init__(self, code: CudaCode) -> None:
-        super().__init__(the_device(), code.ptx, [each.symbol for each in code.kernels])
-        self._kernels, self._call = code.kernels, self.device.driver.call_in_context
+    def __init__(self, device: CudaDevice, ptx: bytes, kernels: tuple[PtxKernel, ...]) -> None:
+        super().__init__(device, ptx, [each.symbol for each in kernels])
+        self._kernels, self._call = kernels, device.driver.call_in_context
 
     def launch(self, kernel: int, blocks: int, arguments: int) -> None:
         _, threads, words = self._kernels[kernel]

@@ -157,6 +157,8 @@ class Calls:
                 for part in parts:
                     self.backend.multiply(part, words[-1])
             return
+        if product.beta == 1:
+            return
         result = np.zeros(product.c.size, product.c.dtype)
         if product.beta:
             self.device.copy(address_of(result), product.c.values, result.nbytes)

@@ -49,7 +49,7 @@ class DeviceBinder:
     def _bind_buffer(self, argument: Any, device: Device, mirrors: list[Mirror]) -> Bound:
         declared = self._declared
         if device_of(argument) is not None:
-            resident = resident_buffer(argument, declared, device)
+            resident = resident_buffer(argument, declared)
             return self.laid_out(resident.shape, [resident])
         _, shape, (array,) = self._on_host(argument)
         mirror = mirror_among(mirrors, array, device)

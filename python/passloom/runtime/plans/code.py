@@ -25,4 +25,4 @@ class DeviceCode(Protocol):
     def listing(self) -> str: ...
 
     def load(self) -> LoadedCode:
-        """The first call of a plan asks for this, so that compiling needs no device."""
+        """Each call of a plan asks for this, so that compiling needs no device."""

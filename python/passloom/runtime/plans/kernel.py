@@ -1,6 +1,7 @@
 """A function on tensors that runs on a device."""
 
 import struct
+import traceback
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,10 +19,9 @@ from passloom.runtime.kernel import Extent, Origin
 from passloom.runtime.library.calls import Calls
 from passloom.runtime.library.library import Connection
 from passloom.runtime.plans.arguments import DeviceBinder
-from passloom.runtime.plans.code import DeviceCode, LoadedCode
+from passloom.runtime.plans.code import DeviceCode
 from passloom.runtime.plans.results import DownloadingReader, ResidentReader
 from passloom.storage.residence import device_of
-from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 
 _NUMBERS = (int, float, complex, np.generic)
@@ -47,7 +47,6 @@ class PlanKernel(FunctionKernel):
         super().__init__(description, machine, origin)
         self.code, self.ptx = code, code.listing if target == "cuda" else None
         self._target, self._connection = target, connection_to(target)
-        self._loaded: LoadedCode | None = None
         signature = self.signature
         self._device_binders = [
             (each.number, DeviceBinder(each.type, machine.quick_check)) for each in signature.passed
@@ -61,19 +60,21 @@ class PlanKernel(FunctionKernel):
         if grid is not None or block is not None or len(arguments) != self._count:
             self._refuse(arguments, grid, block)
         is_resident, connection = self._is_resident(arguments), self._connection
-        # Emptied at the end, as an error's traceback would keep their memory.
         bound: list[Bound] = []
         mirrors: list[Mirror] = []
         with connection.lock, holding_interrupts():
-            self._loaded = loaded = self._loaded or self.code.load()
+            loaded = self.code.load()
             calls = Calls(loaded.device, loaded.launch)
             try:
                 self._bind(arguments, calls.device, bound, mirrors)
                 results = self._new_results()
                 connection.serve(calls, self._run, b"".join([each[0] for each in bound]), results)
-                if self._buffers:
-                    self._finish_writes(arguments, mirrors, calls)
+                while mirrors:
+                    mirrors.pop().write_back()
                 return self._readers[is_resident].read(results, calls)
+            except BaseException as error:
+                _forget_variables(error)
+                raise
             finally:
                 calls.release_all()
                 bound.clear()
@@ -134,11 +135,9 @@ class PlanKernel(FunctionKernel):
         if failure := self._call(self._entry, frame, results):
             self._raise(failure, *struct.unpack_from("2q", results))
 
-    def _finish_writes(
-        self, arguments: Sequence[object], mirrors: list[Mirror], calls: Calls
-    ) -> None:
-        for mirror in mirrors:
-            mirror.write_back()
-        # The owner of a foreign array may read it on a stream that does not wait for ours.
-        if not mirrors and any(type(arguments[each]) is not Tensor for each in self._buffers):
-            calls.synchronize()
+
+def _forget_variables(error: BaseException) -> None:
+    """Whoever handles the error, a `MemoryError` above all, needs the memory that they hold."""
+    traceback.clear_frames(error.__traceback__)
+    if error.__suppress_context__ and error.__context__:
+        traceback.clear_frames(error.__context__.__traceback__)
