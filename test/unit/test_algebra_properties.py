@@ -10,6 +10,7 @@ import passloom
 from support.eager import compile_eagerly
 from support.expressions import Tree, body_text, evaluate, may_be_stored, random_tree
 from support.formats import ELEMENTS, FORMATS, random_array, rank_of, tensor_type
+from support.gpu_schedules import with_random_schedule
 from support.kernels import generic
 
 SUBSCRIPTS = """
@@ -55,14 +56,14 @@ def check_order(result, name):
         assert positions == sorted(positions, key=lambda at: at[::-1])
 
 
-def check_random_kernel(seed):
+def check_random_kernel(seed, for_gpu=False):
     random = np.random.default_rng(seed)
     subscripts = SUBSCRIPTS[seed % len(SUBSCRIPTS)]
     *inputs, output = terms = subscripts.replace("->", ",").split(",")
     loops = list(dict.fromkeys(output + "".join(inputs)))
     element = str(random.choice([name for name in ELEMENTS if name != "f16"]))
     formats = [pick_format(random, len(term)) for term in inputs]
-    formats.append(pick_format(random, len(output), NOT_RESULTS))
+    formats.append(None if for_gpu else pick_format(random, len(output), NOT_RESULTS))
     leaves = "abcd"[: len(inputs)]
     term = random_tree(random, list(random.permutation(list(leaves))), element)
     width = int(random.choice([0, 32, 64]))
@@ -74,9 +75,10 @@ def check_random_kernel(seed):
     body = body_text(Tree("+", "acc", term), element)
     source = generic(subscripts, types, element, body, blank=is_blank)
     threads = int(random.choice([1, 3]))
-    if random.random() < 0.2:  # What the pass prints must mean the same when it is read back.
+    # What the pass prints must mean the same when it is read back.
+    if random.random() < 0.2 and not for_gpu:
         source = str(passloom.Pipeline(f"loom-sparsify{{threads={threads} grain=1}}").run(source))
-    kernel = compile_eagerly(source, threads)
+    kernel = with_random_schedule(random, source) if for_gpu else compile_eagerly(source, threads)
 
     for density in (0.3, 0.1, 0.02, 1, 0):
         longest = 8 if len(loops) < 4 else 3
@@ -113,3 +115,8 @@ def check_random_kernel(seed):
 @pytest.mark.parametrize("seed", range(2 * len(SUBSCRIPTS)))
 def test_random_kernel(seed):
     check_random_kernel(seed)
+
+
+@pytest.mark.parametrize("seed", range(len(SUBSCRIPTS)))
+def test_random_kernel_with_a_gpu_schedule(seed):
+    check_random_kernel(seed, for_gpu=True)

@@ -15,6 +15,7 @@ from support.formats import (
     random_array,
     tensor_type,
 )
+from support.gpu_schedules import with_random_schedule
 from support.kernels import generic, reduction_of_sums, sum_of_products
 
 ON_MATRICES = [
@@ -44,7 +45,7 @@ def random_sizes(random):
     return sizes | {"k": int(random.choice([0, 1, 3, 17, 32, 63, 70]))}
 
 
-def check(random, subscripts, formats, element, body, reference):
+def check(random, subscripts, formats, element, body, reference, for_gpu=False):
     """Compiles once and runs on several inputs; `formats` gives those of the first operands."""
     terms = subscripts.replace("->", ",").split(",")
     formats = [*formats, *[None] * (len(terms) - len(formats))]
@@ -56,11 +57,12 @@ def check(random, subscripts, formats, element, body, reference):
     ]
     threads = int(random.choice([1, 3]))
     source = generic(subscripts, types, element, body)
-    if random.random() < 0.3:  # What a pass prints must mean the same when it is read back.
+    # What a pass prints must mean the same when it is read back.
+    if random.random() < 0.3 and not for_gpu:
         source = str(
             passloom.Pipeline("loom-sparsify{fallback=false},loom-space-collapse").run(source)
         )
-    kernel = compile_eagerly(source, threads)
+    kernel = with_random_schedule(random, source) if for_gpu else compile_eagerly(source, threads)
     for density in (0.3, 0.3, 0.05, 1, 0):
         sizes = random_sizes(random) | fixed
         operands = [
@@ -171,6 +173,14 @@ def test_bodies_give_the_dense_answer(name, seed):
     subscripts, body, reference = BODIES[name]
     layout = random.choice(list(MATRICES)) if seed else "csr"
     check(random, subscripts, [layout], "f32", body, lambda *all: np.asarray(reference(*all)))
+
+
+@pytest.mark.parametrize("name", BODIES)
+def test_bodies_give_the_dense_answer_with_a_gpu_schedule(name, seed=0):
+    random = np.random.default_rng([seed, *name.encode()])
+    subscripts, body, reference = BODIES[name]
+    layout = [random.choice(list(MATRICES))]
+    check(random, subscripts, layout, "f32", body, lambda *all: np.asarray(reference(*all)), True)
 
 
 ROW_MAJOR = ["csr", "dcsr", "coo", "coo-aos", "loose", "rows", "dense", "batch"]

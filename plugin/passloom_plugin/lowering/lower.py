@@ -224,7 +224,6 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
             "scheduled": [
                 _DISTRUST,
                 MapToGPU(subgroup_size=self.subgroup_size),
-                WidenBools(),
                 "canonicalize",
                 "cse",
                 GuardHazards(),
@@ -255,6 +254,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
         """The plan is compiled like any function. It reaches the device through the library."""
         for_cuda: list[str | Pass] = [TilesToNVVM(), *cuda.kernels_to_nvvm(), cuda.RelaxAtomics()]
         return [
+            WidenBools(),
             LaunchesToCalls(),
             *(for_cuda if self.target == "cuda" else [StowKernels()]),
             ExpandScalars(),
