@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from itertools import compress
 from types import FrameType
 
 _Handler = Callable[[int, FrameType | None], object]
@@ -48,7 +49,8 @@ def holding_interrupts() -> Iterator[None]:
         yield
         return
     hold = _Hold()
-    handlers = {n: each for n in _NUMBERS if callable(each := _signal.getsignal(n))}
+    found = list(map(_signal.getsignal, _NUMBERS))
+    handlers = dict(compress(zip(_NUMBERS, found, strict=True), map(callable, found)))
     wrappers = {number: hold.around(each) for number, each in handlers.items()}
     try:
         for number, wrapper in wrappers.items():

@@ -18,6 +18,7 @@ import scipy.sparse
 import passloom
 from passloom import PassloomError
 from passloom.cli.run import main
+from passloom.compiler import compiler
 from support.cuda.driver import StandIn
 from support.cuda.foreign import install_cupy
 
@@ -83,6 +84,16 @@ def test_a_tensor_keeps_its_copy_on_the_device(stand_in, spmv):
     assert stand_in.copies == [("HtoD", 7 * 8), ("DtoH", 9 * 8)]
     del kept
     assert not stand_in.held
+
+
+def test_a_tensor_keeps_the_transpose_that_a_plan_asks_for(stand_in):
+    by_columns = SPMV.read_text().replace("i : dense, j : compressed", "j : dense, i : compressed")
+    kernel = passloom.compile(by_columns, target="cuda", reassociate=False)
+    assert len(kernel.signature.forms) == 1
+    kernel(kept := passloom.tensor(A), X)
+    stand_in.copies.clear()
+    np.testing.assert_allclose(kernel(kept, X), A @ X)
+    assert len(stand_in.copies) == 2
 
 
 def test_resident_operands_cost_no_copy_and_no_wait(stand_in, spmv):
@@ -306,3 +317,14 @@ def test_vulkan_takes_host_operands_and_has_no_bundle(stand_in, tmp_path):
         kernel(on_gpu(A), on_gpu(X))
     with pytest.raises(PassloomError, match="for Vulkan has no bundle"):
         kernel.export(tmp_path)
+
+
+@pytest.mark.vulkan
+def test_the_cache_keeps_subgroup_sizes_apart(tmp_path, monkeypatch):
+    monkeypatch.setenv("PASSLOOM_CACHE_DIR", str(tmp_path))
+    source = SPMV.read_text() + "// This process has not compiled this yet."
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setattr(compiler, "subgroup_size_on", lambda _: 2)
+        with pytest.raises(PassloomError, match="scheduled for subgroups of 2"):
+            passloom.compile(source, target="vulkan")(A, X)
+    np.testing.assert_allclose(passloom.compile(source, target="vulkan")(A, X), A @ X)

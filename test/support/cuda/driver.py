@@ -33,6 +33,8 @@ _WITHOUT_CONTEXT = ("cuInit", "cuDevice", "cuCtxPush")
 # MLIR's runtime library calls these too.
 _PARAMETERS = cuda.PARAMETERS | {
     "cuModuleLoadData": [POINTER(c_void_p), ctypes.c_char_p],
+    "cuMemAlloc_v2": [POINTER(c_uint64), c_size_t],
+    "cuMemFree_v2": [c_uint64],
     "cuStreamCreate": [POINTER(c_void_p), c_uint],
     "cuStreamDestroy_v2": [c_void_p],
     "cuMemcpyAsync": [c_void_p, c_void_p, c_size_t, c_void_p],
@@ -168,14 +170,6 @@ class StandIn:
             self.memory.check(address, size)
         sides = ["D" if address in self.memory else "H" for address in (source, target)]
         self.copies.append(("to".join(sides), size))
-        ctypes.memmove(target, source, size)
-
-    def MemcpyHtoD(self, target, source, size):
-        self.memory.check(target, size)
-        ctypes.memmove(target, source, size)
-
-    def MemcpyDtoH(self, target, source, size):
-        self.memory.check(source, size)
         ctypes.memmove(target, source, size)
 
     def MemcpyAsync(self, target, source, size, stream):

@@ -1,8 +1,9 @@
 """The CUDA driver through ctypes, on the primary context of the first visible GPU."""
 
 import ctypes
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from ctypes import POINTER, byref, c_char_p, c_float, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
@@ -27,16 +28,12 @@ PARAMETERS: dict[str, list[Any]] = {
     "cuModuleGetFunction": [POINTER(_Handle), _Handle, c_char_p],
     "cuModuleUnload": [_Handle],
     "cuFuncSetAttribute": [_Handle, c_int, c_int],
-    "cuMemAlloc_v2": [POINTER(_Address), c_size_t],
-    "cuMemFree_v2": [_Address],
     "cuDeviceGetDefaultMemPool": [POINTER(_Handle), c_int],
     "cuMemPoolGetAttribute": [_Handle, c_int, c_void_p],
     "cuMemPoolSetAttribute": [_Handle, c_int, c_void_p],
     "cuMemAllocAsync": [POINTER(_Address), c_size_t, _Handle],
     "cuMemFreeAsync": [_Address, _Handle],
     "cuMemcpy": [_Address, _Address, c_size_t],
-    "cuMemcpyHtoD_v2": [_Address, c_void_p, c_size_t],
-    "cuMemcpyDtoH_v2": [c_void_p, _Address, c_size_t],
     "cuLaunchKernel": [_Handle, *[c_uint] * 7, _Handle, POINTER(c_void_p), POINTER(c_void_p)],
     "cuStreamSynchronize": [_Handle],
     "cuStreamWaitEvent": [_Handle, _Handle, c_uint],
@@ -77,6 +74,7 @@ class Driver:
             self._functions[name] = getattr(library, name)
             self._functions[name].argtypes = parameters
         self.device, self._context = c_int(), _Handle()
+        self._entries = _ContextEntries(self)
         try:
             self.call("cuInit", 0)
             self.call("cuDeviceGet", byref(self.device), 0)
@@ -86,20 +84,22 @@ class Driver:
 
     def call(self, name: str, *arguments: object) -> None:
         if status := self._functions[name](*arguments):
-            code, meaning = c_char_p(), c_char_p()
-            self._functions["cuGetErrorName"](status, byref(code))
-            self._functions["cuGetErrorString"](status, byref(meaning))
-            reason = b": ".join(filter(None, (code.value, meaning.value))).decode()
-            error = MemoryError if status == CUDA_ERROR_OUT_OF_MEMORY else PassloomError
-            raise error(f"{name.removesuffix('_v2')} failed with {reason or status}")
+            raise self._error(name, status)
+
+    def _error(self, name: str, status: int) -> Exception:
+        code, meaning = c_char_p(), c_char_p()
+        self._functions["cuGetErrorName"](status, byref(code))
+        self._functions["cuGetErrorString"](status, byref(meaning))
+        reason = b": ".join(filter(None, (code.value, meaning.value))).decode()
+        error = MemoryError if status == CUDA_ERROR_OUT_OF_MEMORY else PassloomError
+        return error(f"{name.removesuffix('_v2')} failed with {reason or status}")
 
     def call_in_context(self, name: str, *arguments: object) -> None:
-        """Much quicker than `current`, for a single call."""
-        self.call("cuCtxPushCurrent_v2", self._context)
-        try:
-            self.call(name, *arguments)
-        finally:
-            self._functions["cuCtxPopCurrent_v2"](byref(_Handle()))
+        if not self._entries.depth:
+            with self._entries:
+                self.call(name, *arguments)
+        elif status := self._functions[name](*arguments):
+            raise self._error(name, status)
 
     @property
     def device_name(self) -> str:
@@ -107,19 +107,9 @@ class Driver:
         self.call("cuDeviceGetName", name, len(name), self.device)
         return name.value.decode()
 
-    @contextmanager
-    def current(self) -> Iterator[None]:
-        self.call("cuCtxPushCurrent_v2", self._context)
-        with self._finally("cuCtxPopCurrent_v2", byref(_Handle())):
-            yield
-
-    @contextmanager
-    def memory(self, size: int) -> Iterator[int]:
-        """The address of device memory, which is aligned to 256 bytes."""
-        address = _Address()
-        self.call("cuMemAlloc_v2", byref(address), max(size, 1))
-        with self._finally("cuMemFree_v2", address):
-            yield address.value
+    def current(self) -> AbstractContextManager[None]:
+        """Nothing inside may make another context current."""
+        return self._entries
 
     def load(self, ptx: bytes) -> _Handle:
         """Compiles `ptx` for the GPU. The caller unloads the module."""
@@ -164,3 +154,20 @@ class Driver:
                 self.call(name, *arguments)
             raise
         self.call(name, *arguments)
+
+
+class _ContextEntries(threading.local):
+    """Only a thread's outermost entry pushes the context, which costs more than most calls."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._driver, self._popped, self.depth = driver, byref(_Handle()), 0
+
+    def __enter__(self) -> None:
+        if not self.depth:
+            self._driver.call("cuCtxPushCurrent_v2", self._driver._context)
+        self.depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        self.depth -= 1
+        if not self.depth:  # After a fault this fails too, and must not hide the first error.
+            self._driver._functions["cuCtxPopCurrent_v2"](self._popped)

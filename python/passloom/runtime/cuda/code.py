@@ -4,6 +4,7 @@ import ctypes
 import functools
 import weakref
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 from passloom.devices.cuda.device import CudaDevice, the_device
 from passloom.once import once
@@ -53,7 +54,10 @@ class CudaCode:
 class _LoadedPlan(LoadedPtx):
     def __init__(self, device: CudaDevice, ptx: bytes, kernels: tuple[PtxKernel, ...]) -> None:
         super().__init__(device, ptx, [each.symbol for each in kernels])
-        self._kernels, self._call = kernels, device.driver.call_in_context
+        self._kernels, self._call = kernels, device.driver.call
+
+    def running(self) -> AbstractContextManager[None]:
+        return self.device.driver.current()
 
     def launch(self, kernel: int, blocks: int, arguments: int) -> None:
         _, threads, words = self._kernels[kernel]

@@ -56,10 +56,9 @@ class Calls:
         self, kept_handles: Collection[int] = (), kept_buffers: Collection[int] = ()
     ) -> None:
         """After a failure, releasing may fail as well. The first error is the one to report."""
-        for number in reversed(list(self.handles)):
-            if number not in kept_handles:
-                with suppress(PassloomError):
-                    self.destroy(self.handles[number].kind, number)
+        for number in sorted(self.handles.keys() - kept_handles, reverse=True):
+            with suppress(PassloomError, MemoryError):
+                self.destroy(self.handles[number].kind, number)
         for buffer in self.buffers.difference(kept_buffers):
             self.release(buffer)
 

@@ -1,5 +1,6 @@
 """What a plan needs from a target, besides the memory of its device."""
 
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 from passloom.devices.memory import Device
@@ -8,6 +9,9 @@ from passloom.devices.memory import Device
 class LoadedCode(Protocol):
     @property
     def device(self) -> Device: ...
+
+    def running(self) -> AbstractContextManager[None]:
+        """Surrounds the run of a plan, so that its many calls on the device can be quicker."""
 
     def launch(self, kernel: int, blocks: int, arguments: int) -> None:
         """Asks for the kernel with this place in the `gpu.module`, on `blocks` of its known size.

@@ -67,8 +67,9 @@ class PlanKernel(FunctionKernel):
             calls = Calls(loaded.device, loaded.launch)
             try:
                 self._bind(arguments, calls.device, bound, mirrors)
-                results = self._new_results()
-                connection.serve(calls, self._run, b"".join([each[0] for each in bound]), results)
+                frame, results = b"".join([each[0] for each in bound]), self._new_results()
+                with loaded.running():
+                    connection.serve(calls, self._run, frame, results)
                 while mirrors:
                     mirrors.pop().write_back()
                 return self._readers[is_resident].read(results, calls)

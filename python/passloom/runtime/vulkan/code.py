@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from passloom.runtime.vulkan.messages import DeviceTraits
@@ -35,6 +36,9 @@ class VulkanCode:
     @property
     def device(self) -> VulkanDevice:
         return the_device()
+
+    def running(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def launch(self, kernel: int, blocks: int, arguments: int) -> None:
         chosen = self.kernels[kernel]
