@@ -1,6 +1,7 @@
 """Calls on cuSPARSE, against stand-ins for it and for the driver."""
 
 import itertools
+import re
 from pathlib import Path
 
 import numpy as np
@@ -79,6 +80,23 @@ def test_an_spgemm_goes_to_the_library_and_stays_on_the_device(sparse):
     assert kernel(A[:0], B).shape == (0, 6) and kernel(A, np.zeros((5, 2))).nnz == 0
     del C
     assert not sparse.objects and not sparse.driver.held
+
+
+@pytest.mark.parametrize(
+    "blank",
+    [
+        "%empty = bufferization.alloc_tensor(%rows, %columns) : !CSR",
+        """%unfilled = tensor.empty(%rows, %columns) : !CSR
+        %zero = arith.constant 0.0 : f64
+        %empty = linalg.fill ins(%zero : f64) outs(%unfilled : !CSR) -> !CSR""",
+    ],
+    ids=["alloc_tensor", "fill"],
+)
+def test_an_spgemm_may_start_from_any_blank(sparse, blank):
+    source = re.sub(r"%empty = .*", blank, (EXAMPLES / "spgemm.mlir").read_text())
+    A = np.triu(np.ones((3, 3)))
+    np.testing.assert_array_equal(passloom.compile(source, target="cuda")(A, A).toarray(), A @ A)
+    assert "cuLaunchKernel" not in sparse.driver.calls
 
 
 def test_the_library_is_loaded_only_by_a_plan_that_calls_it(sparse):

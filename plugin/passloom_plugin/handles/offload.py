@@ -23,7 +23,7 @@ from passloom_plugin.core.indices import Index
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import AnyOp, defining_op, ops_in
+from passloom_plugin.core.traversal import AnyOp, defining_op, is_used, ops_in
 from passloom_plugin.dialects.facts import parallel
 from passloom_plugin.dialects.loom import check_version, stamp_version
 from passloom_plugin.dialects.requests import refuse_requests
@@ -57,6 +57,9 @@ class SparseToHandles(Pass, name="loom-sparse-to-handles", anchor="builtin.modul
         apply_once(root, [pattern(*names)(offload_product).given(self)])
         if ops_in(root, "loom.create_env"):
             stamp_version(root)
+            for blank in ops_in(root, "bufferization.alloc_tensor"):
+                if not is_used(blank.result):  # No later pass takes it for dead.
+                    blank.erase()
 
 
 def offload_product(op: ir.OpView, options: SparseToHandles) -> Rewrite:

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from passloom_plugin.core.traversal import AnyOp, body_of, defining_op, ops_in
+from passloom_plugin.core.traversal import AnyOp, body_of, ops_in
 from passloom_plugin.formats.encoding import Encoding, Format
 from passloom_plugin.handles.interface import ELEMENTS
 from passloom_plugin.sparse.sparsify.body import read_body
+from passloom_plugin.sparse.sparsify.dense import is_blank
 from passloom_plugin.sparse.sparsify.expression import Accumulator, Apply, Element, Expression
 from passloom_plugin.sparse.sparsify.kernel import Formula, Operand, UnsupportedError, indexing_maps
 
@@ -70,7 +71,7 @@ def match(op: AnyOp) -> Match | None:
         return _with_dense_result(sparse[0], dense[0], output) if is_pair else None
     if is_sampled:
         return _oriented("sddmm", dense, output)
-    if not defining_op(output.value, "tensor.empty"):
+    if not is_blank(output.value):
         return None
     if len(sparse) == 1 and (sparse[0].value.type, sparse[0].dimensions) == (
         output.value.type,
