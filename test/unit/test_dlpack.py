@@ -8,7 +8,6 @@ import pytest
 import scipy.sparse
 
 import passloom
-from passloom.devices.cuda import dlpack
 from passloom.devices.cuda.quick_check import ptx_for
 from passloom.storage.scipy_formats import CSR_LEVELS, unchecked
 from passloom_plugin.formats.encoding import Encoding
@@ -243,9 +242,20 @@ def test_what_cannot_be_borrowed(stand_in, make, complaint):
 
 
 @needs_versions
-def test_a_read_only_array_is_not_lent_for_writing():
+def test_a_memref_is_written_in_place_and_never_in_a_copy(stand_in, put):
+    source = """gpu.module @m { gpu.func @count(%out: memref<?xindex>) kernel {
+      %i = gpu.thread_id x
+      memref.store %i, %out[%i] : memref<?xindex>
+      gpu.return } }"""
+    count, theirs = passloom.compile(source, target="cuda"), put(np.zeros(4, int))
+    count(theirs, block=4)
+    assert theirs.view.tolist() == [0, 1, 2, 3] and not stand_in.copies
+    theirs.view = theirs.view[::2]
+    with pytest.raises(passloom.PassloomError, match=r"argument 0.* not row-major"):
+        count(theirs, block=2)
+    theirs.view.flags.writeable = False
     with pytest.raises(passloom.PassloomError, match="the array is read-only"):
-        dlpack.borrow(passloom.tensor(DENSE, device="cuda"), to_write=True)
+        count(theirs, block=2)
 
 
 def test_a_cpu_kernel_refuses_them(put):

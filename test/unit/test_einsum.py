@@ -148,6 +148,12 @@ def test_a_pattern_is_kept_where_an_operand_has_no_entry(subscripts):
     np.testing.assert_allclose(result.toarray(), expected)
 
 
+def test_a_pattern_is_kept_on_a_diagonal_and_draws_no_remark(caplog):
+    B, U, everywhere = random_matrix(50), np.ones((50, 2)), scipy.sparse.coo_array(np.ones(50))
+    np.testing.assert_array_equal(einsum("ii->i", B, pattern=everywhere).data, B.diagonal())
+    assert (einsum("ik,jk", U, U, pattern=B).data == 2).all() and not caplog.records
+
+
 def test_a_pattern_spares_the_dense_product():
     U, V = np.ones((10**6, 2)), np.ones((10**6, 3))
     pattern = scipy.sparse.eye_array(10**6, format="csr", dtype=bool)

@@ -6,12 +6,12 @@ import string
 import pytest
 
 from passloom.array.estimates import Factor
-from passloom.array.planning import plan
+from passloom.array.planning import plan, plan_on_gpu
 
 SIZE = 10**6
 
 
-def planned(subscripts, sparse, sizes=None, stores_zeros=False):
+def planned(subscripts, sparse, sizes=None, stores_zeros=False, planner=plan):
     """The plan as text. `sparse` gives entry counts by operand; capitals are compressed levels."""
     inputs, output = subscripts.split("->")
     terms = inputs.split(",")
@@ -25,9 +25,10 @@ def planned(subscripts, sparse, sizes=None, stores_zeros=False):
         if isinstance(step, int):
             return terms[step]
         labels = "".join(each.upper() if each in step.compressed else each for each in step.labels)
+        labels = labels if step.model is None else f"as {step.model}"
         return f"({','.join(map(spelled, step.inputs))}->{labels})"
 
-    return spelled(plan(factors, output, sizes, stores_zeros))[1:-1]
+    return spelled(planner(factors, output, sizes, stores_zeros))[1:-1]
 
 
 @pytest.mark.parametrize(
@@ -67,6 +68,20 @@ def test_one_nest_where_that_is_no_worse(subscripts, sparse):
 )
 def test_several_nests_where_one_would_repeat_work(subscripts, sparse, sizes, expected):
     assert planned(subscripts, dict.fromkeys(sparse, 10 * SIZE), sizes) == expected
+
+
+@pytest.mark.parametrize(
+    ("subscripts", "sparse", "sizes", "expected"),
+    [
+        ("ij,jk,k->i", [0, 1], {}, "ij,(jk,k->j)->i"),
+        ("ij,ik,jk,jl->il", [0], {"k": 32, "l": 32}, "(ij,ik,jk->as 0),jl->il"),
+        ("ij,jk,kl,il->", [0, 1, 2, 3], {"k": 8}, "ij,jk,(kl,il->ki)->"),
+        ("ij,jk,kl,il->", [0, 1, 2, 3], {}, "ij,jk,kl,il->"),
+    ],
+)
+def test_a_gpu_builds_no_new_pattern(subscripts, sparse, sizes, expected):
+    entries = dict.fromkeys(sparse, 2 * SIZE)
+    assert planned(subscripts, entries, sizes, planner=plan_on_gpu) == expected
 
 
 def test_the_order_follows_the_entry_counts():

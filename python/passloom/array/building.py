@@ -14,8 +14,9 @@ from passloom.array import scalars, termwise
 from passloom.array.estimates import distinct
 from passloom.array.formats import nested_encoding
 from passloom.array.planning import Step
-from passloom.array.program import Contraction, Term
+from passloom.array.program import Contraction
 from passloom.array.subscripts import unused_labels
+from passloom.array.terms import Term
 from passloom.pipeline.contexts import new_context
 from passloom.pipeline.source import UNNAMED
 from passloom_plugin.core import indices as ix
@@ -78,19 +79,37 @@ def _result(program: Contraction, operands: Sequence[_Tensor]) -> _Tensor:
     dtype = np.dtype(np.float32) if result.dtype == np.float16 else result.dtype
     product = _termwise_product if program.is_termwise else _product
 
+    def inputs_of(step: Step) -> list[_Tensor]:
+        inputs = list(map(compute, step.inputs))
+        return inputs if step.model is None else _sampled(inputs, operands[step.model])
+
     def compute(step: int | Step) -> _Tensor:
         if isinstance(step, int):
             return operands[step]
         is_compressed = [label in step.compressed for label in step.labels]
         encoding = nested_encoding(is_compressed, program.width) if step.compressed else None
-        inputs, term = list(map(compute, step.inputs)), Term(step.labels, dtype, encoding)
+        inputs, term = inputs_of(step), Term(step.labels, dtype, encoding)
+        if step.model is not None:
+            model = program.operands[step.model]
+            term = Term(model.labels, dtype, model.encoding)
         signs = _signs(inputs, term) if program.is_termwise else None
         return product(inputs, term)._replace(signs=signs)
 
-    total = product(list(map(compute, program.last_step.inputs)), replace(result, dtype=dtype))
+    total = product(inputs_of(program.last_step), replace(result, dtype=dtype))
     if program.needs_finite_result:
         _assert_finite(total)
     return total if dtype == result.dtype else _product([total], result)
+
+
+def _sampled(inputs: list[_Tensor], model: _Tensor) -> list[_Tensor]:
+    """With the operand once more, as a pattern, unless the product has all its entries anyway."""
+    if model.term.is_pattern and any(each is model for each in inputs):
+        return inputs
+    match [each for each in inputs if each.term.encoding]:
+        case [only] if only.term.labels == model.term.labels and model.name in only.sources:
+            if only.signs is None:
+                return inputs
+    return [model._replace(term=replace(model.term, is_pattern=True)), *inputs]
 
 
 def _assert_finite(tensor: _Tensor) -> None:
@@ -144,14 +163,9 @@ def _contract(
     inputs: Sequence[_Tensor], result: Term, multiply: Callable[[Mapping[Value, Value]], Value]
 ) -> _Tensor:
     """`multiply` builds one term of the sum, given the current element of each tensor."""
-    loops = distinct("".join(each.term.labels for each in inputs))
-    # A sum has all the entries of its first input that spans it, but a product only common ones.
-    inputs = sorted(inputs, key=lambda each: not each.term.is_pattern)
-    is_merged = sum(each.term.encoding is not None for each in inputs) > 1
-    if inputs[0].term.is_pattern and is_merged and len(loops) == len(result.labels):
-        inputs.append(_single_term(loops))
-        loops += inputs[-1].term.labels
+    inputs = _led_by_pattern(inputs, result)
     terms, values = [each.term for each in inputs], [each.value for each in inputs]
+    loops, has_pattern = distinct(_labels(inputs)), any(term.is_pattern for term in terms)
     kinds = ("parallel" if label in result.labels else "reduction" for label in loops)
     maps = [indexing_map(term.labels, loops) for term in (*terms, result)]
     generic = create_generic([*values, _zeros(result, inputs)], maps, kinds)
@@ -159,31 +173,44 @@ def _contract(
     with ir.InsertionPoint(body):
         *elements, total = body.arguments
         product = multiply(dict(zip(values, elements, strict=True)))
+        for labels in (each for term in terms for each in term.diagonals):
+            product = _on_diagonal(product, list(map(loops.index, labels)), has_pattern)
         for element, tensor in zip(elements, inputs, strict=True):
             element.set_location(ir.Location.name(tensor.name))
-            product = _restricted(product, element, tensor.term, loops)
-        if len(loops) > len(result.labels) or any(term.is_pattern for term in terms):
+            if tensor.term.is_pattern:
+                product = _semiring("unary", element, product.type, product, regions=2)
+        if len(loops) > len(result.labels) or has_pattern:
             product = scalars.add(total, product, result.dtype)
         create("linalg.yield", [product])
     sources = {source for tensor in inputs for source in tensor.sources}
     return _Tensor(generic.result, result, tuple(sorted(sources)))
 
 
-def _single_term(loops: str) -> _Tensor:
-    """An input that is never read. Its loop of one iteration makes a sum of a product."""
-    dtype = np.dtype(bool)
-    unread = emit("tensor.empty", to=ir.RankedTensorType.get([1], scalars.scalar_type(dtype)))
-    return _Tensor(unread, Term(next(unused_labels(loops)), dtype), ())
+def _labels(inputs: Sequence[_Tensor]) -> str:
+    return "".join(each.term.labels for each in inputs)
 
 
-def _restricted(product: Value, element: Value, term: Term, loops: str) -> Value:
-    """`product`, but only on the term's diagonals and, if it is the pattern, at its entries."""
-    for labels in term.diagonals:
-        indices = [emit("linalg.index", dim=integer_attr(loops.index(each))) for each in labels]
-        product = _semiring("select", product, product.type, ix.equal(*indices))
-    if term.is_pattern:
-        product = _semiring("unary", element, product.type, product, regions=2)
-    return product
+def _led_by_pattern(inputs: Sequence[_Tensor], result: Term) -> Sequence[_Tensor]:
+    """A sum has all the entries of its first sparse input that spans it: the pattern, if any."""
+    sparse = [each.term for each in inputs if each.term.encoding]
+    spanning = [term for term in sparse if set(term.labels) == set(result.labels)]
+    if len(sparse) == 1 or not any(term.is_pattern for term in spanning):
+        return inputs
+    if not spanning[0].is_pattern:
+        inputs = sorted(inputs, key=lambda each: not each.term.is_pattern)
+    if set(_labels(inputs)) != set(result.labels):
+        return inputs
+    # A product has only the entries common to all. A loop of one iteration makes it a sum.
+    term = Term(next(unused_labels(_labels(inputs))), np.dtype(bool))
+    unread = emit("tensor.empty", to=ir.RankedTensorType.get([1], scalars.scalar_type(term.dtype)))
+    return [*inputs, _Tensor(unread, term, ())]
+
+
+def _on_diagonal(product: Value, loops: Sequence[int], has_pattern: bool) -> Value:
+    is_on = ix.equal(*(emit("linalg.index", dim=integer_attr(each)) for each in loops))
+    if has_pattern:  # That alone decides which entries there are.
+        return emit("arith.select", is_on, product, constant(product.type, 0))
+    return _semiring("select", product, product.type, is_on)
 
 
 def _semiring(name: str, operand: Value, to: ir.Type, yielded: Value, regions: int = 1) -> Value:

@@ -5,15 +5,19 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from passloom.array.operands import MALFORMED, OperandTraits, fingerprint
 from passloom.array.program import NAME_A_FORMAT, Contraction
-from passloom.compiler.builds import FunctionBuild
+from passloom.compiler.builds import FunctionBuild, PlanBuild
 from passloom.compiler.compiler import build, kernel_of
 from passloom.compiler.request import Options, Request, thread_count
+from passloom.devices.names import name_of
 from passloom.pipeline.source import Source
 from passloom.runtime.functions import IndexWidthError
 from passloom.runtime.kernel import Kernel
-from passloom.storage.conversion import as_tensor
+from passloom.storage.foreign import is_on_gpu
+from passloom.storage.residence import as_tensor, device_of
 from passloom_plugin.core.errors import PassloomError
 
 if TYPE_CHECKING:
@@ -44,9 +48,11 @@ def einsum(
 ) -> Any:
     """`numpy.einsum` for sparse and dense operands, compiled on first use.
 
+    It runs where its operands are. On a GPU the result is a `Tensor` there, or a number.
+
     Args:
         subscripts: As in NumPy, such as "ij,j->i".
-        operands: SciPy sparse arrays, `Tensor`s, or anything that NumPy can read.
+        operands: SciPy sparse arrays, `Tensor`s, CUDA arrays, or anything that NumPy can read.
         format: "csr", "csc", "coo", "dcsr" or "csf" for a sparse result; by default it is dense.
         sorted_indices: False lets the last level of a sparse result come in any order.
         pattern: A sparse array or `Tensor`. The result has its format and stored positions.
@@ -61,6 +67,16 @@ def einsum(
     except (PassloomError, *MALFORMED):
         call = key = None  # Something is amiss, and the long way finds the words for it.
     if call is None:
+        if any(map(is_on_gpu, arguments)):
+            borrowed = _each(_borrowed, operands, pattern)
+            return einsum(
+                subscripts,
+                *borrowed[: len(operands)],
+                format=format,
+                sorted_indices=sorted_indices,
+                pattern=None if pattern is None else borrowed[-1],
+                threads=threads,
+            )
         program = _program(subscripts, operands, format, sorted_indices, pattern)
         call = _remember(key, _Call(_kernel(program, thread_count(threads)), program))
     try:
@@ -74,13 +90,18 @@ def _retry(
 ) -> Any:
     """Runs a slower program that avoids the error, or else raises it in einsum's terms."""
     if isinstance(error, MemoryError):
-        if failed.result.labels and failed.result.encoding is None:
+        if failed.device == "cpu" and failed.result.labels and failed.result.encoding is None:
             raise MemoryError(f"{error}. Its result is dense; {NAME_A_FORMAT}") from None
         raise error
     if isinstance(error, IndexWidthError):
         program = failed.widened()
     else:
         _each(as_tensor, operands, pattern)
+        _device(operands, pattern)
+        if failed.needs_finite_result and failed.uses_library:
+            raise PassloomError(
+                f"{error}; with inf or NaN, a chain of sparse products needs the CPU"
+            )
         program = replace(failed, is_termwise=True) if failed.needs_finite_result else failed
     if program == failed:
         raise error
@@ -103,14 +124,40 @@ def _program(
         raise PassloomError(f"{len(operands)} operands are past the limit of {MOST_OPERANDS}")
     described = _each(OperandTraits.of, operands, pattern)
     mask = None if pattern is None else described.pop()
-    return Contraction.of(subscripts, described, format, sorted_indices, mask)
+    device = _device(operands, pattern)
+    return Contraction.of(subscripts, described, format, sorted_indices, mask, device)
+
+
+def _borrowed(data: object) -> object:
+    return as_tensor(data) if is_on_gpu(data) else data
+
+
+def _device(operands: Sequence[Any], pattern: Any) -> str:
+    """Where all the arrays are. A number goes with any."""
+    places = [
+        (name, name_of(device_of(data)))
+        for name, data in _named(operands, pattern).items()
+        if not isinstance(data, int | float | complex | np.generic)
+    ]
+    first, device = places[0] if places else ("", "cpu")
+    for name, place in places:
+        if place != device:
+            raise PassloomError(
+                f"{name}: it is on {place}, but {first} is on {device}: "
+                "move one with passloom.tensor(..., device=...)"
+            )
+    return device
+
+
+def _named(operands: Sequence[Any], pattern: Any) -> dict[str, Any]:
+    named = {f"operand {number}": operand for number, operand in enumerate(operands)}
+    return named if pattern is None else named | {"pattern": pattern}
 
 
 def _each(read: Callable[[Any], Any], operands: Sequence[Any], pattern: Any) -> list[Any]:
     """Reads the operands, then any pattern. An error names the one at fault."""
-    named = {f"operand {number}": operand for number, operand in enumerate(operands)}
     results = []
-    for name, data in (named if pattern is None else named | {"pattern": pattern}).items():
+    for name, data in _named(operands, pattern).items():
         try:
             results.append(read(data))
         except PassloomError as error:
@@ -123,14 +170,20 @@ def _kernel(program: Contraction, threads: int) -> Kernel:
     if _kernel.cache_info().currsize == _MOST_KERNELS:
         _calls.clear()  # Or they would keep alive the kernel that is about to be dropped.
     name = Source(b"", f"<{program.subscripts}>")
-    options = Options(threads=threads, fallback=False)
+    options = Options(target=program.device, threads=threads, fallback=False)
     request = Request(name, options, threads, generate=_Generator(program))
-    function = build(request)
-    assert isinstance(function, FunctionBuild)
-    # MLIR's integers have no sign, so the kernel would take and return signed ones.
+    made = build(request)
+    if isinstance(made, PlanBuild):
+        return kernel_of(request, replace(made, function=_with_signs(made.function, program)))
+    assert isinstance(made, FunctionBuild)
+    return kernel_of(request, _with_signs(made, program))
+
+
+def _with_signs(function: FunctionBuild, program: Contraction) -> FunctionBuild:
+    """MLIR's integers have no sign, so the kernel would take and return signed ones."""
     dtypes = [term.dtype for term in program.operands]
     signature = function.signature.with_dtypes(dtypes, [program.result.dtype])
-    return kernel_of(request, replace(function, signature=signature))
+    return replace(function, signature=signature)
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ MALFORMED = (AttributeError, IndexError, TypeError, ValueError)
 _COMPRESSED = {
     getattr(scipy.sparse, name) for name in ("csr_array", "csr_matrix", "csc_array", "csc_matrix")
 }
-_tensor_fingerprints: weakref.WeakKeyDictionary[Tensor, str] = weakref.WeakKeyDictionary()
+_tensor_fingerprints: weakref.WeakKeyDictionary[Tensor, object] = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -56,13 +56,19 @@ def fingerprint(data: Any) -> object:
         return kind, data.shape, data.data.dtype, data.indices.itemsize, len(data.data).bit_length()
     if kind is Tensor:
         if (known := _tensor_fingerprints.get(data)) is None:
-            known = _tensor_fingerprints[data] = repr(OperandTraits.of(data))
+            known = _tensor_fingerprints[data] = _tensor_fingerprint(data)
         return known
     if isinstance(data, np.generic | float | complex | None):
         return kind
     if scipy.sparse.issparse(data := adopt(data)):
         return type(data), data.shape, data.dtype, _scipy_traits(data), int(data.nnz).bit_length()
     return fingerprint(np.asarray(numeric_array(data)))
+
+
+def _tensor_fingerprint(tensor: Tensor) -> object:
+    if tensor._is_dense():  # On a GPU, each call's result is a new one.
+        return tensor.shape, tensor.dtype, tensor.device
+    return f"{OperandTraits.of(tensor)!r} on {tensor.device}"
 
 
 def _sparse(
@@ -106,7 +112,7 @@ def _own_encoding(tensor: Tensor) -> Encoding:
         if field.kind is FieldKind.COORDINATES or (
             field.kind is FieldKind.POSITIONS and field.levels[0]
         ):
-            widths[field.kind] = max(widths.get(field.kind, 0), 8 * buffer.itemsize)
+            widths[field.kind] = max(widths.get(field.kind, 0), 8 * buffer.dtype.itemsize)
     width = widths.get(FieldKind.COORDINATES, NARROW)
     encoding = Encoding(tensor._encoding.levels, widths.get(FieldKind.POSITIONS, width), width)
     return _compilable(encoding, tensor.ndim)

@@ -1,12 +1,13 @@
 """Splits a contraction into loop nests, and chooses the intermediates' formats. No IR is involved.
 
 Estimates choose only the pairwise order. Two nests are then fused by rules that hold for any data,
-so a plan never does asymptotically more work than that order.
+so a plan never does asymptotically more work than that order. That holds on a GPU only where each
+intermediate fits an operand's pattern or a dense array, as no other can be built there.
 """
 
 import graphlib
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from passloom.array.estimates import Estimator, Factor, common, distinct
@@ -26,6 +27,8 @@ class Step:
     """Those of the result. An intermediate is stored in this order."""
     compressed: str = ""
     """The labels that have a compressed level in an intermediate."""
+    model: int | None = None
+    """The operand, if any, whose labels, format and stored positions the result takes instead."""
 
 
 def plan(
@@ -36,6 +39,33 @@ def plan(
     nest = _fused(cheapest_tree(factors, output, estimator))
     storage = _Storage(estimator, _DENSE_SLACK * sum(map(estimator.stored, factors)), stores_zeros)
     return Step(storage.inputs_of(nest), output)
+
+
+def plan_on_gpu(
+    factors: Sequence[Factor], output: str, sizes: Mapping[str, int], is_dense: bool
+) -> Step:
+    """The last step, whose result `is_dense` or has an operand's pattern."""
+    estimator = Estimator(sizes)
+    nest = _fused(cheapest_tree(factors, output, estimator))
+    touched = sum(map(estimator.stored, factors)) + (estimator.volume(output) if is_dense else 0)
+
+    def inputs_of(nest: _FusedProducts) -> Iterator[int | Step]:
+        for tree in nest.inputs:
+            if not tree.children:
+                yield min(tree.operands)
+                continue
+            result, inputs = tree.result, tuple(inputs_of(_fused(tree)))
+            spanning = (n for n in tree.operands if set(factors[n].sparse) == set(result.labels))
+            if result.sparse and (model := min(spanning, default=None)) is not None:
+                yield Step(inputs, result.labels, model=model)
+            elif not result.sparse or estimator.volume(result.labels) <= _DENSE_SLACK * touched:
+                yield Step(
+                    inputs, distinct(common(_walk_order(tree), result.sparse) + result.labels)
+                )
+            else:
+                yield from inputs
+
+    return Step(tuple(inputs_of(nest)), output)
 
 
 @dataclass(frozen=True)

@@ -9,27 +9,15 @@ import numpy as np
 
 from passloom.array.estimates import Factor, distinct
 from passloom.array.formats import WIDE, named_encoding, width_for
+from passloom.array.gpu_formats import first_spanning, for_the_library, sharing_a_pattern
 from passloom.array.operands import OperandTraits
-from passloom.array.planning import Step, plan
+from passloom.array.planning import Step, plan, plan_on_gpu
 from passloom.array.subscripts import read_equation, unused_labels
-from passloom.storage.arrays import DType
+from passloom.array.terms import Term
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Encoding
 
 NAME_A_FORMAT = 'for a sparse result, pass format="coo" or another format'
-
-
-@dataclass(frozen=True)
-class Term:
-    """A tensor, and the labels that index it."""
-
-    labels: str
-    dtype: DType
-    encoding: Encoding | None = None
-    diagonals: tuple[tuple[str, str], ...] = ()
-    """Pairs of labels: only the entries where both have one value count."""
-    is_pattern: bool = False
-    """Whether only its stored positions count, and not its values."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +27,7 @@ class Contraction:
     result: Term
     width: int
     """Of the indices of intermediates."""
+    device: str
     subscripts: str = field(compare=False, repr=False)
     """As the user wrote them, for remarks."""
     is_termwise: bool = False
@@ -51,32 +40,43 @@ class Contraction:
         format: str | None,
         sorted_indices: bool,
         pattern: OperandTraits | None,
+        device: str,
     ) -> "Contraction":
         equation = read_equation(subscripts, [operand.shape for operand in operands])
         output, sizes = equation.output, dict(equation.sizes)
         terms = [_term(*each, sizes) for each in zip(equation.inputs, operands, strict=True)]
         dtype = np.result_type(*(operand.dtype for operand in operands))
-        encoding = None
+        encoding, is_on_gpu = None, device != "cpu"
         if pattern is not None:
             _check_pattern(pattern, equation.shape, format)
             encoding, operands = pattern.encoding, [*operands, pattern]
             terms.append(Term(output, pattern.dtype, encoding, is_pattern=True))
         elif format is not None:
             width = width_for(*equation.shape)
-            encoding = named_encoding(format, len(output), width, sorted_indices)
+            encoding = named_encoding(format, len(output), width, sorted_indices or is_on_gpu)
         elif not sorted_indices:
             raise PassloomError("sorted_indices=False needs a sparse result: name its format")
         elif math.prod(equation.shape) * dtype.itemsize > sys.maxsize:
             raise PassloomError(
                 f"the result: no ndarray has shape {equation.shape}; {NAME_A_FORMAT}"
             )
-        stores_zeros = format is not None and pattern is None
-        step = plan(list(map(_factor, terms, operands)), output, sizes, stores_zeros)
+        result, width = Term(output, dtype, encoding), width_for(*sizes.values())
+        has_new_pattern, model = format is not None and pattern is None, None
+        if is_on_gpu and has_new_pattern:
+            if (model := first_spanning(terms, output)) is not None:
+                terms[model], result = sharing_a_pattern(terms[model], result)
+                has_new_pattern = False
+            else:
+                terms, result, width = for_the_library(terms, result)
+        factors = list(map(_factor, terms, operands))
+        if is_on_gpu and not has_new_pattern:
+            step = replace(plan_on_gpu(factors, output, sizes, encoding is None), model=model)
+        else:
+            step = plan(factors, output, sizes, stores_zeros=has_new_pattern)
         # An earlier step may have used the pattern to save work; the last one must follow it.
         if pattern is not None and len(terms) - 1 not in step.inputs:
             step = replace(step, inputs=(*step.inputs, len(terms) - 1))
-        result = Term(output, dtype, encoding)
-        return Contraction(tuple(terms), step, result, width_for(*sizes.values()), subscripts)
+        return Contraction(tuple(terms), step, result, width, device, subscripts)
 
     @property
     def needs_finite_result(self) -> bool:
@@ -90,6 +90,12 @@ class Contraction:
         # Which parts of a complex product are inf, and which NaN, depends on its order.
         has_order = self.result.dtype.kind == "c" and len(self.operands) > 2
         return has_shared_factor or has_intermediate or has_order
+
+    @property
+    def uses_library(self) -> bool:
+        """Whether a GPU must build a new pattern, which only cuSPARSE can."""
+        has_model = self.last_step.model is not None or self.operands[-1].is_pattern
+        return self.device != "cpu" and self.result.encoding is not None and not has_model
 
     def widened(self) -> "Contraction":
         """With 64-bit indices in all that it builds."""
@@ -116,7 +122,7 @@ def _term(labels: str, operand: OperandTraits, sizes: dict[str, int]) -> Term:
 def _factor(term: Term, operand: OperandTraits) -> Factor:
     if term.encoding is None:
         return Factor(distinct(term.labels))
-    labels = distinct(term.labels[axis.dimension] for axis in term.encoding.axes or ())
+    labels = term.storage_order
     return Factor(labels, labels, operand.entries)
 
 

@@ -65,7 +65,10 @@ def _from_coordinates(
 ) -> Tensor:
     encoding = Encoding(coo_levels(len(shape)))
     if is_canonical:
-        return Tensor(shape, encoding, [np.array([0, len(values)]), *coordinates, values])
+        # Of the coordinates' width, or a GPU's kernel would have to convert them.
+        is_narrow = coordinates[0].itemsize == 4 and len(values) < 2**31
+        positions = np.array([0, len(values)], _INT32 if is_narrow else _INT64)
+        return Tensor(shape, encoding, [positions, *coordinates, values])
     return Tensor(shape, encoding, pack(shape, encoding, coordinates, values))
 
 
