@@ -22,9 +22,11 @@ def for_loop(
     attributes: Mapping[str, ir.Attribute] | None = None,
 ) -> Values:
     types = [value.type for value in carried]
-    operands = [*ix.values([start, stop, step]), *carried]
+    bounds = start, stop, step
+    of = next((each.type for each in bounds if not isinstance(each, int)), ir.IndexType.get())
+    operands = [*(constant(of, n) if isinstance(n, int) else n for n in bounds), *carried]
     loop = create("scf.for", operands, types, regions=1, **(attributes or {}))
-    block = loop.regions[0].blocks.append(ir.IndexType.get(), *types)
+    block = loop.regions[0].blocks.append(of, *types)
     counter, *arguments = block.arguments
     with ir.InsertionPoint(block):
         create("scf.yield", body(counter, list(arguments)))

@@ -34,6 +34,13 @@ def values(indices: Sequence[Index]) -> list[Value]:
     return [value(index) for index in indices]
 
 
+def _alike(a: Index, b: Index) -> tuple[Value, Value]:
+    """An int takes the type of the other operand, which may be a narrower integer."""
+    if isinstance(a, int):
+        return (value(a), value(b)) if isinstance(b, int) else (constant(b.type, a), b)
+    return a, constant(a.type, b) if isinstance(b, int) else b
+
+
 def known(index: Index) -> int | None:
     """The integer that `index` is, if it is a constant."""
     if isinstance(index, int):
@@ -46,13 +53,13 @@ def known(index: Index) -> int | None:
 def add(a: Index, b: Index) -> Index:
     if isinstance(a, int) and isinstance(b, int):
         return a + b
-    return b if is_int(a, 0) else a if is_int(b, 0) else emit("arith.addi", value(a), value(b))
+    return b if is_int(a, 0) else a if is_int(b, 0) else emit("arith.addi", *_alike(a, b))
 
 
 def sub(a: Index, b: Index) -> Index:
     if isinstance(a, int) and isinstance(b, int):
         return a - b
-    return a if is_int(b, 0) else emit("arith.subi", value(a), value(b))
+    return a if is_int(b, 0) else emit("arith.subi", *_alike(a, b))
 
 
 def mul(a: Index, b: Index) -> Index:
@@ -60,13 +67,13 @@ def mul(a: Index, b: Index) -> Index:
         return a * b
     if is_int(a, 0) or is_int(b, 0):
         return 0
-    return b if is_int(a, 1) else a if is_int(b, 1) else emit("arith.muli", value(a), value(b))
+    return b if is_int(a, 1) else a if is_int(b, 1) else emit("arith.muli", *_alike(a, b))
 
 
 def div(a: Index, b: Index) -> Index:
     if isinstance(a, int) and isinstance(b, int):
         return a // b
-    return a if is_int(b, 1) else emit("arith.divui", value(a), value(b))
+    return a if is_int(b, 1) else emit("arith.divui", *_alike(a, b))
 
 
 def ceil_div(a: Index, b: Index) -> Index:
@@ -74,21 +81,21 @@ def ceil_div(a: Index, b: Index) -> Index:
 
 
 def shift_left(a: Index, bits: Index) -> Index:
-    return mul(a, 1 << bits) if isinstance(bits, int) else emit("arith.shli", value(a), bits)
+    return mul(a, 1 << bits) if isinstance(bits, int) else emit("arith.shli", *_alike(a, bits))
 
 
 def shift_right(a: Index, bits: Index) -> Index:
-    return div(a, 1 << bits) if isinstance(bits, int) else emit("arith.shrui", value(a), bits)
+    return div(a, 1 << bits) if isinstance(bits, int) else emit("arith.shrui", *_alike(a, bits))
 
 
 def low_bits(a: Index, bits: Index) -> Index:
     if is_int(bits, 0):
         return 0
-    return emit("arith.andi", value(a), value(sub(shift_left(1, bits), 1)))
+    return emit("arith.andi", *_alike(a, sub(shift_left(1, bits), 1)))
 
 
 def rem(a: Index, b: Index) -> Value:
-    return emit("arith.remui", value(a), value(b))
+    return emit("arith.remui", *_alike(a, b))
 
 
 def round_down(a: Index, multiple: int) -> Index:
@@ -98,42 +105,42 @@ def round_down(a: Index, multiple: int) -> Index:
 def minimum(a: Index, b: Index) -> Index:
     if isinstance(a, int) and isinstance(b, int):
         return min(a, b)
-    return emit("arith.minui", value(a), value(b))
+    return emit("arith.minui", *_alike(a, b))
 
 
 def maximum(a: Index, b: Index) -> Index:
     if isinstance(a, int) and isinstance(b, int):
         return max(a, b)
-    return emit("arith.maxui", value(a), value(b))
+    return emit("arith.maxui", *_alike(a, b))
 
 
 def signed_maximum(a: Index, b: Index) -> Value:
-    return emit("arith.maxsi", value(a), value(b))
+    return emit("arith.maxsi", *_alike(a, b))
 
 
 def less(a: Index, b: Index) -> Value:
-    return emit("arith.cmpi", value(a), value(b), predicate=integer_attr(LESS))
+    return emit("arith.cmpi", *_alike(a, b), predicate=integer_attr(LESS))
 
 
 def signed_less(a: Index, b: Index) -> Value:
     """As `scf.for` compares its bounds."""
-    return emit("arith.cmpi", value(a), value(b), predicate=integer_attr(SIGNED_LESS))
+    return emit("arith.cmpi", *_alike(a, b), predicate=integer_attr(SIGNED_LESS))
 
 
 def at_most(a: Index, b: Index) -> Value:
-    return emit("arith.cmpi", value(a), value(b), predicate=integer_attr(AT_MOST))
+    return emit("arith.cmpi", *_alike(a, b), predicate=integer_attr(AT_MOST))
 
 
 def unequal(a: Index, b: Index) -> Value:
-    return emit("arith.cmpi", value(a), value(b), predicate=integer_attr(UNEQUAL))
+    return emit("arith.cmpi", *_alike(a, b), predicate=integer_attr(UNEQUAL))
 
 
 def equal(a: Index, b: Index) -> Value:
-    return emit("arith.cmpi", value(a), value(b), predicate=integer_attr(EQUAL))
+    return emit("arith.cmpi", *_alike(a, b), predicate=integer_attr(EQUAL))
 
 
 def select(condition: Value, a: Index, b: Index) -> Value:
-    return emit("arith.select", condition, value(a), value(b))
+    return emit("arith.select", condition, *_alike(a, b))
 
 
 def load(buffer: Value, at: Sequence[Index]) -> Value:

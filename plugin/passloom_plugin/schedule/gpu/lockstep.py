@@ -2,6 +2,8 @@
 
 All lanes must reach each shuffle together. So around a shuffle, a loop runs as often as any lane
 needs it and a branch takes both ways, and a lane with nothing to do is masked.
+
+Loops count in 32 bits where they can, as a GPU takes two instructions and registers for 64.
 """
 
 from collections.abc import Mapping
@@ -16,9 +18,13 @@ from passloom_plugin.core.effects import is_speculatable
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import blocks_of, clone, is_defined_in, ops_in, ops_of
 from passloom_plugin.dialects import combiners, facts
-from passloom_plugin.schedule.gpu.nests import has_effect, steering, trips
+from passloom_plugin.schedule.gpu.nests import has_effect, steering
+from passloom_plugin.schedule.gpu.positions import is_narrow
 from passloom_plugin.schedule.gpu.teams import Team
-from passloom_plugin.schedule.loops import For
+from passloom_plugin.schedule.loops import ANNOTATION, For, keep_as_scheduled
+
+MOST_STEPS = 2**30
+"""Of a loop whose bounds are the same for a whole subgroup. Whoever launches it sees to that."""
 
 
 @dataclass(frozen=True)
@@ -36,16 +42,18 @@ class Subgroup:
         """Each lane gets the total of its team."""
 
         def exchange(bit: Value, own: Values) -> Values:
-            distance = ix.cast(ix.value(ix.shift_left(1, bit)), integer(32))
+            distance = ix.value(ix.shift_left(1, bit))
             return [emit(name, each, self._from_partner(each, distance)) for each in own]
 
-        return for_loop(team.shift, ix.add(team.shift, team.bits), values, exchange)
+        first, end = (
+            _as(each, integer(32)) for each in (team.shift, ix.add(team.shift, team.bits))
+        )
+        hints = {} if isinstance(team.bits, int) else keep_as_scheduled()
+        return for_loop(first, end, values, exchange, attributes=hints)
 
-    def most(self, count: Index) -> Value:
-        """The largest of any lane. A lane's own steps fit 32 bits."""
-        everyone = Team(0, self.size.bit_length() - 1)
-        (most,) = self.combined("arith.maxui", [ix.cast(ix.value(count), integer(32))], everyone)
-        return ix.cast(most, ir.IndexType.get())
+    def most(self, count: Value) -> Value:
+        """The largest of any lane."""
+        return self.combined("arith.maxui", [count], Team(0, self.size.bit_length() - 1))[0]
 
     def _from_partner(self, value: Value, distance: Value) -> Value:
         of = value.type
@@ -70,21 +78,22 @@ class _Mask:
 class _Lockstep:
     def __init__(self, subgroup: Subgroup, root: For, teams: Mapping[Value, Team]) -> None:
         self._subgroup, self._root, self._teams = subgroup, root, teams
-        self._ranks = {team: team.rank(subgroup.lane) for team in teams.values()}
+        lane, word = ix.cast(subgroup.lane, integer(32)), integer(32)
+        self._ranks = {team: team.in_words(word).rank(lane) for team in teams.values()}
         self._copies: dict[Value, Value] = {}
 
     def loop(self, loop: For, mask: _Mask) -> Values:
         team, combiner = self._teams[loop.counter], facts.shared_combiner_of(loop.op)
-        start, rank = self._copy(loop.start), self._ranks[team]
-        count = trips(start, self._copy(loop.stop), loop.step)
-        wanted = count if mask.runs is True else ix.select(as_value(mask.runs), count, 0)
-        own = steps = team.steps(ix.sub(wanted, rank))
         shuffles, is_even = self._shuffles_within(loop), self._is_uniform(loop.op)
+        start, count = self._range(loop, is_even)
+        lanes, rank = team.in_words(count.type), _as(self._ranks[team], count.type)
+        wanted = count if mask.runs is True else ix.select(as_value(mask.runs), count, 0)
+        own = steps = lanes.steps(ix.sub(wanted, rank))
         if shuffles:
-            steps = team.steps(count) if is_even else self._subgroup.most(own)
+            steps = lanes.steps(count) if is_even else self._subgroup.most(ix.value(own))
 
         def iteration(step: Value, carried: Values) -> Values:
-            number = ix.add(ix.shift_left(step, team.bits), rank)
+            number = ix.add(ix.shift_left(step, lanes.bits), rank)
             inner = replace(mask, runs=True, entered=(*mask.entered, team))
             if shuffles and is_even and not carried:
                 # A lane past the end repeats the last iteration, and so can help in a reduction.
@@ -93,16 +102,33 @@ class _Lockstep:
                 number = ix.minimum(number, ix.sub(count, 1))
             elif shuffles:
                 inner = replace(inner, runs=ix.less(step, own))
-            counter = ix.value(ix.add(start, ix.mul(number, loop.step or 1)))
+            offset = ix.mul(_as(number, start.type), loop.step or 1)
+            counter = _as(ix.add(start, offset), loop.counter.type)
             self._copies.update(zip(loop.body.arguments, [counter, *carried], strict=True))
             return _select(inner.runs, self._block(loop.body, inner), carried)
 
         initial = list(map(self._copy, loop.initial))
+        hints = (
+            {}
+            if loop.is_innermost and ANNOTATION not in loop.op.attributes
+            else keep_as_scheduled()
+        )
+        hints |= {"unsignedCmp": ir.UnitAttr.get()}
         if combiner is None or ix.is_int(team.bits, 0):
-            return for_loop(0, steps, initial, iteration)
+            return for_loop(0, steps, initial, iteration, attributes=hints)
         others = [combiners.partial_start(combiner, each) for each in initial]
-        partials = for_loop(0, steps, _select(ix.equal(rank, 0), initial, others), iteration)
+        initial = _select(ix.equal(rank, 0), initial, others)
+        partials = for_loop(0, steps, initial, iteration, attributes=hints)
         return self._subgroup.combined(combiner, partials, team)
+
+    def _range(self, loop: For, is_even: bool) -> tuple[Value, Value]:
+        """Its start and its number of iterations, each in 32 bits if it must fit."""
+        start, stop, step = self._copy(loop.start), self._copy(loop.stop), loop.step or 1
+        if step == 1 and is_narrow(loop.start) and is_narrow(loop.stop):
+            start, stop = (ix.cast(each, integer(32)) for each in (start, stop))
+            return start, ix.value(ix.sub(ix.maximum(start, stop), start))
+        count = ix.value(ix.ceil_div(ix.sub(ix.signed_maximum(start, stop), start), step))
+        return start, ix.cast(count, integer(32)) if is_even else count
 
     def _block(self, block: ir.Block, mask: _Mask) -> Values:
         *ops, terminator = ops_of(block)
@@ -158,6 +184,10 @@ class _Lockstep:
 
     def _copy(self, value: Value) -> Value:
         return self._copies.get(value, value)
+
+
+def _as(number: Index, of: ir.Type) -> Value:
+    return constant(of, number) if isinstance(number, int) else ix.cast(number, of)
 
 
 def _select(condition: Condition, chosen: Values, others: Values) -> Values:

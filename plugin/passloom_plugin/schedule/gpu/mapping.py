@@ -2,7 +2,9 @@
 
 from mlir import ir
 
+from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import integer_attr, read_integer
+from passloom_plugin.core.control import require
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
@@ -11,7 +13,8 @@ from passloom_plugin.core.traversal import ops_in
 from passloom_plugin.dialects import facts
 from passloom_plugin.schedule.gpu.buffers import host_functions
 from passloom_plugin.schedule.gpu.grid import Grid
-from passloom_plugin.schedule.gpu.nests import Nest
+from passloom_plugin.schedule.gpu.lockstep import MOST_STEPS
+from passloom_plugin.schedule.gpu.nests import Nest, trips_of
 from passloom_plugin.schedule.gpu.pieces import has_dense_reduction, spread_in_pieces
 from passloom_plugin.schedule.gpu.preparing import (
     count_at_once,
@@ -76,9 +79,13 @@ class MapToGPU(Pass, name="loom-map-to-gpu", anchor="builtin.module"):
             if rows and len(nest.dense) == len(nest.parallel) == 2:
                 jam(nest.parallel[1], self.columns, outside)
                 nest = Nest.of(nest.root.op.operation)
+            is_in_pieces = has_dense_reduction(nest)
+            for loop in filter(nest.is_dense, nest.shareable[1 + is_in_pieces :]):
+                message = f"on a GPU, an inner loop can take at most {MOST_STEPS} steps"
+                require(ix.at_most(trips_of(loop), MOST_STEPS), message)
             if self.share and rows_of(nest):
                 Shares(nest, grid, self.share).launch()
-            elif has_dense_reduction(nest):
+            elif is_in_pieces:
                 spread_in_pieces(nest, grid)
             else:
                 grid.spread(nest)

@@ -97,17 +97,12 @@ def _leading_loops(block: ir.Block) -> Iterator[For]:
             yield For(op)
 
 
-def trips(start: Value, stop: Value, step: int | None) -> Index:
-    assert step is not None
-    first, end = ix.known(start), ix.known(stop)
-    if first is not None and end is not None:
-        return len(range(first, end, step))
-    span = ix.sub(ix.signed_maximum(start, stop), 0 if first == 0 else start)
-    return ix.ceil_div(span, step)
-
-
 def trips_of(loop: For) -> Index:
-    return trips(loop.start, loop.stop, loop.step)
+    assert loop.step is not None
+    first, end = ix.known(loop.start), ix.known(loop.stop)
+    if first is not None and end is not None:
+        return len(range(first, end, loop.step))
+    return ix.ceil_div(ix.sub(loop.end(), 0 if first == 0 else loop.start), loop.step)
 
 
 def varying_with(loop: For) -> set[Value]:

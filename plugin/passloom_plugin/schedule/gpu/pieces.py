@@ -14,6 +14,7 @@ from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import ops_in
 from passloom_plugin.dialects import combiners, facts
 from passloom_plugin.schedule.gpu.grid import Grid
+from passloom_plugin.schedule.gpu.lockstep import MOST_STEPS
 from passloom_plugin.schedule.gpu.nests import Nest, trips_of
 from passloom_plugin.schedule.loops import LOADS, For, effect_in
 
@@ -83,6 +84,7 @@ def spread_in_pieces(nest: Nest, grid: Grid) -> None:
     outputs, terms = trips_of(nest.root), trips_of(reduction)
     even_share = ix.ceil_div(ix.mul(terms, outer.steps(outputs)), _SUBGROUPS)
     length = ix.maximum(even_share, ix.shift_left(_FEWEST_STEPS, inner.bits))
+    length = ix.minimum(length, MOST_STEPS)
     pieces = ix.ceil_div(terms, length)
 
     def in_pieces() -> Values:
@@ -102,7 +104,7 @@ def spread_in_pieces(nest: Nest, grid: Grid) -> None:
         for old, new in zip(whole.op.results, sums, strict=True):
             old.replace_all_uses_with(new)
         whole.op.erase()
-        grid.spread(Nest.of(rest.root.op.operation), 1)
+        grid.spread(Nest.of(rest.root.op.operation))
         rest.root.op.erase()
         totals.free()
         return []

@@ -3,6 +3,8 @@
 import functools
 from dataclasses import dataclass
 
+from mlir import ir
+
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values
 from passloom_plugin.core.indices import Index
@@ -48,6 +50,16 @@ def mean_length(loop: For, root: For) -> Index:
     if CONSECUTIVE not in loop.op.attributes or not buffers or is_defined_in(buffers[0], root.op):
         return 1
     return ix.div(entry_count(loop, root), ix.maximum(ix.size_of(buffers[0], 0), 1))
+
+
+def is_narrow(index: Value) -> bool:
+    """Whether it is known to fit 32 bits, as a position from a buffer of that width is."""
+    op = defining_op(index, "arith.index_castui", "arith.maxui", "arith.minui", "arith.select")
+    if op is None:
+        return (number := ix.known(index)) is not None and 0 <= number < 2**31
+    if op.name == "arith.index_castui":
+        return ir.IntegerType(op.operands[0].type).width <= 32
+    return all(map(is_narrow, list(op.operands)[-2:]))
 
 
 def _loads(position: Value) -> tuple[Values, Value]:

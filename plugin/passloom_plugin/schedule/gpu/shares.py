@@ -10,7 +10,7 @@ import itertools
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value, Values, allocate, create
+from passloom_plugin.core.building import Value, Values, allocate, create, integer
 from passloom_plugin.core.control import bisect, both, branch, when
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import ops_in
@@ -18,8 +18,8 @@ from passloom_plugin.schedule.gpu.grid import Grid, by_counter
 from passloom_plugin.schedule.gpu.lockstep import Subgroup
 from passloom_plugin.schedule.gpu.nests import Nest, parallel_loop, trips_of
 from passloom_plugin.schedule.gpu.pieces import Totals
-from passloom_plugin.schedule.gpu.positions import Positions, entry_count
-from passloom_plugin.schedule.loops import For
+from passloom_plugin.schedule.gpu.positions import Positions, entry_count, is_narrow
+from passloom_plugin.schedule.loops import ANNOTATION, For, keep_as_scheduled
 
 # One subgroup folds all pieces of a row, so the pieces grow rather than pass this many totals.
 _MOST_TOTALS = 2**19
@@ -45,6 +45,7 @@ class Shares:
         self._is_parallel = self._depth < len(nest.parallel)
         self._is_summed = not self._is_parallel and Totals.can_serve(nest)
         walks = [*nest.parallel, *nest.inner][self._depth :]
+        self._has_narrow_positions = is_narrow(walks[0].start)
         self._levels: list[Positions] = []
         work = trips_of(nest.root)
         for parent, loop in itertools.pairwise([nest.root, *walks]):
@@ -134,7 +135,7 @@ class Shares:
         (first, end), (start, stop) = (
             [self._read(what, each) for each in ends] for what in (_ROW, _POSITION)
         )
-        pieces = self._read(_FIRST_PIECE, share), ix.value(ix.div(share, self._shares_in_piece))
+        pieces = self._read(_FIRST_PIECE, share), _narrowed(ix.div(share, self._shares_in_piece))
         if self._is_parallel:  # Then the row in which the share ends is its business too.
             end = ix.value(ix.minimum(ix.add(end, 1), self._nest.root.end()))
         terms = ix.add(ix.sub(stop, start), ix.sub(pieces[1], pieces[0]) if totals else 0)
@@ -170,7 +171,9 @@ class Shares:
         for total, readers in zip(sums, uses, strict=True):
             for op, number in readers:
                 op.operands[number] = total
-        return For(ops_in(sums[0].owner, "scf.for")[0])
+        (loop,) = ops_in(sums[0].owner, "scf.for")
+        loop.attributes[ANNOTATION] = keep_as_scheduled()[ANNOTATION]  # Few rows have pieces.
+        return For(loop)
 
     def _over_rows(self, first: Index, end: Index) -> Nest:
         bounds, copy = ix.values([first, end]), self._nest.copy()
@@ -181,4 +184,11 @@ class Shares:
         return nest.parallel[1].counter if self._depth > 1 else 0
 
     def _read(self, what: int, share: Index) -> Value:
-        return ix.load(self._table, [what, share])
+        found = ix.load(self._table, [what, share])
+        is_small = what == _FIRST_PIECE or (what == _POSITION and self._has_narrow_positions)
+        return _narrowed(found) if is_small else found
+
+
+def _narrowed(index: Index) -> Value:
+    """The same number, in a form that shows that it fits 32 bits."""
+    return ix.cast(ix.cast(ix.value(index), integer(32)), ir.IndexType.get())

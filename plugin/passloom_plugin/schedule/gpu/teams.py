@@ -25,6 +25,9 @@ class Team:
     shift: Index
     bits: Index
 
+    def in_words(self, of: ir.Type) -> "Team":
+        return Team(*(n if isinstance(n, int) else ix.cast(n, of) for n in (self.shift, self.bits)))
+
     @property
     def size(self) -> Index:
         return ix.shift_left(1, self.bits)

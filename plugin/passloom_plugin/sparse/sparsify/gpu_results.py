@@ -8,15 +8,22 @@ from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, allocate, create, emit
 from passloom_plugin.core.control import for_each
 from passloom_plugin.core.diagnostics import PassError
+from passloom_plugin.core.traversal import AnyOp, ops_in
 from passloom_plugin.dialects import facts
 from passloom_plugin.formats.assembly import assemble, buffers_of
 from passloom_plugin.formats.encoding import Axis
+from passloom_plugin.formats.types import is_sparse
 from passloom_plugin.sparse.iteration.ops import POSITION
 from passloom_plugin.sparse.iteration.window import Window
 from passloom_plugin.sparse.sparsify.dense import blank_element
 from passloom_plugin.sparse.sparsify.dense_result import DenseEmitter
 from passloom_plugin.sparse.sparsify.nest import LoopNest, Point
 from passloom_plugin.sparse.sparsify.sparse_result import shared_pattern
+
+_BUILDERS = (
+    *("linalg.", "tensor.insert"),
+    *(f"sparse_tensor.{name}" for name in ("compress", "concatenate", "convert", "new", "reorder")),
+)
 
 
 @dataclass(frozen=True)
@@ -69,17 +76,28 @@ class GpuDenseEmitter(DenseEmitter):
         )
 
 
+def refuse_building(root: ir.Operation) -> None:
+    """For the ops that are left to upstream, whose loops append one entry after another."""
+    for op in ops_in(root):
+        if op.name.startswith(_BUILDERS) and any(map(is_sparse, op.results.types)):
+            raise _new_pattern(op, f"the result of '{op.name}'")
+
+
+def _new_pattern(op: AnyOp, what: str) -> PassError:
+    return PassError(
+        op,
+        f"{what} does not have the pattern and the format of an operand. A GPU builds a new "
+        "pattern only for the product of two CSR matrices, with cuSPARSE on the target 'cuda': "
+        "make the result dense, or compute it on the target 'cpu'",
+    )
+
+
 def emit_on_pattern(nest: LoopNest) -> Value:
     """A sparse result. Each value goes to the position that its entry has in an operand."""
     plan, output = nest.plan, nest.plan.kernel.output
     model, sampler, seed = shared_pattern(plan), plan.algebra.sampler, plan.algebra.seed
     if model is None or sampler is None:
-        raise PassError(
-            plan.kernel.op,
-            f"{plan.result_name} has a pattern or a format that no operand has. On a GPU, only the "
-            "product of two sparse matrices on the target 'cuda' can: make the result dense, or "
-            "compute it on the target 'cpu'",
-        )
+        raise _new_pattern(plan.kernel.op, plan.result_name)
     *pattern, old = buffers_of(model)
     values = allocate([ix.size_of(old, 0)], output.element_type)
     blank = blank_element(plan.kernel)

@@ -17,6 +17,7 @@ from passloom_plugin.formats.types import is_sparse
 from passloom_plugin.sparse.sparsify.conversions import lower_convert, lower_reshape
 from passloom_plugin.sparse.sparsify.dense import is_blank, keep_readable, starts_beside_identity
 from passloom_plugin.sparse.sparsify.dense_result import emit_on_buffers
+from passloom_plugin.sparse.sparsify.gpu_results import refuse_building
 from passloom_plugin.sparse.sparsify.kernel import (
     SEMIRING_OPS,
     Formula,
@@ -76,6 +77,8 @@ class Sparsify(Pass, name="loom-sparsify"):
         # These come last, because an op that accumulates into zeros must see that they are zeros.
         apply_once(root, [erase_unused, sparsify("linalg.fill")])
         apply_once(root, [erase_unused])
+        if self.gpu:
+            refuse_building(root)
 
 
 def sparsify_op(op: ir.OpView, stages: Callable[[AnyOp], Stages], fallback: bool) -> Rewrite:

@@ -6,11 +6,21 @@ from collections.abc import Callable
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value, constant, elements_of, emit, integer, vector_from
+from passloom_plugin.core.building import (
+    Value,
+    Values,
+    constant,
+    elements_of,
+    emit,
+    integer,
+    vector_from,
+)
 from passloom_plugin.core.control import branch
 from passloom_plugin.core.patterns import Rewrite, pattern
+from passloom_plugin.core.traversal import enclosing
 from passloom_plugin.tiles.kernels import declared_block, kernels_in
 from passloom_plugin.tiles.nvvm.hardware import WARP
+from passloom_plugin.tiles.ops import enum_name
 from passloom_plugin.tiles.shuffles import shuffle_source
 from passloom_plugin.tiles.sizes import MOST_THREADS
 
@@ -46,7 +56,12 @@ def num_subgroups(op: ir.OpView) -> Rewrite:
 def shuffle(op: ir.OpView) -> Rewrite:
     """Upstream's lowering holds only for a whole warp, and for 32-bit values."""
     value, _, width = op.operands
-    lane, word = emit("gpu.lane_id"), integer(32)
+    word, mode = integer(32), enum_name(op.attributes["mode"])
+    kernel = enclosing(op, "gpu.func")
+    block = kernel and declared_block(kernel)
+    if mode == "xor" and ix.known(width) == WARP and block and math.prod(block) % WARP == 0:
+        return _butterfly(value, op.operands[1])
+    lane = emit("gpu.lane_id")
     present = ix.minimum(WARP, ix.sub(_threads(), ix.mul(warp_number(), WARP)))
     lanes = ix.minimum(ix.cast(width, lane.type), present)
     source, is_valid = shuffle_source(op, lane, lanes)
@@ -61,6 +76,19 @@ def shuffle(op: ir.OpView) -> Rewrite:
     takes_part = ix.less(lane, lanes)
     moved = branch(takes_part, [value.type], lambda: [_word_by_word(value, move)], lambda: [value])
     return [*moved, is_valid]
+
+
+def _butterfly(value: Value, offset: Value) -> Values:
+    """The step of a reduction over whole warps, which is one instruction for each word."""
+    word, is_valid = offset.type, ix.less(offset, WARP)
+    members, last = constant(word, -1), constant(word, WARP - 1)
+    distance = ix.select(is_valid, offset, 0)
+
+    def move(bits: Value) -> Value:
+        kind = ir.Attribute.parse("#nvvm<shfl_kind bfly>")
+        return emit("nvvm.shfl.sync", members, bits, distance, last, to=word, kind=kind)
+
+    return [_word_by_word(value, move), is_valid]
 
 
 WARP_RULES = (subgroup_size, subgroup_id, num_subgroups, shuffle)
