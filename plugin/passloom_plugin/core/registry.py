@@ -37,7 +37,7 @@ _OURS = {
     "loom-check-no-handles": "lowering.checks",
     "loom-check-lowered": "lowering.checks",
     "loom-name-for-ptx": "lowering.cuda",
-    "loom-relax-atomics": "lowering.cuda",
+    "loom-relax-kernels": "lowering.cuda",
     "loom-prepare-for-ptx": "lowering.cuda",
     "loom-check-host-buffers": "lowering.cuda",
     "loom-free-buffers": "lowering.deallocation",

@@ -87,6 +87,11 @@ class Encoding:
         )
 
     @property
+    def pads(self) -> bool:
+        """Whether it fills blocks or rows with zeros."""
+        return self.levels[-1].is_full or bool(self.levels[-1].stored_per_block)
+
+    @property
     def is_packed(self) -> bool:
         """Whether there are no gaps between the entries of one parent and those of the next."""
         return all(level.format is not Format.LOOSE_COMPRESSED for level in self.levels)

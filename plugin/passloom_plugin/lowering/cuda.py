@@ -1,5 +1,6 @@
 """The steps that only the target `cuda` has: for kernels, and for the code that launches them."""
 
+import math
 import re
 
 from mlir import ir
@@ -25,6 +26,8 @@ from passloom_plugin.lowering.checks import require_lowered
 _TARGETS = '[#nvvm.target<chip = "sm_80", features = "+ptx73", O = 3>]'
 _OF_THE_DRIVER = ("vprintf", "malloc", "free", "__assertfail")
 _MONOTONIC = 2  # LLVM's name for a relaxed order.
+_BOUND = "nvvm.maxntid"
+_ALWAYS_FITS = 256  # Threads of a block, with the 255 registers that each can have.
 LIBDEVICE_PREFIX = "__nv_"
 
 _TO_CONTROL_FLOW = (
@@ -117,10 +120,11 @@ def _exact_square_root(op: ir.OpView) -> Rewrite:
     return emit("llvm.intr.sqrt", op.operands[0], to=op.result.type)
 
 
-class RelaxAtomics(Pass, name="loom-relax-atomics"):
-    """Make the atomics of each `gpu.module` in the NVVM dialect relaxed, and atomic for one GPU.
+class RelaxKernels(Pass, name="loom-relax-kernels"):
+    """Drop from generated kernels in the NVVM dialect what they do not need.
 
-    That is all that generated kernels need, as only a later launch reads what they combine.
+    Atomics become relaxed, and atomic for one GPU, as only a later launch reads what they combine.
+    A small block's size is no longer stated, as `ptxas` would spill registers to fit more blocks.
     """
 
     def run(self, root: ir.Operation) -> None:
@@ -129,6 +133,9 @@ class RelaxAtomics(Pass, name="loom-relax-atomics"):
                 op.attributes["syncscope"] = ir.StringAttr.get("device")
                 for name in filter(lambda each: each.endswith("ordering"), list(op.attributes)):
                     op.attributes[name] = integer_attr(_MONOTONIC)
+            for op in (each for each in ops_in(device, "llvm.func") if _BOUND in each.attributes):
+                if math.prod(ir.DenseI32ArrayAttr(op.attributes[_BOUND])) <= _ALWAYS_FITS:
+                    del op.attributes[_BOUND]
 
 
 class CheckHostBuffers(Pass, name="loom-check-host-buffers"):

@@ -252,7 +252,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
 
     def _plan_to_llvm(self) -> list[str | Pass]:
         """The plan is compiled like any function. It reaches the device through the library."""
-        for_cuda: list[str | Pass] = [TilesToNVVM(), *cuda.kernels_to_nvvm(), cuda.RelaxAtomics()]
+        for_cuda: list[str | Pass] = [TilesToNVVM(), *cuda.kernels_to_nvvm(), cuda.RelaxKernels()]
         return [
             WidenBools(),
             LaunchesToCalls(),

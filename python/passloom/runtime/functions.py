@@ -12,6 +12,7 @@ from passloom.runtime.abi import LIBC, Machine
 from passloom.runtime.arguments import Bound, binder
 from passloom.runtime.buffers import is_same_view
 from passloom.runtime.description import Description
+from passloom.runtime.forms import binders_of
 from passloom.runtime.kernel import Extent, Kernel, Origin
 from passloom.runtime.results import Owned, ResultReader
 from passloom.storage.residence import tensor
@@ -37,9 +38,7 @@ class FunctionKernel(Kernel):
         self._failures = description.failures
         self._machine = machine  # It keeps the code loaded.
         self._count = len(signature.parameters)
-        self._binders = [
-            (each.number, binder(each.type, machine.quick_check)) for each in signature.passed
-        ]
+        self._binders = binders_of(signature, lambda of: binder(of, machine.quick_check))
         self._buffers = [each.number for each in signature.parameters if each.type.is_buffer]
         # Guards test these too, but not in the oldest bundles.
         self._equalities = [

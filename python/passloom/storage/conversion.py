@@ -79,7 +79,7 @@ def _restructured(tensor: Tensor, encoding: Encoding) -> tuple[Array, ...]:
         )
         return from_scipy(array)._buffers
     coordinates, values = tensor._entries()
-    if tensor._encoding.levels[-1].is_full or tensor._encoding.levels[-1].stored_per_block:
+    if tensor._encoding.pads:
         is_entry = values != 0  # These formats pad with zeros that were never entries.
         coordinates, values = [each[is_entry] for each in coordinates], values[is_entry]
     return tuple(pack(tensor.shape, encoding, coordinates, values))

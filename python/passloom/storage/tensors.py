@@ -43,7 +43,7 @@ class Tensor:
         self._shape, self._encoding = shape, encoding
         self._buffers: tuple[Any, ...] = tuple(buffers)
         self._placed: dict[tuple[Device, Encoding | None, DType], tuple[DeviceArray, ...]] = {}
-        self._converted: dict[tuple[Encoding, DType], Tensor] = {}
+        self._converted: dict[object, Tensor] = {}
         self._bound: dict[object, tuple[bytes, tuple[int, ...], tuple[Any, ...]]] = {}
 
     @property

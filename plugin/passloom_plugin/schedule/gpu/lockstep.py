@@ -16,7 +16,7 @@ from passloom_plugin.core.building import Value, Values, constant, create, emit,
 from passloom_plugin.core.control import Condition, all_of, as_value, branch, for_loop, negate
 from passloom_plugin.core.effects import is_speculatable
 from passloom_plugin.core.indices import Index
-from passloom_plugin.core.traversal import blocks_of, clone, is_defined_in, ops_in, ops_of
+from passloom_plugin.core.traversal import AnyOp, blocks_of, clone, is_defined_in, ops_in, ops_of
 from passloom_plugin.dialects import combiners, facts
 from passloom_plugin.schedule.gpu.nests import has_effect, steering
 from passloom_plugin.schedule.gpu.positions import is_narrow
@@ -172,14 +172,14 @@ class _Lockstep:
         is_first = [ix.equal(rank, 0) for rank in idle if not isinstance(rank, int)]
         return _Mask(all_of([mask.runs, mask.writes, *is_first]), True, tuple(self._ranks))
 
-    def _shared_in(self, op: ir.Operation) -> list[For]:
+    def _shared_in(self, op: AnyOp) -> list[For]:
         return [each for each in map(For, ops_in(op, "scf.for")) if each.counter in self._teams]
 
     def _shuffles_within(self, loop: For) -> bool:
         teams = (self._teams[each.counter] for each in self._shared_in(loop.op)[1:] if each.initial)
         return any(not ix.is_int(team.bits, 0) for team in teams)
 
-    def _is_uniform(self, op: ir.Operation) -> bool:
+    def _is_uniform(self, op: AnyOp) -> bool:
         return not any(is_defined_in(each, self._root.op) for each in steering(op)[:2])
 
     def _copy(self, value: Value) -> Value:

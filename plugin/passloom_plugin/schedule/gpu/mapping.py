@@ -69,16 +69,16 @@ class MapToGPU(Pass, name="loom-map-to-gpu", anchor="builtin.module"):
             for loop in list(nests_in(function)):
                 with loop.location:
                     for each in parallel_roots(loop):
-                        self._launch(Nest.of(each.op.operation))
+                        self._launch(Nest.of(each.op))
 
     def _launch(self, nest: Nest) -> None:
         grid, rows = Grid(self.subgroup_size, self.block_size, self.grain), rows_of(nest)
         with ir.InsertionPoint(nest.root.op):
             nest = flattened(nest, rows)
-        with ir.InsertionPoint(nest.root.op) as outside:
+        with ir.InsertionPoint(nest.root.op):
             if rows and len(nest.dense) == len(nest.parallel) == 2:
-                jam(nest.parallel[1], self.columns, outside)
-                nest = Nest.of(nest.root.op.operation)
+                jam(nest.parallel[1], self.columns, ir.InsertionPoint.current)
+                nest = Nest.of(nest.root.op)
             is_in_pieces = has_dense_reduction(nest)
             for loop in filter(nest.is_dense, nest.shareable[1 + is_in_pieces :]):
                 message = f"on a GPU, an inner loop can take at most {MOST_STEPS} steps"

@@ -10,6 +10,7 @@ from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, create
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import (
+    AnyOp,
     blocks_of,
     captured_values,
     clone,
@@ -29,7 +30,7 @@ class Nest:
     """The first loop in the last of those, the first in that, and so on, before any effect."""
 
     @staticmethod
-    def of(root: ir.Operation) -> "Nest":
+    def of(root: AnyOp) -> "Nest":
         parallel, inner = [For(root)], list[For]()
         while len(effects := list(filter(has_effect, ops_of(parallel[-1].body)))) == 1:
             if not is_parallel(effects[0]):
@@ -117,6 +118,6 @@ def varying_with(loop: For) -> set[Value]:
     return found
 
 
-def steering(op: ir.Operation) -> list[Value]:
+def steering(op: AnyOp) -> list[Value]:
     """The bounds of an `scf.for`, or the condition of an `scf.if`."""
     return list(op.operands)[:3]

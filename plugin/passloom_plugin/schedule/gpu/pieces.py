@@ -104,7 +104,7 @@ def spread_in_pieces(nest: Nest, grid: Grid) -> None:
         for old, new in zip(whole.op.results, sums, strict=True):
             old.replace_all_uses_with(new)
         whole.op.erase()
-        grid.spread(Nest.of(rest.root.op.operation))
+        grid.spread(Nest.of(rest.root.op))
         rest.root.op.erase()
         totals.free()
         return []

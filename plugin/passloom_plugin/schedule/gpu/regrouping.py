@@ -50,7 +50,7 @@ def flattened(nest: Nest, rows: For | None) -> Nest:
         start, stop = (rows.start, rows.stop) if rows else bounds
         root = parallel_loop(stop, row if rows else element, start)
     nest.root.op.erase()
-    return Nest.of(root.op.operation)
+    return Nest.of(root.op)
 
 
 def jam(columns: For, most: int, outside: ir.InsertionPoint) -> None:

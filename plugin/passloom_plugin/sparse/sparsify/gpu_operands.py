@@ -106,7 +106,8 @@ def _in_loop_order(plan: Plan, operand: Operand) -> Encoding:
         return Level(Format.DENSE if is_dense else Format.COMPRESSED, axis)
 
     widths = operand.encoding.position_width, operand.encoding.coordinate_width
-    return Encoding(tuple(map(level, wanted)), *(n if n == 0 else max(n, 32) for n in widths))
+    positions, coordinates = (width and max(width, 32) for width in widths)
+    return Encoding(tuple(map(level, wanted)), positions, coordinates)
 
 
 def _is_argument(value: Value) -> bool:

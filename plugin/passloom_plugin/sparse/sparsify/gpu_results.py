@@ -41,7 +41,7 @@ class GpuDenseEmitter(DenseEmitter):
             return []
         known = facts.parallel()
         if plan.kernel.is_reduction(rest[0]):
-            known = {facts.SCATTER: ir.StringAttr.get(plan.combiner)} if plan.scatters else {}
+            known = {facts.SCATTER: ir.StringAttr.get(str(plan.combiner))} if plan.scatters else {}
         return self.nest.loop(point, [], self.update, known)
 
     def _gather(self, point: Point, waiting: list[Axis]) -> None:
@@ -87,8 +87,9 @@ def _new_pattern(op: AnyOp, what: str) -> PassError:
     return PassError(
         op,
         f"{what} does not have the pattern and the format of an operand. A GPU builds a new "
-        "pattern only for the product of two CSR matrices, with cuSPARSE on the target 'cuda': "
-        "make the result dense, or compute it on the target 'cpu'",
+        "pattern only with cuSPARSE on the target 'cuda', which multiplies two sorted CSR matrices "
+        "of f32, f64 or complex numbers, with all indices of 32 or all of 64 bits: make the result "
+        "dense, or compute it on the target 'cpu'",
     )
 
 

@@ -73,7 +73,7 @@ def plan_code(module: ir.Module) -> CudaCode:
     kernels = tuple(
         PtxKernel(
             symbol_name(op),
-            ir.DenseI32ArrayAttr(op.attributes["nvvm.maxntid"])[0],
+            ir.DenseI32ArrayAttr(op.attributes["gpu.known_block_size"])[0],
             len(body_of(op).arguments),
         )
         for op in ops_in(module.operation, "llvm.func")

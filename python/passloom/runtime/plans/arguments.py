@@ -30,29 +30,30 @@ class DeviceBinder:
             return self._bind_buffer(argument, device, mirrors)
         if type(argument) is not Tensor and device_of(argument) is None:
             _, shape, arrays = self._on_host(argument)
-            return self.laid_out(shape, [DeviceArray.upload(device, each) for each in arrays])
+            return laid_out(declared, shape, [DeviceArray.upload(device, each) for each in arrays])
         given = as_tensor(argument, declared.dtype)
         declared.check_shape(given.shape)
         buffers = buffers_on(device, given, declared.encoding, declared.dtype)
-        bound = given._bound[device, self._key] = self.laid_out(given.shape, buffers)
+        bound = given._bound[device, self._key] = laid_out(declared, given.shape, buffers)
         return bound
-
-    def laid_out(self, shape: tuple[int, ...], buffers: Sequence[DeviceArray]) -> Bound:
-        offset, encoding = self._declared.offset, self._declared.encoding
-        frame = b""
-        for each in buffers:
-            frame += descriptor(each.address - offset * each.dtype.itemsize, offset, each.shape)
-        if encoding is not None:
-            frame += specifier(encoding, shape, buffers)
-        return frame, shape, tuple(buffers)
 
     def _bind_buffer(self, argument: Any, device: Device, mirrors: list[Mirror]) -> Bound:
         declared = self._declared
         if device_of(argument) is not None:
             resident = resident_buffer(argument, declared)
-            return self.laid_out(resident.shape, [resident])
+            return laid_out(declared, resident.shape, [resident])
         _, shape, (array,) = self._on_host(argument)
         mirror = mirror_among(mirrors, array, device)
         base = mirror.address - declared.offset * array.itemsize
         strides = [stride // array.itemsize for stride in array.strides]
         return descriptor(base, declared.offset, shape, strides), shape, (mirror.span,)
+
+
+def laid_out(declared: DataType, shape: tuple[int, ...], buffers: Sequence[DeviceArray]) -> Bound:
+    offset, encoding = declared.offset, declared.encoding
+    frame = b""
+    for each in buffers:
+        frame += descriptor(each.address - offset * each.dtype.itemsize, offset, each.shape)
+    if encoding is not None:
+        frame += specifier(encoding, shape, buffers)
+    return frame, shape, tuple(buffers)

@@ -14,11 +14,12 @@ from passloom.runtime.abi import Machine
 from passloom.runtime.arguments import Bound
 from passloom.runtime.buffers import Mirror, overlap
 from passloom.runtime.description import Description
+from passloom.runtime.forms import binders_of
 from passloom.runtime.functions import FunctionKernel
 from passloom.runtime.kernel import Extent, Origin
 from passloom.runtime.library.calls import Calls
 from passloom.runtime.library.library import Connection
-from passloom.runtime.plans.arguments import DeviceBinder
+from passloom.runtime.plans.arguments import DeviceBinder, laid_out
 from passloom.runtime.plans.code import DeviceCode
 from passloom.runtime.plans.results import DownloadingReader, ResidentReader
 from passloom.storage.residence import device_of
@@ -48,9 +49,9 @@ class PlanKernel(FunctionKernel):
         self.code, self.ptx = code, code.listing if target == "cuda" else None
         self._target, self._connection = target, connection_to(target)
         signature = self.signature
-        self._device_binders = [
-            (each.number, DeviceBinder(each.type, machine.quick_check)) for each in signature.passed
-        ]
+        self._device_binders = binders_of(
+            signature, lambda of: DeviceBinder(of, machine.quick_check).bind
+        )
         self._arrays = [each.number for each in signature.parameters if each.type.shape is not None]
         self._readers = DownloadingReader(signature.results), ResidentReader(signature.results)
 
@@ -109,8 +110,8 @@ class PlanKernel(FunctionKernel):
         self, arguments: Sequence[object], device: Device, bound: list[Bound], mirrors: list[Mirror]
     ) -> None:
         try:
-            for number, binder in self._device_binders:
-                bound.append(binder.bind(arguments[number], device, mirrors))
+            for number, bind in self._device_binders:
+                bound.append(bind(arguments[number], device, mirrors))
         except PassloomError as error:
             raise PassloomError(f"{self.signature.parameters[number]}: {error}") from None
         self._check_sizes(bound)
@@ -124,13 +125,13 @@ class PlanKernel(FunctionKernel):
                 self._check_overlap(
                     first, second, may_be_same and bound[first][0] == bound[second][0]
                 )
-        for at, (number, binder) in enumerate(self._device_binders):
-            if number not in self._buffers and any(
+        for at, passed in enumerate(self.signature.passed):
+            if passed.number not in self._buffers and any(
                 overlap(array, bound[buffer][2][0])
                 for array in bound[at][2]
                 for buffer in self._buffers
             ):
-                bound[at] = binder.laid_out(bound[at][1], [each.copy() for each in bound[at][2]])
+                bound[at] = laid_out(passed.type, bound[at][1], [x.copy() for x in bound[at][2]])
 
     def _run(self, frame: bytes, results: Any) -> None:
         if failure := self._call(self._entry, frame, results):
