@@ -1,17 +1,19 @@
 """The two steps of `scripts/gpu-check`. The second needs no MLIR."""
 
 import argparse
+import shutil
 import traceback
 from collections.abc import Callable
 from pathlib import Path
 
 import passloom
-from benchmarks import gpu_cuda, gpu_sparse, gpu_vulkan
+from benchmarks import gpu_cuda, gpu_generated, gpu_sparse, gpu_timing, gpu_vulkan
 from passloom.workers import Limits, Worker, WorkerFailedError
 
 Checks = dict[str, Callable[[], object]]
 
 _PARTS = {"cuda": gpu_cuda, "vulkan": gpu_vulkan, "sparse": gpu_sparse}
+_GENERATED = {"generated": gpu_generated, "generated-time": gpu_timing}
 _MOST_SECONDS = 120
 
 
@@ -29,6 +31,10 @@ def main() -> None:
             gpu_cuda.build(flags.directory / "cuda")
             gpu_vulkan.build(flags.directory / "vulkan")
             gpu_sparse.build(flags.directory / "sparse", flags.library)
+            for name, module in _GENERATED.items():
+                shutil.rmtree(flags.directory / name, ignore_errors=True)  # With any old times.
+                if flags.library == "cusparse":
+                    module.build(flags.directory / name, module.Scale())
             return
         failed = run_checks(_select(flags.directory, flags.words))
     except passloom.PassloomError as error:
@@ -73,6 +79,12 @@ def _select(directory: Path, words: list[str]) -> Checks:
         f"{part}/{name}": check
         for part, module in _PARTS.items()
         for name, check in module.checks(directory / part).items()
+    }
+    checks |= {
+        f"sparse/{part}-{name}": check
+        for part, module in _GENERATED.items()
+        if (directory / part).is_dir()
+        for name, check in module.checks(directory / part, module.Scale()).items()
     }
     chosen = {
         name: check for name, check in checks.items() if any(w in name for w in words or [""])

@@ -125,6 +125,11 @@ class StandInSparse:
 
     SDDMM_bufferSize = SpMM_bufferSize
 
+    def SpMV_preprocess(self, *arguments):
+        self._array(arguments[-1], _WORKSPACE, np.uint8)
+
+    SpMM_preprocess = SDDMM_preprocess = SpMV_preprocess
+
     def SpMV(self, context, mode, *rest):
         self.SpMM(context, mode, 0, *rest)
 
