@@ -9,12 +9,14 @@ from passloom.compiler.builds import VulkanKernelBuild
 from passloom.compiler.modules import code_in, run_passes
 from passloom.pipeline.parsing import failing_as
 from passloom.runtime.signature import DeclaredSizes, Signature
-from passloom.runtime.vulkan.code import PlanShader, VulkanCode
+from passloom.runtime.vulkan.code import MemRefType, PlanShader, VulkanCode
 from passloom.runtime.vulkan.shaders import CompiledShader
 from passloom_plugin.core.building import create
 from passloom_plugin.core.traversal import ancestors, function_type, ops_in
 from passloom_plugin.tiles.kernels import declared_block, kernels_in
+from passloom_plugin.tiles.spirv.buffers import Cells, is_dynamic
 from passloom_plugin.tiles.spirv.lower import prepare, translate
+from passloom_plugin.tiles.spirv.types import bits_of
 
 
 def prepare_kernel(
@@ -39,13 +41,17 @@ def plan_code(kernels: ir.Operation, subgroup_size: int) -> VulkanCode:
     for kernel in kernels_in(kernels):
         with ir.InsertionPoint(holder.body):
             shader = translate(kernel, block_size=1)
-        ranks = [
-            of.rank if isinstance(of, ir.MemRefType) else None
-            for of in function_type(kernel).inputs
-        ]
+        parameters = tuple(map(_memref_type, function_type(kernel).inputs))
         compiled = CompiledShader(_serialize(shader.module), shader.interface)
-        shaders.append(PlanShader(compiled, math.prod(declared_block(kernel) or ()), tuple(ranks)))
+        shaders.append(PlanShader(compiled, math.prod(declared_block(kernel) or ()), parameters))
     return VulkanCode(tuple(shaders), subgroup_size, str(holder))
+
+
+def _memref_type(of: ir.Type) -> MemRefType | None:
+    if not isinstance(of, ir.MemRefType):
+        return None
+    cells, (_, offset) = Cells.of(of.element_type), of.get_strides_and_offset()
+    return MemRefType(of.rank, cells.count * bits_of(cells.type) // 8, is_dynamic(offset))
 
 
 def _serialize(spirv_module: ir.Operation) -> bytes:

@@ -6,19 +6,37 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
-from passloom.runtime.vulkan.messages import DeviceTraits
+from passloom.runtime.vulkan.messages import BUFFER_SPACING, DeviceTraits
 from passloom.runtime.vulkan.process import VulkanDevice, the_device
-from passloom.runtime.vulkan.shaders import CompiledShader, MemRef, ShaderArgument
+from passloom.runtime.vulkan.shaders import CompiledShader, MemRef
 from passloom.runtime.vulkan.support import first_lack
 from passloom_plugin.core.errors import PassloomError
+
+
+@dataclass(frozen=True)
+class MemRefType:
+    rank: int
+    element_bytes: int
+    has_dynamic_offset: bool
+
+    def read(self, words: Iterator[int]) -> MemRef:
+        """A shader sees a buffer from its start, so the way from there joins the offset."""
+        _, address, offset, *extents = itertools.islice(words, 3 + 2 * self.rank)
+        into = address % BUFFER_SPACING
+        if into and not self.has_dynamic_offset:
+            raise PassloomError(
+                "on Vulkan, a memref with an offset or a negative stride needs 'offset: ?'"
+            )
+        offset += into // self.element_bytes
+        return MemRef(address - into, offset, extents[: self.rank], extents[self.rank :])
 
 
 @dataclass(frozen=True)
 class PlanShader:
     shader: CompiledShader
     threads: int
-    ranks: tuple[int | None, ...]
-    """Of each argument. None for a scalar."""
+    parameters: tuple[MemRefType | None, ...]
+    """None for a scalar."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +44,8 @@ class VulkanCode:
     kernels: tuple[PlanShader, ...]
     subgroup_size: int
     listing: str
+
+    largest_size = 2**31 - 1
 
     def load(self) -> "VulkanCode":
         """The child gets a shader with each launch, so there is only checking to do."""
@@ -43,7 +63,7 @@ class VulkanCode:
     def launch(self, kernel: int, blocks: int, arguments: int) -> None:
         chosen = self.kernels[kernel]
         words = (ctypes.c_int64.from_address(at).value for at in itertools.count(arguments, 8))
-        passed = [_argument(words, rank) for rank in chosen.ranks]
+        passed = [each.read(words) if each else next(words) for each in chosen.parameters]
         chosen.shader.launch(passed, (blocks, 1, 1), (chosen.threads, 1, 1))
 
     def _lacks(self, device: DeviceTraits) -> Iterator[str]:
@@ -60,10 +80,3 @@ class VulkanCode:
             if kernel.threads > device.most_threads:
                 most = device.most_threads
                 yield f"it needs blocks of {kernel.threads} threads, but {device.name} has {most}"
-
-
-def _argument(words: Iterator[int], rank: int | None) -> ShaderArgument:
-    if rank is None:
-        return next(words)
-    _, address, offset, *extents = itertools.islice(words, 3 + 2 * rank)
-    return MemRef(address, offset, extents[:rank], extents[rank:])
