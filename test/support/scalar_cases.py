@@ -20,6 +20,7 @@ UNARY = {
     "erfc": scipy.special.erfc,
     "rsqrt": lambda x: 1 / np.sqrt(x),
 }
+_NOT_IN_VULKANS_F64 = ("sin", "cos", "tan", "erf", "erfc")
 _BLOCK = 32
 
 
@@ -91,8 +92,9 @@ def cases():
             f"{build.__name__[1:]}-{np.dtype(dtype).name}": build(dtype)
             for builds, dtypes in [
                 ([_exact_ops, _comparisons, _rounding, _fused], floats),
-                ([_functions], floats[:2]),
-                ([_angles, _powers], [np.float32]),
+                ([_functions], floats),
+                ([_angles], floats[1:]),
+                ([_powers], [np.float32]),
                 ([_integer_ops], integers),
                 ([_extended_ops], [np.int32]),
                 ([_logic, _to_floats], [np.bool_]),
@@ -109,8 +111,12 @@ def _functions(dtype):
     random = np.random.default_rng(0)
     sizes = np.concatenate([10 ** random.uniform(-8, 4, 1000), random.uniform(0, 10, 1000)])
     x = np.concatenate([EDGES, sizes, -sizes, 1 + random.normal(0, 1e-3, 100)]).astype(dtype)
+    names = list(UNARY)
+    if dtype is np.float64:
+        x = np.concatenate([x, 10 ** random.uniform(-300, 300, 200), [709.7, -708, 710.4]])
+        names = [name for name in names if name not in _NOT_IN_VULKANS_F64]
     of, wide = element_of(x), x.astype(float)
-    expected = {f"math.{name} %x : {of}": function(wide) for name, function in UNARY.items()}
+    expected = {f"math.{name} %x : {of}": UNARY[name](wide) for name in names}
     return Formulas({"x": x}, dtype, expected, ulps=1 if dtype is np.float16 else 4)
 
 

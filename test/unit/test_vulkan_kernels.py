@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import passloom
-from support import tiles
+from support import scalar_cases, tiles
 from support.gpu_source import element_of, kernel_source
 from support.shaders import compile_valid
 from support.spirv import validate
@@ -139,6 +139,13 @@ def test_vectors_from_buffers_of_scalars():
     x, y = numbers(8, dtype="f2"), np.zeros(4, "f4")
     compile_valid(kernel_source("%x: memref<8xf16>, %y: memref<4xf32>", body))(x, y, block=1)
     assert_array_equal(y, x[[5, 4, 0, 1, 0, 1, 2, 3]].view("f4"))
+
+
+def test_powers_in_f64():
+    """Not among the cases for every target, as their PTX has a call, which is not simulated."""
+    with np.errstate(all="ignore"):
+        case = scalar_cases._powers(np.float64)
+    case.check(compile_valid(case.source))
 
 
 def test_scalar_arguments():

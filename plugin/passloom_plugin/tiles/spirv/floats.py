@@ -9,7 +9,7 @@ from mlir.dialects.arith import CmpFPredicate
 from passloom_plugin.core.building import Value, Values, integer, read_integer
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.tiles.spirv import rounding
-from passloom_plugin.tiles.spirv.functions import FUNCTIONS, cos, sin
+from passloom_plugin.tiles.spirv.functions import FUNCTIONS, ONLY_IN_F32, cos, sin
 from passloom_plugin.tiles.spirv.instructions import (
     arithmetic,
     bitcast,
@@ -110,27 +110,27 @@ def _bitcast(op: ir.Operation, value: Value) -> Value:
     return bitcast(value, lane_type(op))
 
 
-def _in_f32(op: ir.Operation, value: Value) -> Real:
-    if bits_of(value.type) > 32:
+def _widened(op: ir.Operation, value: Value) -> Real:
+    if bits_of(value.type) == 64 and op.name in ONLY_IN_F32:
         raise PassError(op, f"Vulkan has no '{op.name}' on f64")
-    return Real(_as_float(value, ir.F32Type.get()))
+    return Real(value if bits_of(value.type) > 16 else _as_float(value, ir.F32Type.get()))
 
 
 @RULES.on_lanes(*FUNCTIONS)
 def _transcendental(op: ir.Operation, *operands: Value) -> Value:
-    result = FUNCTIONS[op.name](*(_in_f32(op, each) for each in operands))
+    result = FUNCTIONS[op.name](*(_widened(op, each) for each in operands))
     return _as_float(result.value, lane_type(op))
 
 
 @RULES.on_lanes("math.sincos")
 def _sine_and_cosine(op: ir.Operation, value: Value) -> Values:
-    return [_as_float(function(_in_f32(op, value)).value, value.type) for function in (sin, cos)]
+    return [_as_float(function(_widened(op, value)).value, value.type) for function in (sin, cos)]
 
 
 @RULES.on_lanes("math.fpowi")
 def _whole_power(op: ir.Operation, base: Value, exponent: Value) -> Value:
     exponent = number(exponent, signed=True)
-    wide = base if bits_of(base.type) > 16 else _in_f32(op, base).value
+    wide = _widened(op, base).value
     power = Real(power_by_squaring(wide, exponent, lambda a, b: arithmetic("FMul", a, b)))
     is_negative = Truth(predicate("SLessThan", exponent, literal(exponent.type, 0)))
     return _as_float(where(is_negative, 1 / power, power).value, base.type)

@@ -1,4 +1,4 @@
-"""The transcendental functions, in f32.
+"""The transcendental functions, in f32 and most also in f64.
 
 GLSL lacks some, and Vulkan lets others be far less accurate than the type: its `atan` may be off by
 4096 units in the last place, and its `sin` by 2^-11. These rest on `exp2`, `log2` and `sqrt` alone.
@@ -6,12 +6,13 @@ GLSL lacks some, and Vulkan lets others be far less accurate than the type: its 
 
 import math
 from collections.abc import Callable
+from decimal import Decimal
 
 from passloom_plugin.tiles.spirv.reals import Real, polynomial, where
 
 _LN2 = math.log(2)
 # Constants in parts with few bits, so that a whole multiple of each but the last is exact.
-_LN2_PARTS = (0.693359375, _LN2 - 0.693359375)
+_LN2_PARTS = (0.693359375, float(Decimal(2).ln() - Decimal("0.693359375")))
 _HALF_PI_HEAD = (1.5703125, 4.837512969970703e-4, 7.549533620476723e-8)
 _HALF_PI_PARTS = (*_HALF_PI_HEAD, math.pi / 2 - sum(_HALF_PI_HEAD))
 
@@ -32,21 +33,34 @@ def _less_multiple(x: Real, count: Real, parts: tuple[float, ...]) -> Real:
     return x
 
 
+def _terms(x: Real, in_f32: int, in_f64: int) -> range:
+    return range(in_f64 if x.is_double else in_f32)
+
+
 def _small_expm1(x: Real) -> Real:
     """For |x| up to 0.5."""
-    return x * polynomial(x, [1 / math.factorial(n) for n in range(1, 10)])
+    return x * polynomial(x, [1 / math.factorial(n + 1) for n in _terms(x, 9, 15)])
 
 
 def exp(x: Real, doublings: int = 0) -> Real:
     """Times 2 to the power `doublings`, even where the plain result would overflow."""
-    x = _clamp(x, 110)
+    x = _clamp(x, 750 if x.is_double else 110)
     count = (x * (1 / _LN2)).glsl("RoundEven")
     mantissa = 1 + _small_expm1(_less_multiple(x, count, _LN2_PARTS))
+    return _doubled(mantissa, count + doublings)
+
+
+def _doubled(x: Real, count: Real) -> Real:
+    """In two steps, as the whole power of two may be out of range."""
     half = (count * 0.5).glsl("Floor")
-    return mantissa * half.glsl("Exp2") * (count - half + doublings).glsl("Exp2")
+    return x * half.power_of_two() * (count - half).power_of_two()
 
 
 def exp2(x: Real) -> Real:
+    if x.is_double:
+        x = _clamp(x, 1100)
+        count = (x + 0.5).glsl("Floor")
+        return _doubled(1 + _small_expm1((x - count) * _LN2), count)
     return where(x > 128, math.inf, where(x.is_nan(), x, _clamp(x, 200).glsl("Exp2")))
 
 
@@ -57,12 +71,21 @@ def expm1(x: Real) -> Real:
 def _small_log1p(x: Real) -> Real:
     """For x from -0.5 to 1: twice the series of atanh."""
     s = x / (2 + x)
-    return s * polynomial(s * s, [2 / (2 * n + 1) for n in range(8)])
+    return s * polynomial(s * s, [2 / (2 * n + 1) for n in _terms(x, 8, 17)])
+
+
+def _coarse_log2(x: Real) -> Real:
+    """For a positive, finite x that is not near 1."""
+    if not x.is_double:
+        return x.glsl("Log2")
+    scaling = where(x < 1, 64, x.like(0))  # A subnormal number becomes normal.
+    mantissa, exponent = (x * scaling.power_of_two()).split()
+    return exponent - scaling + _small_log1p(mantissa - 1) * (1 / _LN2)
 
 
 def log2(x: Real) -> Real:
     near_one = _small_log1p(x - 1) * (1 / _LN2)
-    found = where((x > 0.5) & (x < 2), near_one, x.glsl("Log2"))
+    found = where((x > 0.5) & (x < 2), near_one, _coarse_log2(x))
     found = where(x.is_infinite(), x, found)
     return where(x.equals(0), -math.inf, where(~(x > 0), math.nan, found))
 
@@ -134,20 +157,20 @@ def cosh(x: Real) -> Real:
 
 
 def tanh(x: Real) -> Real:
-    grown = expm1(2 * _clamp(abs(x), 10))
+    grown = expm1(2 * _clamp(abs(x), 20))
     return (grown / (grown + 2)).with_sign_of(x)
 
 
 def asinh(x: Real) -> Real:
     size = abs(x)
     moderate = log1p(size + size * size / (1 + (1 + size * size).sqrt()))
-    return where(size > 1e4, log(size) + _LN2, moderate).with_sign_of(x)
+    return where(size > 1e9, log(size) + _LN2, moderate).with_sign_of(x)
 
 
 def acosh(x: Real) -> Real:
     above = x - 1
     moderate = log1p(above + (above * (x + 1)).sqrt())
-    return where(x < 1, math.nan, where(x > 1e4, log(x) + _LN2, moderate))
+    return where(x < 1, math.nan, where(x > 1e9, log(x) + _LN2, moderate))
 
 
 def atanh(x: Real) -> Real:
@@ -188,7 +211,8 @@ def atan2(y: Real, x: Real) -> Real:
     slope = where(is_steep, abs(x), abs(y)) / where(is_steep, abs(y), abs(x))
     slope = where(abs(x).equals(abs(y)), where(y.equals(0), 0, x.like(1)), slope)
     halved = slope / (1 + (1 + slope * slope).sqrt())
-    angle = halved * polynomial(halved * halved, [2 * (-1) ** n / (2 * n + 1) for n in range(9)])
+    series = [2 * (-1) ** n / (2 * n + 1) for n in _terms(x, 9, 21)]
+    angle = halved * polynomial(halved * halved, series)
     angle = where(is_steep, math.pi / 2 - angle, angle)
     return where(x.has_minus(), math.pi - angle, angle).with_sign_of(y)
 
@@ -208,6 +232,8 @@ def asin(x: Real) -> Real:
 def acos(x: Real) -> Real:
     return atan2(_other_leg(x), x)
 
+
+ONLY_IN_F32 = {f"math.{name}" for name in ("erf", "erfc", "sin", "cos", "sincos", "tan")}
 
 FUNCTIONS: dict[str, Callable[..., Real]] = {
     f"math.{function.__name__}": function

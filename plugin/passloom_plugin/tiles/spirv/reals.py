@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from passloom_plugin.core.building import Value
+from passloom_plugin.core.building import Value, integer
 from passloom_plugin.tiles.spirv.instructions import (
     arithmetic,
     bitcast,
@@ -15,6 +15,8 @@ from passloom_plugin.tiles.spirv.instructions import (
     select,
 )
 from passloom_plugin.tiles.spirv.types import bits_of
+
+_FRACTION_BITS, _BIAS = 52, 1023  # Of an f64.
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class Real:
 
     def like(self, other: "Real | float") -> "Real":
         return other if isinstance(other, Real) else Real(literal(self.value.type, other))
+
+    @property
+    def is_double(self) -> bool:
+        return bits_of(self.value.type) == 64
 
     def glsl(self, name: str) -> "Real":
         return Real(instruction(f"GL.{name}", self.value))
@@ -80,6 +86,22 @@ class Real:
     def sqrt(self) -> "Real":
         """Within a few units in the last place."""
         return where(self < 0, math.nan, where(self.is_ordinary(), self.glsl("Sqrt"), self))
+
+    def power_of_two(self) -> "Real":
+        """For a whole number whose power is normal. GLSL has no exponentials in f64."""
+        if not self.is_double:
+            return self.glsl("Exp2")
+        biased = instruction("ConvertFToS", (self + _BIAS).value, to=integer(64))
+        pattern = instruction("ShiftLeftLogical", biased, literal(biased.type, _FRACTION_BITS))
+        return Real(bitcast(pattern, self.value.type))
+
+    def split(self) -> tuple["Real", "Real"]:
+        """A mantissa from 1 to 2 and the exponent, of a positive and normal f64."""
+        pattern, of = bits(self.value), self.value.type
+        biased = instruction("ShiftRightLogical", pattern, literal(pattern.type, _FRACTION_BITS))
+        fraction = instruction("BitwiseAnd", pattern, literal(pattern.type, 2**_FRACTION_BITS - 1))
+        mantissa = instruction("BitwiseOr", fraction, bits(literal(of, 1)))
+        return Real(bitcast(mantissa, of)), Real(instruction("ConvertSToF", biased, to=of)) - _BIAS
 
     def __lt__(self, other: "Real | float") -> Truth:
         return self._is("FOrdLessThan", other)

@@ -43,8 +43,8 @@ gpu.module @chosen_buffer {
 
 gpu.module @double {
   gpu.func @main(%x: f64, %y: memref<f64>) kernel {
-    // expected-error @below {{Vulkan has no 'math.exp' on f64}}
-    %e = math.exp %x : f64
+    // expected-error @below {{Vulkan has no 'math.erf' on f64}}
+    %e = math.erf %x : f64
     memref.store %e, %y[] : memref<f64>
     gpu.return
   }
