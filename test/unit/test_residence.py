@@ -74,7 +74,8 @@ def test_a_view_on_the_host():
     array = np.arange(3.0)
     view, copy = passloom.tensor(array, copy=False), passloom.tensor(array)
     assert np.shares_memory(np.from_dlpack(view), array) and array.flags.writeable
-    assert not np.shares_memory(np.from_dlpack(copy), array)
+    array[0] = 9
+    assert (view.toarray()[0], copy.toarray()[0]) == (9, 0)
 
 
 def test_another_form_is_made_once_and_not_in_silence(stand_in, caplog):

@@ -10,7 +10,7 @@ import scipy.sparse
 from passloom.array.formats import NARROW, WIDE, named_encoding, width_for
 from passloom.runtime.signature import DTYPES
 from passloom.storage.arrays import DType, numeric_array
-from passloom.storage.conversion import as_tensor
+from passloom.storage.conversion import host_tensor
 from passloom.storage.foreign import adopt
 from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
@@ -98,7 +98,7 @@ def _scipy_traits(array: Any) -> tuple[int, tuple[int, ...]]:
 def _scipy_encoding(array: Any) -> Encoding:
     width, block = _scipy_traits(array)
     if array.format == "bsr":
-        like = as_tensor(scipy.sparse.bsr_array(block, blocksize=block))
+        like = host_tensor(scipy.sparse.bsr_array(block, blocksize=block))
         return _compilable(Encoding(like._encoding.levels, width, width), array.ndim)
     is_compressed = array.format in ("csr", "csc") and array.ndim == 2
     return named_encoding(array.format if is_compressed else "coo", array.ndim, width)

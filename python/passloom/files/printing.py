@@ -6,7 +6,7 @@ from typing import IO, Any
 import numpy as np
 
 from passloom.storage.arrays import Array
-from passloom.storage.conversion import as_tensor
+from passloom.storage.conversion import host_tensor
 
 
 def write_text(file: IO[str], result: Any) -> None:
@@ -23,7 +23,7 @@ def write_text(file: IO[str], result: Any) -> None:
 
 
 def entries_of(result: Any) -> tuple[list[Array], Array]:
-    return as_tensor(result)._entries()
+    return host_tensor(result)._entries()
 
 
 def entry_lines(coordinates: Sequence[Array], values: Array) -> Iterator[str]:

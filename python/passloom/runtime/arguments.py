@@ -12,7 +12,7 @@ import scipy.sparse
 from passloom.runtime.abi import QuickCheck
 from passloom.runtime.signature import DataType
 from passloom.storage.arrays import Array, address_of, convert, convert_indices, numeric_array
-from passloom.storage.conversion import as_tensor, stored_as
+from passloom.storage.conversion import host_tensor, stored_as
 from passloom.storage.foreign import adopt
 from passloom.storage.scipy_formats import scipy_format
 from passloom.storage.tensors import Tensor
@@ -106,7 +106,7 @@ def _dense_binder(declared: DataType) -> Binder:
 def _dense_array(argument: Any, declared: DataType) -> Array:
     if scipy.sparse.issparse(argument := adopt(argument)):
         declared.check_shape(argument.shape)
-        argument = as_tensor(argument, declared.dtype).toarray()
+        argument = host_tensor(argument, declared.dtype).toarray()
     is_untyped = isinstance(argument, list | tuple | int | float | complex)
     array = convert(numeric_array(argument), declared.dtype, may_round=is_untyped)
     return np.require(array, requirements=["C", "A"])
@@ -166,7 +166,7 @@ def _sparse_binder(declared: DataType, quick_check: QuickCheck | None) -> Binder
                 return bound(argument.shape, (indptr, indices, buffers[2]))
         if isinstance(argument, list | tuple):
             argument = _dense_array(argument, declared)
-        given = as_tensor(argument, declared.dtype)
+        given = host_tensor(argument, declared.dtype)
         declared.check_shape(given.shape)
         given._bound[key] = bound(given.shape, stored_as(given, encoding, declared.dtype)._buffers)
         return given._bound[key]

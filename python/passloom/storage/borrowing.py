@@ -11,7 +11,7 @@ from passloom.devices.cuda.quick_check import is_canonical
 from passloom.devices.memory import DeviceArray
 from passloom.storage import foreign
 from passloom.storage.arrays import DType
-from passloom.storage.conversion import as_tensor
+from passloom.storage.conversion import host_tensor
 from passloom.storage.scipy_formats import CSC_LEVELS, CSR_LEVELS, unchecked
 from passloom.storage.tensors import Tensor, dense_encoding, remark_on_detour
 from passloom_plugin.core.errors import PassloomError
@@ -80,7 +80,7 @@ def _compressed(
 
 
 def _uploaded(on_host: Any, dtype: DType | None, reason: str) -> Tensor:
-    tensor = as_tensor(on_host, dtype)._on(the_device())
+    tensor = host_tensor(on_host, dtype)._on(the_device())
     remark_on_detour(tensor, reason)
     return tensor
 

@@ -25,7 +25,7 @@ from passloom_plugin.formats.encoding import Encoding
 from passloom_plugin.formats.layout import layout_of
 
 
-def as_tensor(data: Any, dtype: DType | None = None) -> Tensor:
+def host_tensor(data: Any, dtype: DType | None = None) -> Tensor:
     """A validated tensor, perhaps in `data`'s memory. Repeats add up in `dtype` or wider."""
     if isinstance(data, Tensor):
         if data._device:

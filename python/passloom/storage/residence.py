@@ -25,7 +25,7 @@ def as_tensor(data: object, dtype: DType | None = None) -> Tensor:
     """A validated tensor where `data` is, perhaps in its memory. Repeats add up in `dtype`."""
     if isinstance(data, Tensor):
         return data
-    return from_gpu(data, dtype) if is_on_gpu(data) else conversion.as_tensor(data, dtype)
+    return from_gpu(data, dtype) if is_on_gpu(data) else conversion.host_tensor(data, dtype)
 
 
 def tensor(data: object, *, device: str | None = None, copy: bool = True) -> Tensor:

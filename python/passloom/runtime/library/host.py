@@ -9,7 +9,7 @@ import scipy.sparse
 
 from passloom.runtime.library.backend import Handle, ProductCall
 from passloom.storage.arrays import Array, DType, address_of
-from passloom.storage.conversion import as_tensor
+from passloom.storage.conversion import host_tensor
 from passloom_plugin.core.errors import PassloomError
 
 _WORKSPACE = 64  # Not zero, so that a program that ignores the size query fails here too.
@@ -93,7 +93,7 @@ class Host:
         parts = (values, tuple(indices)) if handle.format == "coo" else (values, *indices[::-1])
         try:
             matrix = getattr(scipy.sparse, f"{handle.format}_array")(parts, shape=handle.shape)
-            as_tensor(matrix)
+            host_tensor(matrix)
         except (ValueError, PassloomError) as error:
             raise PassloomError(f"the device buffers are no valid sparse matrix: {error}") from None
         return matrix
