@@ -58,7 +58,8 @@ def descriptor(
 
 
 def specifier(encoding: Encoding, shape: tuple[int, ...], buffers: Sequence[Any]) -> bytes:
-    sizes = [axis.size(shape) for axis in encoding.axes or ()]
+    # `Encoding.axes` would take as long as the rest of a small call.
+    sizes = [level.axis.size(shape) for level in encoding.levels if level.axis]
     sizes += [each.shape[-1] for each in buffers]
     return struct.pack(f"{len(sizes)}q", *sizes)
 
