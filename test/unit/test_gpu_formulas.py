@@ -1,13 +1,15 @@
 """Generated kernels, on each thing that can run or assemble them without a GPU."""
 
 import re
+from collections import Counter
 
 import numpy as np
 import pytest
 
 import passloom
 from support.cuda.driver import StandIn, assemble, needs_ptxas
-from support.gpu_formulas import FORMULAS, FUSED, SPMM, SPMV, Formula, sizes_for
+from support.cuda.simulator import Warp
+from support.gpu_formulas import FORMULAS, FUSED, SDDMM, SPMM, SPMV, Formula, sizes_for
 from support.gpu_schedules import on_cpu, on_lavapipe
 
 each_formula = pytest.mark.parametrize("formula", FORMULAS, ids=str)
@@ -57,6 +59,38 @@ def test_ptx_on_the_simulator(formula, monkeypatch):
     kernel = passloom.compile(formula.source, target="cuda", passes=small_shares)
     formula.check(kernel, sizes_for(9, 101)[0])
     assert driver.held == []
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        Formula(SPMV, "csr"),
+        Formula(SPMV, "coo"),
+        Formula("ij,i->j", "dcsr"),
+        Formula("ij->i", "csr", "max"),
+        Formula(SDDMM, "csr", on_pattern=True),
+    ],
+    ids=str,
+)
+def test_no_warp_is_left_with_a_row_that_has_half_of_the_entries(formula, monkeypatch):
+    StandIn().install(monkeypatch)
+    loads, access = Counter(), Warp._access
+
+    def counted(warp, *arguments):
+        loads[warp] += 1
+        access(warp, *arguments)
+
+    monkeypatch.setattr(Warp, "_access", counted)
+    kernel = passloom.compile(formula.source, target="cuda")
+    busiest = []
+    for length in 1500, 6000:
+        arguments = formula.arguments({"i": 40, "j": length, "k": 2})
+        arguments[0][:] = 0
+        arguments[0][:20, : length // 20] = arguments[0][30] = 1
+        loads.clear()
+        kernel(*arguments)
+        busiest.append(max(loads.values()))
+    assert busiest[1] < 1.5 * busiest[0]
 
 
 @pytest.mark.vulkan

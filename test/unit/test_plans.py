@@ -247,11 +247,24 @@ def test_only_generated_atomics_are_relaxed():
     assert "atom.acq_rel" in own
 
 
-def test_a_hook_may_schedule_with_other_options(stand_in, spmv):
+def test_a_result_shares_the_pattern_of_a_tensor_and_outlives_it(stand_in):
+    kernel = passloom.compile(ROOT / "examples/sddmm.mlir", target="cuda")
+    U, V = np.ones((9, 2)), np.arange(14.0).reshape(7, 2)
+    operands = [passloom.tensor(each, device="cuda") for each in (A, U, V)]
+    before = len(stand_in.held)
+    result = kernel(*operands)
+    assert len(stand_in.held) == before + 1
+    del operands
+    np.testing.assert_allclose(result.toarray(), A.toarray() * (U @ V.T))
+    del result
+    assert stand_in.held == []
+
+
+def test_a_hook_may_schedule_with_other_options(stand_in):
     kernel = passloom.compile(
         SPMV, target="cuda", passes={"loops": "loom-map-to-gpu{block-size=64}"}
     )
-    assert ".maxntid 64" in kernel.ptx and ".maxntid 64" not in spmv.ptx
+    assert {each.threads for each in kernel.code.kernels} == {64}
     assert "gpu.launch_func" in kernel.ir("scheduled") and "loom_rt_launch" in kernel.ir("llvm")
     np.testing.assert_allclose(pickle.loads(pickle.dumps(kernel))(A, X), A @ X)
 

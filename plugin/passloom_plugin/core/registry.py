@@ -44,6 +44,7 @@ _OURS = {
     "loom-elementwise-to-linalg": "lowering.elementwise",
     "loom-lower": "lowering.lower",
     "loom-launches-to-calls": "lowering.plans",
+    "loom-return-arguments": "lowering.plans",
     "loom-stow-kernels": "lowering.plans",
     "loom-expand-shapes": "lowering.reshapes",
     "loom-reuse-buffers": "lowering.reuse",

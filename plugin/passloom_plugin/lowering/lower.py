@@ -25,7 +25,7 @@ from passloom_plugin.lowering.branches import StructureBranches
 from passloom_plugin.lowering.checks import CheckCodegen, CheckLowered, CheckNoHandles
 from passloom_plugin.lowering.deallocation import FreeBuffers
 from passloom_plugin.lowering.elementwise import ElementwiseToLinalg
-from passloom_plugin.lowering.plans import LaunchesToCalls, StowKernels
+from passloom_plugin.lowering.plans import LaunchesToCalls, ReturnArguments, StowKernels
 from passloom_plugin.lowering.reshapes import ExpandShapes
 from passloom_plugin.lowering.reuse import ReuseBuffers
 from passloom_plugin.lowering.scalars import ExpandScalars
@@ -177,6 +177,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
                 "expand-realloc",
                 "canonicalize",
                 FreeBuffers(),
+                *([ReturnArguments()] if gpu and self.runtime else []),
                 "convert-bufferization-to-memref",
                 DenseLoops(reassociate=self.reassociate, gpu=gpu),
                 "convert-linalg-to-parallel-loops" if gpu else "convert-linalg-to-loops",

@@ -12,16 +12,20 @@ from passloom_plugin.core.building import (
     integer,
     strided_metadata,
 )
+from passloom_plugin.core.call_graph import defined_functions
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import (
     attributes_of,
     body_of,
+    defining_op,
     enclosing,
     function_type,
+    is_public,
     ops_in,
     symbol_name,
+    users,
 )
 from passloom_plugin.handles.to_llvm import call_library, declare_callees
 from passloom_plugin.tiles.kernels import declared_block, kernels_in
@@ -111,6 +115,26 @@ def _split_complex_arguments(kernel: ir.Operation) -> None:
     kernel.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, []))
     if "arg_attrs" in attributes_of(kernel):
         del kernel.attributes["arg_attrs"]
+
+
+class ReturnArguments(Pass, name="loom-return-arguments", anchor="builtin.module"):
+    """Let a plan return the buffer of an argument, and not a copy of it.
+
+    The runtime copies it if it must. A result on the pattern of a `passloom.Tensor` shares that.
+    """
+
+    def run(self, root: ir.Operation) -> None:
+        for function in filter(is_public, defined_functions(root).values()):
+            apply_once(function, [_drop_copy.given(list(body_of(function).arguments))])
+
+
+@pattern("bufferization.clone")
+def _drop_copy(op: ir.OpView, arguments: Values) -> Rewrite:
+    source = op.operands[0]
+    view = defining_op(source, "memref.subview")
+    is_argument = (view.operands[0] if view else source) in arguments
+    is_returned = [each.name for each in users(op.result)] == ["func.return"]
+    return source if is_argument and is_returned and source.type == op.result.type else None
 
 
 class StowKernels(Pass, name="loom-stow-kernels", anchor="builtin.module"):

@@ -23,6 +23,7 @@ from passloom.runtime.plans.arguments import DeviceBinder, laid_out
 from passloom.runtime.plans.code import DeviceCode
 from passloom.runtime.plans.results import DownloadingReader, ResidentReader
 from passloom.storage.residence import device_of
+from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 
 _NUMBERS = (int, float, complex, np.generic)
@@ -73,6 +74,7 @@ class PlanKernel(FunctionKernel):
                     connection.serve(calls, self._run, frame, results)
                 while mirrors:
                     mirrors.pop().write_back()
+                calls.snapshots = [each for each in arguments if isinstance(each, Tensor)]
                 return self._readers[is_resident].read(results, calls)
             except BaseException as error:
                 _forget_variables(error)

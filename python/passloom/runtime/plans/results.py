@@ -41,6 +41,9 @@ class ResidentReader(ResultReader):
             raise PassloomError("a result with gaps between its elements cannot stay on the device")
         device = calls.device
         if allocated not in calls.buffers:  # It is an argument's, or an earlier result's.
+            indices = (each for tensor in calls.snapshots for each in tensor._buffers[:-1])
+            if shared := next((each for each in indices if each.address == first), None):
+                return DeviceArray(device, first, shape, dtype, shared.owner)
             return DeviceArray(device, first, shape, dtype, None).copy()
         calls.buffers.remove(allocated)
         return DeviceArray(device, first, shape, dtype, Allocation(device, allocated))
