@@ -72,5 +72,5 @@ install_vulkan() {
     return
   fi
   conda_install "lavapipe, the Vulkan loader and spirv-tools" "$prefix" \
-    'mesa-lavapipe>=26' libvulkan-loader spirv-tools
+    'mesa-lavapipe>=26.1' libvulkan-loader spirv-tools
 }

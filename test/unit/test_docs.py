@@ -17,6 +17,12 @@ from passloom.cli import pass_reference
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
+_WITH_A_STAND_IN = """
+import sys; sys.path.append("test")
+import pytest, support.cuda.driver
+support.cuda.driver.StandIn().install(pytest.MonkeyPatch())
+"""
+
 
 def snippets(language, start=""):
     return [
@@ -40,6 +46,8 @@ def run(*command, **environment):
 @pytest.mark.parametrize("code", snippets("python"))
 def test_python_snippets(code):
     assert "assert" in code
+    if 'device="cuda"' in code:
+        code = _WITH_A_STAND_IN + code
     run(sys.executable, "-c", code)
 
 
