@@ -7,7 +7,7 @@ from passloom_plugin.core.lazy import lazy_exports
 if TYPE_CHECKING:
     from passloom_plugin.core.conversion import convert_types
     from passloom_plugin.core.diagnostics import PassError, remark
-    from passloom_plugin.core.effects import is_pure
+    from passloom_plugin.core.effects import Effects, effects_of, is_pure, is_speculatable
     from passloom_plugin.core.errors import Diagnostic, PassloomError
     from passloom_plugin.core.options import option
     from passloom_plugin.core.passes import Pass, PassGroup
@@ -26,7 +26,7 @@ else:
         {
             "passloom_plugin.core.conversion": "convert_types",
             "passloom_plugin.core.diagnostics": "PassError remark",
-            "passloom_plugin.core.effects": "is_pure",
+            "passloom_plugin.core.effects": "Effects effects_of is_pure is_speculatable",
             "passloom_plugin.core.errors": "Diagnostic PassloomError",
             "passloom_plugin.core.options": "option",
             "passloom_plugin.core.passes": "Pass PassGroup",
@@ -39,6 +39,7 @@ __all__ = [
     "ERASE",
     "MODIFIED",
     "Diagnostic",
+    "Effects",
     "Pass",
     "PassError",
     "PassGroup",
@@ -47,7 +48,9 @@ __all__ = [
     "apply_greedily",
     "apply_once",
     "convert_types",
+    "effects_of",
     "is_pure",
+    "is_speculatable",
     "option",
     "pattern",
     "remark",

@@ -1,7 +1,12 @@
 """Which ops have no side effects. The bindings cannot ask MLIR, so an unknown op has effects."""
 
 import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
+from mlir import ir
+
+from passloom_plugin.core.building import Value
 from passloom_plugin.core.traversal import AnyOp, ops_in
 
 _PURE_DIALECTS = ("arith.", "complex.", "index.", "math.")
@@ -27,18 +32,59 @@ _PURE_OPS = frozenset(
 )
 
 
+@dataclass(frozen=True)
+class Effects:
+    """What an op does besides computing its results. `Effects()` is nothing at all."""
+
+    reads: Sequence[Value] = ()
+    writes: Sequence[Value] = ()
+    allocates: Sequence[Value] = ()
+    frees: Sequence[Value] = ()
+    unknown: bool = False
+    """It may do anything else: print, wait, or touch memory that the lists do not name."""
+    may_fault: bool = False
+    """It is undefined for some operands, as a division is, or it may never end."""
+
+
+_declared: dict[str, Callable[[ir.Operation], Effects]] = {}
+
+
+def declare_effects(name: str, effects: Callable[[ir.Operation], Effects]) -> None:
+    """States the effects of the ops with this name, apart from those of the ops in them."""
+    _declared[name] = effects
+
+
+def effects_of(op: AnyOp) -> Effects:
+    """The effects of `op` and of the ops in it."""
+    parts = [_own_effects(nested) for nested in ops_in(op)]
+    return Effects(
+        reads=tuple(dict.fromkeys(value for part in parts for value in part.reads)),
+        writes=tuple(dict.fromkeys(value for part in parts for value in part.writes)),
+        allocates=tuple(dict.fromkeys(value for part in parts for value in part.allocates)),
+        frees=tuple(dict.fromkeys(value for part in parts for value in part.frees)),
+        unknown=any(part.unknown for part in parts),
+        may_fault=any(part.may_fault for part in parts),
+    )
+
+
+def _own_effects(op: ir.Operation) -> Effects:
+    if op.name in _declared:
+        return _declared[op.name](op)
+    if op.name in _PURE_OPS or op.name.startswith(_PURE_DIALECTS):
+        return Effects(may_fault=bool(len(op.regions) or _MAY_FAULT.search(op.name)))
+    return Effects(unknown=True, may_fault=True)
+
+
 def is_pure(op: AnyOp) -> bool:
     """Whether `op` neither reads nor writes memory, and so may be repeated or dropped.
 
     It may still be undefined for some operands, as a division is: do not run it on a path where
     it did not run before.
     """
-    return all(
-        nested.name in _PURE_OPS or nested.name.startswith(_PURE_DIALECTS) for nested in ops_in(op)
-    )
+    all_ = effects_of(op)
+    return not (all_.reads or all_.writes or all_.allocates or all_.frees or all_.unknown)
 
 
 def is_speculatable(op: AnyOp) -> bool:
-    """Whether `op` is pure, short, and defined for all operands, so that it may run anywhere."""
-    name = op.operation.name
-    return is_pure(op) and not len(op.regions) and not _MAY_FAULT.search(name)
+    """Whether `op` is pure and defined for all operands, so that it may run anywhere."""
+    return is_pure(op) and not effects_of(op).may_fault
