@@ -73,7 +73,7 @@ class Periodic:
         self.array = repeated(device, self._rows, shape)
 
     def __getitem__(self, rows: Array) -> Array:
-        return self._rows[rows % _PERIOD]
+        return self._rows.take(rows % _PERIOD, axis=0)
 
 
 def repeated(device: Device, values: Array, shape: tuple[int, ...]) -> DeviceArray:

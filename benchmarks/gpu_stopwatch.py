@@ -8,8 +8,8 @@ from typing import NamedTuple
 from passloom.devices.cuda.device import CudaDevice
 from passloom.devices.memory import Allocation
 
-_BATCH_SECONDS, _MOST_CALLS = 0.02, 10
-_MOST_COPIES = 200
+_BATCH_SECONDS = 0.02
+_MOST_COPIES = 400
 
 
 class Timing(NamedTuple):
@@ -32,8 +32,9 @@ class Stopwatch:
 
     def time(self, run: Callable[[], object]) -> Timing:
         """The least of some rounds. The caller has warmed `run` up."""
-        whole, issuing = min(self._alone(run) for _ in range(self._rounds**2))
-        calls = min(math.ceil(_BATCH_SECONDS / whole), _MOST_CALLS)
+        first = self._alone(run)
+        calls = min(math.ceil(_BATCH_SECONDS / first[0]), self._rounds**2)
+        whole, issuing = min(first, *(self._alone(run) for _ in range(calls)))
         copies = min(math.ceil(3 * (calls + 1) * issuing / self._copy_seconds) + 2, _MOST_COPIES)
         seconds, is_queued = min(self._queued(run, calls, copies) for _ in range(self._rounds))
         return Timing(seconds / calls, whole, is_queued)

@@ -22,6 +22,7 @@ from benchmarks.gpu_products import PRODUCTS, Problem
 from benchmarks.gpu_stopwatch import Stopwatch, Timing
 from benchmarks.measure import print_table
 from passloom.devices.cuda.device import the_device
+from passloom.workers import note
 
 _DEFAULT = "default"
 _VARIANTS = (
@@ -39,7 +40,8 @@ class Scale:
     entries: tuple[int, ...] = (1_000_000, 7_000_000, 50_000_000)
     variants: tuple[str, ...] = _VARIANTS
     """Options of `loom-map-to-gpu`."""
-    ballast_bytes: int = 2**29
+    ballast_bytes: int = 2**27
+    """More than the GPU's cache holds."""
     rounds: int = 3
 
 
@@ -89,6 +91,7 @@ def _time_matrix(directory: Path, kind: str, entries: int, scale: Scale) -> None
     with device.driver.current():
         for product in PRODUCTS:
             for width in product.widths:
+                note(product.name)  # The check's time limit starts again.
                 problem = Problem(device, product, matrix, resident, width)
                 ours = referee.time_ours(problem, directory / product.name)
                 theirs = dict(referee.time_theirs(problem))
