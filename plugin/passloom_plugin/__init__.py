@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from passloom_plugin.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from passloom_plugin.core.conversion import convert_types
+    from passloom_plugin.core.conversion import convert_types, inline_converted, move_converted
     from passloom_plugin.core.diagnostics import PassError, remark
     from passloom_plugin.core.effects import Effects, effects_of, is_pure, is_speculatable
     from passloom_plugin.core.errors import Diagnostic, PassloomError
@@ -19,12 +19,14 @@ if TYPE_CHECKING:
         apply_once,
         pattern,
     )
+    from passloom_plugin.core.type_map import flatten
 else:
     # An exported kernel uses the storage layout where MLIR is not installed.
     __getattr__ = lazy_exports(
         __name__,
         {
-            "passloom_plugin.core.conversion": "convert_types",
+            "passloom_plugin.core.conversion": "convert_types inline_converted move_converted",
+            "passloom_plugin.core.type_map": "flatten",
             "passloom_plugin.core.diagnostics": "PassError remark",
             "passloom_plugin.core.effects": "Effects effects_of is_pure is_speculatable",
             "passloom_plugin.core.errors": "Diagnostic PassloomError",
@@ -49,8 +51,11 @@ __all__ = [
     "apply_once",
     "convert_types",
     "effects_of",
+    "flatten",
+    "inline_converted",
     "is_pure",
     "is_speculatable",
+    "move_converted",
     "option",
     "pattern",
     "remark",

@@ -4,7 +4,7 @@ The generated dialect builders are untyped and three times slower than `Operatio
 """
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from mlir import ir
@@ -121,6 +121,10 @@ def declare_function(
         sym_visibility=ir.StringAttr.get("private"),
         function_type=ir.TypeAttr.get(ir.FunctionType.get(list(inputs), list(results))),
     )
+
+
+def types_of(values: Iterable[Value]) -> list[ir.Type]:
+    return [value.type for value in values]
 
 
 def element_type(shaped: Value) -> ir.Type:

@@ -1,26 +1,33 @@
-"""One-to-one type conversion, which the bindings lack.
+"""Type conversion, from one type to any number, which the bindings lack.
 
-Rules run behind temporary casts; then the ops that merely pass values along are retyped in place;
-then casts that undo each other are dropped. Any other op keeps its types, behind a cast.
+Each op in turn is rewritten by a rule, or retyped if it merely passes values along, behind
+temporary casts. Then casts that undo each other are dropped. Any other op keeps its types.
 """
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
+from dataclasses import replace
 
 from mlir import ir
 
-from passloom_plugin.core.building import Value, create
-from passloom_plugin.core.patterns import InPlace, Pattern, Rewrite, apply_once, replacement_values
-from passloom_plugin.core.traversal import (
-    AnyOp,
-    after_definition,
-    defining_op,
-    is_used,
-    ops_in,
-    values_defined_by,
+from passloom_plugin.core.building import Value
+from passloom_plugin.core.casts import drop_casts
+from passloom_plugin.core.diagnostics import PassBugError
+from passloom_plugin.core.legality import Illegal, check_casts, check_ops, illegal_names
+from passloom_plugin.core.patterns import (
+    MODIFIED,
+    InPlace,
+    Pattern,
+    Rewrite,
+    apply_to_op,
+    by_root,
 )
+from passloom_plugin.core.retyping import Retyper, move_blocks
+from passloom_plugin.core.traversal import AnyOp, inline_block
+from passloom_plugin.core.type_map import Converted, TypeCallback, TypeMap
 
-CAST = "builtin.unrealized_conversion_cast"
+_running: ContextVar["_Conversion"] = ContextVar("passloom_conversion")
 
 
 def forwards_values(name: str) -> bool:
@@ -30,100 +37,115 @@ def forwards_values(name: str) -> bool:
 
 def convert_types(
     root: AnyOp,
-    convert: Callable[[ir.Type], ir.Type | None],
+    convert: TypeCallback,
     patterns: Iterable[Pattern] = (),
     *,
+    illegal: Illegal = (),
     retype: Callable[[str], bool] = forwards_values,
 ) -> None:
-    """Replaces each type for which `convert` gives another.
+    """Replaces each type for which `convert` gives another, or a list of others.
 
-    A rule is called as `rule(op, operands)`, with converted operands, and returns values of the
-    converted result types. `retype` names the ops whose types are changed in place.
+    A rule is called as `rule(op, operands)`, with converted operands, and returns converted
+    results. A value whose type has become a list is a list of values in both. `illegal` names the
+    ops and dialects that must be gone, and `retype` the ops that need no rule.
     """
-
-    @functools.cache
-    def converted(old: ir.Type) -> ir.Type:
-        if isinstance(old, ir.FunctionType):
-            return ir.FunctionType.get(
-                [converted(each) for each in old.inputs], [converted(each) for each in old.results]
-            )
-        return convert(old) or old
-
-    apply_once(root, [_behind_casts(each, converted) for each in patterns])
-    for op in ops_in(root):
-        if retype(op.name):
-            with op.location:
-                _retype(op, converted)
-    drop_casts(root)
+    root = root.operation
+    with root.context, root.location:
+        types, rules = TypeMap(convert), by_root(patterns, root.context)
+        names = illegal_names(illegal, root.context)
+        _Conversion(root, types, rules, retype).run()
+        casts = drop_casts(root)
+        if casts and rules:
+            # A rule may have built a loop or a call with the old types.
+            _Conversion(root, types.without_new_types(), {}, retype).run()
+            casts = drop_casts(root)
+        if names:
+            check_ops(root, names, rules)
+            check_casts(casts, names, types)
 
 
-def cast(values: Sequence[Value], types: Sequence[ir.Type]) -> list[Value]:
-    """A placeholder that presents `values` as `types` until `drop_casts` resolves it."""
-    if [value.type for value in values] == list(types):
-        return list(values)
-    return list(create(CAST, values, types).results)
+def inline_converted(
+    block: ir.Block, arguments: Iterable[Value | Iterable[Value]]
+) -> list[Converted]:
+    """In a rule, moves the ops of `block` to the insertion point, but for its terminator.
+
+    The converted `arguments` stand for the block's. Returns the terminator's, converted.
+    """
+    conversion = _running_conversion("inline_converted")
+    if len(block.region.blocks) > 1:
+        raise PassBugError(None, "inline_converted got one of several blocks: use move_converted")
+    olds = conversion.types.to_old(
+        arguments, block.arguments.types, "inline_converted got", "argument"
+    )
+    yielded = inline_block(block, olds)
+    if conversion.retypes(block.operations[0].operation.name):
+        return list(yielded)
+    return list(map(conversion.types.to_new, yielded))
 
 
-def change_type(value: Value, new: ir.Type, adapter: str = CAST) -> None:
-    """Its users get the old type from an op named `adapter`."""
-    old = value.type
-    value.set_type(new)
-    with after_definition(value):
-        stand_in = create(adapter, [value], [old])
-    value.replace_all_uses_except(stand_in.result, stand_in)
+def move_converted(source: ir.Region, target: ir.Region) -> None:
+    """In a rule, converts the arguments of the blocks of `source`, and moves those to `target`."""
+    conversion = _running_conversion("move_converted")
+    if len(target.blocks):
+        raise PassBugError(None, "move_converted needs an empty region: use inline_converted")
+    for block in source.blocks:
+        conversion.retyper.convert_arguments(block)
+    move_blocks(source, target)
 
 
-def drop_casts(root: AnyOp) -> None:
-    """Resolves casts that undo other casts, and erases the unused ones."""
-    casts = ops_in(root, CAST)
-    for op in casts:
-        types = [result.type for result in op.results]
-        source: ir.Operation | None = op
-        while source is not None and [value.type for value in source.operands] != types:
-            source = _feeding_cast(source)
-        if source is not None:
-            for result, original in zip(op.results, source.operands, strict=True):
-                result.replace_all_uses_with(original)
-    while True:
-        unused = [not any(map(is_used, op.results)) for op in casts]
-        if not any(unused):
-            return
-        for op, is_unused in zip(casts, unused, strict=True):
-            if is_unused:
-                op.erase()
-        casts = [op for op, is_unused in zip(casts, unused, strict=True) if not is_unused]
+def _running_conversion(caller: str) -> "_Conversion":
+    if conversion := _running.get(None):
+        return conversion
+    raise PassBugError(None, f"only a rule of convert_types can call {caller}")
 
 
-def _feeding_cast(op: ir.Operation) -> ir.Operation | None:
-    operands = list(op.operands)
-    source = defining_op(operands[0], CAST) if operands else None
-    return source if source is not None and list(source.results) == operands else None
+class _Conversion:
+    """One walk. MLIR's own would skip unreachable blocks."""
 
+    def __init__(
+        self,
+        root: ir.Operation,
+        types: TypeMap,
+        rules: Mapping[str, list[Pattern]],
+        retypes: Callable[[str], bool],
+    ) -> None:
+        self.types, self.retypes, self.retyper = types, retypes, Retyper(types, root)
+        self._root = root
+        self._rules = {name: list(map(self._behind_casts, each)) for name, each in rules.items()}
 
-def _behind_casts(pattern: Pattern, converted: Callable[[ir.Type], ir.Type]) -> Pattern:
-    def rule(op: ir.OpView) -> Rewrite:
-        operands = [cast([value], [converted(value.type)])[0] for value in op.operands]
-        answer = pattern.rule(op, operands)
-        if answer is None or isinstance(answer, InPlace):
-            return answer
-        values = replacement_values(answer, op, pattern.name)
-        # A value of the wrong type is left as it is, for the driver to report.
-        return [
-            cast([value], [result.type])[0] if value.type == converted(result.type) else value
-            for result, value in zip(op.results, values, strict=True)
-        ]
+    def run(self) -> None:
+        token = _running.set(self)
+        try:
+            for op in self._ops():
+                name = op.name
+                rules = self._rules.get(name, []) if op != self._root else []
+                answer = apply_to_op(op, rules) if rules else None
+                if (answer is None or answer is MODIFIED) and self.retypes(name):
+                    with op.location:
+                        self.retyper.retype(op)
+        finally:
+            _running.reset(token)
 
-    return Pattern(pattern.name, pattern.roots, rule, pattern.benefit)
+    def _ops(self) -> list[ir.Operation]:
+        """Children come first, so replacing an op frees none that is yet to come."""
+        found: list[ir.Operation] = []
+        advance = ir.WalkResult.ADVANCE
+        matters = functools.cache(lambda name: name in self._rules or self.retypes(name))
 
+        def visit(op: ir.Operation) -> ir.WalkResult:
+            if matters(op.name):
+                found.append(op)
+            return advance
 
-def _retype(op: ir.Operation, converted: Callable[[ir.Type], ir.Type]) -> None:
-    for number, operand in enumerate(op.operands):
-        if (new := converted(operand.type)) != operand.type:
-            with ir.InsertionPoint(op):
-                op.operands[number] = cast([operand], [new])[0]
-    for value in values_defined_by(op):
-        if (new := converted(value.type)) != value.type:
-            change_type(value, new)
-    if "function_type" in op.attributes:
-        signature = ir.TypeAttr(op.attributes["function_type"]).value
-        op.attributes["function_type"] = ir.TypeAttr.get(converted(signature))
+        self._root.walk(visit, ir.WalkOrder.POST_ORDER)
+        return found
+
+    def _behind_casts(self, pattern: Pattern) -> Pattern:
+        def rule(op: ir.OpView) -> Rewrite:
+            answer = pattern.rule(op, list(map(self.types.to_new, op.operands)))
+            if answer is None or isinstance(answer, InPlace):
+                return answer
+            culprit = f"pattern '{pattern.name}' returned"
+            return self.types.to_old(answer, op.results.types, culprit, "result")
+
+        return replace(pattern, rule=rule)

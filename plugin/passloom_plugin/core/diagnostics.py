@@ -5,7 +5,7 @@ The bindings can emit errors only, without notes, so Python passes report throug
 """
 
 import sys
-import traceback
+import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -14,6 +14,7 @@ from typing import Any
 from mlir import ir
 
 from passloom_plugin.core.errors import Diagnostic, Fault, PassloomError, Position
+from passloom_plugin.core.tracebacks import traceback_notes
 
 
 class PassError(PassloomError):
@@ -62,13 +63,35 @@ def name_in(location: ir.Location) -> str | None:
     return location.name_str if location.is_a_name() else None
 
 
-def blame(location: ir.Location, culprit: str, error: Exception) -> PassError:
-    """An unexpected exception as a located error, with a note at the Python line that raised."""
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    origin = Position(frame.filename, frame.lineno or 0, (frame.colno or 0) + 1)
-    message = f"{culprit} raised {type(error).__name__}: {error}"
+def blame(location: ir.Location | None, culprit: str, error: Exception) -> PassError:
+    """An unexpected exception as a located error, with a note at each of the user's frames."""
+    message = f"{culprit} raised {type(error).__name__}: {error}".removesuffix(": ")
     kind = PassMemoryError if isinstance(error, MemoryError) else PassBugError
-    return kind(location, message, Diagnostic("note", f"raised in {frame.name}", origin))
+    return kind(location, message, *traceback_notes(error))
+
+
+@contextmanager
+def blaming(location: ir.Location | None, culprit: str) -> Iterator[None]:
+    """Around a call of a user's code, such as "pattern 'fold'". Raises only `PassError`."""
+    try:
+        yield
+    except PassError:
+        raise
+    except Exception as error:
+        raise blame(location, culprit, error) from error
+
+
+def describe(thing: object) -> str:
+    """What a user's code has returned, for a message. The text of an op could be a whole file."""
+    if isinstance(thing, ir.Value):
+        return f"<a value of type {thing.type}>"
+    if isinstance(thing, ir.Operation | ir.OpView):
+        return f"<'{thing.operation.name}' with {len(thing.results)} result(s)>"
+    if isinstance(thing, ir.Type | ir.Attribute):
+        return f"<the {'type' if isinstance(thing, ir.Type) else 'attribute'} {thing}>"
+    if isinstance(thing, list | tuple | ir.OpResultList | ir.OpOperandList | ir.BlockArgumentList):
+        return f"[{', '.join(map(describe, thing))}]"
+    return textwrap.shorten(repr(thing), 100)
 
 
 Handler = Callable[[Diagnostic], None]

@@ -15,6 +15,9 @@ from passloom_plugin.core.traversal import AnyOp, contains, ops_in, users, value
 _checking = ContextVar("passloom_checking_erasure", default=False)
 running_pattern: ContextVar[str | None] = ContextVar("passloom_running_pattern", default=None)
 
+erase_unchecked = ir.Operation.erase
+"""The bindings' own method, for a driver that knows the op to be unused."""
+
 
 def check_unused(op: AnyOp, culprit: str, *, results_replaced: bool = False) -> None:
     """Raises if an op outside `op` uses a value that erasing `op` would destroy."""
@@ -41,7 +44,7 @@ def checked_erasure() -> Iterator[None]:
 def _wrap_erase() -> None:
     """Wraps the bindings' methods. Outside `checked_erasure` they behave as before."""
     base: Any = ir.Operation.__base__
-    native_erase, native_detach = base.erase, base.detach_from_parent
+    native_detach = base.detach_from_parent
 
     def erase(op: AnyOp) -> None:
         if name := running_pattern.get():
@@ -49,7 +52,7 @@ def _wrap_erase() -> None:
             raise PassBugError(op, f"pattern '{name}' calls erase(): return ERASE instead")
         if _checking.get():
             check_unused(op, "the pass")
-        native_erase(op)
+        erase_unchecked(op)
 
     def detach_from_parent(op: AnyOp) -> Any:
         if name := running_pattern.get():

@@ -14,8 +14,8 @@ from typing import Any, Final
 from mlir import ir, rewrite
 
 from passloom_plugin.core.building import Value
-from passloom_plugin.core.diagnostics import PassBugError, PassError, blame
-from passloom_plugin.core.erasure import check_unused, running_pattern
+from passloom_plugin.core.diagnostics import PassBugError, PassError, blame, describe
+from passloom_plugin.core.erasure import check_unused, erase_unchecked, running_pattern
 from passloom_plugin.core.pattern_sets import Attempt, pattern_set
 from passloom_plugin.core.traversal import AnyOp, defining_op, is_defined_in, ops_in
 
@@ -83,16 +83,36 @@ def apply_greedily(root: AnyOp, patterns: Iterable[Pattern], *, fold: bool = Tru
     driver.raise_failure()
 
 
-def replacement_values(answer: Any, op: AnyOp, name: str) -> list[Value]:
+def apply_to_op(op: ir.Operation, patterns: Iterable[Pattern]) -> Rewrite:
+    """Tries the patterns until one matches, and returns its answer, which may have freed `op`."""
+    answers = (_apply(each, op.opview, _PlainRewriter()) for each in patterns)
+    return next((answer for answer in answers if answer is not None), None)
+
+
+def by_root(patterns: Iterable[Pattern], context: ir.Context) -> dict[str, list[Pattern]]:
+    """For the name of each op, its patterns in the order to try them."""
+    patterns = list(patterns)
+    for each in patterns:
+        if not isinstance(each, Pattern):
+            raise PassBugError(None, f"{describe(each)} is no pattern: declare it with @pattern")
+    found: dict[str, list[Pattern]] = {}
+    for each in sorted(patterns, key=lambda each: -each.benefit):
+        for root in each.roots:
+            if not (context.allow_unregistered_dialects or context.is_registered_operation(root)):
+                raise PassBugError(None, f"pattern '{each.name}' matches '{root}', which is no op")
+            found.setdefault(root, []).append(each)
+    return found
+
+
+def _replacement_values(answer: Any, op: AnyOp, name: str) -> list[Value]:
     """A rule's answer as one value for each result of `op`."""
     if isinstance(answer, ir.Operation | ir.OpView):
         answer = answer.results
     is_list = isinstance(answer, Iterable | Sequence)
     values = list(answer) if is_list else [answer]
     if not all(isinstance(value, ir.Value) for value in values):
-        raise PassBugError(
-            op, f"pattern '{name}' returned {answer!r}: expected values, ERASE, MODIFIED or None"
-        )
+        expected = "expected values, ERASE, MODIFIED or None"
+        raise PassBugError(op, f"pattern '{name}' returned {describe(answer)}: {expected}")
     if len(values) != len(op.results):
         raise PassBugError(
             op,
@@ -113,16 +133,10 @@ class _Driver:
     def patterns_in(
         self, context: ir.Context
     ) -> AbstractContextManager[rewrite.FrozenRewritePatternSet]:
-        attempts: dict[str, list[Attempt]] = {}
-        for each in sorted(self._patterns, key=lambda each: -each.benefit):
-            for root in each.roots:
-                if not (
-                    context.allow_unregistered_dialects or context.is_registered_operation(root)
-                ):
-                    raise PassBugError(
-                        None, f"pattern '{each.name}' matches '{root}', which is no op"
-                    )
-                attempts.setdefault(root, []).append(partial(self._attempt, each))
+        attempts: dict[str, list[Attempt]] = {
+            root: [partial(self._attempt, each) for each in patterns]
+            for root, patterns in by_root(self._patterns, context).items()
+        }
         return pattern_set(context, attempts)
 
     def raise_failure(self) -> None:
@@ -132,27 +146,51 @@ class _Driver:
     def _attempt(self, pattern: Pattern, op: ir.OpView, rewriter: rewrite.PatternRewriter) -> bool:
         if self._failure is not None:
             return False
-        location = op.location
-        token = running_pattern.set(pattern.name)
         try:
-            with ir.InsertionPoint(op), location:
-                answer = pattern.rule(op)
-                if answer is None:
-                    return False
-                self.last_applied = pattern.name
-                if self._verify and not isinstance(answer, InPlace):
-                    _verify(replacement_values(answer, op, pattern.name), op, pattern.name)
-                _carry_out(answer, op, pattern.name, rewriter)
-                return True
-        except PassError as error:
-            self._failure = error
-        except Exception as error:
-            self._failure = blame(location, f"pattern '{pattern.name}'", error)
+            if _apply(pattern, op, rewriter, verify=self._verify) is None:
+                return False
         except BaseException as error:
             self._failure = error
-        finally:
-            running_pattern.reset(token)
-        return False
+            return False
+        self.last_applied = pattern.name
+        return True
+
+
+class _PlainRewriter:
+    """Stands in for MLIR's where no native driver runs."""
+
+    def erase_op(self, op: ir.Operation) -> None:
+        erase_unchecked(op)
+
+    def replace_op(self, op: ir.Operation, values: list[Value]) -> None:
+        for result, value in zip(op.results, values, strict=True):
+            result.replace_all_uses_with(value)
+        erase_unchecked(op)
+
+
+_Rewriter = rewrite.PatternRewriter | _PlainRewriter
+
+
+def _apply(pattern: Pattern, op: ir.OpView, rewriter: _Rewriter, verify: bool = False) -> Rewrite:
+    location = op.location
+    token = running_pattern.set(pattern.name)
+    try:
+        with ir.InsertionPoint(op), location:
+            answer = pattern.rule(op)
+            if answer is None:
+                return None
+            if not isinstance(answer, InPlace):
+                answer = _replacement_values(answer, op, pattern.name)
+                if verify:
+                    _verify(answer, op, pattern.name)
+            _carry_out(answer, op, pattern.name, rewriter)
+            return answer
+    except PassError:
+        raise
+    except Exception as error:
+        raise blame(location, f"pattern '{pattern.name}'", error) from error
+    finally:
+        running_pattern.reset(token)
 
 
 def _verify(values: list[Value], op: AnyOp, name: str) -> None:
@@ -163,15 +201,14 @@ def _verify(values: list[Value], op: AnyOp, name: str) -> None:
             raise PassBugError(op, f"pattern '{name}' builds an invalid '{built.name}'") from None
 
 
-def _carry_out(answer: Rewrite, op: AnyOp, name: str, rewriter: rewrite.PatternRewriter) -> None:
+def _carry_out(answer: list[Value] | InPlace, op: AnyOp, name: str, rewriter: _Rewriter) -> None:
     if answer is MODIFIED:
         return
     if answer is ERASE:
         check_unused(op, f"pattern '{name}'")
         rewriter.erase_op(op.operation)
         return
-    values = replacement_values(answer, op, name)
-    for result, value in zip(op.results, values, strict=True):
+    for result, value in zip(op.results, answer, strict=True):
         if value.type != result.type:
             message = f"replaces a result of type {result.type} with a value of type {value.type}"
             raise PassBugError(op, f"pattern '{name}' {message}")
@@ -180,4 +217,4 @@ def _carry_out(answer: Rewrite, op: AnyOp, name: str, rewriter: rewrite.PatternR
             raise PassBugError(op, f"pattern '{name}' replaces an op with one of its own values")
     if len(op.regions):
         check_unused(op, f"pattern '{name}'", results_replaced=True)
-    rewriter.replace_op(op.operation, values)
+    rewriter.replace_op(op.operation, answer)

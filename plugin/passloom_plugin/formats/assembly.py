@@ -15,8 +15,8 @@ from passloom_plugin.core.building import (
     index_attr,
     segments,
 )
+from passloom_plugin.core.casts import cast
 from passloom_plugin.core.control import require
-from passloom_plugin.core.conversion import cast
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import defining_op
 from passloom_plugin.formats.layout import Field, FieldKind, layout_of

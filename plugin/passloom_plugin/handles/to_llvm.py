@@ -19,8 +19,9 @@ from passloom_plugin.core.building import (
     integer,
     strided_metadata,
 )
+from passloom_plugin.core.casts import cast
 from passloom_plugin.core.control import when
-from passloom_plugin.core.conversion import cast, convert_types
+from passloom_plugin.core.conversion import convert_types
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.memrefs import has_no_gaps, is_plain, padded_bytes

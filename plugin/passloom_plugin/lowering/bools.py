@@ -3,7 +3,8 @@
 from mlir import ir
 
 from passloom_plugin.core.building import Value, Values, create, emit, integer, is_nonzero
-from passloom_plugin.core.conversion import CAST, convert_types
+from passloom_plugin.core.casts import CAST
+from passloom_plugin.core.conversion import convert_types
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import ERASE, MODIFIED, Rewrite, pattern
 from passloom_plugin.core.traversal import attributes_of, ops_in, values_defined_by

@@ -7,8 +7,9 @@ from mlir import ir
 from mlir.passmanager import PassManager
 
 from passloom_plugin.core.building import Value, Values
+from passloom_plugin.core.casts import change_type
 from passloom_plugin.core.control_flow import dependents
-from passloom_plugin.core.conversion import change_type, convert_types
+from passloom_plugin.core.conversion import convert_types
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.memrefs import is_buffer
 from passloom_plugin.core.passes import Pass

@@ -4,8 +4,8 @@ from mlir import ir
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, create, element_bytes, emit
+from passloom_plugin.core.casts import cast
 from passloom_plugin.core.control_flow import receivers
-from passloom_plugin.core.conversion import cast
 from passloom_plugin.core.traversal import (
     after_definition,
     attributes_of,

@@ -10,8 +10,8 @@ from mlir import ir
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, emit
+from passloom_plugin.core.casts import cast, drop_casts
 from passloom_plugin.core.control import Condition, all_of, branch, for_loop, negate
-from passloom_plugin.core.conversion import cast, drop_casts
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import apply_once, pattern

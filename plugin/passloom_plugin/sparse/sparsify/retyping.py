@@ -5,7 +5,7 @@ from dataclasses import replace
 from mlir import ir
 
 from passloom_plugin.core.building import emit
-from passloom_plugin.core.conversion import change_type
+from passloom_plugin.core.casts import change_type
 from passloom_plugin.core.patterns import MODIFIED, Rewrite, pattern
 from passloom_plugin.core.traversal import clone
 from passloom_plugin.formats.encoding import Encoding

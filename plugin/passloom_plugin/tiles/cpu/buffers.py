@@ -6,7 +6,7 @@ from mlir import ir
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, constant, emit, integer
-from passloom_plugin.core.conversion import cast
+from passloom_plugin.core.casts import cast
 from passloom_plugin.core.memrefs import padded_bytes
 from passloom_plugin.core.patterns import ERASE, Rewrite, pattern
 from passloom_plugin.core.traversal import symbol_name

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from mlir import ir
 
 from passloom_plugin.core.building import Value, allocate, create, element_type, integer_attr
+from passloom_plugin.core.casts import CAST
 from passloom_plugin.core.control import for_each_element
-from passloom_plugin.core.conversion import CAST, convert_types
+from passloom_plugin.core.conversion import convert_types
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.memrefs import padded_bytes
 from passloom_plugin.core.traversal import blocks_of, body_of, enclosing, ops_in, ops_of

@@ -6,7 +6,7 @@ from mlir import ir
 
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import Value, emit, integer
-from passloom_plugin.core.conversion import cast
+from passloom_plugin.core.casts import cast
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.patterns import ERASE, Rewrite, pattern
 from passloom_plugin.core.traversal import ancestors, body_of, fresh_symbol

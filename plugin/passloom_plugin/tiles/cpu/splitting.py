@@ -21,9 +21,9 @@ from passloom_plugin.core.building import (
     integer,
     strided_metadata,
 )
+from passloom_plugin.core.casts import cast
 from passloom_plugin.core.control import all_of, for_each, require
 from passloom_plugin.core.control_flow import receivers
-from passloom_plugin.core.conversion import cast
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.traversal import (
     attributes_of,

@@ -4,8 +4,9 @@ from mlir import ir
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, create, element_type, emit
+from passloom_plugin.core.casts import cast
 from passloom_plugin.core.control import for_each, for_loop, require
-from passloom_plugin.core.conversion import cast, convert_types, forwards_values
+from passloom_plugin.core.conversion import convert_types, forwards_values
 from passloom_plugin.core.patterns import Rewrite, pattern
 from passloom_plugin.tiles.cpu.memory import scratch
 from passloom_plugin.tiles.cpu.transfers import load_tile, read, store_tile, write

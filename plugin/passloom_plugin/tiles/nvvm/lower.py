@@ -6,8 +6,9 @@ from mlir import ir
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, create, elements_of, emit, vector_from
+from passloom_plugin.core.casts import cast
 from passloom_plugin.core.control import for_each_element
-from passloom_plugin.core.conversion import cast, convert_types, forwards_values
+from passloom_plugin.core.conversion import convert_types, forwards_values
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern

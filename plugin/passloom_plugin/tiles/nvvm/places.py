@@ -7,7 +7,7 @@ from mlir import ir
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import Value, Values, element_type, emit, integer
-from passloom_plugin.core.conversion import cast
+from passloom_plugin.core.casts import cast
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.memrefs import padded_bytes
 from passloom_plugin.tiles.access import Access
