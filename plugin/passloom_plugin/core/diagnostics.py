@@ -9,12 +9,13 @@ import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 
 from mlir import ir
 
 from passloom_plugin.core.errors import Diagnostic, Fault, PassloomError, Position
-from passloom_plugin.core.tracebacks import traceback_notes
+from passloom_plugin.core.tracebacks import our_frames, users_definition, users_frames
 
 
 class PassError(PassloomError):
@@ -32,7 +33,16 @@ class PassError(PassloomError):
         location = location or ir.Location.current
         position = None if location is None else position_of(location)
         self.diagnostic = Diagnostic("error", message, position, notes, self._fault)
+        self.lines: list[Diagnostic] = []
+        """Those of the notes that are in Python code."""
         super().__init__(str(self.diagnostic))
+
+    def lead_to(self, lines: list[Diagnostic]) -> None:
+        """Adds those that it lacks, as it leaves one call of a user's code after another."""
+        new = [line for line in lines if line not in self.lines]
+        self.lines += new
+        self.diagnostic = replace(self.diagnostic, notes=(*self.diagnostic.notes, *new))
+        self.args = (str(self.diagnostic),)
 
 
 class PassBugError(PassError):
@@ -63,22 +73,40 @@ def name_in(location: ir.Location) -> str | None:
     return location.name_str if location.is_a_name() else None
 
 
-def blame(location: ir.Location | None, culprit: str, error: Exception) -> PassError:
-    """An unexpected exception as a located error, with a note at each of the user's frames."""
-    message = f"{culprit} raised {type(error).__name__}: {error}".removesuffix(": ")
+def blame(
+    location: ir.Location | None,
+    culprit: str,
+    error: Exception,
+    function: Callable[..., Any] | None = None,
+) -> PassError:
+    """An exception from the code of `culprit`, such as "pattern 'fold'", as a located error.
+
+    Its notes are at the user's lines, or else at the definition of the `function` that was called.
+    A `PassError` stays itself, and gets notes only if it reports a bug.
+    """
+    if isinstance(error, PassError):
+        if error.diagnostic.fault:
+            error.lead_to(
+                users_frames(error) or ([] if error.lines else users_definition(function))
+            )
+        return error
     kind = PassMemoryError if isinstance(error, MemoryError) else PassBugError
-    return kind(location, message, *traceback_notes(error))
+    failure = kind(location, f"{culprit} raised {type(error).__name__}: {error}".removesuffix(": "))
+    failure.lead_to(users_frames(error) or users_definition(function) or our_frames(error))
+    failure.__cause__ = error
+    return failure
 
 
 @contextmanager
-def blaming(location: ir.Location | None, culprit: str) -> Iterator[None]:
-    """Around a call of a user's code, such as "pattern 'fold'". Raises only `PassError`."""
+def blaming(
+    location: ir.Location | None, culprit: str, function: Callable[..., Any] | None = None
+) -> Iterator[None]:
+    """Raises what `blame` makes of an exception in the block."""
     try:
         yield
-    except PassError:
-        raise
     except Exception as error:
-        raise blame(location, culprit, error) from error
+        failure = blame(location, culprit, error, function)
+        raise failure from failure.__cause__
 
 
 def describe(thing: object) -> str:
@@ -110,7 +138,7 @@ def report(diagnostic: Diagnostic) -> None:
         # Under a plain PassManager, errors become the MLIRError that `run` raises.
         position = diagnostic.position
         location = ir.Location.file(*position) if position else ir.Location.unknown()
-        location.emit_error(diagnostic.message)
+        location.emit_error("\n".join([diagnostic.message, *map(str, diagnostic.notes)]))
     else:
         print(diagnostic, file=sys.stderr)
 

@@ -10,7 +10,7 @@ from passloom_plugin.core.building import types_of
 from passloom_plugin.core.casts import CAST
 from passloom_plugin.core.diagnostics import PassBugError, PassError, describe, remark
 from passloom_plugin.core.patterns import Pattern
-from passloom_plugin.core.traversal import defining_op, ops_in, users
+from passloom_plugin.core.traversal import ops_in, users
 from passloom_plugin.core.type_map import TypeMap
 
 Illegal = str | type[Any] | Iterable[str | type[Any]]
@@ -20,7 +20,7 @@ Illegal = str | type[Any] | Iterable[str | type[Any]]
 def illegal_names(illegal: Illegal, context: ir.Context) -> set[str]:
     is_list = isinstance(illegal, Iterable) and not isinstance(illegal, str)
     names = set()
-    for each in illegal if is_list else [illegal]:  # type: ignore[union-attr]
+    for each in illegal if is_list else [illegal]:
         name = getattr(each, "OPERATION_NAME", None) or getattr(each, "DIALECT_NAMESPACE", each)
         if not (isinstance(name, str) and _exists(name, context)):
             raise PassBugError(None, f"illegal= has {describe(each)}, which is no op or dialect")
@@ -71,8 +71,8 @@ def _explain(cast: ir.Operation, types: TypeMap) -> tuple[ir.Operation, str]:
     if len(cast.results) == 1 and types.changes(old := cast.result.type):
         cause, verb = users(cast.result)[0], "takes"
     elif len(cast.operands) == 1 and types.changes(old := cast.operands[0].type):
-        value = cast.operands[0]
-        cause, verb = defining_op(value) or value.owner.owner.operation, "defines"  # type: ignore[union-attr]
+        owner = cast.operands[0].owner
+        cause, verb = (owner.owner if isinstance(owner, ir.Block) else owner).operation, "defines"
     else:
         cause = cast
     if cause.name == CAST:

@@ -3,7 +3,8 @@
 import dataclasses
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, ClassVar, Self, dataclass_transform
 
@@ -15,15 +16,20 @@ from passloom_plugin.core.diagnostics import PassBugError, PassError, blame, rep
 from passloom_plugin.core.erasure import checked_erasure
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.options import options_of, parse_options, spell
+from passloom_plugin.core.tracebacks import users_frames
 
-_interruption: ContextVar[BaseException | None] = ContextVar("passloom_interruption", default=None)
+_failures: ContextVar[list[BaseException] | None] = ContextVar("passloom_failures", default=None)
 
 
-def resume_interruption() -> None:
-    """Raises the KeyboardInterrupt or SystemExit, if any, that made the last pass fail."""
-    if error := _interruption.get():
-        _interruption.set(None)
-        raise error
+@contextmanager
+def recording_failures() -> Iterator[list[BaseException]]:
+    """The exceptions of the passes in the block, which cannot cross MLIR's pass manager."""
+    failures: list[BaseException] = []
+    token = _failures.set(failures)
+    try:
+        yield failures
+    finally:
+        _failures.reset(token)
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -74,16 +80,18 @@ class Pass(Registered, ABC):
             try:
                 with checked_erasure():
                     self.run(root.operation)
-            except PassError as error:
-                report(error.diagnostic)
-            except Exception as error:
-                report(blame(root.location, f"pass '{self.name}'", error).diagnostic)
             except BaseException as error:
-                _interruption.set(error)
-                report(PassBugError(root, f"pass '{self.name}' stopped: {error!r}").diagnostic)
+                report(self._blamed(root, error).diagnostic)
+                if (failures := _failures.get()) is not None:
+                    failures.append(error)
             else:
                 return
         native.signal_pass_failure()
+
+    def _blamed(self, root: ir.Operation, error: BaseException) -> PassError:
+        if isinstance(error, Exception):
+            return blame(root.location, f"pass '{self.name}'", error, self.run)
+        return PassBugError(root, f"pass '{self.name}' stopped: {error!r}", *users_frames(error))
 
 
 class PassGroup(Registered, ABC):

@@ -14,7 +14,7 @@ from typing import Any, Final
 from mlir import ir, rewrite
 
 from passloom_plugin.core.building import Value
-from passloom_plugin.core.diagnostics import PassBugError, PassError, blame, describe
+from passloom_plugin.core.diagnostics import PassBugError, blame, describe
 from passloom_plugin.core.erasure import check_unused, erase_unchecked, running_pattern
 from passloom_plugin.core.pattern_sets import Attempt, pattern_set
 from passloom_plugin.core.traversal import AnyOp, defining_op, is_defined_in, ops_in
@@ -40,6 +40,8 @@ class Pattern:
     roots: tuple[str, ...]
     rule: Rule
     benefit: int = 1
+    declared: Rule | None = None
+    """The function as its author wrote it, which `rule` may wrap."""
 
     def given(self, *extra: object) -> "Pattern":
         """This pattern with more arguments for its rule, such as the options of the pass."""
@@ -49,7 +51,7 @@ class Pattern:
 def pattern(*roots: str | type[Any], benefit: int = 1) -> Callable[[Rule], Pattern]:
     """Declares a rule for the ops with these names or classes."""
     names = tuple(root if isinstance(root, str) else root.OPERATION_NAME for root in roots)
-    return lambda rule: Pattern(rule.__name__, names, rule, benefit)
+    return lambda rule: Pattern(rule.__name__, names, rule, benefit, rule)
 
 
 def apply_once(root: AnyOp, patterns: Iterable[Pattern]) -> None:
@@ -185,10 +187,9 @@ def _apply(pattern: Pattern, op: ir.OpView, rewriter: _Rewriter, verify: bool = 
                     _verify(answer, op, pattern.name)
             _carry_out(answer, op, pattern.name, rewriter)
             return answer
-    except PassError:
-        raise
     except Exception as error:
-        raise blame(location, f"pattern '{pattern.name}'", error) from error
+        failure = blame(location, f"pattern '{pattern.name}'", error, pattern.declared)
+        raise failure from failure.__cause__
     finally:
         running_pattern.reset(token)
 

@@ -98,8 +98,10 @@ class TypeMap:
             return [ir.FunctionType.get(self.all_parts(old.inputs), self.all_parts(old.results))]
         name = getattr(self._callback, "__name__", type(self._callback).__name__)
         culprit = f"the type callback '{name}'"
-        with blaming(None, culprit):
-            answer: Any = self._callback(old)
+        with blaming(None, culprit, self._callback):
+            return self._read(self._callback(old), old, culprit)
+
+    def _read(self, answer: Any, old: ir.Type, culprit: str) -> list[ir.Type]:
         if answer is None or answer is False:  # The latter is from `test and new_type`.
             return [old]
         if isinstance(answer, list | tuple):

@@ -58,7 +58,7 @@ def raising(
         with collect_diagnostics(context, handle):
             yield
     except CompileError as failure:
-        raise source.error(str(failure), gathered) from None
+        raise source.error(str(failure), gathered) from failure.__cause__
 
 
 @contextmanager
@@ -69,4 +69,4 @@ def failing_as(summary: str) -> Iterator[None]:
     except (PassError, MLIRError) as error:
         if isinstance(error, PassError):
             report(error.diagnostic)
-        raise CompileError(summary) from None
+        raise CompileError(summary) from error.__cause__

@@ -14,8 +14,9 @@ from passloom.pipeline.progress import activity, announce_step
 from passloom.pipeline.source import CompileError
 from passloom.pipeline.steps import MODULE, NestedSteps, Step
 from passloom.pipeline.tile_text import admit_tile_ops
+from passloom_plugin.core.diagnostics import PassError, blaming
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.core.passes import Pass, resume_interruption
+from passloom_plugin.core.passes import Pass, recording_failures
 from passloom_plugin.core.registry import is_ours
 from passloom_plugin.core.traversal import blocks_of, ops_of
 
@@ -69,11 +70,10 @@ class Runner:
             raise_held_interrupt()
             try:
                 timed = self.timing.measure(step.name) if self.timing else nullcontext()
-                with activity(f"the pass '{step.name}'"), timed:
+                with activity(f"the pass '{step.name}'"), timed, recording_failures() as failures:
                     manager.run(op)
             except MLIRError:
-                resume_interruption()
-                raise CompileError(f"the pass '{step.name}' failed") from None
+                raise CompileError(f"the pass '{step.name}' failed") from _cause(step, failures)
 
         return run
 
@@ -102,10 +102,22 @@ class _UsersPass(Pass):
         object.__setattr__(self, "name", self.inner.name)
 
     def run(self, root: ir.Operation) -> None:
-        with allowing_interrupts():
+        with allowing_interrupts(), blaming(root.location, f"pass '{self.name}'", self.inner.run):
             self.inner.run(root)
         if self.admits_tile_ops:
             admit_tile_ops(root)
+
+
+def _cause(step: Step, failures: list[BaseException]) -> BaseException | None:
+    """What the pass raised, unless one of ours refused its input. Ctrl-C or an exit resumes."""
+    match failures:
+        case [PassError() as failure]:
+            return failure.__cause__ or (None if is_ours(type(step)) else failure)
+        case [Exception() as bug]:
+            return bug
+        case [interruption]:
+            raise interruption
+    return None
 
 
 def _holds_passes(op: ir.Operation) -> bool:
