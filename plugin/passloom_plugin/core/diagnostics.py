@@ -86,9 +86,8 @@ def blame(
     """
     if isinstance(error, PassError):
         if error.diagnostic.fault:
-            error.lead_to(
-                users_frames(error) or ([] if error.lines else users_definition(function))
-            )
+            error.lead_to(users_frames(error))
+            error.lead_to(error.lines or users_definition(function))
         return error
     kind = PassMemoryError if isinstance(error, MemoryError) else PassBugError
     failure = kind(location, f"{culprit} raised {type(error).__name__}: {error}".removesuffix(": "))

@@ -8,7 +8,7 @@ from passloom.check.execution import Executor, last_words
 from passloom.check.programs import Applied, apply
 from passloom.check.verdict import Kind, Verdict
 from passloom.pipeline.pipeline import Passes, steps_in
-from passloom.pipeline.source import Source
+from passloom.pipeline.source import Source, with_our_advice
 from passloom.pipeline.steps import Native, NestedSteps, Step
 from passloom.workers import WorkerFailedError, WorkerTimeoutError
 from passloom_plugin.core.errors import Diagnostic, PassloomError
@@ -108,7 +108,7 @@ def _failed(culprit: SinglePass, applied: Applied, source: Source) -> Verdict:
 def _brief(error: Diagnostic) -> Diagnostic:
     """MLIR's note with the current op may hold a whole function."""
     notes = (replace(note, message=note.message.partition("\n")[0][:300]) for note in error.notes)
-    return replace(error, notes=tuple(notes))
+    return replace(with_our_advice(error), notes=tuple(notes))
 
 
 def _general(message: str) -> str:

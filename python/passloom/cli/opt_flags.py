@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
+from passloom.cli.missing_flags import refuse_missing_flags
 from passloom.cli.pass_list import pass_list
 from passloom.cli.version import version_text
 from passloom.pipeline.pipeline import top_level
@@ -131,7 +132,11 @@ def parse_flags(
             own.append(f"{argument[:2]}={argument[2:]}")
         else:
             passes.append((name, value))
-    return parser.parse_intermixed_args(own), passes
+    flags, extra = parser.parse_known_intermixed_args(own)
+    if extra:  # Perhaps the value of a flag that was taken for a pass.
+        refuse_missing_flags(name for name, _ in passes)
+        parser.error(f"unrecognized arguments: {' '.join(extra)}")
+    return flags, passes
 
 
 def obey_common_flags(flags: argparse.Namespace, parser: argparse.ArgumentParser) -> bool:
@@ -155,6 +160,7 @@ def _may_be_pass(word: str, arguments: Sequence[str]) -> bool:
 
 def steps_of(pipeline: str | None, passes: list[tuple[str, str]]) -> tuple[Step, ...]:
     """From `--pass-pipeline`, or from the flags that name passes."""
+    refuse_missing_flags(name for name, _ in passes)
     if pipeline is None:
         return tuple(expand(named_pass(name, options) for name, options in passes))
     if passes:

@@ -25,6 +25,7 @@ _OWN_FILES = ("/dev/stdin", "/dev/fd/", "/proc/self/")
 _BYTECODE_MAGIC = b"ML\xefR"
 # The parser also recurses where no bracket shows it, as along a chain of aliases.
 _MOST_SAFE_BYTES = 16 << 10
+_FLAG_ADVICE = re.compile(r"If this is intended, .*-allow-unregistered-dialect.*")
 _HINT_LINES = 16  # Enough for an attribute with one field to a line.
 
 
@@ -140,9 +141,15 @@ class Source:
         logging.getLogger("passloom").warning("%s", self.render(self.locate(diagnostic)))
 
     def error(self, summary: str, diagnostics: Sequence[Diagnostic]) -> CompileError:
-        located = list(map(self.locate, diagnostics))
+        located = [self.locate(with_our_advice(each)) for each in diagnostics]
         errors = [each for each in located if each.severity == "error"]
         return CompileError("\n".join([summary, *map(self.render, located)]), errors)
+
+
+def with_our_advice(diagnostic: Diagnostic) -> Diagnostic:
+    """On an unknown dialect, MLIR advises a flag that only `passloom-opt` has."""
+    message = _FLAG_ADVICE.sub("Load the plugin file that declares it", diagnostic.message)
+    return replace(diagnostic, message=message)
 
 
 def read_source(file: IO[bytes], name: str) -> bytes:

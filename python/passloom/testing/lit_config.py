@@ -1,12 +1,24 @@
 """Sets up a lit suite of `.mlir` files."""
 
 import os
+import platform
 import shlex
+import sys
 import sysconfig
+from pathlib import Path
 from typing import Any
 
 from passloom.pipeline.toolchain import PROGRAM_DIRECTORIES, runner_libraries
 from passloom_plugin.loom import IRDL_FILE
+
+# In the place of a pipeline that only a build of MLIR with its test passes has.
+_TO_LLVM = (
+    *("convert-vector-to-scf", "convert-linalg-to-loops", "lower-affine", "convert-scf-to-cf"),
+    *("canonicalize", "cse", "convert-vector-to-llvm", "convert-math-to-llvm"),
+    *("expand-strided-metadata", "lower-affine", "finalize-memref-to-llvm", "convert-func-to-llvm"),
+    *("convert-arith-to-llvm", "convert-cf-to-llvm", "convert-index-to-llvm", "convert-ub-to-llvm"),
+    "reconcile-unrealized-casts",
+)
 
 
 def configure_lit(config: Any) -> None:
@@ -29,3 +41,21 @@ def configure_lit(config: Any) -> None:
         ("%check-output", "FileCheck %s --match-full-lines --implicit-check-not='{{.}}'"),
         ("%irdl", str(IRDL_FILE)),
     ]
+    _imitate_upstream(config)
+
+
+def _imitate_upstream(config: Any) -> None:
+    """What the tests in MLIR's own tree expect of their configuration."""
+    directory = runner_libraries()[0].parent
+    paths = {path.stem.removeprefix("lib"): path for path in directory.glob("libmlir_*.so")}
+    paths |= {f"native_{name}": path for name, path in paths.items()}
+    paths |= dict.fromkeys(["mlir_lib_dir", "mlir_runner_utils_dir"], directory)
+    paths["PYTHON"] = Path(sys.executable)
+    config.substitutions += [
+        *((rf"%{name}\b", shlex.quote(str(path))) for name, path in paths.items()),
+        (r"%shlibext\b", ".so"),
+        (r"(?<![\w/%-])mlir-cpu-runner\b", "mlir-runner"),
+        (r"(?<!\S)--?test-lower-to-llvm(?![\w=-])", " ".join(f"--{each}" for each in _TO_LLVM)),
+    ]
+    features = ["asserts", "default_triple", "host-supports-jit", "native", "shell", "system-linux"]
+    config.available_features.update([*features, f"target={platform.machine()}-unknown-linux-gnu"])
