@@ -291,5 +291,10 @@ def test_nonsense_from_a_rule(answer, message):
     assert error.position.line == 5
 
 
+def test_an_unknown_branch_needs_a_rule():
+    source = main("llvm.br ^next(%in : !v) ^next(%out: !v):")
+    assert "'llvm.br' needs a rule: it passes a value of type vector" in error_of(source).message
+
+
 def test_a_rule_must_be_a_pattern():
     assert "is no pattern: declare it with @pattern" in error_of(DOUBLING, rules=[print]).message

@@ -37,6 +37,7 @@ class Body:
     def __init__(self, program, scope, depth):
         self.program, self.dice = program, program.dice
         self.scope, self.depth, self.lines, self.steps = list(scope), depth, [], []
+        self.total = scope[0][0]
 
     def __call__(self, state):
         for step in self.steps:
@@ -57,8 +58,10 @@ class Body:
         return self.define(of, f"arith.constant {number} : {of}", lambda _: (number,))
 
     def pick(self, of):
+        if of == "i64":
+            return self.hashed()
         names = [name for name, other in self.scope if other == of]
-        if names and (of == "i64" or self.dice.random() < 0.8):
+        if names and self.dice.random() < 0.7:
             return self.dice.choice(names[-4:])
         if of == "tuple<>":
             return self.define(of, "ub.poison : tuple<>", lambda _: ())
@@ -70,7 +73,7 @@ class Body:
         return [(self.pick(of), of) for _, of in values]
 
     def hashed(self):
-        a = self.pick("i64")
+        a = self.total
         factor = self.constant(2 * self.dice.randrange(1000) + 1)
         text = f"arith.muli {a}, {factor} : i64"
         return self.define("i64", text, lambda s: (s[a][0] * s[factor][0] % 2**64,))
@@ -82,15 +85,12 @@ class Body:
         return self.define(of, f"arith.addi {a}, {b} : {of}", compute)
 
     def absorb(self, values):
-        """Makes the latest i64 depend on each number of `values`."""
+        """Makes `total` depend on each number of `values`."""
         for name, of in values:
             for at in range(LENGTHS[of]):
-                earlier = self.add("i64", self.scope_total(), self.hashed())
-                self.add("i64", earlier, name if of == "i64" else self.element(name, of, at))
+                number = name if of == "i64" else self.element(name, of, at)
+                self.total = self.add("i64", self.hashed(), number)
         self.scope += values
-
-    def scope_total(self):
-        return next(name for name, of in reversed(self.scope) if of == "i64")
 
     def element(self, name, of, at):
         text = f"vector.extract {name}[{at}] : i64 from {of}"
@@ -253,7 +253,7 @@ class Program:
         self.parameters = self.fresh(["i64"])
         self.body = Body(self, self.parameters, 0)
         self.body.fill()
-        self.result = self.body.scope_total()
+        self.result = self.body.total
         self.define("@main", self.parameters, self.body, [(self.result, "i64")])
 
     def fresh(self, types):
@@ -274,7 +274,7 @@ class Program:
         return state[self.result][0]
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(60))
 def test_random_control_flow_computes_the_same(seed):
     program, arguments = Program(seed), range(1, 40, 3)
     module = converted(program.text, illegal=["vector", "ub"])

@@ -145,6 +145,16 @@ def test_a_run_method_that_cannot_be_called():
     assert places(failure.value) == ["run is defined here"]
 
 
+def test_a_callback_that_cannot_be_called():
+    assert places(failure_of(lambda root: convert_types(root, {}))) == ["in <lambda>", "in run"]
+
+
+def test_a_bug_in_one_of_our_passes_shows_our_frames(monkeypatch):
+    monkeypatch.setattr("passloom_plugin.formats.specifier.specifier_encoding", None)
+    with pytest.raises(passloom.CompileError, match=r"specifier\.py:\d+:\d+: note: in _converted"):
+        passloom.Pipeline("loom-specifier-to-llvm").run(SOURCE)
+
+
 def test_endless_recursion_is_told_briefly():
     def recurse(root):
         recurse(root)

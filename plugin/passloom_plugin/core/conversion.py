@@ -13,7 +13,7 @@ from mlir import ir
 
 from passloom_plugin.core.building import Value
 from passloom_plugin.core.casts import drop_casts
-from passloom_plugin.core.diagnostics import PassBugError
+from passloom_plugin.core.diagnostics import PassBugError, PassError
 from passloom_plugin.core.legality import Illegal, check_casts, check_ops, illegal_names
 from passloom_plugin.core.patterns import (
     MODIFIED,
@@ -24,7 +24,7 @@ from passloom_plugin.core.patterns import (
     by_root,
 )
 from passloom_plugin.core.retyping import Retyper, move_blocks
-from passloom_plugin.core.traversal import AnyOp, inline_block
+from passloom_plugin.core.traversal import AnyOp, ancestors, inline_block
 from passloom_plugin.core.type_map import Converted, TypeCallback, TypeMap
 
 _running: ContextVar["_Conversion"] = ContextVar("passloom_conversion")
@@ -129,16 +129,30 @@ class _Conversion:
     def _ops(self) -> list[ir.Operation]:
         """Children come first, so replacing an op frees none that is yet to come."""
         found: list[ir.Operation] = []
+        other_branches: list[ir.Operation] = []
         advance = ir.WalkResult.ADVANCE
         matters = functools.cache(lambda name: name in self._rules or self.retypes(name))
 
         def visit(op: ir.Operation) -> ir.WalkResult:
             if matters(op.name):
                 found.append(op)
+            elif len(op.successors):
+                other_branches.append(op)
             return advance
 
         self._root.walk(visit, ir.WalkOrder.POST_ORDER)
+        for op in other_branches:
+            self._check_branch(op)
         return found
+
+    def _check_branch(self, op: ir.Operation) -> None:
+        """No cast can stand between a branch and the arguments of its target."""
+        if self.retypes(next(ancestors(op)).name):
+            olds = (of for block in op.successors for of in block.arguments.types)
+            with op.location:
+                old = next(filter(self.types.changes, olds), None)
+            if old is not None:
+                raise PassError(op, f"'{op.name}' needs a rule: it passes a value of type {old}")
 
     def _behind_casts(self, pattern: Pattern) -> Pattern:
         def rule(op: ir.OpView) -> Rewrite:

@@ -15,7 +15,7 @@ from typing import Any
 from mlir import ir
 
 from passloom_plugin.core.errors import Diagnostic, Fault, PassloomError, Position
-from passloom_plugin.core.tracebacks import our_frames, users_definition, users_frames
+from passloom_plugin.core.tracebacks import users_definition, users_frames
 
 
 class PassError(PassloomError):
@@ -91,7 +91,7 @@ def blame(
         return error
     kind = PassMemoryError if isinstance(error, MemoryError) else PassBugError
     failure = kind(location, f"{culprit} raised {type(error).__name__}: {error}".removesuffix(": "))
-    failure.lead_to(users_frames(error) or users_definition(function) or our_frames(error))
+    failure.lead_to(users_frames(error) or users_definition(function))
     failure.__cause__ = error
     return failure
 

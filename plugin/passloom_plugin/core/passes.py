@@ -16,7 +16,7 @@ from passloom_plugin.core.diagnostics import PassBugError, PassError, blame, rep
 from passloom_plugin.core.erasure import checked_erasure
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.options import options_of, parse_options, spell
-from passloom_plugin.core.tracebacks import users_frames
+from passloom_plugin.core.tracebacks import our_frames, users_frames
 
 _failures: ContextVar[list[BaseException] | None] = ContextVar("passloom_failures", default=None)
 
@@ -89,9 +89,13 @@ class Pass(Registered, ABC):
         native.signal_pass_failure()
 
     def _blamed(self, root: ir.Operation, error: BaseException) -> PassError:
-        if isinstance(error, Exception):
-            return blame(root.location, f"pass '{self.name}'", error, self.run)
-        return PassBugError(root, f"pass '{self.name}' stopped: {error!r}", *users_frames(error))
+        culprit = f"pass '{self.name}'"
+        if not isinstance(error, Exception):
+            return PassBugError(root, f"{culprit} stopped: {error!r}", *users_frames(error))
+        failure = blame(root.location, culprit, error, self.run)
+        if failure.diagnostic.fault and failure.__cause__ and not failure.lines:
+            failure.lead_to(our_frames(failure.__cause__))
+        return failure
 
 
 class PassGroup(Registered, ABC):

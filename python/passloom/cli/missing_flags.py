@@ -14,7 +14,7 @@ from passloom_plugin.core.registry import find_pass
 
 def refuse_missing_flags(names: Iterable[str]) -> None:
     """The names are of flags that the command does not know, and takes for passes."""
-    context = ir.Context(load_on_create_dialects=[])
+    context = ir.Context(load_on_create_dialects=[])  # type: ignore[call-arg]
     for name in names:
         if not (find_pass(name) or _is_native_pass(name, context)) and name in _flags_of_mlir_opt():
             raise PassloomError(f"'--{name}' is a flag of mlir-opt that this command does not have")
