@@ -161,6 +161,12 @@ DECLINED = [
         "may not agree on it",
         Staging(f"%few = arith.cmpi ult, %thread, %c4 : index scf.if %few {{ {flat()} }}"),
     ),
+    (
+        "may not agree on it",
+        Staging(
+            f"%me = gpu.lane_id %few = arith.cmpi ult, %me, %c4 : index scf.if %few {{ {flat()} }}"
+        ),
+    ),
     ("no barrier parts", Staging(barrier="")),
     ("no barrier parts", Staging(f"scf.for %again = %c0 to %c2 step %c1 {{ {flat()} }}")),
     ("no loop copies to or from it", Staging("")),

@@ -17,7 +17,7 @@ from passloom_plugin.core.building import Value
 from passloom_plugin.core.diagnostics import PassBugError, blame, describe
 from passloom_plugin.core.erasure import check_unused, erase_unchecked, running_pattern
 from passloom_plugin.core.pattern_sets import Attempt, pattern_set
-from passloom_plugin.core.traversal import AnyOp, defining_op, is_defined_in, ops_in
+from passloom_plugin.core.traversal import AnyOp, defining_op, is_defined_outside, ops_in
 
 
 class InPlace(enum.Enum):
@@ -214,7 +214,10 @@ def _carry_out(answer: list[Value] | InPlace, op: AnyOp, name: str, rewriter: _R
             message = f"replaces a result of type {result.type} with a value of type {value.type}"
             raise PassBugError(op, f"pattern '{name}' {message}")
         source = defining_op(value)
-        if is_defined_in(value, op) or (source is not None and result in list(source.operands)):
+        is_own = value in list(op.results) or (
+            len(op.regions) and not is_defined_outside(value, op)
+        )
+        if is_own or (source is not None and result in list(source.operands)):
             raise PassBugError(op, f"pattern '{name}' replaces an op with one of its own values")
     if len(op.regions):
         check_unused(op, f"pattern '{name}'", results_replaced=True)

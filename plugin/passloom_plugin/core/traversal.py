@@ -109,10 +109,16 @@ def contains(outer: AnyOp, op: AnyOp) -> bool:
     return op.operation == outer.operation or outer.operation in ancestors(op)
 
 
-def is_defined_in(value: Value, outer: AnyOp) -> bool:
-    """Whether `value` is a result of `outer`, or comes from one of its regions."""
+def is_defined_outside(value: Value, scope: AnyOp | ir.Region) -> bool:
+    """Whether `value` comes from outside a region, or from outside all the regions of an op."""
     owner = value.owner
-    return contains(outer, owner.owner if isinstance(owner, ir.Block) else owner)
+    if not isinstance(owner, ir.Block) and owner.operation.parent is None:
+        return True
+    block = owner if isinstance(owner, ir.Block) else owner.operation.block
+    if not isinstance(scope, ir.Region):
+        return not contains(scope, block.owner)
+    inner = [block.owner.operation, *ancestors(block.owner)][:-1]
+    return scope not in [block.region, *(op.block.region for op in inner)]
 
 
 def captured_values(op: AnyOp) -> list[Value]:
@@ -134,7 +140,7 @@ def outside_loops(value: Value) -> ir.InsertionPoint:
     """The insertion point, moved out of the enclosing loops in which `value` does not change."""
     point = ir.InsertionPoint.current
     owner = point.block.owner.operation
-    while owner.name in ("scf.for", "scf.while") and not is_defined_in(value, owner):
+    while owner.name in ("scf.for", "scf.while") and is_defined_outside(value, owner):
         point, owner = ir.InsertionPoint(owner), next(ancestors(owner))
     return point
 
@@ -159,19 +165,24 @@ def inline_block(block: ir.Block, arguments: Iterable[Value]) -> list[Value]:
     return list(terminator.operands)
 
 
-def clone(op: AnyOp, mapping: MutableMapping[Value, Value]) -> ir.Operation:
-    """Copies `op` to the insertion point, with operands from `mapping`, and maps its results."""
+def clone(op: AnyOp, mapping: MutableMapping[Value, Value] | None = None) -> ir.Operation:
+    """Copies `op` to the insertion point, with its operands and those in it taken from `mapping`.
+
+    Adds to `mapping` the copy of each value that `op` and the ops in it define.
+    """
+    mapping = {} if mapping is None else mapping
     copy: ir.Operation = op.operation.clone().operation
-    for nested in ops_in(copy) if len(copy.regions) else [copy]:
-        for number, operand in enumerate(nested.operands):
+    pairs = zip(ops_in(op), ops_in(copy), strict=True) if len(op.regions) else [(op, copy)]
+    for old, new in pairs:
+        for number, operand in enumerate(new.operands):
             if operand in mapping:
-                nested.operands[number] = mapping[operand]
-    mapping.update(zip(op.results, copy.results, strict=True))
+                new.operands[number] = mapping[operand]
+        mapping.update(zip(values_defined_by(old), values_defined_by(new), strict=True))
     return copy
 
 
 def clone_block(block: ir.Block, arguments: Iterable[Value]) -> list[Value]:
-    """Like `inline_block`, but leaves `block` as it is."""
+    """Copies the ops of `block` to the insertion point, and returns what the copy would yield."""
     mapping: dict[Value, Value] = dict(zip(block.arguments, arguments, strict=True))
     *ops, terminator = ops_of(block)
     for op in ops:

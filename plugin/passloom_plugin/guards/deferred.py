@@ -18,11 +18,11 @@ from passloom_plugin.core.building import (
     is_nonzero,
 )
 from passloom_plugin.core.control import all_of, as_value, negate, when
-from passloom_plugin.core.effects import is_speculatable
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import apply_once
 from passloom_plugin.core.traversal import ancestors, clone, move_here, ops_in, ops_of
 from passloom_plugin.guards.failures import guard_assertion, guards_in
+from passloom_plugin.schedule.loops import is_harmless
 
 
 class DeferGuards(Pass, name="loom-defer-guards", anchor="builtin.module"):
@@ -85,7 +85,7 @@ def _skip_hazard(guard: ir.Operation) -> None:
     """That is the first op after the guard's branch that could fault, and is no guard itself."""
     test = next(ancestors(guard))
     *ops, _ = ops_of(test.block)
-    later = (op for op in ops[ops.index(test) + 1 :] if not is_speculatable(op))
+    later = (op for op in ops[ops.index(test) + 1 :] if not is_harmless(op))
     hazard = next((op for op in later if op.name != "scf.if" or not guards_in(op)), None)
     if test.name != "scf.if" or hazard is None or ops_in(hazard, "gpu.shuffle"):
         return

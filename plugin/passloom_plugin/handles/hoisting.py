@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from mlir import ir
 
 from passloom_plugin.core.building import Value
-from passloom_plugin.core.traversal import AnyOp, ancestors, is_defined_in
+from passloom_plugin.core.traversal import AnyOp, ancestors, is_defined_outside
 from passloom_plugin.dialects.facts import PARALLEL
 from passloom_plugin.handles.device import Chain
 
@@ -30,7 +30,7 @@ class EnclosingLoops:
         self._chains = {self.depth: kind()}
 
     def depth_of(self, value: Value) -> int:
-        return sum(is_defined_in(value, loop) for loop in self._loops)
+        return sum(not is_defined_outside(value, loop) for loop in self._loops)
 
     @contextmanager
     def at(self, depth: int) -> Iterator[Chain]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from mlir import ir
 
 from passloom_plugin.core.building import Value, element_type
-from passloom_plugin.core.control_flow import branches, receivers
+from passloom_plugin.core.control_flow import receivers
 from passloom_plugin.core.findings import Findings
 from passloom_plugin.core.traversal import blocks_of, ops_in, symbol_name
 from passloom_plugin.dialects.handle_types import HandleType, Kind
@@ -104,11 +104,8 @@ def _flows(op: ir.Operation) -> Iterator[tuple[Value, Value | Slot]]:
         pairs += slots(symbol_name(op, "callee"), True, list(op.results))
     elif op.name == "arith.select":
         pairs += [(operand, op.result) for operand in operands]
-    elif op.name.startswith("scf."):
+    else:
         pairs += [(each, to) for n, each in enumerate(operands) for to in receivers(op, n) or ()]
-    elif op.name.startswith("cf."):
-        for block, values in branches(op):
-            pairs += zip(values, block.arguments, strict=True)
     return (pair for pair in pairs if is_untyped(pair[0].type))
 
 

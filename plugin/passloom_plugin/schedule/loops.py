@@ -8,7 +8,7 @@ from mlir import ir
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, emit
 from passloom_plugin.core.diagnostics import position_of
-from passloom_plugin.core.effects import is_pure
+from passloom_plugin.core.effects import is_itself_pure, is_speculatable
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import (
     AnyOp,
@@ -16,7 +16,7 @@ from passloom_plugin.core.traversal import (
     body_of,
     clone,
     defining_op,
-    is_defined_in,
+    is_defined_outside,
     ops_in,
     symbol_name,
 )
@@ -30,7 +30,7 @@ ANNOTATION = "loop_annotation"
 PREFETCH = "memref.prefetch"
 LINE_BYTES = 64
 NO_CONSTANT_STEP = "its step is not a constant of type 'index'"
-_HARMLESS = (*LOOPS, "scf.if", "scf.yield", "scf.condition", "tensor.empty", PREFETCH)
+_FOLLOWED = (*LOOPS, "scf.if", "scf.index_switch", PREFETCH)
 
 
 @dataclass(frozen=True)
@@ -94,9 +94,18 @@ class For:
 
 
 def effect_in(root: AnyOp, *allowed: str) -> ir.Operation | None:
-    """The first op that may have an effect, and has none of the `allowed` names."""
-    others = (op for op in ops_in(root) if op.name not in _HARMLESS + allowed)
-    return next((op for op in others if not is_pure(op)), None)
+    """The first op with none of the `allowed` names that may have an effect.
+
+    So may, for all that a schedule knows, an op with regions that it cannot follow.
+    """
+    others = (op for op in ops_in(root) if op.name not in _FOLLOWED + allowed)
+    return next((op for op in others if len(op.regions) or not is_itself_pure(op)), None)
+
+
+def is_harmless(op: ir.Operation) -> bool:
+    """Whether it is short, and may run where it did not. A wrong view faults only when used."""
+    is_view = op.name.startswith("memref.") and len(op.results) > 0 and is_itself_pure(op)
+    return not len(op.regions) and (is_view or is_speculatable(op))
 
 
 def describe(op: ir.Operation) -> str:
@@ -123,7 +132,7 @@ def recipe(value: Value, scope: AnyOp, inputs: Values) -> list[ir.Operation] | N
     ops: dict[Value, ir.Operation] = {}
 
     def add(value: Value) -> bool:
-        if value in ops or value in inputs or not is_defined_in(value, scope):
+        if value in ops or value in inputs or is_defined_outside(value, scope):
             return True
         op = defining_op(value, *_ADDRESS_ARITHMETIC, "memref.load")
         if op is None or (op.name == "memref.load" and len(op.operands) != 2):

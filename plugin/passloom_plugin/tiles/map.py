@@ -46,6 +46,6 @@ def map_problem(op: ir.Operation) -> str | None:
     for nested in (nested for each in body for nested in ops_in(each)):
         if uses_tiles(nested):
             return f"computes on scalars, but its '{nested.name}' uses a tile"
-        if not is_pure(nested):
+        if not is_pure(nested) or nested.name.startswith("gpu."):
             return f"visits elements in no fixed order, so it cannot hold '{nested.name}'"
     return None

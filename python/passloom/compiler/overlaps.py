@@ -13,12 +13,18 @@ from mlir import ir
 from passloom.runtime.signature import Conflict
 from passloom_plugin.core.building import Value
 from passloom_plugin.core.control_flow import dependents
+from passloom_plugin.core.effects import own_effects
 from passloom_plugin.core.memrefs import is_buffer
-from passloom_plugin.core.traversal import body_of, ops_of, symbol_name
+from passloom_plugin.core.traversal import body_of, symbol_name
 from passloom_plugin.sparse.sparsify.kernel import indexing_maps
 
 _AS_TENSOR = ("bufferization.to_tensor", "bufferization.materialize_in_destination")
-_READERS = ("load", ".dim", ".gather", ".rank", ".transfer_read", "func.return")
+_ESCAPES = (
+    "builtin.unrealized_conversion_cast",
+    "memref.extract_aligned_pointer_as_index",
+    "memref.store",
+)
+"""After these, the buffer may be written under a name that cannot be followed."""
 
 Functions = Mapping[str, ir.Operation]
 
@@ -39,13 +45,11 @@ class _Use:
     @property
     def writes(self) -> bool:
         op = self.op
-        if self.is_unordered:
-            outputs = len(ops_of(body_of(op))[-1].operands) if len(op.regions) else 1
-            return self.number >= len(op.operands) - outputs
         if op.name == "bufferization.to_tensor":
             return "writable" in op.attributes
-        passes_it_on = op.name.startswith("scf.") or any(map(is_buffer, op.results))
-        return not (passes_it_on or op.name.endswith(_READERS))
+        effects = own_effects(op)
+        changed = (*effects.writes, *effects.frees)
+        return effects.unknown or op.name in _ESCAPES or op.operands[self.number] in changed
 
     def is_in_step_with(self, other: "_Use") -> bool:
         """Whether the op visits each element of both parameters once, and at the same time."""
@@ -89,9 +93,5 @@ def _uses(
             op, number = use.owner.operation, use.operand_number
             if op.name == "func.call" and (callee := functions.get(symbol_name(op, "callee"))):
                 yield from _uses(body_of(callee).arguments[number], stays_whole, functions, seen)
-            elif len(op.successors):
-                for block in op.successors:
-                    for argument in filter(is_buffer, block.arguments):
-                        yield from _uses(argument, False, functions, seen)
             else:
                 yield _Use(op, number, stays_whole)

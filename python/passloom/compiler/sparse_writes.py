@@ -8,6 +8,7 @@ from mlir import ir
 from passloom.runtime.signature import Parameter
 from passloom_plugin.core.building import Value, Values
 from passloom_plugin.core.call_graph import defined_functions
+from passloom_plugin.core.effects import own_effects
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.memrefs import is_buffer
 from passloom_plugin.core.traversal import body_of, ops_in, symbol_name, values_defined_by
@@ -22,7 +23,6 @@ _ALIASES = (
     *("tensor.cast", "arith.select", "sparse_tensor.load", "sparse_tensor.reinterpret_map"),
     *(f"memref.{name}" for name in ("cast", "subview", "expand_shape", "reinterpret_cast")),
 )
-_WRITES = ("store", "atomic_rmw", "transfer_write", "scatter", "sparse_tensor.sort")
 
 
 def check_no_sparse_writes(
@@ -41,7 +41,7 @@ def check_no_sparse_writes(
                         f"'{op.name}' adds entries to {parameter}: a sparse tensor can be filled "
                         "only from 'tensor.empty'"
                     )
-                if is_buffer(value) and _writes(op, use.operand_number):
+                if value in own_effects(op).writes:
                     raise PassloomError(
                         f"'{op.name}' writes to a buffer of {parameter}: a tensor is never "
                         "changed, so write to a copy"
@@ -51,15 +51,6 @@ def check_no_sparse_writes(
                     for each in _aliases(op, use.operand_number, value, functions)
                     if (is_sparse(each.type) or is_buffer(each)) and each not in reached
                 ]
-
-
-def _writes(op: ir.Operation, number: int) -> bool:
-    """Whether `op` writes to the buffer that is its operand `number`."""
-    if op.name.startswith("linalg.") and "operandSegmentSizes" in op.attributes:
-        return number >= ir.DenseI32ArrayAttr(op.attributes["operandSegmentSizes"])[0]
-    if op.name.startswith("linalg.") or op.name.endswith((".copy", "materialize_in_destination")):
-        return number == len(op.operands) - 1
-    return op.name.endswith(_WRITES)
 
 
 def _aliases(

@@ -69,6 +69,8 @@ func.func @maps(%x: !f, %s: f32, %m: memref<f32>) {
     memref.store %e, %m[] : memref<f32>
     gpu.yield %e : f32
   }) : (!f) -> !f
+  // expected-error @below {{cannot hold 'gpu.lane_id'}}
+  %5 = "loom.tile_map"(%x) ({ ^bb0(%e: f32): %lane = gpu.lane_id  gpu.yield %e : f32 }) : (!f) -> !f
   return
 }
 

@@ -8,7 +8,7 @@ from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, element_bytes
 from passloom_plugin.core.control import Condition, all_of, both, scan_while, while_loop
 from passloom_plugin.core.indices import Index
-from passloom_plugin.core.traversal import ancestors, body_of, is_defined_in
+from passloom_plugin.core.traversal import ancestors, body_of, is_defined_outside
 from passloom_plugin.dialects.facts import WALKS
 from passloom_plugin.schedule.loops import For, load_clamped, recipe, replay
 
@@ -29,7 +29,7 @@ class Locality:
     def test(self, loop: For, buffer: Value, indices: Values) -> Value | None:
         """Whether `loop` jumps about in `buffer`. None if no coordinate gives the indices."""
         walks = (each for each in ancestors(loop.op) if WALKS in each.attributes)
-        outer = [loop.op, *(each for each in walks if not is_defined_in(buffer, each))][-1]
+        outer = [loop.op, *(each for each in walks if is_defined_outside(buffer, each))][-1]
         recipes = [recipe(index, outer, [loop.counter]) for index in indices]
         reads = [op for ops in recipes for op in ops or () if op.name == "memref.load"]
         if not reads:

@@ -23,7 +23,7 @@ from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import MODIFIED, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import (
     clone,
-    is_defined_in,
+    is_defined_outside,
     ops_in,
     ops_of,
 )
@@ -105,7 +105,7 @@ def prefetch_sparse_rows(op: ir.OpView, options: Prefetch, locality: Locality) -
     reads = [each for each in recipe(row.start, op, [loop.counter]) or () if each.name in LOADS]
     loads = (list(load.operands) for load in ops_in(row.op, "memref.load"))
     streams = [
-        each[0] for each in loads if each[1:] == [row.counter] and not is_defined_in(each[0], op)
+        each[0] for each in loads if each[1:] == [row.counter] and is_defined_outside(each[0], op)
     ]
     if len(reads) < 2 or not streams:
         return None
@@ -138,7 +138,7 @@ def _in_two_versions(loop: For, condition: Value, add_prefetches: Callable[[For]
 
 def _loads(loop: For) -> list[ir.Operation]:
     loads = (op for op in ops_of(loop.body) if op.name in LOADS)
-    return [load for load in loads if not is_defined_in(load.operands[0], loop.op)]
+    return [load for load in loads if is_defined_outside(load.operands[0], loop.op)]
 
 
 def _streams(loop: For) -> list[ir.Operation]:
@@ -154,7 +154,7 @@ def _indirect_vectors(loop: For) -> list[ir.Operation]:
             indices.pop()
         recipes = [recipe(index, loop.op, [loop.counter]) for index in indices]
         reads = any(op.name == "memref.load" for each in recipes for op in each or ())
-        return reads and None not in recipes and not is_defined_in(buffer, loop.op)
+        return reads and None not in recipes and is_defined_outside(buffer, loop.op)
 
     walked = {load for inner in _inner_walks(loop) for load in ops_in(inner, "vector.load")}
     return [

@@ -14,14 +14,20 @@ from mlir import ir
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, constant, create, emit, integer
 from passloom_plugin.core.control import Condition, all_of, as_value, branch, for_loop, negate
-from passloom_plugin.core.effects import is_speculatable
 from passloom_plugin.core.indices import Index
-from passloom_plugin.core.traversal import AnyOp, blocks_of, clone, is_defined_in, ops_in, ops_of
+from passloom_plugin.core.traversal import (
+    AnyOp,
+    blocks_of,
+    clone,
+    is_defined_outside,
+    ops_in,
+    ops_of,
+)
 from passloom_plugin.dialects import combiners, facts
 from passloom_plugin.schedule.gpu.nests import has_effect, steering
 from passloom_plugin.schedule.gpu.positions import is_narrow
 from passloom_plugin.schedule.gpu.teams import Team
-from passloom_plugin.schedule.loops import ANNOTATION, For, keep_as_scheduled
+from passloom_plugin.schedule.loops import ANNOTATION, For, is_harmless, keep_as_scheduled
 
 MOST_STEPS = 2**30
 """Of a loop whose bounds are the same for a whole subgroup. Whoever launches it sees to that."""
@@ -160,7 +166,7 @@ class _Lockstep:
             return [constant(each, 0) for each in op.results.types]
 
         return branch(
-            runs is True or is_speculatable(op) or runs,
+            runs is True or is_harmless(op) or runs,
             op.results.types,
             lambda: list(clone(op, self._copies).results),
             zeros,
@@ -180,7 +186,7 @@ class _Lockstep:
         return any(not ix.is_int(team.bits, 0) for team in teams)
 
     def _is_uniform(self, op: AnyOp) -> bool:
-        return not any(is_defined_in(each, self._root.op) for each in steering(op)[:2])
+        return all(is_defined_outside(each, self._root.op) for each in steering(op)[:2])
 
     def _copy(self, value: Value) -> Value:
         return self._copies.get(value, value)

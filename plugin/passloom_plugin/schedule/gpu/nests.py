@@ -14,7 +14,7 @@ from passloom_plugin.core.traversal import (
     blocks_of,
     captured_values,
     clone,
-    is_defined_in,
+    is_defined_outside,
     ops_in,
     ops_of,
 )
@@ -64,7 +64,7 @@ class Nest:
 
     def is_dense(self, loop: For) -> bool:
         """Whether its bounds are the same throughout the nest."""
-        return not any(is_defined_in(bound, self.root.op) for bound in (loop.start, loop.stop))
+        return all(is_defined_outside(bound, self.root.op) for bound in (loop.start, loop.stop))
 
 
 def has_effect(op: ir.Operation) -> bool:

@@ -8,7 +8,7 @@ from mlir import ir
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values
 from passloom_plugin.core.indices import Index
-from passloom_plugin.core.traversal import defining_op, is_defined_in, users
+from passloom_plugin.core.traversal import defining_op, is_defined_outside, users
 from passloom_plugin.dialects.facts import CONSECUTIVE
 from passloom_plugin.schedule.loops import For
 
@@ -26,7 +26,7 @@ class Positions:
         (buffers, row), (same, following) = _loads(loop.start), _loads(loop.stop)
         step = defining_op(following, "arith.addi")
         is_next = step and step.operands[0] == row and ix.known(step.operands[1]) == 1
-        is_at_hand = buffers == same and not any(is_defined_in(each, root.op) for each in buffers)
+        is_at_hand = buffers == same and all(is_defined_outside(each, root.op) for each in buffers)
         is_walk = CONSECUTIVE in loop.op.attributes and loop.step == parent.step == 1
         fits = is_walk and is_next and is_at_hand and row == parent.counter
         return Positions(buffers) if fits else None
@@ -39,7 +39,7 @@ def entry_count(loop: For, root: For) -> Index:
     """About how often a loop runs in all: the length of a buffer that it walks."""
     for op in users(loop.counter):
         is_walked = op.name == "memref.load" and len(op.operands) == 2
-        if is_walked and not is_defined_in(op.operands[0], root.op):
+        if is_walked and is_defined_outside(op.operands[0], root.op):
             return ix.size_of(op.operands[0], 0)
     return 1
 
@@ -47,7 +47,11 @@ def entry_count(loop: For, root: For) -> Index:
 def mean_length(loop: For, root: For) -> Index:
     """An estimate that reads no element, for any loop with bounds of its own."""
     buffers, _ = _loads(loop.start)
-    if CONSECUTIVE not in loop.op.attributes or not buffers or is_defined_in(buffers[0], root.op):
+    if (
+        CONSECUTIVE not in loop.op.attributes
+        or not buffers
+        or not is_defined_outside(buffers[0], root.op)
+    ):
         return 1
     return ix.div(entry_count(loop, root), ix.maximum(ix.size_of(buffers[0], 0), 1))
 

@@ -10,15 +10,15 @@ from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, allocate, create, emit, integer_attr
 from passloom_plugin.core.control import for_each, for_loop
 from passloom_plugin.core.diagnostics import PassError, remark
-from passloom_plugin.core.effects import is_speculatable
 from passloom_plugin.core.memrefs import is_buffer
 from passloom_plugin.core.patterns import ERASE, Rewrite, pattern
+from passloom_plugin.core.pure_ops import names
 from passloom_plugin.core.traversal import (
     blocks_of,
     body_of,
     clone_block,
     inline_block,
-    is_defined_in,
+    is_defined_outside,
     move_here,
     ops_in,
     ops_of,
@@ -35,9 +35,17 @@ from passloom_plugin.schedule.loops import (
     address_of,
     describe,
     effect_in,
+    is_harmless,
 )
 
-_ON_A_GPU = (*LOADS, *STORES, "memref.atomic_rmw", "cf.assert", "func.call")
+_ON_A_GPU = names(
+    cf="assert",
+    func="call",
+    llvm="extractvalue",
+    memref="atomic_rmw cast dim get_global load prefetch rank store subview",
+    vector="""bitcast broadcast extract fma from_elements insert load reduction shape_cast shuffle
+        step store to_elements""",
+)
 _FEW_STEPS = 64
 
 
@@ -51,8 +59,7 @@ def nests_in(op: ir.Operation) -> Iterator[ir.Operation]:
 
 
 def _is_for_gpu(loop: ir.Operation) -> bool:
-    calls = (op for op in ops_in(loop, "func.call") if symbol_name(op, "callee") != FAIL)
-    obstacle = effect_in(loop, *_ON_A_GPU) or next(calls, None)
+    obstacle = effect_in(loop, *_ON_A_GPU) or next(filter(_needs_the_host, ops_in(loop)), None)
     if facts.facts_of(loop):
         if obstacle is not None:
             raise PassError(loop, f"a GPU cannot run this loop, as it has {describe(obstacle)}")
@@ -60,6 +67,13 @@ def _is_for_gpu(loop: ir.Operation) -> bool:
     if obstacle or any(map(is_buffer, loop.results)) or any(map(facts.facts_of, ops_in(loop))):
         return False
     return any(address_of(op)[1:] for op in ops_in(loop, *LOADS, *STORES))
+
+
+def _needs_the_host(op: ir.Operation) -> bool:
+    """In these dialects, a kernel can be lowered with only some of the pure ops."""
+    if op.name == "func.call":
+        return symbol_name(op, "callee") != FAIL
+    return op.name.startswith(("gpu.", "llvm.", "memref.", "vector.")) and op.name not in _ON_A_GPU
 
 
 def parallel_roots(loop: ir.Operation) -> list[For]:
@@ -80,7 +94,7 @@ def parallel_roots(loop: ir.Operation) -> list[For]:
 
 def _hoist_invariants(loop: ir.Operation) -> None:
     for op in ops_in(loop)[1:]:
-        if is_speculatable(op) and not any(is_defined_in(each, loop) for each in op.operands):
+        if is_harmless(op) and all(is_defined_outside(each, loop) for each in op.operands):
             op.move_before(loop)
 
 

@@ -10,12 +10,14 @@ from passloom_plugin.core.effects import is_pure
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
+from passloom_plugin.core.pure_ops import names
 from passloom_plugin.core.traversal import (
     ancestors,
     contains,
     inline_block,
     is_used,
     move_here,
+    ops_in,
     ops_of,
     users,
 )
@@ -30,6 +32,14 @@ from passloom_plugin.sparse.iteration.ops import (
     iterate,
 )
 from passloom_plugin.sparse.iteration.window import Window
+
+_CHEAP = names(
+    builtin="unrealized_conversion_cast",
+    arith="constant select",
+    scf="for if index_switch",
+    sparse_tensor="coiterate iterate",
+    tensor="cast extract_slice from_elements splat",
+)
 
 
 class SpaceCollapse(Pass, name="loom-space-collapse"):
@@ -144,11 +154,20 @@ def _ops_to_sink(outer: Iterate, inner: Iterate) -> list[ir.Operation]:
         if not is_pure(op):
             raise _MustStayError(f"'{op.name}' between the loops touches memory or has an effect")
         if any(map(readers.read, op.results)):
+            if any(map(_is_costly, ops_in(op))):
+                raise _MustStayError(f"'{op.name}' between the loops is too costly to repeat")
             needed.append(op)
             readers.add(op)
     if readers.read(outer.iterator):
         raise _MustStayError("the inner body needs the outer iterator")
     return needed[::-1]
+
+
+def _is_costly(op: ir.Operation) -> bool:
+    """Whether it fills a tensor, or runs a loop that is not one over entries or a range."""
+    tensors = ir.RankedTensorType | ir.UnrankedTensorType
+    is_bulky = len(op.regions) or any(isinstance(each, tensors) for each in op.results.types)
+    return bool(is_bulky or op.name == "bufferization.to_buffer") and op.name not in _CHEAP
 
 
 def _carried_slots(outer: Iterate, inner: Iterate, between: list[ir.Operation]) -> list[int]:

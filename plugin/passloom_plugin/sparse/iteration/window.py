@@ -13,7 +13,7 @@ from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import AT_MOST, LESS, Value, Values, read_integer
 from passloom_plugin.core.control import all_of, branch
 from passloom_plugin.core.indices import Index
-from passloom_plugin.core.traversal import AnyOp, blocks_of, is_defined_in, ops_of
+from passloom_plugin.core.traversal import AnyOp, blocks_of, is_defined_outside, ops_of
 from passloom_plugin.formats.levels import StoredLevel
 from passloom_plugin.formats.levels.storage import Batch
 from passloom_plugin.sparse.iteration.ops import named_coordinates
@@ -37,7 +37,8 @@ class Window(NamedTuple):
             return None
         windows = {_guard_of(block, len(loop.results)) for block in blocks_of(loop)}
         window = windows.pop() if len(windows) == 1 else None
-        return None if window is None or any(is_defined_in(end, loop) for end in window) else window
+        is_fixed = window is not None and all(is_defined_outside(end, loop) for end in window)
+        return window if is_fixed else None
 
     def positions(
         self, level: StoredLevel, batch: Batch, start: Index, stop: Index

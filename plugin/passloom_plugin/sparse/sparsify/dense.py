@@ -19,7 +19,7 @@ from passloom_plugin.core.building import (
     literal_of,
 )
 from passloom_plugin.core.indices import Index
-from passloom_plugin.core.traversal import clone, defining_op, is_defined_in, users
+from passloom_plugin.core.traversal import clone, defining_op, is_defined_outside, users
 from passloom_plugin.formats.assembly import dimension_of
 from passloom_plugin.formats.axes import Coordinates, joined
 from passloom_plugin.sparse.sparsify.kernel import Formula, Operand
@@ -159,7 +159,7 @@ def blank_element(kernel: Formula) -> Value:
     for op in users(element) if element is not None else ():
         if op.name == "sparse_tensor.reduce":
             identity: Value = op.operands[2]
-            if not is_defined_in(identity, kernel.op):
+            if is_defined_outside(identity, kernel.op):
                 return identity
             if literal := defining_op(identity, "arith.constant", "complex.constant"):
                 return clone(literal, {}).result

@@ -13,7 +13,7 @@ from passloom_plugin.core.traversal import AnyOp, body_of, captured_values, ops_
 from passloom_plugin.dialects.requests import Request
 from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
 from passloom_plugin.formats.layout import layout_of
-from passloom_plugin.formats.types import encoding_of
+from passloom_plugin.formats.types import encoding_of, is_sparse
 
 SEMIRING_OPS = tuple(f"sparse_tensor.{name}" for name in ("unary", "binary", "reduce", "select"))
 
@@ -177,7 +177,8 @@ def check_can_be_built(encoding: Encoding | None) -> None:
 
 def _check_scalar(body: list[ir.Operation]) -> None:
     for op in (nested for each in body for nested in ops_in(each)):
-        if op.name not in (*SEMIRING_OPS, "linalg.index") and (len(op.regions) or not is_pure(op)):
+        is_scalar = not len(op.regions) and not any(map(is_sparse, op.results.types))
+        if op.name not in SEMIRING_OPS and not (is_scalar and is_pure(op)):
             raise UnsupportedError(f"its body contains '{op.name}'")
 
 

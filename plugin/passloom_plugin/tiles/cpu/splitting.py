@@ -115,7 +115,7 @@ class _Splitter:
         saves += [
             (operand, receiver)
             for number, operand in enumerate(then.operands)
-            for receiver in _receivers(then, number)
+            for receiver in receivers(then, number) or ()
             if receiver in self._facts.varying
         ]
 
@@ -159,7 +159,7 @@ class _Splitter:
         kept = [
             operand
             for number, operand in enumerate(op.operands)
-            if self._facts.varying.isdisjoint(_receivers(op, number))
+            if self._facts.varying.isdisjoint(receivers(op, number) or ())
         ]
         collective = self._facts.meetings[owner]
         with collective.location:
@@ -212,10 +212,6 @@ class _Splitter:
 _STORABLE = (
     ir.IntegerType | ir.IndexType | ir.FloatType | ir.ComplexType | ir.VectorType | ir.MemRefType
 )
-
-
-def _receivers(op: ir.Operation, number: int) -> Values:
-    return (receivers(op, number) or []) if op.name.startswith("scf.") else []
 
 
 def _name(collective: ir.Operation) -> str:

@@ -1,30 +1,22 @@
 """Which values of a loop over the members of a group may differ from one member to the next."""
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Mapping
 
 from mlir import ir
 
 from passloom_plugin.core.building import Value
-from passloom_plugin.core.control_flow import receivers
+from passloom_plugin.core.dataflow import solve_forward
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.effects import is_pure
 from passloom_plugin.core.traversal import (
     ancestors,
-    blocks_of,
     body_of,
     captured_values,
     ops_in,
-    ops_of,
 )
 
 CONTROL_FLOW = ("scf.for", "scf.if", "scf.index_switch", "scf.while")
-
-_ALSO_PURE = frozenset(
-    """
-    memref.collapse_shape memref.expand_shape memref.extract_strided_metadata memref.get_global
-    memref.memory_space_cast memref.reinterpret_cast memref.view ub.poison
-    """.split()  # noqa: SIM905
-)
 
 
 class Uniformity:
@@ -37,20 +29,27 @@ class Uniformity:
         for collective in sorted(collectives, key=lambda op: op.name in CONTROL_FLOW):
             self._add_meeting(collective, loop)
         member = body_of(loop).arguments[0]
-        self.varying: set[Value] = {member}
+
+        def varies(op: ir.OpView, facts: Mapping[Value, bool]) -> dict[Value, bool]:
+            if op == loop or op.operation in self.meetings:
+                return {member: True}
+            differs = not is_pure(op) or any(facts[each] for each in captured_values(op))
+            return dict.fromkeys(op.results, differs)
+
+        found = solve_forward(loop, varies, default=False, join=operator.or_)
+        self.varying = {value for value, differs in found.items() if differs}
         self.formulas: set[Value] = {member}
         """The varying values that follow from the member's number and uniform values alone."""
-        known: set[Value] = set()
-        while known != self.varying:  # A loop may carry a varying value back to ops already seen.
-            known, self.formulas = set(self.varying), {member}
-            self._visit(body_of(loop))
+        for op in ops_in(loop):
+            if not self.varying.isdisjoint(op.results) and self.is_formula(op):
+                self.formulas.update(op.results)
 
     def is_uniform(self, op: ir.Operation) -> bool:
-        return _is_pure(op) and self.varying.isdisjoint(captured_values(op))
+        return is_pure(op) and self.varying.isdisjoint(captured_values(op))
 
     def is_formula(self, op: ir.Operation) -> bool:
         varying = self.varying.intersection(op.operands)
-        return not len(op.regions) and _is_pure(op) and varying <= self.formulas
+        return not len(op.regions) and is_pure(op) and varying <= self.formulas
 
     def _add_meeting(self, collective: ir.Operation, loop: ir.Operation) -> None:
         self.meetings.setdefault(collective, collective)
@@ -62,25 +61,3 @@ class Uniformity:
                     collective, f"on the CPU, '{collective.name}' cannot be in '{op.name}'"
                 )
             self.meetings.setdefault(op, collective)
-
-    def _visit(self, block: ir.Block) -> None:
-        *ops, terminator = ops_of(block)
-        for op in ops:
-            if op not in self.meetings:
-                if not self.is_uniform(op):
-                    self.varying.update(op.results)
-                    self.formulas.update(op.results if self.is_formula(op) else ())
-            elif op.name in CONTROL_FLOW:
-                self._forward(op)
-                for nested in blocks_of(op):
-                    self._visit(nested)
-        self._forward(terminator)
-
-    def _forward(self, op: ir.Operation) -> None:
-        for number, operand in enumerate(op.operands):
-            if operand in self.varying:
-                self.varying.update(receivers(op, number) or ())
-
-
-def _is_pure(op: ir.Operation) -> bool:
-    return op.name in _ALSO_PURE or is_pure(op)

@@ -7,7 +7,7 @@ from mlir import ir
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values
 from passloom_plugin.core.effects import is_pure
-from passloom_plugin.core.traversal import body_of, defining_op, is_defined_in, ops_of, users
+from passloom_plugin.core.traversal import body_of, defining_op, is_defined_outside, ops_of, users
 from passloom_plugin.tiles.multiples import Congruence, congruence
 from passloom_plugin.tiles.ops import LOAD
 from passloom_plugin.tiles.widening.refusal import UnprovenError
@@ -39,7 +39,7 @@ class CopyLoop:
 
     @staticmethod
     def of(loop: ir.Operation) -> "CopyLoop | None":
-        effects = [op for op in ops_of(body_of(loop)) if not is_pure(op) and not _is_query(op)]
+        effects = [op for op in ops_of(body_of(loop)) if not is_pure(op)]
         loads = [op for op in effects if op.name == "memref.load"]
         stores = [op for op in effects if op.name == "memref.store"]
         is_copy = (
@@ -105,10 +105,6 @@ class CopyLoop:
             raise UnprovenError(self.loop, reason)
 
 
-def _is_query(op: ir.Operation) -> bool:
-    return op.name in ("gpu.block_id", "gpu.block_dim", "gpu.thread_id", "gpu.subgroup_id")
-
-
 @dataclass(frozen=True)
 class _Run:
     """How indices move while a loop's counter goes from a multiple of `lanes` to the next."""
@@ -117,7 +113,7 @@ class _Run:
     lanes: int
 
     def is_fixed(self, index: Value) -> bool:
-        if not is_defined_in(index, self.loop):
+        if is_defined_outside(index, self.loop):
             return True
         op = defining_op(index)
         if op is None or len(op.regions):
@@ -131,7 +127,7 @@ class _Run:
         if index == self._counter:
             return True
         op = defining_op(index)
-        if op is None or not is_defined_in(index, self.loop):
+        if op is None or is_defined_outside(index, self.loop):
             return False
         if op.name in ("arith.remui", "arith.remsi", "arith.andi"):
             return self._cuts_between_runs(op)

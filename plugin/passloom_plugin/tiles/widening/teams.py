@@ -56,7 +56,7 @@ class Team:
             return self.axis not in (None, axis_of(op))
         if op.name == "gpu.subgroup_id":
             return self.axis is None
-        is_computed = is_pure(op) and len(op.regions) == 0
+        is_computed = is_pure(op) and len(op.regions) == 0 and not op.name.startswith("gpu.")
         return op.name in _SAME_IN_WORKGROUP or (
             is_computed and all(map(self.agrees_on, op.operands))
         )

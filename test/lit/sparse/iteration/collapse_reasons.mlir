@@ -22,6 +22,22 @@ func.func @call_between(%A: !A) {
   return
 }
 
+// CHECK-LABEL: @tensor_between
+// CHECK-COUNT-2: sparse_tensor.iterate
+func.func @tensor_between(%A: !A, %t: tensor<?xi64>, %x: i64) {
+  %rows = sparse_tensor.extract_iteration_space %A lvls = 0 : !A -> !rows
+  // expected-remark @+1 {{'linalg.fill' between the loops is too costly to repeat}}
+  sparse_tensor.iterate %i in %rows : !rows {
+    %filled = linalg.fill ins(%x : i64) outs(%t : tensor<?xi64>) -> tensor<?xi64>
+    %entries = sparse_tensor.extract_iteration_space %A at %i lvls = 1 : !A, !row -> !entries
+    sparse_tensor.iterate %j in %entries at(%column) : !entries {
+      %e = tensor.extract %filled[%column] : tensor<?xi64>
+      vector.print %e : i64
+    }
+  }
+  return
+}
+
 // CHECK-LABEL: @value_at_row_start
 // CHECK-COUNT-2: sparse_tensor.iterate
 func.func @value_at_row_start(%A: !A, %seed: i64) -> i64 {
