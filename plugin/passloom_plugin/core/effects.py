@@ -62,7 +62,9 @@ def is_pure(op: AnyOp) -> bool:
 
 def is_speculatable(op: AnyOp) -> bool:
     """Whether `op` may run where it did not before: it is pure, cannot fault, and ends."""
-    return op.operation.name not in TERMINATORS and is_pure(op) and not effects_of(op).may_fault
+    return op.operation.name not in TERMINATORS and all(
+        is_itself_pure(nested) and not own_effects(nested).may_fault for nested in ops_in(op)
+    )
 
 
 def is_itself_pure(op: ir.Operation) -> bool:

@@ -44,6 +44,8 @@ def body_of(op: AnyOp) -> ir.Block:
 
 def values_defined_by(op: AnyOp) -> list[Value]:
     """The results of `op` and the arguments of its own blocks."""
+    if not len(op.regions):  # Iterating over none is slow in the bindings.
+        return list(op.results)
     return [*op.results, *(argument for block in blocks_of(op) for argument in block.arguments)]
 
 
