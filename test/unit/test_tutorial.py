@@ -1,6 +1,7 @@
 """Follows docs/tutorial.md: saves its files, makes its changes, and runs its commands."""
 
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -40,13 +41,16 @@ def run(session, directory):
 def test_the_tutorial(tmp_path):
     blocks = BLOCK.findall((ROOT / "docs/tutorial.md").read_text())
     assert {language for _, language, _ in blocks} == {"py", "mlir", "console", "diff"}
+    examples = [Path(shutil.copy(each, tmp_path)) for each in ROOT.glob("examples/dual_numbers.*")]
     for name, language, text in blocks:
         if language == "console":
             run(text, tmp_path)
         elif language == "diff":
             change(tmp_path / name, text)
-        else:
+        elif name:
             (tmp_path / name).write_text(text)
+        else:
+            assert any(text in each.read_text() for each in examples)
 
 
 @pytest.mark.parametrize("page", ["checker.md", "fuzzing.md"])

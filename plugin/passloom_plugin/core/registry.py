@@ -1,4 +1,4 @@
-"""Finds passes by name: ours, those of installed packages, and those of plugin files."""
+"""Finds passes and dialects by name: ours, and those of installed packages and plugin files."""
 
 import functools
 import importlib
@@ -77,6 +77,7 @@ _OURS = {
 }
 
 _passes: dict[str, type[Any]] = {}
+_dialects: dict[str, Any] = {}
 _plugin_files: dict[Path, None] = {}
 
 
@@ -86,9 +87,37 @@ def register(name: str, cls: type[Any]) -> None:
     if name in _OURS and cls.__module__ != _module_of(name):
         raise PassloomError(f"the pass name '{name}' is taken by {_module_of(name)}")
     # The same class may come again, from a reloaded module or a notebook cell.
-    if (previous := _passes.get(name)) and _origin(previous) != _origin(cls):
-        raise PassloomError(f"the pass name '{name}' is taken by {_origin(previous)}")
+    if (previous := _passes.get(name)) and origin(previous) != origin(cls):
+        raise PassloomError(f"the pass name '{name}' is taken by {origin(previous)}")
     _passes[name] = cls
+
+
+def register_dialect(dialect: Any) -> None:
+    """It has a `name`, its `members`, and a method to `load` it into a context."""
+    previous = _dialects.get(dialect.name)
+    if isinstance(previous, type) and origin(previous) != origin(dialect):
+        raise PassloomError(f"the dialect name '{dialect.name}' is taken by {origin(previous)}")
+    _dialects[dialect.name] = dialect
+
+
+def users_dialects() -> list[Any]:
+    _load_installed_passes()
+    return [each for each in _dialects.values() if not (isinstance(each, type) and is_ours(each))]
+
+
+def dialect_state() -> list[tuple[Any, dict[str, Any]]]:
+    """Each of the users' dialects with its members, for `restore_dialect` in another process."""
+    return [(each, each.members) for each in users_dialects()]
+
+
+def restore_dialect(dialect: Any, members: dict[str, Any]) -> None:
+    """A class that is copied does not register itself, as one that is imported does."""
+    register_dialect(dialect)
+    dialect.members = members
+
+
+def dialect_member(dialect: str, name: str) -> Any:
+    return _dialects[dialect].members.get(name) if dialect in _dialects else None
 
 
 def find_pass(name: str, *, only_ours: bool = False) -> type[Any] | None:
@@ -113,13 +142,15 @@ def is_ours(cls: type[Any]) -> bool:
     return cls.__module__.partition(".")[0] in ("passloom", "passloom_plugin")
 
 
-def plugin_files() -> list[Path]:
-    """Those that `load_plugin` has loaded, in order."""
-    return list(_plugin_files)
+def plugin_files() -> list[tuple[str, Path]]:
+    """The Python and IRDL files that have been loaded, each after the flag that would do it."""
+    irdl = [Path(each.name).resolve() for each in _dialects.values() if not isinstance(each, type)]
+    plugins = [("--load-pass-plugin", path) for path in _plugin_files]
+    return plugins + [("--irdl-file", path) for path in irdl]
 
 
 def load_plugin(path: str | Path) -> None:
-    """Imports a Python file, which registers the passes that it declares."""
+    """Imports a Python file, which registers the passes and dialects that it declares."""
     _load_installed_passes()
     path = Path(path)
     spec = importlib.util.spec_from_file_location(f"passloom_user_plugin_{path.stem}", path)
@@ -151,5 +182,5 @@ def _module_of(name: str) -> str:
     return f"passloom_plugin.{_OURS[name]}"
 
 
-def _origin(cls: type[Any]) -> str:
+def origin(cls: type[Any]) -> str:
     return f"{cls.__module__}.{cls.__qualname__}"

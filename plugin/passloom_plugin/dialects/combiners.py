@@ -37,6 +37,14 @@ def is_combiner(name: str) -> bool:
     return name in _IDENTITIES
 
 
+def combines(name: str, of: ir.Type) -> bool:
+    """Whether the op of this name takes values of that type."""
+    element = of.element_type if isinstance(of, ir.VectorType | ir.RankedTensorType) else of
+    if name.startswith("complex."):
+        return isinstance(element, ir.ComplexType)
+    return isinstance(element, ir.FloatType if name[-1] == "f" else ir.IntegerType | ir.IndexType)
+
+
 def is_idempotent(name: str) -> bool:
     return is_combiner(name) and _IDENTITIES[name] is None
 

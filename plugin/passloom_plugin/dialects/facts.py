@@ -9,8 +9,8 @@ from mlir import ir
 
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.traversal import AnyOp, defining_op
-from passloom_plugin.dialects.combiners import is_combiner
-from passloom_plugin.dialects.requests import THREAD_LOOP, refusal
+from passloom_plugin.dialects.combiners import combines, is_combiner
+from passloom_plugin.dialects.requests import REQUESTS, THREAD_LOOP, refusal
 
 PARALLEL = "loom.parallel"
 """No iteration touches memory that another one writes."""
@@ -41,6 +41,8 @@ CONSECUTIVE = "loom.consecutive"
 
 _NAMES = (PARALLEL, REDUCE, SCATTER, WORKERS, THREADED, STREAMS, SAME_SIZE, WALKS, CONSECUTIVE)
 
+BEARERS = ("scf.for", "scf.while", "sparse_tensor.extract_iteration_space")
+
 Facts = dict[str, ir.Attribute]
 
 
@@ -53,13 +55,28 @@ def facts_of(loop: AnyOp) -> Facts:
     return {name: attributes[name] for name in _NAMES if name in attributes}
 
 
-def check(loop: AnyOp) -> None:
-    """For a loop that someone has marked by hand."""
-    for name in (each for each in loop.attributes if each.startswith("loom.")):
+def verify(op: ir.Operation) -> None:
+    """Checks that the facts are well formed. Whether they are true is their author's word."""
+    for name in (each for each in op.attributes if each.startswith("loom.")):
+        fact = op.attributes[name]
+        if name in REQUESTS:
+            continue  # `loom-check-requests` says where these belong.
         if name not in _NAMES:
-            raise PassError(loop, f"unknown fact '{name}': expected {', '.join(_NAMES)}")
-        if loop.attributes[name] == ir.BoolAttr.get(False):
-            raise PassError(loop, f"{name} cannot be false: leave it out")
+            raise PassError(op, f"unknown fact '{name}': expected {', '.join(_NAMES)}")
+        if name in (REDUCE, SCATTER):
+            _verify_combiner(op, name, fact)
+        elif fact == ir.BoolAttr.get(False):
+            raise PassError(op, f"{name} cannot be false: leave it out")
+        elif fact not in (ir.UnitAttr.get(), ir.BoolAttr.get(True)):
+            raise PassError(op, f"{name} takes no value, but has {fact}")
+
+
+def _verify_combiner(op: ir.Operation, name: str, fact: ir.Attribute) -> None:
+    if not (isinstance(fact, ir.StringAttr) and is_combiner(fact.value)):
+        raise PassError(op, f"{name} must name an associative and commutative op, not {fact}")
+    for carried in op.results if name == REDUCE and op.name == "scf.for" else ():
+        if not combines(fact.value, carried.type):
+            raise PassError(op, f"{name} is {fact}, which cannot combine values of {carried.type}")
 
 
 def order_free(facts: Facts) -> Facts:
@@ -93,10 +110,8 @@ def shared_combiner_of(loop: AnyOp) -> str | None:
     """The op with which a counted loop reduces each of its results."""
     if REDUCE not in loop.attributes:
         return None
-    fact = loop.attributes[REDUCE]
-    if not (isinstance(fact, ir.StringAttr) and is_combiner(fact.value)):
-        raise PassError(loop, f"{REDUCE} must name an associative and commutative op, not {fact}")
-    return fact.value
+    _verify_combiner(loop.operation, REDUCE, loop.attributes[REDUCE])  # No one else may have.
+    return ir.StringAttr(loop.attributes[REDUCE]).value
 
 
 def _bearer(loop: AnyOp) -> AnyOp:

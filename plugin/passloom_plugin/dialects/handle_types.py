@@ -1,10 +1,12 @@
-"""The four handle types. The bindings show an IRDL type only as text, which is read here."""
+"""The four handle types as plain data, which inference can refine."""
 
 import enum
-import re
 from dataclasses import dataclass
 
 from mlir import ir
+
+from passloom_plugin.dialects.declaring.subjects import name_of, parameters_of
+from passloom_plugin.dialects.loom_ops import Loom
 
 
 class Kind(enum.Enum):
@@ -32,17 +34,14 @@ class HandleType:
 
     @staticmethod
     def of(type: ir.Type) -> "HandleType | None":
-        match = re.fullmatch(r'!loom\.(\w+)(?:<(.+?)(?:, "(\w+)")?>)?', str(type))
-        if match is None:
+        if (name := name_of(type)) not in Loom.members:
             return None
-        element = ir.Type.parse(match[2], type.context) if match[2] else None
-        return HandleType(Kind(match[1]), element, match[3])
+        element, format, *_ = *parameters_of(type), None, None
+        return HandleType(Kind(name.partition(".")[2]), element, format and format.value)  # type: ignore[arg-type]
 
     def get(self) -> ir.Type:
-        parameters = [str(self.element)] if self.element else []
-        parameters += [f'"{self.format}"'] if self.format else []
-        suffix = f"<{', '.join(parameters)}>" if parameters else ""
-        return ir.Type.parse(f"!loom.{self.kind.value}{suffix}")
+        parameters = filter(None, [self.element, self.format])
+        return Loom.members[f"!loom.{self.kind.value}"].get(*parameters)  # type: ignore[no-any-return]
 
 
 def token_type() -> ir.Type:

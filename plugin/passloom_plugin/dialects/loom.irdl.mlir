@@ -1,352 +1,371 @@
 // The `loom` dialect, version 1. Stock MLIR reads it: mlir-opt --irdl-file=loom.irdl.mlir
-//
-// An op with a token result is asynchronous: it starts after its dependencies, and the token
-// says when it is done. Without one, it is done before the next op starts.
-//
-// Using one constraint twice makes two types equal, which is why each buffer has its own.
-
 irdl.dialect @loom {
-  irdl.type @env {}
+  // The library's state.
+  irdl.type @env {
+  }
 
   irdl.type @dnvec {
-    %element = irdl.any
-    irdl.parameters(element: %element)
-  }
-
-  irdl.type @dnmat {
-    %element = irdl.any
-    irdl.parameters(element: %element)
-  }
-
-  // "any" is the format of a value that may hold matrices of several.
-  irdl.type @spmat {
-    %element = irdl.any
-    %csr = irdl.is "csr"
-    %csc = irdl.is "csc"
-    %coo = irdl.is "coo"
-    %any = irdl.is "any"
-    %format = irdl.any_of(%csr, %csc, %coo, %any)
-    irdl.parameters(element: %element, format: %format)
-  }
-
-  irdl.operation @create_env {
-    %token = irdl.is !gpu.async.token
-    %env = irdl.parametric @loom::@env<>
-    irdl.operands(dependencies: variadic %token)
-    irdl.results(env: %env, token: optional %token)
-  }
-
-  irdl.operation @destroy_env {
-    %token = irdl.is !gpu.async.token
-    %env = irdl.parametric @loom::@env<>
-    irdl.operands(dependencies: variadic %token, env: %env)
-    irdl.results(token: optional %token)
-  }
-
-  irdl.operation @create_dnvec {
-    %token = irdl.is !gpu.async.token
-    %buffer_values = irdl.base "!builtin.memref"
-    %index = irdl.is index
-    %T = irdl.any
-    %dnvec = irdl.parametric @loom::@dnvec<%T>
-    irdl.operands(dependencies: variadic %token, values: %buffer_values, size: %index)
-    irdl.results(vector: %dnvec, token: optional %token)
-  }
-
-  irdl.operation @destroy_dnvec {
-    %token = irdl.is !gpu.async.token
-    %T = irdl.any
-    %dnvec = irdl.parametric @loom::@dnvec<%T>
-    irdl.operands(dependencies: variadic %token, vector: %dnvec)
-    irdl.results(token: optional %token)
+    %0 = irdl.any
+    irdl.parameters(element: %0)
   }
 
   // Row-major, with no gaps between the rows.
-  irdl.operation @create_dnmat {
-    %token = irdl.is !gpu.async.token
-    %buffer_values = irdl.base "!builtin.memref"
-    %index = irdl.is index
-    %T = irdl.any
-    %dnmat = irdl.parametric @loom::@dnmat<%T>
-    irdl.operands(
-        dependencies: variadic %token, values: %buffer_values, rows: %index, columns: %index)
-    irdl.results(matrix: %dnmat, token: optional %token)
+  irdl.type @dnmat {
+    %0 = irdl.any
+    irdl.parameters(element: %0)
   }
 
-  irdl.operation @destroy_dnmat {
-    %token = irdl.is !gpu.async.token
-    %T = irdl.any
-    %dnmat = irdl.parametric @loom::@dnmat<%T>
-    irdl.operands(dependencies: variadic %token, matrix: %dnmat)
-    irdl.results(token: optional %token)
+  // A value that may hold matrices of several formats has the format "any".
+  irdl.type @spmat {
+    %0 = irdl.any
+    %1 = irdl.is "csr"
+    %2 = irdl.is "csc"
+    %3 = irdl.is "coo"
+    %4 = irdl.is "any"
+    %5 = irdl.any_of(%1, %2, %3, %4)
+    irdl.parameters(element: %0, format: %5)
+  }
+
+  irdl.operation @create_env {
+    %0 = irdl.is !gpu.async.token
+    %1 = irdl.parametric @loom::@env<>
+    %2 = irdl.is !gpu.async.token
+    irdl.operands(dependencies: variadic %0)
+    irdl.results(env: %1, token: optional %2)
+  }
+
+  irdl.operation @create_dnvec {
+    %0 = irdl.is !gpu.async.token
+    %1 = irdl.base "!builtin.memref"
+    %2 = irdl.is index
+    %3 = irdl.any
+    %4 = irdl.parametric @loom::@dnvec<%3>
+    %5 = irdl.is !gpu.async.token
+    irdl.operands(dependencies: variadic %0, values: %1, size: %2)
+    irdl.results(vector: %4, token: optional %5)
+  }
+
+  irdl.operation @create_dnmat {
+    %0 = irdl.is !gpu.async.token
+    %1 = irdl.base "!builtin.memref"
+    %2 = irdl.is index
+    %3 = irdl.is index
+    %4 = irdl.any
+    %5 = irdl.parametric @loom::@dnmat<%4>
+    %6 = irdl.is !gpu.async.token
+    irdl.operands(dependencies: variadic %0, values: %1, rows: %2, columns: %3)
+    irdl.results(matrix: %5, token: optional %6)
   }
 
   irdl.operation @create_csr {
-    %token = irdl.is !gpu.async.token
-    %index = irdl.is index
-    %buffer_positions = irdl.base "!builtin.memref"
-    %buffer_coordinates = irdl.base "!builtin.memref"
-    %buffer_values = irdl.base "!builtin.memref"
-    %T = irdl.any
-    %exact = irdl.is "csr"
-    %any = irdl.is "any"
-    %format = irdl.any_of(%exact, %any)
-    %csr = irdl.parametric @loom::@spmat<%T, %format>
-    irdl.operands(
-        dependencies: variadic %token, rows: %index, columns: %index, entries: %index,
-        positions: %buffer_positions, coordinates: %buffer_coordinates, values: %buffer_values)
-    irdl.results(matrix: %csr, token: optional %token)
+    %0 = irdl.is !gpu.async.token
+    %1 = irdl.is index
+    %2 = irdl.is index
+    %3 = irdl.is index
+    %4 = irdl.base "!builtin.memref"
+    %5 = irdl.base "!builtin.memref"
+    %6 = irdl.base "!builtin.memref"
+    %7 = irdl.any
+    %8 = irdl.is "csr"
+    %9 = irdl.is "any"
+    %10 = irdl.any_of(%8, %9)
+    %11 = irdl.parametric @loom::@spmat<%7, %10>
+    %12 = irdl.is !gpu.async.token
+    irdl.operands(dependencies: variadic %0, rows: %1, columns: %2, entries: %3, positions: %4, coordinates: %5, values: %6)
+    irdl.results(matrix: %11, token: optional %12)
   }
 
   irdl.operation @create_csc {
-    %token = irdl.is !gpu.async.token
-    %index = irdl.is index
-    %buffer_positions = irdl.base "!builtin.memref"
-    %buffer_coordinates = irdl.base "!builtin.memref"
-    %buffer_values = irdl.base "!builtin.memref"
-    %T = irdl.any
-    %exact = irdl.is "csc"
-    %any = irdl.is "any"
-    %format = irdl.any_of(%exact, %any)
-    %csc = irdl.parametric @loom::@spmat<%T, %format>
-    irdl.operands(
-        dependencies: variadic %token, rows: %index, columns: %index, entries: %index,
-        positions: %buffer_positions, coordinates: %buffer_coordinates, values: %buffer_values)
-    irdl.results(matrix: %csc, token: optional %token)
+    %0 = irdl.is !gpu.async.token
+    %1 = irdl.is index
+    %2 = irdl.is index
+    %3 = irdl.is index
+    %4 = irdl.base "!builtin.memref"
+    %5 = irdl.base "!builtin.memref"
+    %6 = irdl.base "!builtin.memref"
+    %7 = irdl.any
+    %8 = irdl.is "csc"
+    %9 = irdl.is "any"
+    %10 = irdl.any_of(%8, %9)
+    %11 = irdl.parametric @loom::@spmat<%7, %10>
+    %12 = irdl.is !gpu.async.token
+    irdl.operands(dependencies: variadic %0, rows: %1, columns: %2, entries: %3, positions: %4, coordinates: %5, values: %6)
+    irdl.results(matrix: %11, token: optional %12)
   }
 
   irdl.operation @create_coo {
-    %token = irdl.is !gpu.async.token
-    %index = irdl.is index
-    %buffer_row_coordinates = irdl.base "!builtin.memref"
-    %buffer_column_coordinates = irdl.base "!builtin.memref"
-    %buffer_values = irdl.base "!builtin.memref"
-    %T = irdl.any
-    %exact = irdl.is "coo"
-    %any = irdl.is "any"
-    %format = irdl.any_of(%exact, %any)
-    %coo = irdl.parametric @loom::@spmat<%T, %format>
-    irdl.operands(
-        dependencies: variadic %token, rows: %index, columns: %index, entries: %index,
-        row_coordinates: %buffer_row_coordinates, column_coordinates: %buffer_column_coordinates,
-        values: %buffer_values)
-    irdl.results(matrix: %coo, token: optional %token)
+    %0 = irdl.is !gpu.async.token
+    %1 = irdl.is index
+    %2 = irdl.is index
+    %3 = irdl.is index
+    %4 = irdl.base "!builtin.memref"
+    %5 = irdl.base "!builtin.memref"
+    %6 = irdl.base "!builtin.memref"
+    %7 = irdl.any
+    %8 = irdl.is "coo"
+    %9 = irdl.is "any"
+    %10 = irdl.any_of(%8, %9)
+    %11 = irdl.parametric @loom::@spmat<%7, %10>
+    %12 = irdl.is !gpu.async.token
+    irdl.operands(dependencies: variadic %0, rows: %1, columns: %2, entries: %3, row_coordinates: %4, column_coordinates: %5, values: %6)
+    irdl.results(matrix: %11, token: optional %12)
+  }
+
+  irdl.operation @destroy_env {
+    %0 = irdl.is !gpu.async.token
+    %1 = irdl.parametric @loom::@env<>
+    %2 = irdl.is !gpu.async.token
+    irdl.operands(dependencies: variadic %0, env: %1)
+    irdl.results(token: optional %2)
+  }
+
+  irdl.operation @destroy_dnvec {
+    %0 = irdl.is !gpu.async.token
+    %1 = irdl.any
+    %2 = irdl.parametric @loom::@dnvec<%1>
+    %3 = irdl.is !gpu.async.token
+    irdl.operands(dependencies: variadic %0, vector: %2)
+    irdl.results(token: optional %3)
+  }
+
+  irdl.operation @destroy_dnmat {
+    %0 = irdl.is !gpu.async.token
+    %1 = irdl.any
+    %2 = irdl.parametric @loom::@dnmat<%1>
+    %3 = irdl.is !gpu.async.token
+    irdl.operands(dependencies: variadic %0, matrix: %2)
+    irdl.results(token: optional %3)
   }
 
   irdl.operation @destroy_spmat {
-    %token = irdl.is !gpu.async.token
-    %T = irdl.any
-    %format_matrix = irdl.any
-    %spmat_matrix = irdl.parametric @loom::@spmat<%T, %format_matrix>
-    irdl.operands(dependencies: variadic %token, matrix: %spmat_matrix)
-    irdl.results(token: optional %token)
+    %0 = irdl.is !gpu.async.token
+    %1 = irdl.any
+    %2 = irdl.any
+    %3 = irdl.parametric @loom::@spmat<%1, %2>
+    %4 = irdl.is !gpu.async.token
+    irdl.operands(dependencies: variadic %0, matrix: %3)
+    irdl.results(token: optional %4)
   }
 
   irdl.operation @spmat_size {
-    %token = irdl.is !gpu.async.token
-    %T = irdl.any
-    %format_matrix = irdl.any
-    %spmat_matrix = irdl.parametric @loom::@spmat<%T, %format_matrix>
-    %index = irdl.is index
-    irdl.operands(dependencies: variadic %token, matrix: %spmat_matrix)
-    irdl.results(rows: %index, columns: %index, entries: %index, token: optional %token)
+    %0 = irdl.is !gpu.async.token
+    %1 = irdl.any
+    %2 = irdl.any
+    %3 = irdl.parametric @loom::@spmat<%1, %2>
+    %4 = irdl.is index
+    %5 = irdl.is index
+    %6 = irdl.is index
+    %7 = irdl.is !gpu.async.token
+    irdl.operands(dependencies: variadic %0, matrix: %3)
+    irdl.results(rows: %4, columns: %5, entries: %6, token: optional %7)
   }
 
   // Points the matrix at other buffers.
   irdl.operation @set_csr_buffers {
-    %token = irdl.is !gpu.async.token
-    %T = irdl.any
-    %exact = irdl.is "csr"
-    %any = irdl.is "any"
-    %format = irdl.any_of(%exact, %any)
-    %csr = irdl.parametric @loom::@spmat<%T, %format>
-    %buffer_positions = irdl.base "!builtin.memref"
-    %buffer_coordinates = irdl.base "!builtin.memref"
-    %buffer_values = irdl.base "!builtin.memref"
-    irdl.operands(
-        dependencies: variadic %token, matrix: %csr, positions: %buffer_positions,
-        coordinates: %buffer_coordinates, values: %buffer_values)
-    irdl.results(token: optional %token)
+    %0 = irdl.is !gpu.async.token
+    %1 = irdl.any
+    %2 = irdl.is "csr"
+    %3 = irdl.is "any"
+    %4 = irdl.any_of(%2, %3)
+    %5 = irdl.parametric @loom::@spmat<%1, %4>
+    %6 = irdl.base "!builtin.memref"
+    %7 = irdl.base "!builtin.memref"
+    %8 = irdl.base "!builtin.memref"
+    %9 = irdl.is !gpu.async.token
+    irdl.operands(dependencies: variadic %0, matrix: %5, positions: %6, coordinates: %7, values: %8)
+    irdl.results(token: optional %9)
   }
 
   // The bytes of workspace that spmv needs for these operands.
   irdl.operation @spmv_buffer_size {
-    %token = irdl.is !gpu.async.token
-    %env = irdl.parametric @loom::@env<>
-    %T = irdl.any
-    %format_a = irdl.any
-    %spmat_a = irdl.parametric @loom::@spmat<%T, %format_a>
-    %dnvec = irdl.parametric @loom::@dnvec<%T>
-    %index = irdl.is index
-    %none = irdl.is "none"
-    %transpose = irdl.is "transpose"
-    %conjugate = irdl.is "conjugate"
-    %mode_a = irdl.any_of(%none, %transpose, %conjugate)
-    irdl.operands(
-        dependencies: variadic %token, env: %env, alpha: %T, a: %spmat_a, x: %dnvec, beta: %T,
-        y: %dnvec)
-    irdl.results(bytes: %index, token: optional %token)
-    irdl.attributes {"transpose_a" = %mode_a}
+    %0 = irdl.is !gpu.async.token
+    %1 = irdl.parametric @loom::@env<>
+    %2 = irdl.any
+    %3 = irdl.any
+    %4 = irdl.parametric @loom::@spmat<%2, %3>
+    %5 = irdl.parametric @loom::@dnvec<%2>
+    %6 = irdl.parametric @loom::@dnvec<%2>
+    %7 = irdl.is index
+    %8 = irdl.is !gpu.async.token
+    %9 = irdl.is "none"
+    %10 = irdl.is "transpose"
+    %11 = irdl.is "conjugate"
+    %12 = irdl.any_of(%9, %10, %11)
+    irdl.operands(dependencies: variadic %0, env: %1, alpha: %2, a: %4, x: %5, beta: %2, y: %6)
+    irdl.results(bytes: %7, token: optional %8)
+    irdl.attributes {"transpose_a" = %12}
   }
 
   // y = alpha op(a) x + beta y
   irdl.operation @spmv {
-    %token = irdl.is !gpu.async.token
-    %env = irdl.parametric @loom::@env<>
-    %T = irdl.any
-    %format_a = irdl.any
-    %spmat_a = irdl.parametric @loom::@spmat<%T, %format_a>
-    %dnvec = irdl.parametric @loom::@dnvec<%T>
-    %buffer_workspace = irdl.base "!builtin.memref"
-    %none = irdl.is "none"
-    %transpose = irdl.is "transpose"
-    %conjugate = irdl.is "conjugate"
-    %mode_a = irdl.any_of(%none, %transpose, %conjugate)
-    irdl.operands(
-        dependencies: variadic %token, env: %env, alpha: %T, a: %spmat_a, x: %dnvec, beta: %T,
-        y: %dnvec, workspace: %buffer_workspace)
-    irdl.results(token: optional %token)
-    irdl.attributes {"transpose_a" = %mode_a}
+    %0 = irdl.is !gpu.async.token
+    %1 = irdl.parametric @loom::@env<>
+    %2 = irdl.any
+    %3 = irdl.any
+    %4 = irdl.parametric @loom::@spmat<%2, %3>
+    %5 = irdl.parametric @loom::@dnvec<%2>
+    %6 = irdl.parametric @loom::@dnvec<%2>
+    %7 = irdl.base "!builtin.memref"
+    %8 = irdl.is !gpu.async.token
+    %9 = irdl.is "none"
+    %10 = irdl.is "transpose"
+    %11 = irdl.is "conjugate"
+    %12 = irdl.any_of(%9, %10, %11)
+    irdl.operands(dependencies: variadic %0, env: %1, alpha: %2, a: %4, x: %5, beta: %2, y: %6, workspace: %7)
+    irdl.results(token: optional %8)
+    irdl.attributes {"transpose_a" = %12}
   }
 
-  // The bytes of workspace that spmm needs for these operands.
   irdl.operation @spmm_buffer_size {
-    %token = irdl.is !gpu.async.token
-    %env = irdl.parametric @loom::@env<>
-    %T = irdl.any
-    %format_a = irdl.any
-    %spmat_a = irdl.parametric @loom::@spmat<%T, %format_a>
-    %dnmat = irdl.parametric @loom::@dnmat<%T>
-    %index = irdl.is index
-    %none = irdl.is "none"
-    %transpose = irdl.is "transpose"
-    %conjugate = irdl.is "conjugate"
-    %mode_a = irdl.any_of(%none, %transpose, %conjugate)
-    %mode_b = irdl.any_of(%none, %transpose, %conjugate)
-    irdl.operands(
-        dependencies: variadic %token, env: %env, alpha: %T, a: %spmat_a, b: %dnmat, beta: %T,
-        c: %dnmat)
-    irdl.results(bytes: %index, token: optional %token)
-    irdl.attributes {"transpose_a" = %mode_a, "transpose_b" = %mode_b}
+    %0 = irdl.is !gpu.async.token
+    %1 = irdl.parametric @loom::@env<>
+    %2 = irdl.any
+    %3 = irdl.any
+    %4 = irdl.parametric @loom::@spmat<%2, %3>
+    %5 = irdl.parametric @loom::@dnmat<%2>
+    %6 = irdl.parametric @loom::@dnmat<%2>
+    %7 = irdl.is index
+    %8 = irdl.is !gpu.async.token
+    %9 = irdl.is "none"
+    %10 = irdl.is "transpose"
+    %11 = irdl.is "conjugate"
+    %12 = irdl.any_of(%9, %10, %11)
+    %13 = irdl.is "none"
+    %14 = irdl.is "transpose"
+    %15 = irdl.is "conjugate"
+    %16 = irdl.any_of(%13, %14, %15)
+    irdl.operands(dependencies: variadic %0, env: %1, alpha: %2, a: %4, b: %5, beta: %2, c: %6)
+    irdl.results(bytes: %7, token: optional %8)
+    irdl.attributes {"transpose_a" = %12, "transpose_b" = %16}
   }
 
   // c = alpha op(a) op(b) + beta c
   irdl.operation @spmm {
-    %token = irdl.is !gpu.async.token
-    %env = irdl.parametric @loom::@env<>
-    %T = irdl.any
-    %format_a = irdl.any
-    %spmat_a = irdl.parametric @loom::@spmat<%T, %format_a>
-    %dnmat = irdl.parametric @loom::@dnmat<%T>
-    %buffer_workspace = irdl.base "!builtin.memref"
-    %none = irdl.is "none"
-    %transpose = irdl.is "transpose"
-    %conjugate = irdl.is "conjugate"
-    %mode_a = irdl.any_of(%none, %transpose, %conjugate)
-    %mode_b = irdl.any_of(%none, %transpose, %conjugate)
-    irdl.operands(
-        dependencies: variadic %token, env: %env, alpha: %T, a: %spmat_a, b: %dnmat, beta: %T,
-        c: %dnmat, workspace: %buffer_workspace)
-    irdl.results(token: optional %token)
-    irdl.attributes {"transpose_a" = %mode_a, "transpose_b" = %mode_b}
+    %0 = irdl.is !gpu.async.token
+    %1 = irdl.parametric @loom::@env<>
+    %2 = irdl.any
+    %3 = irdl.any
+    %4 = irdl.parametric @loom::@spmat<%2, %3>
+    %5 = irdl.parametric @loom::@dnmat<%2>
+    %6 = irdl.parametric @loom::@dnmat<%2>
+    %7 = irdl.base "!builtin.memref"
+    %8 = irdl.is !gpu.async.token
+    %9 = irdl.is "none"
+    %10 = irdl.is "transpose"
+    %11 = irdl.is "conjugate"
+    %12 = irdl.any_of(%9, %10, %11)
+    %13 = irdl.is "none"
+    %14 = irdl.is "transpose"
+    %15 = irdl.is "conjugate"
+    %16 = irdl.any_of(%13, %14, %15)
+    irdl.operands(dependencies: variadic %0, env: %1, alpha: %2, a: %4, b: %5, beta: %2, c: %6, workspace: %7)
+    irdl.results(token: optional %8)
+    irdl.attributes {"transpose_a" = %12, "transpose_b" = %16}
   }
 
-  // The bytes of workspace that sddmm needs for these operands.
   irdl.operation @sddmm_buffer_size {
-    %token = irdl.is !gpu.async.token
-    %env = irdl.parametric @loom::@env<>
-    %T = irdl.any
-    %dnmat = irdl.parametric @loom::@dnmat<%T>
-    %format_c = irdl.any
-    %spmat_c = irdl.parametric @loom::@spmat<%T, %format_c>
-    %index = irdl.is index
-    %none = irdl.is "none"
-    %transpose = irdl.is "transpose"
-    %conjugate = irdl.is "conjugate"
-    %mode_a = irdl.any_of(%none, %transpose, %conjugate)
-    %mode_b = irdl.any_of(%none, %transpose, %conjugate)
-    irdl.operands(
-        dependencies: variadic %token, env: %env, alpha: %T, a: %dnmat, b: %dnmat, beta: %T,
-        c: %spmat_c)
-    irdl.results(bytes: %index, token: optional %token)
-    irdl.attributes {"transpose_a" = %mode_a, "transpose_b" = %mode_b}
+    %0 = irdl.is !gpu.async.token
+    %1 = irdl.parametric @loom::@env<>
+    %2 = irdl.any
+    %3 = irdl.parametric @loom::@dnmat<%2>
+    %4 = irdl.parametric @loom::@dnmat<%2>
+    %5 = irdl.any
+    %6 = irdl.parametric @loom::@spmat<%2, %5>
+    %7 = irdl.is index
+    %8 = irdl.is !gpu.async.token
+    %9 = irdl.is "none"
+    %10 = irdl.is "transpose"
+    %11 = irdl.is "conjugate"
+    %12 = irdl.any_of(%9, %10, %11)
+    %13 = irdl.is "none"
+    %14 = irdl.is "transpose"
+    %15 = irdl.is "conjugate"
+    %16 = irdl.any_of(%13, %14, %15)
+    irdl.operands(dependencies: variadic %0, env: %1, alpha: %2, a: %3, b: %4, beta: %2, c: %6)
+    irdl.results(bytes: %7, token: optional %8)
+    irdl.attributes {"transpose_a" = %12, "transpose_b" = %16}
   }
 
   // c = alpha op(a) op(b) + beta c, at the stored entries of c only.
   irdl.operation @sddmm {
-    %token = irdl.is !gpu.async.token
-    %env = irdl.parametric @loom::@env<>
-    %T = irdl.any
-    %dnmat = irdl.parametric @loom::@dnmat<%T>
-    %format_c = irdl.any
-    %spmat_c = irdl.parametric @loom::@spmat<%T, %format_c>
-    %buffer_workspace = irdl.base "!builtin.memref"
-    %none = irdl.is "none"
-    %transpose = irdl.is "transpose"
-    %conjugate = irdl.is "conjugate"
-    %mode_a = irdl.any_of(%none, %transpose, %conjugate)
-    %mode_b = irdl.any_of(%none, %transpose, %conjugate)
-    irdl.operands(
-        dependencies: variadic %token, env: %env, alpha: %T, a: %dnmat, b: %dnmat, beta: %T,
-        c: %spmat_c, workspace: %buffer_workspace)
-    irdl.results(token: optional %token)
-    irdl.attributes {"transpose_a" = %mode_a, "transpose_b" = %mode_b}
+    %0 = irdl.is !gpu.async.token
+    %1 = irdl.parametric @loom::@env<>
+    %2 = irdl.any
+    %3 = irdl.parametric @loom::@dnmat<%2>
+    %4 = irdl.parametric @loom::@dnmat<%2>
+    %5 = irdl.any
+    %6 = irdl.parametric @loom::@spmat<%2, %5>
+    %7 = irdl.base "!builtin.memref"
+    %8 = irdl.is !gpu.async.token
+    %9 = irdl.is "none"
+    %10 = irdl.is "transpose"
+    %11 = irdl.is "conjugate"
+    %12 = irdl.any_of(%9, %10, %11)
+    %13 = irdl.is "none"
+    %14 = irdl.is "transpose"
+    %15 = irdl.is "conjugate"
+    %16 = irdl.any_of(%13, %14, %15)
+    irdl.operands(dependencies: variadic %0, env: %1, alpha: %2, a: %3, b: %4, beta: %2, c: %6, workspace: %7)
+    irdl.results(token: optional %8)
+    irdl.attributes {"transpose_a" = %12, "transpose_b" = %16}
   }
 
-  // Computes alpha op(a) op(b) + beta c and holds it for spgemm_copy. From here on, spmat_size of c
-  // gives its number of entries.
+  // Holds alpha op(a) op(b) + beta c for spgemm_copy. spmat_size of c then counts its entries.
   irdl.operation @spgemm {
-    %token = irdl.is !gpu.async.token
-    %env = irdl.parametric @loom::@env<>
-    %T = irdl.any
-    %format_a = irdl.any
-    %spmat_a = irdl.parametric @loom::@spmat<%T, %format_a>
-    %format_b = irdl.any
-    %spmat_b = irdl.parametric @loom::@spmat<%T, %format_b>
-    %exact = irdl.is "csr"
-    %any = irdl.is "any"
-    %format = irdl.any_of(%exact, %any)
-    %csr = irdl.parametric @loom::@spmat<%T, %format>
-    %none = irdl.is "none"
-    %transpose = irdl.is "transpose"
-    %conjugate = irdl.is "conjugate"
-    %mode_a = irdl.any_of(%none, %transpose, %conjugate)
-    %mode_b = irdl.any_of(%none, %transpose, %conjugate)
-    irdl.operands(
-        dependencies: variadic %token, env: %env, alpha: %T, a: %spmat_a, b: %spmat_b, beta: %T,
-        c: %csr)
-    irdl.results(token: optional %token)
-    irdl.attributes {"transpose_a" = %mode_a, "transpose_b" = %mode_b}
+    %0 = irdl.is !gpu.async.token
+    %1 = irdl.parametric @loom::@env<>
+    %2 = irdl.any
+    %3 = irdl.any
+    %4 = irdl.parametric @loom::@spmat<%2, %3>
+    %5 = irdl.any
+    %6 = irdl.parametric @loom::@spmat<%2, %5>
+    %7 = irdl.is "csr"
+    %8 = irdl.is "any"
+    %9 = irdl.any_of(%7, %8)
+    %10 = irdl.parametric @loom::@spmat<%2, %9>
+    %11 = irdl.is !gpu.async.token
+    %12 = irdl.is "none"
+    %13 = irdl.is "transpose"
+    %14 = irdl.is "conjugate"
+    %15 = irdl.any_of(%12, %13, %14)
+    %16 = irdl.is "none"
+    %17 = irdl.is "transpose"
+    %18 = irdl.is "conjugate"
+    %19 = irdl.any_of(%16, %17, %18)
+    irdl.operands(dependencies: variadic %0, env: %1, alpha: %2, a: %4, b: %6, beta: %2, c: %10)
+    irdl.results(token: optional %11)
+    irdl.attributes {"transpose_a" = %15, "transpose_b" = %19}
   }
 
   // Writes what the last spgemm on c computed into the buffers of c.
   irdl.operation @spgemm_copy {
-    %token = irdl.is !gpu.async.token
-    %env = irdl.parametric @loom::@env<>
-    %T = irdl.any
-    %exact = irdl.is "csr"
-    %any = irdl.is "any"
-    %format = irdl.any_of(%exact, %any)
-    %csr = irdl.parametric @loom::@spmat<%T, %format>
-    irdl.operands(dependencies: variadic %token, env: %env, c: %csr)
-    irdl.results(token: optional %token)
+    %0 = irdl.is !gpu.async.token
+    %1 = irdl.parametric @loom::@env<>
+    %2 = irdl.any
+    %3 = irdl.is "csr"
+    %4 = irdl.is "any"
+    %5 = irdl.any_of(%3, %4)
+    %6 = irdl.parametric @loom::@spmat<%2, %5>
+    %7 = irdl.is !gpu.async.token
+    irdl.operands(dependencies: variadic %0, env: %1, c: %6)
+    irdl.results(token: optional %7)
   }
 
   // Where the entry of a sparse iterator is stored in its level.
   irdl.operation @position {
-    %iterator = irdl.any  // `mlir-opt --irdl-file` would not know the sparse dialect yet.
-    %index = irdl.is index
-    irdl.operands(iterator: %iterator)
-    irdl.results(position: %index)
+    %0 = irdl.any
+    %1 = irdl.is index
+    irdl.operands(iterator: %0)
+    irdl.results(position: %1)
   }
 
-  // Applies its region to each element of some `!gpu.mma_matrix` tiles of one type.
+  // Applies its region to each element of some tiles of one type.
   irdl.operation @tile_map {
-    %tile = irdl.base "!gpu.mma_matrix"
-    %mapped = irdl.base "!gpu.mma_matrix"
-    %scalar_code = irdl.region with size 1
-    irdl.operands(tiles: variadic %tile)
-    irdl.results(result: %mapped)
-    irdl.regions(body: %scalar_code)
+    %0 = irdl.base "!gpu.mma_matrix"
+    %1 = irdl.base "!gpu.mma_matrix"
+    %2 = irdl.region
+    irdl.operands(tiles: variadic %0)
+    irdl.results(result: %1)
+    irdl.regions(body: %2)
   }
 }

@@ -1,19 +1,19 @@
-"""Loads the `loom` dialect, and names the operands of its ops as its definition does."""
+"""Loads the `loom` dialect, checks its version, and tells tokens from other operands."""
 
-import functools
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
 from mlir import ir
-from mlir.dialects import irdl
 
 from passloom_plugin.core.building import Value, Values, integer_attr, read_integer
 from passloom_plugin.core.diagnostics import PassError
-from passloom_plugin.core.traversal import AnyOp, ops_in, symbol_name
+from passloom_plugin.core.traversal import AnyOp
 from passloom_plugin.dialects.handle_types import is_token
+from passloom_plugin.dialects.loom_ops import Loom
 
 IRDL_FILE = Path(str(files(__package__).joinpath("loom.irdl.mlir")))
+"""What `Loom.irdl()` gives, which a test holds it to."""
 
 VERSION = 1
 _VERSION_ATTRIBUTE = "loom.version"
@@ -23,9 +23,8 @@ MIRROR = "loom.mirror"
 
 
 def load_dialect(context: ir.Context) -> None:
-    """Call it before parsing or running passes. MLIR would abort on a second load."""
-    if not context.is_registered_operation("loom.create_env"):
-        irdl.load_dialects(ir.Module.parseFile(str(IRDL_FILE), context))  # type: ignore[attr-defined]
+    """Call it before parsing or running passes."""
+    Loom.load(context)
 
 
 def check_version(module: ir.Operation) -> None:
@@ -72,16 +71,5 @@ class AsyncOp:
 
 def named_operands(op: AnyOp) -> dict[str, Value]:
     """The operands of a `loom` op, less its dependencies."""
-    return dict(zip(_operand_names()[op.operation.name], AsyncOp(op).operands, strict=True))
-
-
-@functools.cache
-def _operand_names() -> dict[str, list[str]]:
-    definition = ir.Module.parseFile(str(IRDL_FILE), ir.Context())
-    return {
-        f"loom.{symbol_name(op)}": [
-            ir.StringAttr(name).value for name in ir.ArrayAttr(operands.attributes["names"])
-        ][1:]
-        for op in ops_in(definition.operation, "irdl.operation")
-        for operands in ops_in(op, "irdl.operands")
-    }
+    _, *fields = Loom.members[op.operation.name].definition.of_kind("operand")
+    return dict(zip((each.name for each in fields), AsyncOp(op).operands, strict=True))

@@ -17,7 +17,7 @@ TILE_SIZES = "loom.tile_sizes"
 THREAD_LOOP = "loom.thread_loop"
 """The number of the loop that threads share. If it is tiled, they share its tiles."""
 
-_NAMES = (ORDER, TILE_SIZES, THREAD_LOOP)
+REQUESTS = (ORDER, TILE_SIZES, THREAD_LOOP)
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class Request:
 
     @staticmethod
     def of(op: AnyOp, loop_count: int) -> "Request":
-        if unknown := [name for name in requests_on(op) if name not in _NAMES]:
-            raise PassError(op, f"unknown request '{unknown[0]}': expected {', '.join(_NAMES)}")
+        if unknown := [name for name in requests_on(op) if name not in REQUESTS]:
+            raise PassError(op, f"unknown request '{unknown[0]}': expected {', '.join(REQUESTS)}")
         order, sizes = (_list_in(op, name, loop_count) for name in (ORDER, TILE_SIZES))
         if len(set(order).intersection(range(loop_count))) < len(order):
             raise _malformed(op, ORDER, f"name each loop from 0 to {loop_count - 1} once")
@@ -46,7 +46,7 @@ def requests_on(op: AnyOp) -> list[str]:
     """On a linalg op, any `loom.` attribute counts, so that a misspelt one is not overlooked."""
     if op.operation.name.startswith("linalg."):
         return [name for name in op.attributes if name.startswith("loom.")]
-    return [name for name in _NAMES if name in op.attributes]
+    return [name for name in REQUESTS if name in op.attributes]
 
 
 def refusal(at: AnyOp | None, request: str, reason: str) -> PassError:

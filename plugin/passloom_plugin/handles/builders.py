@@ -1,47 +1,40 @@
-"""A builder for each op of the `loom` dialect.
+"""The `loom` ops on handles, with the types of new handles worked out.
 
 `after=None` builds the synchronous form. A list of tokens, even an empty one, builds the
 asynchronous form, whose last result is its token.
 """
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from mlir import ir
 
-from passloom_plugin.core.building import Value, create
-from passloom_plugin.dialects.handle_types import HandleType, Kind, token_type
+from passloom_plugin.core.building import Value, element_type
+from passloom_plugin.dialects import loom_ops as loom
+from passloom_plugin.dialects.handle_types import HandleType, token_type
 
 After = Sequence[Value] | None
 Transpose = Literal["none", "transpose", "conjugate"]
 
 
-def build(
-    name: str, operands: Sequence[Value], types: Sequence[ir.Type], after: After, *modes: str
-) -> ir.Operation:
-    attributes = {
-        f"transpose_{of}": ir.StringAttr.get(mode) for of, mode in zip("ab", modes, strict=False)
-    }
-    results = [*types] if after is None else [*types, token_type()]
-    return create(f"loom.{name}", [*(after or ()), *operands], results, regions=0, **attributes)
-
-
-def _handle(kind: Kind, values: Value, format: str | None = None) -> list[ir.Type]:
-    return [HandleType(kind, ir.ShapedType(values.type).element_type, format).get()]
+def _build(cls: Any, after: After, *fields: object, **named: object) -> ir.Operation:
+    token = None if after is None else token_type()
+    return cls(after or (), *fields, token=token, **named).operation  # type: ignore[no-any-return]
 
 
 def create_env(*, after: After = None) -> ir.Operation:
-    return build("create_env", [], [HandleType(Kind.ENV).get()], after)
+    return _build(loom.CreateEnvOp, after)
 
 
 def create_dnvec(values: Value, size: Value, *, after: After = None) -> ir.Operation:
-    return build("create_dnvec", [values, size], _handle(Kind.DNVEC, values), after)
+    return _build(loom.CreateDnVecOp, after, values, size, loom.DnVec.get(element_type(values)))
 
 
 def create_dnmat(
     values: Value, rows: Value, columns: Value, *, after: After = None
 ) -> ir.Operation:
-    return build("create_dnmat", [values, rows, columns], _handle(Kind.DNMAT, values), after)
+    of = loom.DnMat.get(element_type(values))
+    return _build(loom.CreateDnMatOp, after, values, rows, columns, of)
 
 
 def create_spmat(
@@ -53,8 +46,8 @@ def create_spmat(
     after: After = None,
 ) -> ir.Operation:
     """`sizes` are rows, columns and entries; `indices` are the format's two buffers."""
-    types = _handle(Kind.SPMAT, values, format)
-    return build(f"create_{format}", [*sizes, *indices, values], types, after)
+    of = loom.SpMat.get(element_type(values), format)
+    return _build(loom.Loom.members[f"loom.create_{format}"], after, *sizes, *indices, values, of)
 
 
 def destroy(handle: Value, *, after: After = None) -> ir.Operation:
@@ -62,17 +55,17 @@ def destroy(handle: Value, *, after: After = None) -> ir.Operation:
     type = HandleType.of(handle.type)
     if type is None:
         raise TypeError(f"expected a loom handle, got {handle.type}")
-    return build(f"destroy_{type.kind.value}", [handle], [], after)
+    return _build(loom.Loom.members[f"loom.destroy_{type.kind.value}"], after, handle)
 
 
 def spmat_size(matrix: Value, *, after: After = None) -> ir.Operation:
-    return build("spmat_size", [matrix], [ir.IndexType.get()] * 3, after)
+    return _build(loom.SpMatSizeOp, after, matrix)
 
 
 def set_csr_buffers(
     matrix: Value, positions: Value, coordinates: Value, values: Value, *, after: After = None
 ) -> ir.Operation:
-    return build("set_csr_buffers", [matrix, positions, coordinates, values], [], after)
+    return _build(loom.SetCsrBuffersOp, after, matrix, positions, coordinates, values)
 
 
 class Product:
@@ -91,30 +84,29 @@ class Product:
         transpose_b: Transpose = "none",
     ) -> None:
         self._operands = [env, alpha, a, b, beta, c]
-        self._modes = [transpose_a, transpose_b]
+        self._mode = {"transpose_a": transpose_a}
+        self._modes = self._mode | {"transpose_b": transpose_b}
 
     def spmv_buffer_size(self, *, after: After = None) -> ir.Operation:
-        return build(
-            "spmv_buffer_size", self._operands, [ir.IndexType.get()], after, self._modes[0]
-        )
+        return _build(loom.SpMVBufferSizeOp, after, *self._operands, **self._mode)
 
     def spmv(self, workspace: Value, *, after: After = None) -> ir.Operation:
-        return build("spmv", [*self._operands, workspace], [], after, self._modes[0])
+        return _build(loom.SpMVOp, after, *self._operands, workspace, **self._mode)
 
     def spmm_buffer_size(self, *, after: After = None) -> ir.Operation:
-        return build("spmm_buffer_size", self._operands, [ir.IndexType.get()], after, *self._modes)
+        return _build(loom.SpMMBufferSizeOp, after, *self._operands, **self._modes)
 
     def spmm(self, workspace: Value, *, after: After = None) -> ir.Operation:
-        return build("spmm", [*self._operands, workspace], [], after, *self._modes)
+        return _build(loom.SpMMOp, after, *self._operands, workspace, **self._modes)
 
     def sddmm_buffer_size(self, *, after: After = None) -> ir.Operation:
-        return build("sddmm_buffer_size", self._operands, [ir.IndexType.get()], after, *self._modes)
+        return _build(loom.SDDMMBufferSizeOp, after, *self._operands, **self._modes)
 
     def sddmm(self, workspace: Value, *, after: After = None) -> ir.Operation:
-        return build("sddmm", [*self._operands, workspace], [], after, *self._modes)
+        return _build(loom.SDDMMOp, after, *self._operands, workspace, **self._modes)
 
     def spgemm(self, *, after: After = None) -> ir.Operation:
-        return build("spgemm", self._operands, [], after, *self._modes)
+        return _build(loom.SpGEMMOp, after, *self._operands, **self._modes)
 
     def spgemm_copy(self, *, after: After = None) -> ir.Operation:
-        return build("spgemm_copy", [self._operands[0], self._operands[-1]], [], after)
+        return _build(loom.SpGEMMCopyOp, after, self._operands[0], self._operands[-1])

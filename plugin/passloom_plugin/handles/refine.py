@@ -1,5 +1,7 @@
 """Rewrites upstream's sparse library ops into the `loom` dialect."""
 
+from typing import Any
+
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
@@ -109,7 +111,7 @@ def refine_product(op: ir.OpView, environments: Environments) -> Rewrite:
     a, b, c, *workspace = AsyncOp(op).operands
     one = constant(ir.TypeAttr(op.attributes["computeType"]).value, 1)
     operands = [environments.at(op), one, a, b, one, c, *workspace]
-    return _like(op, op.operation.name.removeprefix("gpu."), operands, *_modes(op))
+    return _like(op, op.operation.name.removeprefix("gpu."), operands, **_modes(op))
 
 
 @pattern(_SPGEMM_STEP)
@@ -120,7 +122,7 @@ def refine_spgemm_step(op: ir.OpView, environments: Environments) -> Rewrite:
         return [ix.value(1), *_only_wait(op)]  # Not zero, which marks a size query.
     element = ir.TypeAttr(op.attributes["computeType"]).value
     operands = [environments.at(op), constant(element, 1), a, b, constant(element, 0), c]
-    return [size, *builders.build("spgemm", operands, [], _after(op), *_modes(op)).results]
+    return [size, *builders.Product(*operands, **_modes(op)).spgemm(after=_after(op)).results]
 
 
 @pattern("gpu.spgemm_copy")
@@ -143,9 +145,10 @@ def _erase_unused_descriptors(root: ir.Operation) -> None:
             op.erase()
 
 
-def _like(op: AnyOp, name: str, operands: Values, *modes: str) -> ir.Operation:
-    types = [result.type for result in AsyncOp(op).results]
-    return builders.build(name, operands, types, _after(op), *modes)
+def _like(op: AnyOp, name: str, operands: Values, **modes: str) -> ir.Operation:
+    attributes = {key: ir.StringAttr.get(mode) for key, mode in modes.items()}
+    operands, types = [*(_after(op) or ()), *operands], [result.type for result in op.results]
+    return create(f"loom.{name}", operands, types, regions=0, **attributes)
 
 
 def _after(op: AnyOp) -> Values | None:
@@ -161,9 +164,12 @@ def _only_wait(op: AnyOp) -> Values:
     return [] if after is None else list(create("gpu.wait", after, [token_type()]).results)
 
 
-def _modes(op: AnyOp) -> list[str]:
-    names = [name for name in ("modeA", "modeB") if name in op.attributes]
-    return [_MODES[str(op.attributes[name]).removesuffix(">").split()[-1]] for name in names]
+def _modes(op: AnyOp) -> dict[str, Any]:
+    return {
+        key: _MODES[str(op.attributes[name]).removesuffix(">").split()[-1]]
+        for key, name in (("transpose_a", "modeA"), ("transpose_b", "modeB"))
+        if name in op.attributes
+    }
 
 
 def _type_of(handle: Value) -> HandleType:

@@ -82,7 +82,7 @@ class CheckNoHandles(Pass, name="loom-check-no-handles"):
 
     def run(self, root: ir.Operation) -> None:
         for op in ops_in(root):
-            if op.name.startswith(("loom.", "gpu.")):
+            if op.name.startswith(("loom.", "gpu.")) and op.name != "gpu.yield":
                 message = "the module uses the gpu or loom dialect: name a library to run it"
                 raise PassError(op, f"'{op.name}' has no lowering to LLVM; {message}")
 

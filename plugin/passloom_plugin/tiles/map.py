@@ -12,15 +12,16 @@ from mlir import ir
 from passloom_plugin.core.building import Value, Values, create
 from passloom_plugin.core.effects import is_pure
 from passloom_plugin.core.traversal import AnyOp, body_of, clone_block, ops_in, ops_of
+from passloom_plugin.dialects.loom_ops import TileMapOp
 from passloom_plugin.tiles.types import mismatch, tile_of, uses_tiles
 
-MAP = "loom.tile_map"
+MAP: str = TileMapOp.OPERATION_NAME
 
 
 def tile_map(tiles: Sequence[Value], result: ir.Type, body: Callable[[Values], Value]) -> Value:
     tile = tile_of(tiles[0])
-    op = create(MAP, tiles, [result], regions=1)
-    block = op.regions[0].blocks.append(*[tile.scalar] * len(tiles))
+    op = TileMapOp(tiles, result)
+    block = op.body.blocks.append(*[tile.scalar] * len(tiles))
     with ir.InsertionPoint(block):
         create("gpu.yield", [body(list(block.arguments))])
     return op.result
@@ -35,6 +36,8 @@ def map_problem(op: ir.Operation) -> str | None:
     """What is wrong with a map, beyond what its IRDL definition can say."""
     if len(op.operands) == 0:
         return "takes at least one tile"
+    if len(op.regions[0].blocks) != 1:
+        return "needs a region of one block"
     tile, result, block = tile_of(op.operands[0]), tile_of(op.result), body_of(op)
     if reason := mismatch(tile, result):
         return f"maps between {reason}"

@@ -94,7 +94,7 @@ class Campaign:
 
         def job() -> None:
             try:
-                with Worker([__name__]) as worker:
+                with Worker([__name__], knows_dialects=True) as worker:
                     for seed in iter(next_seed, None):
                         outcomes.put(worker.call(self._examine, seed).value)
             except BaseException as error:

@@ -55,7 +55,7 @@ class Checker(AbstractContextManager["Checker"]):
         if not all(each is None or each >= 0 for each in (rtol, atol)):
             raise PassloomError("a tolerance must be zero or more")
         self._limits, self._rtol, self._atol = Limits(timeout, memory), rtol, atol
-        self._worker = Worker([__name__])
+        self._worker = Worker([__name__], knows_dialects=True)
         self._worker.start()
         self._count = 0
 

@@ -17,6 +17,8 @@ from passloom.pipeline.tile_text import admit_tile_ops
 from passloom_plugin.core.diagnostics import PassError, collect_diagnostics
 from passloom_plugin.core.errors import Diagnostic
 from passloom_plugin.core.traversal import blocks_of, ops_of, symbol_name
+from passloom_plugin.dialects.known import load_dialects
+from passloom_plugin.dialects.verifying import verify
 from passloom_plugin.tiles.wrap import verification_errors
 
 # Making a context costs more than most checks. Each new worker inherits this one unused.
@@ -43,6 +45,7 @@ _latest: dict[bytes, ir.Module] = {}  # The next call mostly wants what the last
 
 def load(program: bytes) -> ir.Module:
     """The caller has the module to itself."""
+    load_dialects(CONTEXT)
     return _latest.pop(program, None) or ir.Module.parse(program, CONTEXT)
 
 
@@ -67,6 +70,10 @@ def apply(program: bytes, step: Step) -> Applied:
                 admit_tile_ops(module.operation)  # A pass may build `arith` ops on tiles.
             if remaining := verification_errors(module.operation):
                 return Applied(None, tuple(remaining), is_invalid=True)
+        try:
+            verify(module.operation)
+        except PassError as error:
+            return Applied(None, (error.diagnostic,), is_invalid=True)
     return Applied(store(module), symbols=frozenset(_symbols(module.operation)))
 
 

@@ -29,7 +29,6 @@ class Trial:
     steps: tuple[Step, ...]
     native: bool = False
     settings: Settings = Settings()
-    plugins: tuple[str, ...] = ()
     """The files that define some of the passes."""
 
 

@@ -35,5 +35,5 @@ def _run(flags: argparse.Namespace, steps: tuple[Step, ...]) -> int:
     from passloom.cli import check_file, check_generate
 
     settings = Settings(flags.timeout, flags.memory << 20, flags.rtol, flags.atol)
-    trial = Trial(steps, flags.native, settings, tuple(flags.load_pass_plugin))
+    trial = Trial(steps, flags.native, settings)
     return (check_file.run if flags.generate is None else check_generate.run)(flags, trial)

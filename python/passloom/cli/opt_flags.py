@@ -7,11 +7,12 @@ from typing import NoReturn
 
 from passloom.cli.missing_flags import refuse_missing_flags
 from passloom.cli.pass_list import pass_list
+from passloom.cli.plugins import add_plugin_flags, dialect_list, load_plugins
 from passloom.cli.version import version_text
 from passloom.pipeline.pipeline import top_level
 from passloom.pipeline.steps import MODULE, Step, expand, named_pass
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.core.registry import find_pass, load_plugin
+from passloom_plugin.core.registry import find_pass
 
 DEFAULT_MARKER = "// -----"
 
@@ -19,6 +20,7 @@ _COMMON_SWITCHES = {
     "--help": "list the flags and the passes",
     "--version": "print the versions of passloom and MLIR",
     "--list-passes": "list the passes",
+    "--show-dialects": "list the dialects",
 }
 _SWITCHES = {
     "--mlir-print-op-on-diagnostic": "show the op in a note (on unless =false)",
@@ -63,13 +65,7 @@ class FlagParser(argparse.ArgumentParser):
         add(
             "--pass-pipeline", "-p", metavar="TEXT", help="such as 'builtin.module(func.func(cse))'"
         )
-        add(
-            "--load-pass-plugin",
-            action="append",
-            default=[],
-            metavar="FILE.py",
-            help="add its passes",
-        )
+        add_plugin_flags(self)
         add(
             "--split-input-file",
             metavar="[=MARKER]",
@@ -141,13 +137,14 @@ def parse_flags(
 
 def obey_common_flags(flags: argparse.Namespace, parser: argparse.ArgumentParser) -> bool:
     """Loads the plugins, and prints any help or version. Returns whether that ends the command."""
-    for plugin in flags.load_pass_plugin:
-        load_plugin(plugin)
+    load_plugins(flags)
     if flags.version:
         print(version_text())
+    elif flags.show_dialects:
+        print(dialect_list())
     elif flags.help or flags.list_passes:
         print(*([parser.format_help()] if flags.help else []), pass_list(), sep="\n")
-    return bool(flags.version or flags.help or flags.list_passes)
+    return bool(flags.version or flags.show_dialects or flags.help or flags.list_passes)
 
 
 def _may_be_pass(word: str, arguments: Sequence[str]) -> bool:

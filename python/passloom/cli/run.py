@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from passloom.cli.command import run_command
+from passloom.cli.plugins import add_plugin_flags, load_plugins
 from passloom.cli.run_arguments import read_arguments
 from passloom.cli.version import PrintVersion
 from passloom.compiler.compiler import compile_source
@@ -18,7 +19,6 @@ from passloom.files import check_writable, save_all, write_text
 from passloom.pipeline.progress import activity
 from passloom.pipeline.source import Source
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.core.registry import load_plugin
 from passloom_plugin.lowering.stages import STAGES
 
 
@@ -72,14 +72,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--grid", type=_sides, metavar="X[,Y[,Z]]", help="a kernel's blocks (default: 1)")
     add("--block", type=_sides, metavar="X[,Y[,Z]]", help="a block's threads (default: a subgroup)")
     add("--library", metavar="host|cusparse", help="run products on this sparse library")
-    add(
-        "--load-pass-plugin",
-        dest="plugins",
-        action="append",
-        default=[],
-        metavar="FILE.py",
-        help="import a Python file of passes",
-    )
+    add_plugin_flags(parser)
     add(
         "--after",
         action="append",
@@ -119,8 +112,7 @@ def _run(flags: argparse.Namespace) -> bool:
         not flags.no_fallback,
         not flags.no_reassociate,
     )
-    for path in flags.plugins:
-        load_plugin(path)
+    load_plugins(flags)
     passes: dict[str, list[str]] = {}
     for stage, pipeline in flags.after:
         passes.setdefault(stage, []).append(pipeline)

@@ -14,8 +14,10 @@ from passloom.compiler.targets import Finish, prepare, stages_for
 from passloom.pipeline.contexts import free_dead_contexts, new_context
 from passloom.pipeline.parsing import parse, raising
 from passloom.pipeline.source import CompileError, Source
+from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.errors import Diagnostic
 from passloom_plugin.core.passes import Pass
+from passloom_plugin.dialects.known import users_ops
 from passloom_plugin.lowering.stages import Stage, stages_through
 
 Stages = Mapping[Stage, Sequence[str | Pass]]
@@ -63,6 +65,12 @@ def _lowered(
             yield module, finish, remarks
         except RecursionError:
             raise CompileError("the module is nested too deeply to compile") from None
+        except CompileError:
+            for op in users_ops(module.operation)[:1] if module else ():
+                advice = "run its lowering after the stage 'tensors', with passes= or --after"
+                message = f"no pass has lowered '{op.name}': {advice}"
+                remarks.insert(0, PassError(op, message).diagnostic)
+            raise
 
 
 def _left_after(hooked: Stage, stages: tuple[Stage, ...]) -> tuple[Stage, ...]:

@@ -40,7 +40,7 @@ class CrashLog(Watcher):
 
         if not self._saves_inputs:
             return
-        flags = [f"--load-pass-plugin={path}" for path in plugin_files()]
+        flags = [f"{flag}={path}" for flag, path in plugin_files()]
         flags += ["--allow-unregistered-dialect"] * module.context.allow_unregistered_dialects
         flags += [f"--pass-pipeline=builtin.module({pipeline})"]
         bytecode = BytesIO()

@@ -20,7 +20,7 @@ LIMITS = Limits(seconds=600, memory=8 << 30)
 
 _LINES_OF_STDERR = 10
 
-_worker = Worker()
+_worker = Worker(knows_dialects=True)
 
 
 def in_child(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:

@@ -12,6 +12,8 @@ from passloom.pipeline.tile_syntax import respell
 from passloom.pipeline.tile_text import parse_with_tile_ops
 from passloom_plugin.core.diagnostics import PassError, collect_diagnostics, report
 from passloom_plugin.core.errors import Diagnostic
+from passloom_plugin.dialects.known import has_users_dialects, load_dialects
+from passloom_plugin.dialects.verifying import explain, verify
 
 MLIRError: type[Exception] = ir.MLIRError  # type: ignore[attr-defined]
 
@@ -19,13 +21,22 @@ MLIRError: type[Exception] = ir.MLIRError  # type: ignore[attr-defined]
 @activity("MLIR's parser")
 def parse(source: Source, context: ir.Context) -> ir.Module:
     """An `arith` or `math` op on tiles comes out as a `loom.tile_map`."""
+    load_dialects(context)
     with failing_as(f"cannot parse {source.name}"):
-        if source.lines:
-            check_text(source.content, source.name, context)
-        with suppress(MLIRError):
-            return _parse_valid(source, context)
-        content = respell(source.content) if source.lines else source.content
-        return parse_with_tile_ops(content, source.name if source.is_file else UNNAMED, context)
+        module = _parse(source, context)
+        verify(module.operation)
+    return module
+
+
+def _parse(source: Source, context: ir.Context) -> ir.Module:
+    if source.lines:
+        check_text(source.content, source.name, context)
+    with suppress(MLIRError):
+        return _parse_valid(source, context)
+    if has_users_dialects(context):
+        explain(source.content)
+    content = respell(source.content) if source.lines else source.content
+    return parse_with_tile_ops(content, source.name if source.is_file else UNNAMED, context)
 
 
 def _parse_valid(source: Source, context: ir.Context) -> ir.Module:

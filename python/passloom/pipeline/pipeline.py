@@ -13,7 +13,8 @@ from passloom.pipeline.source import Source
 from passloom.pipeline.steps import MODULE, NestedSteps, Step, expand
 from passloom.pipeline.tile_text import admit_tile_ops
 from passloom_plugin.core.passes import Pass, PassGroup
-from passloom_plugin.dialects.loom import load_dialect
+from passloom_plugin.dialects.known import load_dialects
+from passloom_plugin.dialects.verifying import verify
 
 
 class Pipeline:
@@ -42,7 +43,7 @@ class Pipeline:
 
     def _run_in_place(self, source: ir.Module) -> ir.Module:
         context = source.context
-        load_dialect(context)
+        load_dialects(context)
         was_threaded = context.get_num_threads() > 1
         context.enable_multithreading(False)
         try:
@@ -50,6 +51,7 @@ class Pipeline:
                 run = Runner(context).prepare(self._steps)
                 with failing_as("the module is invalid"):
                     admit_tile_ops(source.operation)
+                    verify(source.operation)
                 run(source.operation)
         finally:
             context.enable_multithreading(was_threaded)

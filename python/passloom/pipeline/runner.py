@@ -9,18 +9,24 @@ from mlir.passmanager import PassManager
 
 from passloom.interrupts import allowing_interrupts, raise_held_interrupt
 from passloom.pipeline.instruments import Printing, Timing
-from passloom.pipeline.parsing import MLIRError
+from passloom.pipeline.parsing import MLIRError, failing_as
 from passloom.pipeline.progress import activity, announce_step
 from passloom.pipeline.source import CompileError
-from passloom.pipeline.steps import MODULE, NestedSteps, Step
+from passloom.pipeline.steps import MODULE, Native, NestedSteps, Step
 from passloom.pipeline.tile_text import admit_tile_ops
 from passloom_plugin.core.diagnostics import PassError, blaming
+from passloom_plugin.core.erasure import checked_erasure
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.passes import Pass, recording_failures
 from passloom_plugin.core.registry import is_ours
 from passloom_plugin.core.traversal import blocks_of, ops_of
+from passloom_plugin.dialects.simplifying import simplify
+from passloom_plugin.dialects.verifying import verify
 
 Action = Callable[[ir.Operation], None]
+
+_SIMPLIFIERS = ("canonicalize", "cse")
+_MOST_ROUNDS = 10
 
 
 @dataclass(frozen=True)
@@ -71,11 +77,29 @@ class Runner:
             try:
                 timed = self.timing.measure(step.name) if self.timing else nullcontext()
                 with activity(f"the pass '{step.name}'"), timed, recording_failures() as failures:
-                    manager.run(op)
+                    self._apply(step, manager, op)
             except MLIRError:
                 raise CompileError(f"the pass '{step.name}' failed") from _cause(step, failures)
 
         return run
+
+    def _apply(self, step: Native | Pass, manager: PassManager, op: ir.Operation) -> None:
+        failure = f"the pass '{step.name}' failed"
+
+        def has_simplified() -> bool:
+            if not (isinstance(step, Native) and step.knows_dialects and step.name in _SIMPLIFIERS):
+                return False
+            with failing_as(failure), checked_erasure(), allowing_interrupts():
+                return simplify(op, is_cse=step.name == "cse")
+
+        has_simplified()
+        for _ in range(_MOST_ROUNDS):  # Each side may make work for the other.
+            manager.run(op)
+            if not has_simplified():
+                break
+        if self.verify_each:
+            with failing_as(failure):
+                verify(op)
 
     def _on_children(self, nest: NestedSteps) -> Action:
         # The bindings abort if a Python pass is nested in a manager, so the descent happens here.

@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mlir import ir
 from mlir.passmanager import PassManager
@@ -27,6 +27,8 @@ class Native:
 
     name: str
     options: str = ""
+    knows_dialects: bool = field(default=True, compare=False)
+    """Whether `canonicalize` and `cse` also work on the ops of Python dialects."""
 
     def __str__(self) -> str:
         return f"{self.name}{{{self.options}}}" if self.options else self.name
@@ -82,7 +84,9 @@ def expand(items: Iterable[str | Step | PassGroup], *, only_ours: bool = False) 
 
 def named_pass(name: str, options: str, only_ours: bool = False) -> Native | Pass | PassGroup:
     cls = find_pass(name, only_ours=only_ours)
-    return Native(name, options.strip()) if cls is None else cls.from_options(options)
+    return (
+        Native(name, options.strip(), not only_ours) if cls is None else cls.from_options(options)
+    )
 
 
 def _parse(text: str, only_ours: bool, depth: int = 0) -> Iterator[Step]:

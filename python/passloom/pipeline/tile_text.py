@@ -13,6 +13,7 @@ from mlir import ir
 from passloom.pipeline.toolchain import program
 from passloom_plugin.core.building import create
 from passloom_plugin.core.traversal import ops_in
+from passloom_plugin.dialects.known import has_users_dialects
 from passloom_plugin.dialects.loom import IRDL_FILE
 from passloom_plugin.tiles.wrap import verification_errors, wrap_tile_ops
 
@@ -30,6 +31,7 @@ _GENERIC_TILE_OP = re.compile(
 
 def parse_with_tile_ops(content: bytes, name: str, context: ir.Context) -> ir.Module:
     """Raises MLIRError, after reporting why, or PassError."""
+    has_others = context.allow_unregistered_dialects or has_users_dialects(context)
     command = [
         str(program("mlir-opt")),
         _INPUT,
@@ -37,7 +39,7 @@ def parse_with_tile_ops(content: bytes, name: str, context: ir.Context) -> ir.Mo
         "--mlir-very-unsafe-disable-verifier-on-parsing",
         "--mlir-print-op-generic",
         "--mlir-print-debuginfo",
-        *["--allow-unregistered-dialect"] * context.allow_unregistered_dialects,
+        *["--allow-unregistered-dialect"] * has_others,
     ]
     printed = subprocess.run(command, input=content, capture_output=True, check=False)
     text, tile_ops = _GENERIC_TILE_OP.subn(_disguise, printed.stdout.decode(errors="replace"))

@@ -38,10 +38,17 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             spec = getattr(sys.modules.get(value.__module__), "__spec__", None)
             if spec is not None and spec.has_location:
                 self.modules[value.__module__] = spec
+        if isinstance(value, type) and value.__module__ == "nanobind":
+            return _bindings_metaclass, ()
         if isinstance(value, BaseException) and type(value).__reduce__ is BaseException.__reduce__:
             # The usual way calls `__init__` with `args`, which fails if it takes anything else.
             return _bare_exception, (type(value), value.args), vars(value)
         return super().reducer_override(value)
+
+
+def _bindings_metaclass() -> type:
+    """That of a dialect's classes, which cannot be imported."""
+    return type(importlib.import_module("mlir.ir").OpView)
 
 
 def _bare_exception(cls: type[BaseException], arguments: tuple[object, ...]) -> BaseException:

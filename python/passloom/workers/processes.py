@@ -106,6 +106,7 @@ class Child:
         self.connection, self.stdout, self.stderr = connection, stdout, stderr
         self.modules: dict[str, ModuleSpec] = {}
         """Those that its calls have named, as the parent had them then."""
+        self.dialects: list[Any] = []
 
     def receive(self, seconds: float | None) -> Any:
         """The next message. Raises TimeoutError, or EOFError if the process has ended."""

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
-from typing import Generic, TypeVar, TypeVarTuple
+from typing import Any, Generic, TypeVar, TypeVarTuple
 
 from passloom.workers import pickling
 from passloom.workers.failures import (
@@ -21,6 +21,7 @@ from passloom.workers.failures import (
 )
 from passloom.workers.messages import Event, Limits, Request
 from passloom.workers.processes import Child, Supervisor
+from passloom_plugin.core import registry
 from passloom_plugin.core.errors import PassloomError
 
 T = TypeVar("T")
@@ -43,10 +44,12 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
     """A child process that serves one call after another, and is replaced when it dies.
 
     It starts with the first call, after importing the modules in `preload`, and ends with `close`
-    or with this process. Threads take turns. A forked process gets a worker of its own.
+    or with this process. Threads take turns. A forked process gets a worker of its own. With
+    `knows_dialects`, it has the dialects that users have declared in this process.
     """
 
-    def __init__(self, preload: Sequence[str] = ()) -> None:
+    def __init__(self, preload: Sequence[str] = (), *, knows_dialects: bool = False) -> None:
+        self._knows_dialects = knows_dialects
         self._supervisor: Supervisor | None = None
         self._child: Child | None = None
         self._preload, self._lock = tuple(preload), threading.RLock()
@@ -72,16 +75,12 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
         limits: Limits = _NO_LIMITS,
     ) -> Reply[T]:
         """Raises what the function raises, or a `WorkerFailedError` if it never returns."""
-        try:
-            call, modules = pickling.dump((function, arguments))
-        except Exception as error:
-            raise PassloomError(f"cannot send a call to a worker process: {error}") from error
-        files = {name: str(spec.origin) for name, spec in modules.items()}
-        request = Request(call, files, list(sys.path), _current_directory(), limits.memory)
+        request, modules = _request("a call", function, arguments, limits)
+        dialects = registry.dialect_state() if self._knows_dialects else []
         with self._lock:
             try:
-                child = self._child_for(modules)
-                event, value = self._watch(child, request, limits)
+                child = self._child_for(modules, dialects)
+                event, value = self._teach(child, dialects) or self._watch(child, request, limits)
             except WorkerFailedError:
                 raise
             except BaseException:
@@ -108,17 +107,28 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
                 self._supervisor.stop()
             self._forget()
 
-    def _child_for(self, modules: dict[str, ModuleSpec]) -> Child:
+    def _child_for(self, modules: dict[str, ModuleSpec], dialects: list[Any]) -> Child:
         self.start()
         assert self._supervisor is not None
         if (child := self._child) is not None:
             # A module that the parent has loaded again may have changed.
             is_stale = any(child.modules.get(name, new) is not new for name, new in modules.items())
+            is_stale |= child.dialects != dialects[: len(child.dialects)]
             if is_stale or child.connection.poll():  # An idle worker speaks only by dying.
                 self._end_child()
         self._child = self._child or self._supervisor.fork_worker()
         self._child.modules |= modules
         return self._child
+
+    def _teach(self, child: Child, dialects: list[Any]) -> tuple[Event, object] | None:
+        """Sends those that the child lacks. Returns what it raised, if anything."""
+        for each in dialects[len(child.dialects) :]:
+            what = f"the dialect '{each[0].name}'"
+            request, _ = _request(what, registry.restore_dialect, each, _NO_LIMITS)
+            if (reply := self._watch(child, request, _NO_LIMITS))[0] is Event.RAISED:
+                return reply
+            child.dialects.append(each)
+        return None
 
     def _watch(self, child: Child, request: Request, limits: Limits) -> tuple[Event, object]:
         last_note, seconds = None, None  # The time for imports does not count.
@@ -151,6 +161,17 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
             if process is not None:
                 process.release()
         self._child = self._supervisor = None
+
+
+def _request(
+    what: str, function: Callable[..., object], arguments: Sequence[object], limits: Limits
+) -> tuple[Request, dict[str, ModuleSpec]]:
+    try:
+        call, modules = pickling.dump((function, arguments))
+    except Exception as error:
+        raise PassloomError(f"cannot send {what} to a worker process: {error}") from error
+    files = {name: str(spec.origin) for name, spec in modules.items()}
+    return Request(call, files, list(sys.path), _current_directory(), limits.memory), modules
 
 
 def _current_directory() -> str | None:

@@ -6,7 +6,6 @@ from passloom_plugin.core.diagnostics import remark
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import ops_in
-from passloom_plugin.dialects import facts
 from passloom_plugin.dialects.requests import ORDER, THREAD_LOOP, Request, refuse_requests
 from passloom_plugin.dialects.tasks import THREADS_HELP
 from passloom_plugin.sparse.sparsify.algebra import Algebra
@@ -18,8 +17,7 @@ from passloom_plugin.sparse.sparsify.plan import Plan
 class CheckRequests(Pass, name="loom-check-requests"):
     """Fail on a schedule request that is malformed, or is not on a structured linalg op.
 
-    So does a misspelt fact on an `scf.for`. A `linalg.generic` whose loops look interchanged,
-    but will run in another order, gets a remark.
+    A `linalg.generic` whose loops look interchanged, but will run in another order, gets a remark.
     """
 
     threads: int = option(1, THREADS_HELP, minimum=1)
@@ -28,8 +26,6 @@ class CheckRequests(Pass, name="loom-check-requests"):
         for op in ops_in(root):
             if not (maps := indexing_maps(op)):
                 refuse_requests(op, f"'{op.name}' is not a structured linalg op")
-                if op.name == "scf.for":
-                    facts.check(op)
                 continue
             request = Request.of(op, maps[0].n_dims)
             if request.thread_loop is not None and self.threads == 1:

@@ -44,8 +44,8 @@ class Program:
     """It keeps nothing of `module`, so passes may go on to change that."""
 
     def __init__(self, module: ir.Module | ir.Operation | ir.OpView) -> None:
-        reader = Reader()
-        self._functions = list(_functions_in(reader.op(module.operation, {})))
+        copy = module.operation.clone(ip=False).operation  # An `interpret` method reads its op.
+        self._functions = list(_functions_in((reader := Reader(copy)).op(copy, {})))
         self.uncovered = sorted(reader.uncovered)
         """The names of the ops that have no rule. Only a run that reaches one fails."""
 

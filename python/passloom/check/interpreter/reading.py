@@ -1,4 +1,4 @@
-"""Copies a module out of the bindings. Nothing that runs afterwards touches MLIR."""
+"""Copies a module out of the bindings. Afterwards, only users' `interpret` methods touch MLIR."""
 
 import math
 from typing import Any
@@ -9,6 +9,7 @@ from mlir.dialects import linalg, sparse_tensor
 from passloom.check.interpreter import types
 from passloom.check.interpreter.affine_maps import AffineMap, IntegerSet
 from passloom.check.interpreter.code import Block, Name, Op, Region
+from passloom.check.interpreter.declared import declared_step
 from passloom.check.interpreter.dialects.linalg import is_on_sparse_elements, on_sparse_elements
 from passloom.check.interpreter.literals import Literal, number
 from passloom.check.interpreter.machine import RULES, Frame, Step, not_covered, step_of
@@ -37,7 +38,8 @@ _LISTS = (
 
 
 class Reader:
-    def __init__(self) -> None:
+    def __init__(self, root: ir.Operation) -> None:
+        self._root = root
         self.uncovered: set[str] = set()
         self._names: dict[ir.Value[Any], Name] = {}
         self._types: dict[ir.Type, Type] = {}
@@ -61,13 +63,17 @@ class Reader:
             results[0].constant = op.attributes["value"]
         if "sym_name" in op.attributes:
             scope[op.attributes["sym_name"]] = op
-        op.step = self._step(op)
+        op.step = self._step(op, native)
         return op
 
-    def _step(self, op: Op) -> Step:
+    def _step(self, op: Op, native: ir.Operation) -> Step:
         is_structured = op.name.startswith("linalg.") and op.attributes.get("indexing_maps")
         if (step_for := RULES.get("linalg.generic" if is_structured else op.name)) is None:
+            if hasattr(native.opview, "interpret"):
+                return declared_step(native.opview, op, self._root)
             self.uncovered.add(op.name)
+            if hasattr(native.opview, "definition"):
+                return not_covered("its class has no `interpret` method")
             return not_covered("there is no rule for this op")
         if isinstance(op.type, types.Opaque) and op.type.is_shaped:
             return not_covered(f"there are no values of {op.type.spelling}")

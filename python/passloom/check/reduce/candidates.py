@@ -17,9 +17,10 @@ from passloom.pipeline.source import Source
 from passloom.workers import note
 from passloom_plugin.core.building import CONSTANTS
 from passloom_plugin.core.building import Value as SSAValue
-from passloom_plugin.core.diagnostics import collect_diagnostics
+from passloom_plugin.core.diagnostics import PassError, collect_diagnostics
 from passloom_plugin.core.effects import is_pure
 from passloom_plugin.core.traversal import defining_op, is_used, values_defined_by
+from passloom_plugin.dialects.verifying import verify
 from passloom_plugin.formats.types import encoding_of
 
 MOVES: tuple[Move, ...] = (
@@ -90,7 +91,8 @@ def _applies(edit: Edit, draft: Draft, *, sweeps: bool) -> bool:
     try:
         edit()
         draft.module.operation.verify()
-    except (InapplicableError, MLIRError, ValueError):
+        verify(draft.module.operation)
+    except (InapplicableError, MLIRError, PassError, ValueError):
         return False
     if sweeps:
         _sweep(draft, unused)

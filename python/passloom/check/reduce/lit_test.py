@@ -11,6 +11,7 @@ from passloom.check.reduce.reducer import Failure
 from passloom.check.trial import Settings
 from passloom.check.verdict import Kind, Verdict
 from passloom.pipeline.steps import MODULE, NestedSteps, Step
+from passloom_plugin.core.registry import plugin_files
 
 _WIDTH = 100
 
@@ -18,8 +19,8 @@ _WIDTH = 100
 def lit_test(failure: Failure, directory: Path) -> str:
     """The test finds its plugins from `directory`, where it is to lie."""
     example = failure.example
-    plugins = (os.path.relpath(path, directory) for path in failure.trial.plugins)
-    words = [f"--load-pass-plugin=%S/{_quoted(path)}" for path in plugins]
+    plugins = ((flag, os.path.relpath(path, directory.resolve())) for flag, path in plugin_files())
+    words = [f"{flag}=%S/{_quoted(path)}" for flag, path in plugins]
     words += _pass_flags(failure.trial.steps)
     if failure.is_runnable:
         words = ["passloom-check", "%s", *words, *_check_flags(failure)]

@@ -39,7 +39,7 @@ class Reducer(AbstractContextManager["Reducer"]):
 
     def __init__(self, settings: Settings) -> None:
         self._checker = settings.new_checker()
-        self._editor = Worker([normalized.__module__])
+        self._editor = Worker([normalized.__module__], knows_dialects=True)
         self._editor.start()
 
     def __exit__(self, *exception: object) -> None:

@@ -1,0 +1,1 @@
+"""Dialects as Python classes, spelled as in upstream's `mlir.dialects.ext`."""
