@@ -13,6 +13,7 @@ from passloom_plugin.core.traversal import (
     clone,
     ops_of,
 )
+from passloom_plugin.dialects.facts import REDUCE
 from passloom_plugin.schedule.cpu.lanes import (
     COMPLEX_PARTS,
     Lanes,
@@ -131,6 +132,8 @@ class RegisterTile:
         attributes = attributes_of(op)
         if op.name == "scf.for" and For(op).trip_count is None and self._width > 1:
             attributes |= keep_as_scheduled()
+        if len(types) > len(op.results) and self._as_vectors:  # Complex values, in parts.
+            attributes.pop(REDUCE, None)
         copy = create(op.name, operands, types, regions=len(op.regions), **attributes)
         for region, new_region in zip(op.regions, copy.regions, strict=True):
             for block in region.blocks:
