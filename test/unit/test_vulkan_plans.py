@@ -84,8 +84,29 @@ def test_a_size_beyond_32_bits():
     types = [tensor_type([None], "f32", "vector")] * 2 + ["tensor<f32>"]
     dot = compiled(generic("j,j->", types, "f32", sum_of_products(2, "f32")))
     a, b = (scipy.sparse.coo_array(([1], ([at],)), (2**33,), np.float32) for at in (5, 2**32 + 5))
-    with pytest.raises(passloom.PassloomError, match=r"argument 0 .* at most 2147483647"):
-        dot(a, b, np.float32(0))
+    assert dot(a, b, np.float32(0)) == 0 and dot(b, b, np.float32(0)) == 1
+
+
+def test_an_index_has_64_bits():
+    kernel = compiled("""
+    !x = tensor<?xindex>
+    func.func @f(%x: !x, %at: !x, %scale: index) -> !x {
+      %r = linalg.map ins(%at : !x) outs(%at : !x) (%j: index, %_: index) {
+        %i = linalg.index 0 : index
+        %large = arith.constant 8589934592 : index
+        %found = tensor.extract %x[%j] : !x
+        %product = arith.muli %i, %scale : index
+        %sum = arith.addi %found, %product : index
+        %total = arith.subi %sum, %large : index
+        linalg.yield %total : index
+      }
+      return %r : !x
+    }""")
+    validate(kernel.code.listing)
+    x, at = np.array([2**40 + 1, -5]), np.array([1, 0, 0])
+    assert_array_equal(kernel(x, at, 2**35), x[at] + np.arange(3) * 2**35 - 2**33)
+    with pytest.raises(passloom.PassloomError, match="but they are 4294967297 and 2"):
+        kernel(x, [2**32 + 1], 1)
 
 
 def test_a_memref_that_begins_within_its_buffer():

@@ -17,6 +17,7 @@ from passloom_plugin.tiles.kernels import declared_block, kernels_in
 from passloom_plugin.tiles.spirv.buffers import Cells, is_dynamic
 from passloom_plugin.tiles.spirv.lower import prepare, translate
 from passloom_plugin.tiles.spirv.types import bits_of
+from passloom_plugin.tiles.spirv.wide import widen_indices
 
 
 def prepare_kernel(
@@ -39,6 +40,7 @@ def plan_code(kernels: ir.Operation, subgroup_size: int) -> VulkanCode:
     prepare(kernels)
     holder, shaders = ir.Module.create(), []
     for kernel in kernels_in(kernels):
+        widen_indices(kernel)
         with ir.InsertionPoint(holder.body):
             shader = translate(kernel, block_size=1)
         parameters = tuple(map(_memref_type, function_type(kernel).inputs))

@@ -4,7 +4,6 @@ from mlir import ir
 
 from passloom_plugin.core.building import Value, Values, integer
 from passloom_plugin.tiles.spirv.instructions import (
-    as_word,
     bitcast,
     bits,
     from_lanes,
@@ -43,7 +42,7 @@ def _extract(_: Translation, op: ir.Operation, vector: Value, at: Value | None =
         return scalars[_integers(op, "static_position")[0]]
     found = scalars[0]
     for number, scalar in enumerate(scalars[1:], 1):
-        found = select(predicate("IEqual", at, as_word(number)), scalar, found)
+        found = select(predicate("IEqual", at, literal(at.type, number)), scalar, found)
     return found
 
 
@@ -56,7 +55,8 @@ def _insert(
         scalars[_integers(op, "static_position")[0]] = new
     else:
         scalars = [
-            select(predicate("IEqual", at, as_word(n)), new, old) for n, old in enumerate(scalars)
+            select(predicate("IEqual", at, literal(at.type, n)), new, old)
+            for n, old in enumerate(scalars)
         ]
     return from_lanes(scalars, op.result.type)
 

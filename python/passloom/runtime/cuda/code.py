@@ -36,8 +36,6 @@ class LoadedPtx:
 class CudaCode:
     """The kernels of a plan."""
 
-    largest_size = 2**63 - 1
-
     def __init__(self, ptx: bytes, kernels: tuple[PtxKernel, ...]) -> None:
         self.ptx, self.kernels = ptx, kernels
         self._loaded_on = once(functools.partial(_LoadedPlan, ptx=ptx, kernels=kernels))

@@ -10,16 +10,13 @@ from passloom.runtime.buffers import Mirror, mirror_among, resident_buffer
 from passloom.runtime.signature import DataType
 from passloom.storage.residence import as_tensor, buffers_on, device_of
 from passloom.storage.tensors import Tensor
-from passloom_plugin.core.errors import PassloomError
 
 
 class DeviceBinder:
     """For one parameter. The arrays of what it gives are on the device."""
 
-    def __init__(
-        self, declared: DataType, quick_check: QuickCheck | None, largest_size: int
-    ) -> None:
-        self._declared, self._key, self._largest_size = declared, repr(declared), largest_size
+    def __init__(self, declared: DataType, quick_check: QuickCheck | None) -> None:
+        self._declared, self._key = declared, repr(declared)
         self._on_host = binder(declared, quick_check)
 
     def bind(self, argument: Any, device: Device, mirrors: list[Mirror]) -> Bound:
@@ -33,20 +30,12 @@ class DeviceBinder:
             return self._bind_buffer(argument, device, mirrors)
         if type(argument) is not Tensor and device_of(argument) is None:
             _, shape, arrays = self._on_host(argument)
-            self._check_range(shape)
             return laid_out(declared, shape, [DeviceArray.upload(device, each) for each in arrays])
         given = as_tensor(argument, declared.dtype)
         declared.check_shape(given.shape)
-        self._check_range(given.shape)
         buffers = buffers_on(device, given, declared.encoding, declared.dtype)
         bound = given._bound[device, self._key] = laid_out(declared, given.shape, buffers)
         return bound
-
-    def _check_range(self, shape: tuple[int, ...]) -> None:
-        if max(shape, default=0) > self._largest_size:
-            raise PassloomError(
-                f"it has shape {shape}, but a size on this target is at most {self._largest_size}"
-            )
 
     def _bind_buffer(self, argument: Any, device: Device, mirrors: list[Mirror]) -> Bound:
         declared = self._declared

@@ -28,9 +28,5 @@ class DeviceCode(Protocol):
     @property
     def listing(self) -> str: ...
 
-    @property
-    def largest_size(self) -> int:
-        """Of a dimension, so that each coordinate fits a kernel's `index`."""
-
     def load(self) -> LoadedCode:
         """Each call of a plan asks for this, so that compiling needs no device."""

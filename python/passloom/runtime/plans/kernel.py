@@ -51,7 +51,7 @@ class PlanKernel(FunctionKernel):
         self._target, self._connection = target, connection_to(target)
         signature = self.signature
         self._device_binders = binders_of(
-            signature, lambda of: DeviceBinder(of, machine.quick_check, code.largest_size).bind
+            signature, lambda of: DeviceBinder(of, machine.quick_check).bind
         )
         self._arrays = [each.number for each in signature.parameters if each.type.shape is not None]
         self._readers = DownloadingReader(signature.results), ResidentReader(signature.results)

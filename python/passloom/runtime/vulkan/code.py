@@ -45,8 +45,6 @@ class VulkanCode:
     subgroup_size: int
     listing: str
 
-    largest_size = 2**31 - 1
-
     def load(self) -> "VulkanCode":
         """The child gets a shader with each launch, so there is only checking to do."""
         if lack := next(self._lacks(the_device().traits), None):
