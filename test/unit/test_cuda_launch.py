@@ -69,7 +69,7 @@ def test_scalars_and_strided_arrays(stand_in, axpy):
 
 def test_resident_arrays_are_used_where_they_lie(stand_in, monkeypatch, axpy):
     put = install_cupy(monkeypatch, stand_in)
-    x, y = passloom.tensor(np.arange(8, dtype=np.float32), device="cuda"), put(np.ones(8, "f"))
+    x, y = put(np.arange(8, dtype=np.float32)), put(np.ones(8, "f"))
     stand_in.copies.clear()
     axpy(2, x, False, y, block=8)
     assert y.view.tolist() == list(range(1, 17, 2)) and not stand_in.copies

@@ -1,5 +1,6 @@
 """Calls of ordinary functions on the target `cuda`, against the stand-in driver."""
 
+import ctypes
 import json
 import os
 import pickle
@@ -20,7 +21,8 @@ from passloom import PassloomError
 from passloom.cli.run import main
 from passloom.compiler import compiler
 from support.cuda.driver import StandIn
-from support.cuda.foreign import install_cupy
+from support.cuda.foreign import consume, install_cupy
+from support.formats import tensor_type
 
 ROOT = Path(__file__).parents[2]
 SPMV, STORED = ROOT / "examples/spmv.mlir", ROOT / "test/unit/stored/cuda-plan-1"
@@ -68,6 +70,11 @@ def spmv():
 
 def on_gpu(data):
     return passloom.tensor(data, device="cuda")
+
+
+def writable(vector):
+    source = "func.func @f(%x: tensor<?xf32>) -> tensor<?xf32> { return %x : tensor<?xf32> }"
+    return passloom.compile(source, target="cuda")(on_gpu(vector))
 
 
 def test_host_operands_are_converted_as_on_the_cpu(stand_in, spmv):
@@ -167,9 +174,38 @@ def test_memrefs_are_written_in_place(stand_in):
 
 
 def test_a_write_to_a_resident_memref_does_not_reach_a_tensor(stand_in):
-    y = on_gpu(np.arange(5, dtype=np.float32))
+    y = writable(np.arange(5, dtype=np.float32))
+    snapshot = passloom.tensor(y)
     passloom.compile(AXPY, target="cuda")(2, y, y, y)
     np.testing.assert_array_equal(y.toarray(), 4 * np.arange(5))
+    np.testing.assert_array_equal(snapshot.toarray(), np.arange(5))
+
+
+def test_a_memref_refuses_an_immutable_tensor_and_its_arrays(stand_in):
+    axpy, matrix = passloom.compile(AXPY, target="cuda"), on_gpu(A.astype(np.float32))
+    y = writable(A.data.astype(np.float32))
+    for each in matrix, matrix.data, matrix.indices, on_gpu(y):
+        with pytest.raises(PassloomError, match=r"argument 2 \(%y\): .* Tensor is immutable"):
+            axpy(2, y, each, y)
+
+
+def test_a_result_keeps_no_form_that_a_write_would_make_stale(stand_in, spmv):
+    matrix, x = on_gpu(A), writable(X.astype(np.float32))
+    np.testing.assert_allclose(spmv(matrix, x).toarray(), A @ X)
+    consume(x).ctypes.data_as(ctypes.POINTER(ctypes.c_float))[0] = 5
+    np.testing.assert_allclose(spmv(matrix, x).toarray(), A @ [5, *X[1:]])
+
+
+def test_a_dense_result_never_lies_in_the_indices_of_an_operand(stand_in):
+    csr = tensor_type([None] * 2, "f64", "csr", 32)
+    source = f"""func.func @f(%A: {csr}) -> memref<?xi32> {{
+      %columns = sparse_tensor.coordinates %A {{level = 1 : index}} : {csr} to memref<?xi32>
+      return %columns : memref<?xi32>
+    }}"""
+    matrix = on_gpu(A)
+    columns = passloom.compile(source, target="cuda")(matrix)
+    np.testing.assert_array_equal(columns.toarray(), A.indices)
+    assert consume(columns).ctypes.data != consume(matrix.indices).ctypes.data
 
 
 def test_a_guard_that_fails_frees_everything(stand_in):

@@ -64,12 +64,15 @@ def mirror_among(mirrors: list[Mirror], array: Array, device: Device) -> Mirror:
 
 
 def resident_buffer(argument: Any, declared: DataType) -> DeviceArray:
-    """The memory of an argument that is on the GPU already. Only here can a `Tensor` change."""
-    if isinstance(argument, Tensor) and argument._is_dense():
+    """The memory of an argument that is on the GPU already."""
+    if isinstance(argument, Tensor):
+        if not argument._is_writable:
+            raise PassloomError(
+                "a memref is written in place, but this Tensor is immutable: pass a dense result "
+                'of a kernel or of einsum, such as the copy einsum("...->...", x)'
+            )
         array: DeviceArray = replace(argument._buffers[0], shape=argument.shape)
-        for stale in argument._placed, argument._converted, argument._bound:
-            stale.clear()
-    elif hasattr(argument, "__dlpack__") and not isinstance(argument, Tensor):
+    elif hasattr(argument, "__dlpack__"):
         array = borrow(argument, to_write=True)
     else:
         raise PassloomError("a memref is written in place, so it takes a dense array")

@@ -33,7 +33,7 @@ def _bind_entries(bind: Bind, entries: Callable[[Any], Tensor], argument: Any, *
 
 def _entries(declared: DataType, bind: Binder, argument: Any) -> Tensor:
     """The zeros in a block are among them, though a conversion would drop those."""
-    kept = argument._converted if isinstance(argument, Tensor) else {}
+    kept = as_tensor(argument)._converted if isinstance(argument, Tensor) else {}
     if declared not in kept:
         assert declared.encoding is not None
         _, shape, buffers = bind(as_tensor(argument).to("cpu") if device_of(argument) else argument)

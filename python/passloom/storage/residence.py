@@ -24,7 +24,8 @@ def device_of(data: object) -> Device | None:
 def as_tensor(data: object, dtype: DType | None = None) -> Tensor:
     """A validated tensor where `data` is, perhaps in its memory. Repeats add up in `dtype`."""
     if isinstance(data, Tensor):
-        return data
+        # The forms that a view keeps go with it, before the next write can make them stale.
+        return Tensor(data.shape, data._encoding, data._buffers) if data._is_writable else data
     return from_gpu(data, dtype) if is_on_gpu(data) else conversion.host_tensor(data, dtype)
 
 

@@ -24,6 +24,9 @@ class Tensor:
     `passloom.tensor` makes one; so does a kernel whose result has a format that SciPy lacks. It
     keeps each form to which a kernel converts it, so that only the first call pays. Its buffers
     lie in the host's memory, or all on one device.
+
+    Only a dense result on a GPU can change. It stands where the CPU returns an ndarray, so a
+    memref takes it, and it keeps no forms.
     """
 
     __slots__ = (
@@ -32,15 +35,21 @@ class Tensor:
         "_buffers",
         "_converted",
         "_encoding",
+        "_is_writable",
         "_placed",
         "_shape",
     )
 
     def __init__(
-        self, shape: tuple[int, ...], encoding: Encoding, buffers: Sequence[Array | DeviceArray]
+        self,
+        shape: tuple[int, ...],
+        encoding: Encoding,
+        buffers: Sequence[Array | DeviceArray],
+        *,
+        is_writable: bool = False,
     ) -> None:
         """Not for users: it trusts `buffers` to be valid and in the order of the layout."""
-        self._shape, self._encoding = shape, encoding
+        self._shape, self._encoding, self._is_writable = shape, encoding, is_writable
         self._buffers: tuple[Any, ...] = tuple(buffers)
         self._placed: dict[tuple[Device, Encoding | None, DType], tuple[DeviceArray, ...]] = {}
         self._converted: dict[object, Tensor] = {}
@@ -125,7 +134,8 @@ class Tensor:
             raise BufferError("DLPack has no sparse arrays: take its indptr, indices and data")
         if not self._device:
             return self._dense().__dlpack__(**options)
-        return dlpack.lend(replace(self._buffers[-1], shape=self._shape), **options)
+        array = replace(self._buffers[-1], shape=self._shape)
+        return dlpack.lend(array, self._is_writable, **options)
 
     def __repr__(self) -> str:
         formats = ", ".join(level.format.name.lower() for level in self._encoding.levels)

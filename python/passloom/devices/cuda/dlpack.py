@@ -105,6 +105,7 @@ def borrow(producer: Any, *, to_write: bool = False) -> DeviceArray:
 
 def lend(
     array: DeviceArray,
+    is_writable: bool,
     *,
     stream: int | None = None,
     max_version: tuple[int, int] | None = None,
@@ -129,7 +130,7 @@ def lend(
     tensor, versioned = _contents(capsule)
     tensor.data, tensor.device = array.address if array.size else 0, FIRST_GPU
     if versioned:
-        versioned.flags = _IS_COPIED if copy else _READ_ONLY
+        versioned.flags = _IS_COPIED if copy else 0 if is_writable else _READ_ONLY
     return capsule
 
 

@@ -43,15 +43,17 @@ class ResidentReader(ResultReader):
         if allocated not in calls.buffers:  # It is an argument's, or an earlier result's.
             indices = (each for tensor in calls.snapshots for each in tensor._buffers[:-1])
             if shared := next((each for each in indices if each.address == first), None):
-                return DeviceArray(device, first, shape, dtype, shared.owner)
+                return DeviceArray(device, first, shape, dtype, shared)
             return DeviceArray(device, first, shape, dtype, None).copy()
         calls.buffers.remove(allocated)
         return DeviceArray(device, first, shape, dtype, Allocation(device, allocated))
 
     def _dense(self, array: DeviceArray) -> Tensor:
+        if not isinstance(array.owner, Allocation):  # It lies in an operand's indices.
+            array = array.copy()
         shape = array.shape
         values = array if len(shape) == 1 else _with_shape(array, (math.prod(shape),))
-        return Tensor(shape, dense_encoding(len(shape)), [values])
+        return Tensor(shape, dense_encoding(len(shape)), [values], is_writable=True)
 
     def _sparse(
         self, shape: tuple[int, ...], encoding: Encoding, buffers: list[Any], sizes: Sequence[int]
