@@ -93,6 +93,24 @@ def test_a_loop_on_foreign_arrays_moves_only_numbers(stand_in, monkeypatch):
     assert max(size for _, size in stand_in.copies) == 8
 
 
+def test_a_copy_by_einsum_can_be_written():
+    source = """func.func @f(%y: memref<?xf64>) {
+      linalg.negf ins(%y : memref<?xf64>) outs(%y : memref<?xf64>)
+      return
+    }"""
+    x = on_gpu([1.0, 2.0])
+    passloom.compile(source, target="cuda")(y := passloom.einsum("...->...", x))
+    assert x.toarray().tolist() == [1, 2] and y.toarray().tolist() == [-1, -2]
+
+
+def test_another_error_in_a_chain_is_not_blamed_on_inf(stand_in):
+    matrix = on_gpu(scipy.sparse.eye_array(3, format="csr"))
+    stand_in.failing = "cuLaunchKernel", 0
+    with pytest.raises(passloom.PassloomError, match="cuLaunchKernel failed") as caught:
+        passloom.einsum("ij,jk,kl", matrix, matrix, matrix, format="csr")
+    assert "NaN" not in str(caught.value)
+
+
 def test_inf_and_nan_are_those_of_the_terms():
     matrix = scipy.sparse.csr_array([[np.inf, 0, 1], [0, 0, 1.0], [0, np.inf, 0]])
     u, v = np.array([[2.0, -1], [1, 1], [1, 1]]), np.ones((3, 2))
@@ -136,5 +154,5 @@ def test_no_room_for_the_result(stand_in):
 
 
 def test_any_other_new_pattern_is_refused():
-    with pytest.raises(passloom.PassloomError, match="pattern or a format that no operand has"):
+    with pytest.raises(passloom.PassloomError, match="does not have the pattern and the format"):
         passloom.einsum("ij->i", on_gpu(array("ij", "csr")), format="coo")

@@ -14,7 +14,7 @@ from passloom.array import scalars, termwise
 from passloom.array.estimates import distinct
 from passloom.array.formats import nested_encoding
 from passloom.array.planning import Step
-from passloom.array.program import Contraction
+from passloom.array.program import NOT_FINITE, Contraction
 from passloom.array.subscripts import unused_labels
 from passloom.array.terms import Term
 from passloom.pipeline.contexts import new_context
@@ -116,7 +116,7 @@ def _assert_finite(tensor: _Tensor) -> None:
     """An inf or a NaN anywhere shows in the sum, which is quicker than a test of each element."""
     total = _product([tensor], Term("", tensor.term.dtype)) if tensor.term.labels else tensor
     is_finite = scalars.is_finite(emit("tensor.extract", total.value))
-    require(is_finite, "the result is not finite")
+    require(is_finite, NOT_FINITE)
 
 
 def _product(inputs: Sequence[_Tensor], result: Term) -> _Tensor:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from passloom.array.operands import MALFORMED, OperandTraits, fingerprint
-from passloom.array.program import NAME_A_FORMAT, Contraction
+from passloom.array.program import NAME_A_FORMAT, NOT_FINITE, Contraction
 from passloom.compiler.builds import FunctionBuild, PlanBuild
 from passloom.compiler.compiler import build, kernel_of
 from passloom.compiler.request import Options, Request, thread_count
@@ -98,11 +98,13 @@ def _retry(
     else:
         _each(as_tensor, operands, pattern)
         _device(operands, pattern)
-        if failed.needs_finite_result and failed.uses_library:
+        if NOT_FINITE not in str(error):
+            raise error
+        if failed.uses_library:
             raise PassloomError(
                 f"{error}; with inf or NaN, a chain of sparse products needs the CPU"
             )
-        program = replace(failed, is_termwise=True) if failed.needs_finite_result else failed
+        program = replace(failed, is_termwise=True)
     if program == failed:
         raise error
     try:

@@ -18,6 +18,7 @@ from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Encoding
 
 NAME_A_FORMAT = 'for a sparse result, pass format="coo" or another format'
+NOT_FINITE = "the result is not finite"
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,8 @@ class Plan:
 
     @property
     def result_name(self) -> str:
-        is_final = self.kernel.output.value in list(self.kernel.op.operands)
+        op = self.kernel.op.operation
+        is_final = self.kernel.output.value in list(op.operands) or "linalg." not in op.name
         return "the sparse result" if is_final else "a sparse temporary that the op needs"
 
     @property

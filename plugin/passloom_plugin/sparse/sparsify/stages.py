@@ -58,13 +58,18 @@ class Stages:
         if _gathers_blocks(kernel) and not self.for_gpu:
             return self._through_unblocked(kernel)
         plan = Plan.of(kernel, algebra, self.reassociate, self.for_gpu)
+        notes: list[str] = []  # They wait until it is sure that the op is not refused.
+        noting = replace(self, explain=notes.append) if self.for_gpu else self
         for number in plan.operands if self.for_gpu else ():
-            explain = functools.partial(self._explain_operand, plan, number)
+            explain = functools.partial(noting._explain_operand, plan, number)
             plan = _with_operand(plan, number, for_threads(plan, number, explain))
         # A conversion can turn a dense level into a sparse one, with which another must merge.
         while conflict := next(filter(None, (conflict_of(plan, n) for n in plan.operands)), None):
-            plan = self._resolved(plan, conflict)
-        return self._emit(plan, is_final)
+            plan = noting._resolved(plan, conflict)
+        result = self._emit(plan, is_final)
+        for note in notes:
+            self.explain(note)
+        return result
 
     def convert(self, op: ir.OpView | ir.Operation, source: Value, tensor: ir.Type) -> Value:
         """`source` in another format, with no remark on what that takes."""
