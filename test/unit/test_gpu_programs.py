@@ -152,6 +152,103 @@ def test_the_zeros_in_a_block_stay_entries_in_a_kept_form(compile, given):
     assert kernel(given(A), given(A), y).tolist() == [0, 0, np.inf, np.inf]
 
 
+def test_a_reshape_reads_its_shape_from_the_device(compile):
+    kernel = compile("""
+    func.func @f(%x: tensor<?xf64>, %shape: tensor<2xindex>) -> tensor<?x?xf64> {
+      %r = tensor.reshape %x(%shape) : (tensor<?xf64>, tensor<2xindex>) -> tensor<?x?xf64>
+      %twice = arith.addf %r, %r : tensor<?x?xf64>
+      return %twice : tensor<?x?xf64>
+    }""")
+    assert kernel(np.arange(6.0), [2, 3]).tolist() == [[0, 2, 4], [6, 8, 10]]
+
+
+def test_a_sparse_convolution_has_its_stack_buffers_on_the_device(compile):
+    dense = "tensor<?x?xf64>"
+    kernel = compile(f"""
+    func.func @f(%A: {CSR}, %k: {dense}, %y: {dense}) -> {dense} {{
+      %r = linalg.conv_2d ins(%A, %k : {CSR}, {dense}) outs(%y : {dense}) -> {dense}
+      return %r : {dense}
+    }}""")
+    A = np.triu(np.arange(12.0).reshape(3, 4))
+    expected = A[:, :-1] + 2 * A[:, 1:]
+    np.testing.assert_array_equal(kernel(A, [[1, 2]], np.zeros((3, 3))), expected)
+
+
+VIEWS = """
+!x = memref<?x?xf64>
+!v = memref<?x?xf64, strided<[?, ?], offset: ?>>
+func.func @f(%x: !x, %i: index, %j: index, %k: index, %l: index, %m: index, %n: index, %s: index) {
+  %a = memref.subview %x[%i, %j] [%m, %n] [1, %s] : !x to !v
+  %b = memref.subview %x[%k, %l] [%m, %n] [1, %s] : !x to !v
+  OP
+  return
+}"""
+
+
+@pytest.mark.parametrize(
+    ("op", "sign"),
+    [("linalg.negf ins(%a : !v) outs(%b : !v)", -1), ("memref.copy %a, %b : !v to !v", 1)],
+)
+def test_views_of_one_buffer_are_the_same_or_apart(compile, op, sign):
+    kernel, places = compile(VIEWS.replace("OP", op)), np.arange(24).reshape(4, 6)
+    for i, j, k, l, m, n, step in [  # noqa: E741
+        (0, 0, 0, 1, 1, 5, 1),
+        (1, 1, 0, 0, 2, 2, 1),
+        (0, 5, 0, 3, 4, 2, -2),
+        (1, 1, 1, 1, 2, 2, 1),
+        (2, 0, 0, 0, 2, 6, 1),
+        (0, 3, 1, 0, 3, 3, 1),
+        (0, 0, 0, 1, 4, 3, 2),
+        (0, 5, 0, 4, 4, 3, -2),
+        (0, 0, 0, 1, 0, 3, 1),
+    ]:
+        x, expected = places.astype(float), places.astype(float)
+        a, b = (places[row : row + m, column::step][:, :n] for row, column in ((i, j), (k, l)))
+        if np.shares_memory(a, b) and (i, j) != (k, l):
+            with pytest.raises(passloom.PassloomError, match=r"operands 0 and 1 of .* overlap"):
+                kernel(x, i, j, k, l, m, n, step)
+        else:
+            kernel(x, i, j, k, l, m, n, step)
+            expected.flat[b] = sign * a
+        np.testing.assert_array_equal(x, expected)
+
+
+def test_views_are_guarded_within_a_kernel(compile):
+    kernel = compile("""
+    !x = memref<?x8xf64>
+    !v = memref<4xf64, strided<[1], offset: ?>>
+    func.func @f(%x: !x, %j: index) {
+      %c0 = arith.constant 0 : index
+      %n = memref.dim %x, %c0 : !x
+      affine.parallel (%i) = (0) to (%n) {
+        %a = memref.subview %x[%i, 0] [1, 4] [1, 1] : !x to !v
+        %b = memref.subview %x[%i, %j] [1, 4] [1, 1] : !x to !v
+        linalg.negf ins(%a : !v) outs(%b : !v)
+      }
+      return
+    }""")
+    kernel(x := np.ones((3, 8)), 4)
+    assert x.tolist() == [[1] * 4 + [-1] * 4] * 3
+    with pytest.raises(passloom.PassloomError, match="overlap"):
+        kernel(x, 3)
+
+
+def test_a_conversion_is_refused_as_the_result_and_with_no_remark(caplog):
+    csc = tensor_type([None] * 2, "f64", "csc", 32)
+    convert = f"""func.func @f(%A: {CSR}) -> {csc} {{
+      %B = sparse_tensor.convert %A : {CSR} to {csc}
+      return %B : {csc}
+    }}"""
+    integers = [tensor_type([None] * 2, "i32", "csr", 32)] * 3
+    for source in (
+        convert,
+        generic("ij,jk->ik", integers, "i32", sum_of_products(2, "i32"), blank=True),
+    ):
+        with pytest.raises(passloom.CompileError, match="the sparse result does not have") as error:
+            passloom.compile(source, target="cuda")
+        assert "is converted" not in caplog.text + str(error.value)
+
+
 def test_a_new_pattern_is_an_error():
     add = generic("ij,ij->ij", [CSR] * 3, "f64", "%r = arith.addf %a, %b : f64", blank=True)
     half, whole = (tensor_type([rows, 4], "f64", "csr") for rows in (4, 8))
@@ -181,4 +278,32 @@ def test_the_host_cannot_be_handed_a_buffer_on_the_gpu():
       return
     }"""
     with pytest.raises(passloom.CompileError, match="@printMemrefF32 runs on the host, but its"):
+        passloom.compile(source, target="cuda")
+
+
+@pytest.mark.parametrize(
+    ("body", "culprit"),
+    [
+        (
+            """%address = memref.extract_aligned_pointer_as_index %x : memref<4xf32> -> index
+            %word = arith.index_cast %address : index to i64
+            %pointer = llvm.inttoptr %word : i64 to !llvm.ptr
+            %r = llvm.load %pointer : !llvm.ptr -> f32""",
+            "'llvm.load'",
+        ),
+        (
+            """%theirs = call @theirs() : () -> memref<f32>
+            %r = memref.load %theirs[] : memref<f32>""",
+            "@theirs",
+        ),
+    ],
+)
+def test_no_memory_crosses_between_the_host_and_the_gpu_unseen(body, culprit):
+    source = f"""
+    func.func private @theirs() -> memref<f32>
+    func.func @f(%x: memref<4xf32>) -> f32 {{
+      {body}
+      return %r : f32
+    }}"""
+    with pytest.raises(passloom.CompileError, match=f"{culprit} runs on the host"):
         passloom.compile(source, target="cuda")

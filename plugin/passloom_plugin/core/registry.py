@@ -24,6 +24,7 @@ _OURS = {
     "loom-find-hazards": "guards.hazards",
     "loom-label-accesses": "guards.hazards",
     "loom-guard-hazards": "guards.hazards",
+    "loom-guard-overlaps": "guards.overlaps",
     "loom-guard-shapes": "guards.shapes",
     "loom-guard-sparse-buffers": "guards.sparse_buffers",
     "loom-guard-stack": "guards.stack",

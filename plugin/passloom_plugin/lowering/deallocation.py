@@ -6,15 +6,23 @@ from contextlib import contextmanager
 from mlir import ir
 from mlir.passmanager import PassManager
 
-from passloom_plugin.core.building import Value, Values
+from passloom_plugin.core.building import Value, Values, emit
 from passloom_plugin.core.casts import change_type
 from passloom_plugin.core.control_flow import dependents
 from passloom_plugin.core.conversion import convert_types
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.memrefs import is_buffer
+from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import function_type, has_body, ops_in, symbol_name, users
+from passloom_plugin.core.traversal import (
+    attributes_of,
+    function_type,
+    has_body,
+    ops_in,
+    symbol_name,
+    users,
+)
 from passloom_plugin.lowering.branches import structure_branches
 
 # With dynamic ownership a private function can return its argument without copying it.
@@ -28,7 +36,11 @@ class FreeBuffers(Pass, name="loom-free-buffers", anchor="builtin.module"):
     scf. What an external function returns is freed only if the program deallocates it.
     """
 
+    stack: bool = option(True, "Keep `memref.alloca`; if false, it becomes an allocation too")
+
     def run(self, root: ir.Operation) -> None:
+        if not self.stack:
+            apply_once(root, [move_to_heap])
         if not ops_in(root, "memref.alloc"):
             return
         structure_branches(root)
@@ -72,6 +84,11 @@ def _borrowed_buffers(root: ir.Operation) -> Values:
 def _is_deallocated(buffer: Value) -> bool:
     views = dependents([buffer], is_buffer)
     return any(user.name == "memref.dealloc" for view in views for user in users(view))
+
+
+@pattern("memref.alloca")
+def move_to_heap(op: ir.OpView) -> Rewrite:
+    return emit("memref.alloc", *op.operands, to=op.result.type, **attributes_of(op))
 
 
 @pattern("memref.dealloc")

@@ -12,6 +12,7 @@ from passloom_plugin.formats.specifier import SpecifierToLLVM
 from passloom_plugin.guards.deferred import DeferGuards
 from passloom_plugin.guards.failures import RUNTIME_HELP, GuardAssertions, LowerGuards
 from passloom_plugin.guards.hazards import FindHazards, GuardHazards, LabelAccesses
+from passloom_plugin.guards.overlaps import GuardOverlaps
 from passloom_plugin.guards.shapes import GuardShapes
 from passloom_plugin.guards.sparse_buffers import GuardSparseBuffers
 from passloom_plugin.guards.stack import GuardStack
@@ -144,6 +145,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
                 *SHOW_SIZES,
                 GuardAssertions(),
                 GuardShapes(),
+                *([GuardOverlaps()] if gpu else []),
                 *([GuardStack()] if self.runtime else []),
             ],
             "iteration": [
@@ -176,7 +178,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
                 _DISTRUST,
                 "expand-realloc",
                 "canonicalize",
-                FreeBuffers(),
+                FreeBuffers(stack=not gpu),
                 *([ReturnArguments()] if gpu and self.runtime else []),
                 "convert-bufferization-to-memref",
                 DenseLoops(reassociate=self.reassociate, gpu=gpu),
@@ -229,6 +231,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
                 "cse",
                 GuardHazards(),
                 DeferGuards(),
+                "memref-expand",  # A reshape's reads of its shape become loads.
                 PlaceBuffers(),
                 OutlineKernels(),
             ],

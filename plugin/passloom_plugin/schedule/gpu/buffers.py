@@ -16,13 +16,16 @@ from passloom_plugin.core.building import (
     strided_metadata,
 )
 from passloom_plugin.core.call_graph import defined_functions
+from passloom_plugin.core.control_flow import dependents
 from passloom_plugin.core.diagnostics import PassError, remark
+from passloom_plugin.core.effects import is_itself_pure
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.memrefs import is_buffer, strided_view
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import (
     ancestors,
     body_of,
+    defining_op,
     enclosing,
     move_here,
     ops_in,
@@ -35,12 +38,7 @@ from passloom_plugin.schedule.loops import LOOPS, address_of
 _HELPER = "dealloc_helper"
 _ACCESSES = ("memref.load", "memref.store")
 _MAKERS = ("memref.alloc", "memref.alloca", "memref.get_global")
-# These pass a buffer on, or read only its descriptor.
-_TOUCH_NO_ELEMENT = (
-    *("scf.", "cf.", "gpu.", "func.return", "arith.select", "builtin.unrealized_conversion_cast"),
-    *(f"memref.{name}" for name in ("cast", "dim", "rank", "subview", "view", "reinterpret_cast")),
-    *("memref.extract_", "memref.collapse_shape", "memref.expand_shape", "memref.reshape"),
-)
+_GIVE_ADDRESS = ("memref.extract_aligned_pointer_as_index", "builtin.unrealized_conversion_cast")
 
 
 def host_functions(module: ir.Operation) -> list[ir.Operation]:
@@ -52,6 +50,7 @@ class PlaceBuffers(Pass, name="loom-place-buffers", anchor="builtin.module"):
 
     Arguments and results are there too. Only what no kernel or caller sees stays on the host, such
     as a scalar. Where the host reads or writes an element on the device, it copies that element.
+    Any other op of the host that has an effect on such a buffer is an error.
     """
 
     def run(self, root: ir.Operation) -> None:
@@ -60,7 +59,7 @@ class PlaceBuffers(Pass, name="loom-place-buffers", anchor="builtin.module"):
             makers = (op for op in ops if op.name in _MAKERS)
             on_host = {view for op in makers if _stays(op.result) for view in _views(op.result)}
             for op in ops:
-                involved = [*op.operands, *(op.results if op.name in _MAKERS else ())]
+                involved = [*op.operands, *op.results]
                 if any(is_buffer(each) and each not in on_host for each in involved):
                     with ir.InsertionPoint(op), op.location:
                         _place(op, function, root)
@@ -94,16 +93,37 @@ def _place(op: ir.Operation, function: ir.Operation, module: ir.Operation) -> No
         if "constant" not in ir.SymbolTable(module)[symbol_name(op, "name")].attributes:
             raise PassError(op, "a GPU cannot use a global that may change: pass it as an argument")
         return _upload(op, function)
-    elif op.name.startswith(_TOUCH_NO_ELEMENT) or _calls_own_function(op, module):
+    elif op.name in _GIVE_ADDRESS:
+        return _check_address(op, module) if is_buffer(op.operands[0]) else None
+    elif _passes_on(op, module):
         return None
     else:
-        what = f"@{symbol_name(op, 'callee')}" if op.name == "func.call" else f"'{op.name}'"
-        raise PassError(op, f"{what} runs on the host, but its buffer is on the GPU")
+        raise _host_error(op)
     return op.erase()
 
 
-def _calls_own_function(op: ir.Operation, module: ir.Operation) -> bool:
-    return op.name == "func.call" and symbol_name(op, "callee") in defined_functions(module)
+def _check_address(source: ir.Operation, module: ir.Operation) -> None:
+    """The host may compute with it, and give it to the runtime."""
+
+    def may_be_address(value: Value) -> bool:
+        return not (is_buffer(value) or defining_op(value, "func.call"))
+
+    addresses = dependents(list(source.results), may_be_address)
+    for op in (user for value in addresses for user in users(value)):
+        is_runtime = op.name == "func.call" and symbol_name(op, "callee").startswith("loom_")
+        if not (is_runtime or op.name in _ACCESSES or _passes_on(op, module)):
+            raise _host_error(op)
+
+
+def _host_error(op: ir.Operation) -> PassError:
+    what = f"@{symbol_name(op, 'callee')}" if op.name == "func.call" else f"'{op.name}'"
+    return PassError(op, f"{what} runs on the host, but its buffer is on the GPU")
+
+
+def _passes_on(op: ir.Operation, module: ir.Operation) -> bool:
+    if op.name == "func.call":
+        return symbol_name(op, "callee") in defined_functions(module)
+    return is_itself_pure(op)
 
 
 def _allocate(of: ir.Type, sizes: Values) -> Value:

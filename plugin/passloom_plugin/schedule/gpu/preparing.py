@@ -42,7 +42,8 @@ _ON_A_GPU = names(
     cf="assert",
     func="call",
     llvm="extractvalue",
-    memref="atomic_rmw cast dim get_global load prefetch rank store subview",
+    memref="""atomic_rmw cast dim extract_strided_metadata get_global load prefetch rank store
+        subview""",
     vector="""bitcast broadcast extract fma from_elements insert load reduction shape_cast shuffle
         step store to_elements""",
 )
