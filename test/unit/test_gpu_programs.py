@@ -174,6 +174,23 @@ def test_a_sparse_convolution_has_its_stack_buffers_on_the_device(compile):
     np.testing.assert_array_equal(kernel(A, [[1, 2]], np.zeros((3, 3))), expected)
 
 
+def test_a_switch_compares_all_64_bits(compile):
+    kernel = compile("""
+    func.func @f(%x: tensor<?xindex>) -> tensor<?xindex> {
+      %r = linalg.map ins(%x : tensor<?xindex>) outs(%x : tensor<?xindex>) (%i: index, %_: index) {
+        %c7 = arith.constant 7 : index
+        %c8 = arith.constant 8 : index
+        %chosen = scf.index_switch %i -> index
+        case 1 { scf.yield %c7 : index }
+        case 4294967298 { scf.yield %c8 : index }
+        default { scf.yield %i : index }
+        linalg.yield %chosen : index
+      }
+      return %r : tensor<?xindex>
+    }""")
+    assert kernel([1, 2**32 + 1, 2, 2**32 + 2]).tolist() == [7, 2**32 + 1, 2, 8]
+
+
 VIEWS = """
 !x = memref<?x?xf64>
 !v = memref<?x?xf64, strided<[?, ?], offset: ?>>

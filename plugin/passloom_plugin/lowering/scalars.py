@@ -11,9 +11,9 @@ from passloom_plugin.tiles.scalars import SCALAR_RULES
 class ExpandScalars(Pass, name="loom-expand-scalars"):
     """Expand the scalar ops that upstream cannot lower, or lowers wrongly.
 
-    These are `clampf`, `expm1`, `ipowi`, `isinf`, `isnormal`, `maximumf`, `minimumf`, and the
-    `ceildivs` and `floordivs` of `index`. A `truncf` that does not round to the nearest is an
-    error.
+    These are `clampf`, `expm1`, `ipowi`, `isinf`, `isnormal`, `maximumf`, `minimumf`, the
+    `ceildivs` and `floordivs` of `index`, and the selector of `scf.index_switch`. A `truncf` that
+    does not round to the nearest is an error.
     """
 
     def run(self, root: ir.Operation) -> None:

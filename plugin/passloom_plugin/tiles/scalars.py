@@ -2,6 +2,7 @@
 
 from mlir import ir
 
+from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import (
     Values,
     constant,
@@ -12,7 +13,7 @@ from passloom_plugin.core.building import (
 )
 from passloom_plugin.core.control import while_loop
 from passloom_plugin.core.diagnostics import PassError
-from passloom_plugin.core.patterns import Rewrite, pattern
+from passloom_plugin.core.patterns import MODIFIED, Rewrite, pattern
 
 # The masks of LLVM's `is.fpclass`, with a bit for each sign.
 _CLASSES = {"math.isinf": 0b10_0000_0100, "math.isnormal": 0b01_0000_1000}
@@ -80,6 +81,18 @@ def divide_in_arith(op: ir.OpView) -> Rewrite:
     return emit(op.operation.name.replace("index.", "arith.") + "i", *op.operands)
 
 
+@pattern("scf.index_switch")
+def number_cases(op: ir.OpView) -> Rewrite:
+    """Upstream compares only the low 32 bits of the selector."""
+    cases = list(ir.DenseI64ArrayAttr(op.attributes["cases"]))
+    chosen = ix.value(len(cases))
+    for number, case in enumerate(cases):
+        chosen = ix.select(ix.equal(op.operands[0], case), number, chosen)
+    op.operands[0] = chosen
+    op.attributes["cases"] = ir.DenseI64ArrayAttr.get(list(range(len(cases))))
+    return MODIFIED
+
+
 SCALAR_RULES = (
     clamp,
     classify,
@@ -87,4 +100,5 @@ SCALAR_RULES = (
     round_to_nearest,
     power_by_squaring,
     divide_in_arith,
+    number_cases,
 )
