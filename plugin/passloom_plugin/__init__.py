@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         ops_in,
     )
     from passloom_plugin.core.type_map import flatten
+    from passloom_plugin.formats.levels import COORDINATES, POSITIONS, LevelFormat, Packed
 else:
     # An exported kernel uses the storage layout where MLIR is not installed.
     __getattr__ = lazy_exports(
@@ -41,6 +42,7 @@ else:
             "passloom_plugin.core.dominance": "Dominance",
             "passloom_plugin.core.effects": "Effects effects_of is_pure is_speculatable",
             "passloom_plugin.core.errors": "Diagnostic PassloomError",
+            "passloom_plugin.formats.levels": "COORDINATES POSITIONS LevelFormat Packed",
             "passloom_plugin.core.options": "option",
             "passloom_plugin.core.passes": "Pass PassGroup",
             "passloom_plugin.core.patterns": "ERASE MODIFIED Rewrite apply_greedily "
@@ -51,11 +53,15 @@ else:
     )
 
 __all__ = [
+    "COORDINATES",
     "ERASE",
     "MODIFIED",
+    "POSITIONS",
     "Diagnostic",
     "Dominance",
     "Effects",
+    "LevelFormat",
+    "Packed",
     "Pass",
     "PassError",
     "PassGroup",

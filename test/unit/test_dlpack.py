@@ -9,8 +9,9 @@ import scipy.sparse
 
 import passloom
 from passloom.devices.cuda.quick_check import ptx_for
-from passloom.storage.scipy_formats import CSR_LEVELS, unchecked
+from passloom.storage.scipy_formats import unchecked
 from passloom_plugin.formats.encoding import Encoding
+from passloom_plugin.formats.named import CSR_LEVELS
 from support.arrays import DENSE, identity
 from support.cuda.driver import StandIn, needs_ptxas
 from support.cuda.foreign import Dense, consume, in_device_memory, install_cupy, moved, words_of

@@ -14,7 +14,8 @@ from passloom.cli.opt_flags import parse_flags, steps_of
 from passloom.pipeline.contexts import new_context
 from passloom.pipeline.source import Source
 from passloom_plugin import Pass, option
-from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
+from passloom_plugin.formats.encoding import Axis, Encoding, Level
+from passloom_plugin.formats.levels import COMPRESSED, DENSE, LOOSE_COMPRESSED, SINGLETON
 from passloom_plugin.formats.types import encoding_of, sparse_type
 from passloom_plugin.tiles.types import Tile
 
@@ -126,16 +127,16 @@ def encodings(draw):
     if (block := draw(st.sampled_from([1, 1, 2, 16]))) > 1:
         split = axes[0].dimension
         axes = [Axis(split, block), *axes[1:], Axis(split, block, within_block=True)]
-    formats = st.sampled_from([Format.DENSE, Format.COMPRESSED, Format.LOOSE_COMPRESSED])
+    formats = st.sampled_from([DENSE, COMPRESSED, LOOSE_COMPRESSED])
     levels = []
     for axis in axes:
         format = draw(formats)
-        is_ordered = format is Format.DENSE or draw(st.booleans())
+        is_ordered = format == DENSE or draw(st.booleans())
         levels.append(Level(format, axis, ordered=is_ordered))
     if len(levels) > 1 and draw(st.booleans()):
         levels[-2:] = (
-            Level(Format.COMPRESSED, axes[-2], unique=False),
-            Level(Format.SINGLETON, axes[-1], soa=draw(st.booleans())),
+            Level(COMPRESSED, axes[-2], unique=False),
+            Level(SINGLETON, axes[-1], soa=draw(st.booleans())),
         )
     widths = st.sampled_from([0, 8, 16, 32, 64])
     return Encoding(tuple(levels), draw(widths), draw(widths))

@@ -10,8 +10,8 @@ import scipy.sparse
 import passloom
 from passloom.devices.cuda.device import the_device
 from passloom.storage.residence import buffers_on
-from passloom.storage.scipy_formats import CSC_LEVELS, CSR_LEVELS
 from passloom_plugin.formats.encoding import Encoding
+from passloom_plugin.formats.named import CSC_LEVELS, CSR_LEVELS
 from support.arrays import DENSE, identity
 from support.cuda.driver import StandIn
 

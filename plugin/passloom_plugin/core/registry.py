@@ -1,4 +1,4 @@
-"""Finds passes and dialects by name: ours, and those of installed packages and plugin files."""
+"""Finds passes, dialects and formats by name: ours, and those of packages and plugin files."""
 
 import functools
 import importlib
@@ -79,6 +79,7 @@ _OURS = {
 
 _passes: dict[str, type[Any]] = {}
 _dialects: dict[str, Any] = {}
+_formats: dict[str, type[Any]] = {}
 _plugin_files: dict[Path, None] = {}
 
 
@@ -106,15 +107,44 @@ def users_dialects() -> list[Any]:
     return [each for each in _dialects.values() if not (isinstance(each, type) and is_ours(each))]
 
 
-def dialect_state() -> list[tuple[Any, dict[str, Any]]]:
-    """Each of the users' dialects with its members, for `restore_dialect` in another process."""
-    return [(each, each.members) for each in users_dialects()]
+def register_format(cls: type[Any]) -> None:
+    if not re.fullmatch(r"[a-z]\w*", cls.name):
+        raise PassloomError(f"'{cls.name}' cannot name a format: use letters, digits and _")
+    if cls.name in ("csr", "csc", "coo", "bsr", "dcsr", "csf", "auto"):
+        raise PassloomError(f"the format name '{cls.name}' is taken")
+    if (previous := _formats.get(cls.name)) and origin(previous) != origin(cls):
+        raise PassloomError(f"the format name '{cls.name}' is taken by {origin(previous)}")
+    _formats[cls.name] = cls
 
 
-def restore_dialect(dialect: Any, members: dict[str, Any]) -> None:
+def find_format(name: str) -> type[Any] | None:
+    if name not in _formats:
+        _load_installed_passes()
+    return _formats.get(name)
+
+
+def formats() -> Mapping[str, type[Any]]:
+    return _formats
+
+
+def users_formats() -> tuple[type[Any], ...]:
+    _load_installed_passes()
+    return tuple(each for each in _formats.values() if not is_ours(each))
+
+
+def declarations() -> list[tuple[Any, dict[str, Any] | None]]:
+    """The users' dialects with their members, and their formats, for `restore` in a worker."""
+    dialects: list[Any] = [(each, each.members) for each in users_dialects()]
+    return dialects + [(each, None) for each in users_formats()]
+
+
+def restore(declared: Any, members: dict[str, Any] | None) -> None:
     """A class that is copied does not register itself, as one that is imported does."""
-    register_dialect(dialect)
-    dialect.members = members
+    if members is None:
+        register_format(declared)
+    else:
+        register_dialect(declared)
+        declared.members = members
 
 
 def dialect_member(dialect: str, name: str) -> Any:

@@ -116,5 +116,6 @@ def shared_combiner_of(loop: AnyOp) -> str | None:
 
 def _bearer(loop: AnyOp) -> AnyOp:
     if loop.operation.name in ("sparse_tensor.iterate", "sparse_tensor.coiterate"):
-        return defining_op(loop.operands[0]) or loop
+        window = defining_op(loop.operands[0], "loom.window")
+        return defining_op((window or loop).operands[0]) or loop
     return loop

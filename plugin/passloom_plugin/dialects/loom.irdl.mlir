@@ -26,6 +26,12 @@ irdl.dialect @loom {
     irdl.parameters(element: %0, format: %5)
   }
 
+  // The encoding of a sparse tensor with a level that upstream's cannot spell.
+  irdl.attribute @format {
+    %0 = irdl.any
+    irdl.parameters(fields: %0)
+  }
+
   irdl.operation @create_env {
     %0 = irdl.is !gpu.async.token
     %1 = irdl.parametric @loom::@env<>
@@ -357,6 +363,23 @@ irdl.dialect @loom {
     %1 = irdl.is index
     irdl.operands(iterator: %0)
     irdl.results(position: %1)
+  }
+
+  // The part of an iteration space whose first coordinate lies from start to before stop.
+  irdl.operation @window {
+    %0 = irdl.any
+    %1 = irdl.is index
+    %2 = irdl.is index
+    irdl.operands(space: %0, start: %1, stop: %2)
+    irdl.results(part: %0)
+  }
+
+  // A tensor in a #loom.format, as one of upstream's with the same entries. Loops can read it.
+  irdl.operation @view {
+    %0 = irdl.base "!builtin.tensor"
+    %1 = irdl.base "!builtin.tensor"
+    irdl.operands(tensor: %0)
+    irdl.results(view: %1)
   }
 
   // Applies its region to each element of some tiles of one type.

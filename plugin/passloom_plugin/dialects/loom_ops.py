@@ -6,7 +6,7 @@ After a change, save what `Loom.irdl()` gives as `loom.irdl.mlir`.
 from collections.abc import Sequence
 from typing import Any, Literal, TypeVar
 
-from mlir.ir import IndexType, MemRefType
+from mlir.ir import DictAttr, IndexType, MemRefType, RankedTensorType
 
 from passloom_plugin.dialects.declaring.dialect import Dialect
 from passloom_plugin.dialects.declaring.fields import Operand, Region, Result
@@ -42,6 +42,12 @@ class SpMat(Loom.Type, name="spmat"):
 
     element: Any
     format: Literal['"csr"', '"csc"', '"coo"', '"any"']
+
+
+class FormatAttr(Loom.Attribute, name="format"):
+    """The encoding of a sparse tensor with a level that upstream's cannot spell."""
+
+    fields: DictAttr
 
 
 Csr = SpMat[T, Literal['"csr"', '"any"']]
@@ -232,6 +238,22 @@ class PositionOp(Loom.Operation, name="position"):
 
     iterator: Operand  # `mlir-opt --irdl-file` would not know the sparse dialect yet.
     position: Result[Index]
+
+
+class WindowOp(Loom.Operation, name="window", traits=[Trait.Pure]):
+    """The part of an iteration space whose first coordinate lies from start to before stop."""
+
+    space: Operand[T]
+    start: Operand[Index]
+    stop: Operand[Index]
+    part: Result[T]
+
+
+class ViewOp(Loom.Operation, name="view", traits=[Trait.Pure]):
+    """A tensor in a #loom.format, as one of upstream's with the same entries. Loops can read it."""
+
+    tensor: Operand[RankedTensorType]
+    view: Result[RankedTensorType]
 
 
 class TileMapOp(Loom.Operation, name="tile_map", traits=[Trait.NoMemoryEffect]):

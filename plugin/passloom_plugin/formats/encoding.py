@@ -1,22 +1,12 @@
 """A sparse tensor's format as plain data, with no reference to an MLIR context."""
 
-import enum
+import functools
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from passloom_plugin.core.errors import PassloomError
-
-
-class Format(enum.Enum):
-    """A level format, with its bits in MLIR's level type."""
-
-    DENSE = 0x10000
-    BATCH = 0x20000
-    COMPRESSED = 0x40000
-    SINGLETON = 0x80000
-    LOOSE_COMPRESSED = 0x100000
-    STRUCTURED = 0x200000
+from passloom_plugin.formats.levels import COMPRESSED, LevelFormat
 
 
 @dataclass(frozen=True)
@@ -33,7 +23,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class Level:
-    format: Format
+    format: LevelFormat
     axis: Axis | None
     """None where the level map is neither a permutation nor a blocking."""
     unique: bool = True
@@ -45,11 +35,11 @@ class Level:
     @property
     def is_full(self) -> bool:
         """Whether the level stores every coordinate."""
-        return self.format in (Format.DENSE, Format.BATCH)
+        return self.format.is_full
 
     @property
     def has_positions(self) -> bool:
-        return self.format in (Format.COMPRESSED, Format.LOOSE_COMPRESSED)
+        return self.format.positions_per_parent > 0
 
 
 @dataclass(frozen=True)
@@ -60,9 +50,22 @@ class Encoding:
     coordinate_width: int = 0
     is_slice: bool = False
 
+    @functools.cached_property
+    def is_upstreams(self) -> bool:
+        """Whether upstream's attribute can spell it. If not, `#loom.format` does."""
+        return all(level.format.bits for level in self.levels)
+
+    @property
+    def plain(self) -> "Encoding":
+        """Upstream's format with the same entries in the same order."""
+        levels = (
+            each if each.format.bits else replace(each, format=COMPRESSED) for each in self.levels
+        )
+        return replace(self, levels=tuple(levels))
+
     @property
     def batch_rank(self) -> int:
-        return sum(level.format is Format.BATCH for level in self.levels)
+        return sum(level.format.is_batch for level in self.levels)
 
     @property
     def axes(self) -> tuple[Axis, ...] | None:
@@ -82,7 +85,7 @@ class Encoding:
         return (
             not self.levels[-1].unique and not all(each.ordered for each in self.levels)
         ) or any(
-            not above.unique and below.format is not Format.SINGLETON
+            not above.unique and not below.format.shares_positions
             for above, below in itertools.pairwise(self.levels)
         )
 
@@ -94,7 +97,7 @@ class Encoding:
     @property
     def is_packed(self) -> bool:
         """Whether there are no gaps between the entries of one parent and those of the next."""
-        return all(level.format is not Format.LOOSE_COMPRESSED for level in self.levels)
+        return all(level.format.consecutive or level.is_full for level in self.levels)
 
     @property
     def regions(self) -> list[range]:
@@ -112,9 +115,7 @@ class Encoding:
         starts = [
             number
             for number, level in enumerate(self.levels)
-            if number == 0
-            or level.format is not Format.SINGLETON
-            or self.levels[number - 1].is_full
+            if number == 0 or not level.format.shares_positions or self.levels[number - 1].is_full
         ]
         return [range(*ends) for ends in itertools.pairwise([*starts, len(self.levels)])]
 
@@ -128,6 +129,6 @@ class Encoding:
 
     def region_start(self, level: int) -> int:
         """The nearest level at or above `level` that is no singleton; they share positions."""
-        while level > 0 and self.levels[level].format is Format.SINGLETON:
+        while level > 0 and self.levels[level].format.shares_positions:
             level -= 1
         return level

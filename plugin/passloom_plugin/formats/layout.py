@@ -1,19 +1,14 @@
-"""The buffers that store a sparse tensor, in the order that MLIR's sparse codegen passes them.
+"""The buffers that store a sparse tensor, in the order in which functions pass them.
 
 The specifier lowering, the level lowerings and the runtime's marshalling all read this one model.
 """
 
 import enum
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from passloom_plugin.formats.encoding import Encoding, Format
-
-
-class FieldKind(enum.Enum):
-    POSITIONS = "positions"
-    COORDINATES = "coordinates"
-    VALUES = "values"
+from passloom_plugin.formats.encoding import Encoding
+from passloom_plugin.formats.levels.base import FieldKind as FieldKind
 
 
 @dataclass(frozen=True)
@@ -25,6 +20,11 @@ class Field:
     """The levels it serves: several for the interleaved coordinates of array-of-structs COO."""
     width: int | None
     """Bits of an element, with 0 for `index`; None for the tensor's element type."""
+    name: str
+
+
+ENTRY_COUNT = Field(FieldKind.OTHER, range(0), 64, "entries")
+"""One number, in a format that upstream lacks: its values may include padding."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,12 @@ class Layout:
                 return number
         return None
 
+    def named(self, name: str, level: int) -> Field:
+        for field in self.fields:
+            if field.name == name and level in field.levels:
+                return field
+        raise AttributeError(f"the format has no buffer '{name}'")
+
     def positions(self, level: int) -> Field:
         return next(f for f in self.fields if f.kind is FieldKind.POSITIONS and level in f.levels)
 
@@ -54,7 +60,8 @@ class Layout:
     def specifier_arrays(self) -> tuple[int, ...]:
         """The lengths of the specifier's i64 arrays, which `SpecifierArray` names."""
         slicing = (self.level_rank, self.level_rank) if self.is_slice else ()
-        return (self.level_rank, len(self.fields), *slicing)
+        # Buffers that only `pack` fills are always full.
+        return (self.level_rank, 1 if ENTRY_COUNT in self.fields else len(self.fields), *slicing)
 
 
 class SpecifierArray(enum.IntEnum):
@@ -66,17 +73,21 @@ class SpecifierArray(enum.IntEnum):
 
 @functools.cache
 def layout_of(encoding: Encoding) -> Layout:
+    widths = {
+        FieldKind.POSITIONS: encoding.position_width,
+        FieldKind.COORDINATES: encoding.coordinate_width,
+    }
     fields: list[Field] = []
     for number, level in enumerate(encoding.levels):
-        own = range(number, number + 1)
-        if level.has_positions:
-            fields.append(Field(FieldKind.POSITIONS, own, encoding.position_width))
-        head = encoding.region_start(number)
+        own, head = range(number, number + 1), encoding.region_start(number)
         if head != number and not level.soa and encoding.levels[head].has_positions:
-            fields[-1] = Field(
-                FieldKind.COORDINATES, range(head, own.stop), encoding.coordinate_width
-            )
-        elif level.format not in (Format.DENSE, Format.BATCH):
-            fields.append(Field(FieldKind.COORDINATES, own, encoding.coordinate_width))
-    fields.append(Field(FieldKind.VALUES, range(0), None))
-    return Layout(len(encoding.levels), encoding.batch_rank, tuple(fields), encoding.is_slice)
+            fields[-1] = replace(fields[-1], levels=range(head, own.stop))
+            continue
+        for name, kind in level.format.buffers.items():
+            is_sized = isinstance(kind, int)
+            role, width = (FieldKind.OTHER, kind) if is_sized else (kind, widths[kind])  # type: ignore[index]
+            fields.append(Field(role, own, width, name))  # type: ignore[arg-type]
+    values = Field(FieldKind.VALUES, range(0), None, "values")
+    if not encoding.is_upstreams:
+        return Layout(len(encoding.levels), 0, (*fields, ENTRY_COUNT, values), False)
+    return Layout(len(encoding.levels), encoding.batch_rank, (*fields, values), encoding.is_slice)

@@ -2,14 +2,21 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from mlir import ir
 from mlir.dialects import sparse_tensor
 
-from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
+from passloom_plugin.core.diagnostics import PassError, collect_diagnostics
+from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.formats.encoding import Axis, Encoding, Level
+from passloom_plugin.formats.levels import BY_BITS, COMPRESSED, DENSE, LevelFormat
+from passloom_plugin.formats.named import dense_levels, level_format_spelled, nested_levels
 
 _NONUNIQUE, _NONORDERED, _SOA = 1, 2, 4
 _ENCODING = "#sparse_tensor.encoding"
+_OURS = "#loom.format"
+_LEVEL_FORMAT = re.compile(r":\s*(\w+(?:\([-\d,\s]*\))?)")
 _SPECIFIER = "!sparse_tensor.storage_specifier<"
 _MOST_REMEMBERED = 4096
 _encodings: dict[str, Encoding] = {}  # By their text, as an attribute would keep its context alive.
@@ -26,12 +33,12 @@ def encoding_of(tensor: ir.Type) -> Encoding | None:
 def sparse_type(shape: Sequence[int], element: ir.Type, encoding: Encoding) -> ir.Type:
     """The inverse of `encoding_of`, but for slices."""
     dimensions = ", ".join(f"d{number}" for number in range(len(shape)))
-    attribute = ir.Attribute.parse(
-        f"#sparse_tensor.encoding<{{map = ({dimensions}) -> "
-        f"({', '.join(map(_spelling, encoding.levels))}), "
-        f"posWidth = {encoding.position_width}, crdWidth = {encoding.coordinate_width}}}>"
+    levels = f"({dimensions}) -> ({', '.join(map(_spelling, encoding.levels))})"
+    head = (
+        f"{_ENCODING}<{{map = {levels}" if encoding.is_upstreams else f'{_OURS}<{{map = "{levels}"'
     )
-    return ir.RankedTensorType.get(list(shape), element, attribute)
+    widths = f"posWidth = {encoding.position_width}, crdWidth = {encoding.coordinate_width}"
+    return ir.RankedTensorType.get(list(shape), element, ir.Attribute.parse(f"{head}, {widths}}}>"))
 
 
 def with_format(tensor: ir.Type, encoding: Encoding | None) -> ir.Type:
@@ -48,11 +55,8 @@ def unblocked_type(model: ir.Type, element: ir.Type) -> ir.Type:
     assert encoding is not None and encoding.axes is not None
     dimensions = list(dict.fromkeys(axis.dimension for axis in encoding.axes))
     has_dense_top = encoding.levels[0].is_full and len(dimensions) > 1
-    levels = (
-        Level(Format.DENSE if has_dense_top and number == 0 else Format.COMPRESSED, Axis(dimension))
-        for number, dimension in enumerate(dimensions)
-    )
-    return sparse_type(ir.ShapedType(model).shape, element, Encoding(tuple(levels)))
+    levels = nested_levels(map(Axis, dimensions), [has_dense_top, *[False] * (len(dimensions) - 1)])
+    return sparse_type(ir.ShapedType(model).shape, element, Encoding(levels))
 
 
 def is_sparse(of: ir.Type) -> bool:
@@ -80,6 +84,10 @@ def with_encoding(of: ir.Type, old: ir.Attribute, new: ir.Attribute) -> ir.Type:
 
 
 def specifier_type(tensor: ir.Type) -> ir.Type:
+    encoding = encoding_of(tensor)
+    if encoding and not encoding.is_upstreams:  # It holds the levels' sizes, as a dense one does.
+        rank = len(encoding.levels)
+        tensor = sparse_type([1] * rank, ir.IndexType.get(), Encoding(dense_levels(rank)))
     return ir.Type.parse(f"{_SPECIFIER}{ir.RankedTensorType(tensor).encoding}>")
 
 
@@ -94,6 +102,8 @@ def specifier_kind(attribute: ir.Attribute) -> str:
 
 def read_encoding(attribute: ir.Attribute) -> Encoding | None:
     text = str(attribute)
+    if text.startswith(_OURS):
+        return _our_encoding(ir.Attribute.parse(text[len(_OURS) + 1 : -1], attribute.context))
     if not text.startswith(_ENCODING):
         return None
     if (encoding := _encodings.get(text)) is None:
@@ -108,7 +118,7 @@ def _new_encoding(attribute: ir.Attribute, text: str) -> Encoding:
     expressions = native.dim_to_lvl.results
     levels = tuple(
         Level(
-            Format(bits & 0xFFFF0000),
+            BY_BITS[bits & 0xFFFF0000],
             _axis(expression),
             unique=not bits & _NONUNIQUE,
             ordered=not bits & _NONORDERED,
@@ -120,16 +130,48 @@ def _new_encoding(attribute: ir.Attribute, text: str) -> Encoding:
     return Encoding(levels, native.pos_width, native.crd_width, is_slice="<slice(" in text)
 
 
+def _our_encoding(fields: ir.Attribute) -> Encoding:
+    """It is upstream's, but for a map in quotes, which may name other formats."""
+    given = {each.name: each.attr for each in fields} if isinstance(fields, ir.DictAttr) else {}  # type: ignore[attr-defined]
+    if not isinstance(levels := given.pop("map", None), ir.StringAttr):
+        raise PassError(None, f'{_OURS} needs a map, such as "(i, j) -> (i : dense, j : ell)"')
+    formats = list(map(_level_format, _LEVEL_FORMAT.findall(levels.value)))
+    plain = _LEVEL_FORMAT.sub(": compressed", levels.value)
+    rest = "".join(f", {name} = {str(each).removesuffix(' : i64')}" for name, each in given.items())
+    try:
+        with collect_diagnostics(fields.context, lambda _: None):
+            parsed = ir.Attribute.parse(f"{_ENCODING}<{{map = {plain}{rest}}}>", fields.context)
+    except ir.MLIRError:  # type: ignore[attr-defined]
+        parsed = None
+    encoding = parsed and read_encoding(parsed)
+    if not encoding or not encoding.axes or not all(each.ordered for each in encoding.levels):
+        raise PassError(None, f"cannot read the format {fields}")
+    if all(each.bits for each in formats):
+        raise PassError(None, f"write {levels} as a {_ENCODING}, which can spell it")
+    pairs = zip(encoding.levels, formats, strict=True)
+    return replace(encoding, levels=tuple(Level(f, x.axis, ordered=f.ordered) for x, f in pairs))
+
+
+def _level_format(text: str) -> LevelFormat:
+    try:
+        found = level_format_spelled(text)
+    except PassloomError as error:
+        raise PassError(None, str(error)) from None
+    if found.bits and found not in (DENSE, COMPRESSED):
+        raise PassError(None, f"of upstream's levels, {_OURS} has only dense and compressed")
+    return found
+
+
 def _spelling(level: Level) -> str:
     axis = level.axis
     assert axis is not None
     split = f" mod {axis.block}" if axis.within_block else f" floordiv {axis.block}"
     flags = {"nonunique": not level.unique, "nonordered": not level.ordered, "soa": level.soa}
-    properties = ", ".join(name for name, holds in flags.items() if holds)
+    properties = ", ".join(name for name, holds in flags.items() if holds and level.format.bits)
     ratio = f"[{level.stored_per_block}, {axis.block}]" if level.stored_per_block else ""
     return (
         f"d{axis.dimension}{split if axis != Axis(axis.dimension) else ''} : "
-        f"{level.format.name.lower()}{ratio}{f'({properties})' if properties else ''}"
+        f"{level.format}{ratio}{f'({properties})' if properties else ''}"
     )
 
 

@@ -13,11 +13,10 @@ from passloom_plugin.core.indices import Index
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import ops_in
 from passloom_plugin.formats.assembly import buffers_of
-from passloom_plugin.formats.encoding import Format, Level
+from passloom_plugin.formats.encoding import Level
 from passloom_plugin.formats.layout import Field
-from passloom_plugin.formats.levels import Cursor, Storage, stored_level
-from passloom_plugin.formats.levels.storage import Batch
 from passloom_plugin.formats.ordering import compare, sort
+from passloom_plugin.formats.stored import Batch, Cursor, Storage, stored_level
 from passloom_plugin.guards.failures import require
 from passloom_plugin.sparse.sparsify.dense import read_only_buffer
 
@@ -85,7 +84,7 @@ class _Checker(Storage):
         """Returns the number of its positions."""
         head = stored_level(self, group.start)
         name = f"positions of level {group.start}"
-        if head.traits.format is Format.LOOSE_COMPRESSED:
+        if head.format.positions_per_parent > 1:
             self._require_length(self.layout.positions(group.start), ix.mul(parents, 2))
             total: Index = self._last_end(group.start, batch, parents)
         else:

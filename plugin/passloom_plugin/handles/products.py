@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from mlir import ir
 
 from passloom_plugin.core.traversal import AnyOp, body_of, ops_in
-from passloom_plugin.formats.encoding import Encoding, Format
+from passloom_plugin.formats.encoding import Encoding
+from passloom_plugin.formats.named import CSR_LEVELS, coo_levels
 from passloom_plugin.handles.interface import ELEMENTS
 from passloom_plugin.sparse.sparsify.body import read_body
 from passloom_plugin.sparse.sparsify.dense import is_blank
@@ -42,10 +43,10 @@ def library_format(encoding: Encoding | None) -> str | None:
     is_canonical = outer.ordered and inner.ordered and inner.unique
     if _widths(encoding) not in ({32}, {64}) or not is_canonical:
         return None
-    if (outer.format, inner.format) == (Format.DENSE, Format.COMPRESSED):
+    formats = [outer.format, inner.format]
+    if formats == [each.format for each in CSR_LEVELS]:
         return "csr" if is_row_major else "csc"
-    is_coo = (outer.format, inner.format) == (Format.COMPRESSED, Format.SINGLETON)
-    return "coo" if is_coo and is_row_major else None
+    return "coo" if formats == [each.format for each in coo_levels(2)] and is_row_major else None
 
 
 def match(op: AnyOp) -> Match | None:

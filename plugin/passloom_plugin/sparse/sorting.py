@@ -12,7 +12,8 @@ from passloom_plugin.core.control import for_each, for_loop
 from passloom_plugin.core.indices import Index
 from passloom_plugin.formats.assembly import assemble, require_width, shape_of
 from passloom_plugin.formats.axes import axis_size, joined, split
-from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
+from passloom_plugin.formats.encoding import Axis, Encoding
+from passloom_plugin.formats.named import listed_levels, nested_levels
 from passloom_plugin.formats.types import encoding_of, sparse_type
 from passloom_plugin.sparse.iteration.ops import EXTRACT_VALUE, Space, iterate
 
@@ -50,13 +51,11 @@ class Entries:
         may_repeat = encoding.may_scatter_repeats
         is_sorted = not may_repeat and all(level.ordered for level in encoding.levels)
         is_narrow = encoding.position_width == encoding.coordinate_width == 32
-        width = 32 if is_narrow and encoding.levels[-1].format in _COUNTED else 0
+        # Else the positions' width says nothing about the number of entries.
+        width = 32 if is_narrow and encoding.is_packed and not encoding.pads else 0
         of = ir.RankedTensorType(tensor.type)
         return Entries(each, of, shape_of(tensor), axes if is_sorted else (), may_repeat, width)
 
-
-# With any other last level, the positions' width says nothing about the number of entries.
-_COUNTED = (Format.COMPRESSED, Format.SINGLETON)
 
 # By index width: enough digits that none has more than about two million buckets.
 _DIGITS = {32: 2, 0: 3}
@@ -179,18 +178,9 @@ def _digits(level: int, size: Index, count: int) -> list[_Key]:
 
 
 def _encoding(axes: Sequence[Axis], dense: int, entries: Entries) -> Encoding:
-    def level(number: int, axis: Axis) -> Level:
-        if number < dense:
-            return Level(Format.DENSE, axis)
-        is_head, is_unique = (
-            number == dense,
-            number == len(axes) - 1 and not entries.may_repeat,
-        )
-        return Level(
-            Format.COMPRESSED if is_head else Format.SINGLETON, axis, is_unique, soa=not is_head
-        )
-
-    return Encoding(tuple(map(level, range(len(axes)), axes)), entries.width, entries.width)
+    top = nested_levels(axes[:dense], [True] * dense)
+    below = listed_levels(axes[dense:], is_unique=not entries.may_repeat)
+    return Encoding((*top, *below), entries.width, entries.width)
 
 
 def _by_dimension(axes: Sequence[Axis], by_level: Values) -> Values:

@@ -17,8 +17,12 @@ from passloom.pipeline.source import Source
 from passloom.runtime.functions import IndexWidthError
 from passloom.runtime.kernel import Kernel
 from passloom.storage.foreign import is_on_gpu
-from passloom.storage.residence import as_tensor, device_of
+from passloom.storage.reformatting import in_blocks
+from passloom.storage.residence import as_tensor, device_of, tensor
+from passloom.storage.scipy_formats import scipy_format
+from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.formats.encoding import Encoding
 
 if TYPE_CHECKING:
     from mlir import ir
@@ -41,7 +45,7 @@ _calls: dict[Hashable, _Call] = {}
 def einsum(
     subscripts: str,
     *operands: Any,
-    format: str | None = None,
+    format: Any = None,
     sorted_indices: bool = True,
     pattern: Any = None,
     threads: int | None = None,
@@ -53,12 +57,14 @@ def einsum(
     Args:
         subscripts: As in NumPy, such as "ij,j->i".
         operands: SciPy sparse arrays, `Tensor`s, CUDA arrays, or anything that NumPy can read.
-        format: "csr", "csc", "coo", "dcsr" or "csf" for a sparse result; by default it is dense.
+        format: For a sparse result, any that `passloom.tensor` takes. By default it is dense.
         sorted_indices: False lets the last level of a sparse result come in any order.
         pattern: A sparse array or `Tensor`. The result has its format and stored positions.
         threads: The most threads that the call may use. By default OMP_NUM_THREADS, or else the
             cores of this process.
     """
+    if format == "bsr":
+        return _in_blocks(subscripts, operands, pattern, threads)
     arguments = operands if pattern is None else (*operands, pattern)
     options = subscripts, format, sorted_indices, threads, len(operands)
     key: Hashable
@@ -83,6 +89,27 @@ def einsum(
         return call.kernel(*arguments)
     except (PassloomError, MemoryError) as error:
         return _retry(call.program, error, operands, pattern, thread_count(threads))
+
+
+def _in_blocks(subscripts: str, operands: Sequence[Any], pattern: Any, threads: int | None) -> Any:
+    """A dimension has the blocks that an operand gives it, if both have such."""
+    if pattern is not None:
+        if scipy_format(OperandTraits.of(pattern).encoding or Encoding(())) != "bsr":
+            raise PassloomError("pattern: the result takes its format, which is not 'bsr'")
+        return einsum(subscripts, *operands, pattern=pattern, threads=threads)
+    program = _program(subscripts, operands, "csr", True, None)
+    blocks = {
+        term.labels[level.axis.dimension]: level.axis.block
+        for term in reversed(program.operands)
+        for level in (term.encoding.levels if term.encoding else ())
+        if level.axis and level.axis.within_block
+    }
+    rows, columns = map(blocks.get, program.result.labels)
+    blocksize = (rows, columns) if rows and columns else None
+    csr = einsum(subscripts, *operands, format="csr", threads=threads)
+    if isinstance(csr, Tensor):
+        return tensor(csr, format="bsr", blocksize=blocksize)
+    return in_blocks(csr, blocksize)
 
 
 def _retry(
@@ -116,7 +143,7 @@ def _retry(
 def _program(
     subscripts: str,
     operands: Sequence[Any],
-    format: str | None,
+    format: Any,
     sorted_indices: bool,
     pattern: Any,
 ) -> Contraction:
@@ -173,7 +200,9 @@ def _kernel(program: Contraction, threads: int) -> Kernel:
         _calls.clear()  # Or they would keep alive the kernel that is about to be dropped.
     name = Source(b"", f"<{program.subscripts}>")
     options = Options(target=program.device, threads=threads, fallback=False)
-    request = Request(name, options, threads, generate=_Generator(program))
+    request = Request(
+        name, options, threads, generate=_Generator(program), formats=program.users_formats
+    )
     made = build(request)
     if isinstance(made, PlanBuild):
         return kernel_of(request, replace(made, function=_with_signs(made.function, program)))

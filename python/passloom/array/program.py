@@ -15,6 +15,7 @@ from passloom.array.planning import Step, plan, plan_on_gpu
 from passloom.array.subscripts import read_equation, unused_labels
 from passloom.array.terms import Term
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.core.registry import is_ours
 from passloom_plugin.formats.encoding import Encoding
 
 NAME_A_FORMAT = 'for a sparse result, pass format="coo" or another format'
@@ -38,7 +39,7 @@ class Contraction:
     def of(
         subscripts: str,
         operands: Sequence[OperandTraits],
-        format: str | None,
+        format: object,
         sorted_indices: bool,
         pattern: OperandTraits | None,
         device: str,
@@ -93,6 +94,12 @@ class Contraction:
         return has_shared_factor or has_intermediate or has_order
 
     @property
+    def users_formats(self) -> tuple[type, ...]:
+        encodings = filter(None, (term.encoding for term in (*self.operands, self.result)))
+        classes = (type(level.format) for each in encodings for level in each.levels)
+        return tuple(cls for cls in classes if not is_ours(cls))
+
+    @property
     def uses_library(self) -> bool:
         """Whether a GPU must build a new pattern, which only cuSPARSE can."""
         has_model = self.last_step.model is not None or self.operands[-1].is_pattern
@@ -127,7 +134,7 @@ def _factor(term: Term, operand: OperandTraits) -> Factor:
     return Factor(labels, labels, operand.entries)
 
 
-def _check_pattern(pattern: OperandTraits, shape: tuple[int, ...], format: str | None) -> None:
+def _check_pattern(pattern: OperandTraits, shape: tuple[int, ...], format: object) -> None:
     if pattern.encoding is None:
         raise PassloomError("pattern: it must be a sparse array or a sparse Tensor")
     if pattern.shape != shape:

@@ -24,6 +24,7 @@ from passloom.runtime.cuda.code import CudaCode
 from passloom.runtime.description import write_bundle
 from passloom.runtime.kernel import Kernel
 from passloom.runtime.library.library import sparse_library
+from passloom_plugin.core import registry
 from passloom_plugin.core.errors import Diagnostic, PassloomError
 from passloom_plugin.lowering.stages import stages_through
 
@@ -74,6 +75,8 @@ def compile_source(
         sparse_library(options.library)  # An unknown name is an error at once.
     # The file may have changed by the time that `Kernel.ir` parses the source again.
     request = _for_this_machine(Request(replace(source, is_file=False), options, threads=1))
+    if b"loom" in source.content and b"format<" in source.content:
+        request = replace(request, formats=registry.users_formats())
     if passes is not None:
         from passloom.compiler.hooks import run_hooks
 
@@ -96,7 +99,7 @@ def build(request: Request) -> Build:
 
     made, remarks = (
         make()
-        if request.rewritten
+        if request.rewritten or request.formats  # The key would not cover a user's code.
         else cached(request.cache_key, make, lambda each: is_worth_keeping(each[0]))
     )
     for remark in remarks:

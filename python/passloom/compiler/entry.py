@@ -94,6 +94,7 @@ def _name_of(argument: Value, source: Source) -> str | None:
 
 def data_type(of: ir.Type, what: str) -> DataType:
     spelling = re.sub(r"#sparse_tensor\.encoding<.*>>$", "sparse>", str(of))
+    spelling = re.sub(r"#loom\.format<.*>>$", "sparse>", spelling)
     is_array = isinstance(of, ir.RankedTensorType | ir.MemRefType)
     dtype = DTYPES.get(str(ir.ShapedType(of).element_type if is_array else of))
     if dtype is None:

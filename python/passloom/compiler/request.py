@@ -64,6 +64,8 @@ class Request:
     """Builds the module, if it is passloom's own. `source` then only gives it a name."""
     subgroup_size: int = WARP
     """On the target's device."""
+    formats: tuple[type, ...] = ()
+    """The classes of users' formats that it may name."""
 
     @property
     def cache_key(self) -> str:

@@ -60,7 +60,7 @@ def descriptor(
 def specifier(encoding: Encoding, shape: tuple[int, ...], buffers: Sequence[Any]) -> bytes:
     # `Encoding.axes` would take as long as the rest of a small call.
     sizes = [level.axis.size(shape) for level in encoding.levels if level.axis]
-    sizes += [each.shape[-1] for each in buffers]
+    sizes += [each.shape[-1] for each in (buffers if encoding.is_upstreams else buffers[-1:])]
     return struct.pack(f"{len(sizes)}q", *sizes)
 
 

@@ -15,7 +15,8 @@ from passloom.replacing import replacing
 from passloom.runtime.shared_library import SharedLibrary
 from passloom.runtime.signature import Conflict, DataType, Form, Parameter, Signature
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
+from passloom_plugin.formats.encoding import Axis, Encoding, Level
+from passloom_plugin.formats.named import level_format_spelled
 from passloom_plugin.guards.sizes import Size
 
 FILE_NAME = "kernel.json"
@@ -39,6 +40,9 @@ class Description:
     def why_not_for_c(self) -> str | None:
         if self.library:
             return f"it runs on the sparse library '{self.library}', which needs Python"
+        types = [*(each.type for each in self.signature.parameters), *self.signature.results]
+        if not all(each.encoding.is_upstreams for each in types if each.encoding):
+            return "it has a #loom.format, whose packing needs Python"
         if self.signature.forms:
             return "it takes an argument in two formats, and the conversion needs Python"
         return None
@@ -185,13 +189,10 @@ def _write(path: Path, content: bytes) -> None:
 
 
 def _to_json(fields: dict[str, Any]) -> str:
-    def plain(value: object) -> str:
-        return value.name.lower() if isinstance(value, Format) else str(value)
-
     del fields["signature"]["likely_equal_sizes"]  # No call depends on them.
     if not fields["signature"]["forms"]:
         del fields["signature"]["forms"]
-    fields = json.loads(json.dumps(fields, default=plain))
+    fields = json.loads(json.dumps(fields, default=str))
     fields["signature"]["digest"] = _signature_digest(fields["signature"])
     return json.dumps(fields, indent=1) + "\n"
 
@@ -247,7 +248,9 @@ def _encoding(fields: dict[str, Any] | None) -> Encoding | None:
     if fields is None:
         return None
     levels = (
-        Level(**each | {"format": Format[each["format"].upper()], "axis": Axis(**each["axis"])})
+        Level(
+            **each | {"format": level_format_spelled(each["format"]), "axis": Axis(**each["axis"])}
+        )
         for each in fields["levels"]
     )
     fields = fields | {"levels": tuple(levels)}

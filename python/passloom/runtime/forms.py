@@ -8,10 +8,10 @@ from passloom.runtime.arguments import Binder, Bound, binder
 from passloom.runtime.signature import DataType, Signature
 from passloom.storage.packing import pack
 from passloom.storage.residence import as_tensor, device_of
-from passloom.storage.scipy_formats import coo_levels
 from passloom.storage.tensors import Tensor
 from passloom.storage.unpacking import unpack
 from passloom_plugin.formats.encoding import Encoding
+from passloom_plugin.formats.named import coo_levels
 
 Bind = Callable[..., Bound]
 

@@ -3,6 +3,7 @@
 import ctypes
 import struct
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from passloom.runtime.arguments import NOT_OWNED
 from passloom.runtime.signature import DataType
 from passloom.storage.arrays import Array, DType, array_at
+from passloom.storage.residence import packed_like
 from passloom.storage.scipy_formats import to_scipy
 from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
@@ -100,6 +102,9 @@ class ResultReader:
     def _sparse_reader(self, declared: DataType) -> _Read:
         encoding = declared.encoding
         assert encoding is not None and encoding.axes is not None
+        if not encoding.is_upstreams:  # The function returns the plain format.
+            plain = self._sparse_reader(replace(declared, encoding=encoding.plain))
+            return lambda results, owned: packed_like(plain(results, owned), encoding)
         axes, layout = encoding.axes, layout_of(encoding)
         dtypes = [
             declared.dtype if field.width is None else np.dtype(f"u{(field.width or 64) // 8}")

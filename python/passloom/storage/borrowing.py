@@ -12,10 +12,11 @@ from passloom.devices.memory import DeviceArray
 from passloom.storage import foreign
 from passloom.storage.arrays import DType
 from passloom.storage.conversion import host_tensor
-from passloom.storage.scipy_formats import CSC_LEVELS, CSR_LEVELS, unchecked
+from passloom.storage.scipy_formats import unchecked
 from passloom.storage.tensors import Tensor, dense_encoding, remark_on_detour
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Encoding
+from passloom_plugin.formats.named import CSC_LEVELS, CSR_LEVELS
 
 _OTHER_FORMAT = "only CSR and CSC matrices are read in place"
 

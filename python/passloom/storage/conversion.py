@@ -42,7 +42,7 @@ def stored_as(tensor: Tensor, encoding: Encoding, dtype: DType) -> Tensor:
         *indices, values = _restructured(tensor, encoding)
         fields = layout_of(encoding).fields
         buffers = [
-            convert_indices(buffer, field.width or 0, field.kind.value)
+            convert_indices(buffer, field.width or 0, field.name)
             for buffer, field in zip(indices, fields, strict=False)
         ]
         buffers = list(map(_contiguous, [*buffers, _values_as(values, dtype, tensor)]))

@@ -1,20 +1,24 @@
 """Builds the buffers of any format from a list of entries."""
 
+import functools
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from passloom.storage.arrays import Array
+from passloom.storage.arrays import Array, check_addressable
+from passloom.storage.format_checks import Placed, check_users_levels
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.formats.encoding import Encoding, Format
-from passloom_plugin.formats.layout import FieldKind, layout_of
+from passloom_plugin.formats.encoding import Encoding, Level
+from passloom_plugin.formats.layout import Field, FieldKind, layout_of
 
 
 def pack(
     shape: tuple[int, ...], encoding: Encoding, coordinates: Sequence[Array], values: Array
 ) -> list[Array]:
-    """The entries may come in any order; repeated ones add up. Indices come out as int64."""
+    """The entries may come in any order; repeats add up. Positions and coordinates come as int64."""
     axes = encoding.axes
     assert axes is not None
     by_level = []
@@ -24,13 +28,13 @@ def pack(
     sizes = [axis.size(shape) for axis in axes]
     by_level, values = _sorted_and_summed(by_level, sizes, values)
     if not encoding.batch_rank:
-        return _Packer(encoding, sizes, by_level).buffers(values)
+        return _pack_levels(shape, encoding, by_level, values)
 
     batches = sizes[: encoding.batch_rank]
     batch_of = np.ravel_multi_index(by_level[: len(batches)], batches) if len(values) else values
     bounds = np.searchsorted(batch_of, np.arange(max(math.prod(batches), 1) + 1))
     packed = [
-        _Packer(encoding, sizes, [each[part] for each in by_level]).buffers(values[part])
+        _pack_levels(shape, encoding, [each[part] for each in by_level], values[part])
         for part in map(slice, bounds, bounds[1:])
     ]
     return [_stacked(field, batches) for field in zip(*packed, strict=True)]
@@ -65,69 +69,91 @@ def _stacked(buffers: Sequence[Array], batches: list[int]) -> Array:
     return rows[: math.prod(batches)].reshape(*batches, length)
 
 
-class _Packer:
-    """Goes down the levels, tracking the position of each entry at the level above."""
+@dataclass(frozen=True)
+class Children:
+    """What a level's format packs, sorted by parent and then by coordinate."""
 
-    def __init__(self, encoding: Encoding, sizes: list[int], coordinates: list[Array]) -> None:
-        self._encoding, self._sizes, self._coordinates = encoding, sizes, coordinates
-        self._at: Array = np.zeros(len(coordinates[0]), np.int64)
-        self._count = 1
-        self._stored: dict[tuple[FieldKind, int], Array] = {}
+    parents: Array
+    coordinates: Array
+    parent_count: int
+    size: int
+    """Of the level: each coordinate is less."""
+    traits: Level
+    numpy = np
+    """For our own formats, whose package imports no NumPy."""
 
-    def buffers(self, values: Array) -> list[Array]:
-        steps = {
-            Format.DENSE: self._dense,
-            Format.COMPRESSED: self._compressed,
-            Format.LOOSE_COMPRESSED: self._compressed,
-            Format.SINGLETON: self._singleton,
-            Format.STRUCTURED: self._structured,
-        }
-        for number in range(self._encoding.batch_rank, len(self._sizes)):
-            steps[self._encoding.levels[number].format](number)
-        indices = [
-            np.stack([self._stored[field.kind, level] for level in field.levels], axis=1).ravel()
-            for field in layout_of(self._encoding).fields[:-1]
-        ]
-        return [*indices, self._scattered(values)]
+    @functools.cached_property
+    def counts(self) -> Array:
+        """How many children each parent has."""
+        return np.bincount(self.parents, minlength=self.parent_count)
 
-    def _dense(self, number: int) -> None:
-        self._at = self._at * self._sizes[number] + self._coordinates[number]
-        self._count *= self._sizes[number]
+    @functools.cached_property
+    def starts(self) -> Array:
+        """How many come before each parent, and then how many there are."""
+        return np.concatenate([[0], np.cumsum(self.counts)])
 
-    def _compressed(self, number: int) -> None:
-        level, levels = self._encoding.levels[number], range(number, len(self._sizes))
+    @functools.cached_property
+    def ranks(self) -> Array:
+        """The number of each child among those of its parent."""
+        ranks: Array = np.arange(len(self.parents)) - self.starts[self.parents]
+        return ranks
+
+    @staticmethod
+    def spread(values: Any, positions: Array, count: int) -> Array:
+        """An array of `count` zeros, with the values at these positions."""
+        check_addressable([count], np.asarray(values).dtype)
+        array = np.zeros(count, np.asarray(values).dtype)
+        array[positions] = values
+        return array
+
+
+def _pack_levels(
+    shape: tuple[int, ...], encoding: Encoding, coordinates: list[Array], values: Array
+) -> list[Array]:
+    """Goes down the levels of one batch, tracking the position of each entry at the level above."""
+    at, count = np.zeros(len(values), np.int64), 1
+    stored: dict[tuple[str, int], Any] = {("entries", -1): [len(values)]}
+    placed: dict[int, Placed] = {}
+    for number, level in list(enumerate(encoding.levels))[encoding.batch_rank :]:
         # A non-unique level repeats its coordinate for each entry of the singletons below it.
-        region = [n for n in levels if self._encoding.region_start(n) == number]
-        keys = [self._coordinates[n] for n in (region[:1] if level.unique else region)]
-        is_new = _changes([self._at, *keys])
-        ends = np.cumsum(np.bincount(self._at[is_new], minlength=self._count))
-        positions = np.concatenate([[0], ends])
-        if level.format is Format.LOOSE_COMPRESSED:
-            positions = np.repeat(positions, 2)[1:-1]
-        self._stored[FieldKind.POSITIONS, number] = positions
-        self._stored[FieldKind.COORDINATES, number] = keys[0][is_new]
-        self._at, self._count = np.cumsum(is_new) - 1, int(is_new.sum())
+        region = [n for n in range(len(coordinates)) if encoding.region_start(n) == number]
+        keys = [at, *(coordinates[n] for n in ([number] if level.unique else region or [number]))]
+        chosen, child_of = (slice(None),) * 2 if level.is_full else _distinct(keys)
+        assert level.axis is not None
+        children = Children(at[chosen], keys[1][chosen], count, level.axis.size(shape), level)
+        buffers, positions, position_count = level.format.pack(children)
+        if set(buffers) != set(level.format.buffers):
+            names = ", ".join(level.format.buffers)
+            raise PassloomError(f"`pack` of the format '{level.format}' must fill {names}")
+        stored |= {(name, number): buffer for name, buffer in buffers.items()}
+        positions, position_count = np.asarray(positions, np.int64), int(position_count)
+        placed[number] = count, children.parents, children.coordinates, positions, position_count
+        at, count = positions[child_of], position_count
+    indices = [
+        _numbers([stored[field.name, level] for level in field.levels or [-1]], field)
+        for field in layout_of(encoding).fields[:-1]
+    ]
+    check_users_levels(shape, encoding, indices, placed)
+    return [*indices, Children.spread(values, at, count)]
 
-    def _singleton(self, number: int) -> None:
-        stored = self._stored[FieldKind.COORDINATES, number] = self._scattered(
-            self._coordinates[number]
-        )
-        if np.any(stored[self._at] != self._coordinates[number]):
-            raise PassloomError(f"singleton level {number} can hold only one entry for each parent")
 
-    def _structured(self, number: int) -> None:
-        kept, block = self._encoding.levels[number].stored_per_block, self._sizes[number]
-        is_stored = np.zeros((self._count, block), bool)
-        is_stored[self._at, self._coordinates[number]] = True
-        spare = kept - is_stored.sum(axis=1, keepdims=True)
-        if np.any(spare < 0):
-            raise PassloomError(f"a block has more entries than the {kept}:{block} format stores")
-        is_stored |= np.cumsum(~is_stored, axis=1) <= spare
-        self._stored[FieldKind.COORDINATES, number] = np.nonzero(is_stored)[1]
-        self._at = np.cumsum(is_stored)[self._at * block + self._coordinates[number]] - 1
-        self._count *= kept
+def _distinct(keys: list[Array]) -> tuple[Array, Array]:
+    """One entry for each child, in the order of the parents, and the child of each entry."""
+    is_new = _changes(keys)
+    chosen, child_of = np.flatnonzero(is_new), np.cumsum(is_new) - 1
+    if np.any(np.diff(parents := keys[0][chosen]) < 0):  # The level above has permuted them.
+        order = np.argsort(parents, kind="stable")
+        chosen, child_of = chosen[order], np.argsort(order)[child_of]
+    return chosen, child_of
 
-    def _scattered(self, per_entry: Array) -> Array:
-        per_position = np.zeros(self._count, per_entry.dtype)
-        per_position[self._at] = per_entry
-        return per_position
+
+def _numbers(columns: list[Any], field: Field) -> Array:
+    """The coordinates of several levels may share a buffer."""
+    numbers = np.stack(columns, axis=1)
+    if numbers.ndim != 2 or (numbers.size and numbers.dtype.kind not in "biu"):
+        raise PassloomError(f"the buffer '{field.name}' must be a vector of integers")
+    if field.kind is not FieldKind.OTHER or (width := field.width or 64) == 64:
+        return numbers.ravel().astype(np.int64, copy=False)
+    if numbers.size and not 0 <= int(numbers.min()) <= int(numbers.max()) < 2**width:
+        raise PassloomError(f"the buffer '{field.name}' does not fit {width} unsigned bits")
+    return numbers.ravel().astype(f"u{width // 8}")

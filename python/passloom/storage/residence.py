@@ -9,6 +9,7 @@ from passloom.storage import conversion
 from passloom.storage.arrays import Array, DType, convert
 from passloom.storage.borrowing import from_gpu
 from passloom.storage.foreign import is_on_gpu
+from passloom.storage.reformatting import reformatted
 from passloom.storage.tensors import Tensor, frozen_copy, remark_on_detour
 from passloom_plugin.formats.encoding import Encoding
 from passloom_plugin.formats.layout import layout_of
@@ -29,20 +30,40 @@ def as_tensor(data: object, dtype: DType | None = None) -> Tensor:
     return from_gpu(data, dtype) if is_on_gpu(data) else conversion.host_tensor(data, dtype)
 
 
-def tensor(data: object, *, device: str | None = None, copy: bool = True) -> Tensor:
+def tensor(
+    data: object,
+    format: object = None,
+    *,
+    blocksize: tuple[int, int] | None = None,
+    device: str | None = None,
+    copy: bool = True,
+) -> Tensor:
     """An immutable, validated copy of a sparse array, or of anything that NumPy can read.
 
     Passing it to a kernel again checks and copies nothing. Later changes to `data` do not reach it.
     It is on `device`, "cpu" or "cuda", or else where `data` is. With `copy=False` it shares the
     memory of `data` if it can, and `data` must then not change.
+
+    `format` is "csr", "csc", "coo", "bsr" (with a `blocksize`), "dcsr", "csf", "dia", "ell" or a
+    `LevelFormat`. By default it keeps that of `data`.
     """
     target = device_of(data) if device is None else device_named(device)
     view = as_tensor(data)
+    if format is not None or blocksize is not None:
+        host = view._on(None)
+        if (changed := reformatted(host, format, blocksize)) is not host:
+            return frozen_copy(changed.shape, changed._encoding, changed._buffers)._on(target)
     if view is data or not copy or view._device is not target:
         return view._on(target)
     if target is None:
         return frozen_copy(view.shape, view._encoding, view._buffers)
     return Tensor(view.shape, view._encoding, [each.copy() for each in view._buffers])
+
+
+def packed_like(result: object, encoding: Encoding) -> Tensor:
+    """A kernel's result, in a format that only the host can pack."""
+    plain = as_tensor(result)
+    return conversion.stored_as(plain._on(None), encoding, plain.dtype)._freeze()._on(plain._device)
 
 
 def buffers_on(
@@ -68,7 +89,7 @@ def _difference(tensor: Tensor, encoding: Encoding | None, dtype: DType) -> str:
         return "the kernel takes another format"
     for buffer, field in zip(tensor._buffers[:-1], layout_of(encoding).fields, strict=False):
         if (own := 8 * buffer.dtype.itemsize) != (width := field.width or 64):
-            return f"its {field.kind.value} have {own} bits, but the kernel takes {width}"
+            return f"its {field.name} have {own} bits, but the kernel takes {width}"
     return ""
 
 

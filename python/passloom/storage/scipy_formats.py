@@ -13,11 +13,10 @@ from passloom.storage.packing import pack
 from passloom.storage.tensors import Tensor
 from passloom.storage.validation import check_scipy
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
+from passloom_plugin.formats.encoding import Encoding
+from passloom_plugin.formats.named import CSC_LEVELS, CSR_LEVELS, bsr_levels, coo_levels
 
 _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
-CSR_LEVELS = (Level(Format.DENSE, Axis(0)), Level(Format.COMPRESSED, Axis(1)))
-CSC_LEVELS = (Level(Format.DENSE, Axis(1)), Level(Format.COMPRESSED, Axis(0)))
 
 
 def from_scipy(array: Any, dtype: DType | None = None) -> Tensor:
@@ -56,7 +55,7 @@ def from_scipy(array: Any, dtype: DType | None = None) -> Tensor:
             return _from_coordinates(shape, copy.coords, copy.data.astype(dtype), False)
         copy.sum_duplicates()
         values, indices, indptr = copy.data.astype(dtype, copy=False), copy.indices, copy.indptr
-    levels = _bsr(*block) if block else CSR_LEVELS if array.format == "csr" else CSC_LEVELS
+    levels = bsr_levels(*block) if block else CSR_LEVELS if array.format == "csr" else CSC_LEVELS
     return Tensor(shape, Encoding(levels), [indptr, indices, values.reshape(-1)])
 
 
@@ -91,7 +90,7 @@ def scipy_format(encoding: Encoding) -> str | None:
         len(levels)
     ):
         return "coo"
-    if len(levels) == 4 and levels == _bsr(*block_shape(encoding)):
+    if len(levels) == 4 and levels == bsr_levels(*block_shape(encoding)):
         return "bsr"
     return "csr" if levels == CSR_LEVELS else "csc" if levels == CSC_LEVELS else None
 
@@ -140,17 +139,3 @@ def _signed(indices: Array, largest: int) -> Array:
     indices = np.ascontiguousarray(indices)
     is_same_size = indices.itemsize == dtype.itemsize and indices.dtype.isnative
     return indices.view(dtype) if is_same_size else indices.astype(dtype)
-
-
-@functools.cache
-def coo_levels(rank: int) -> tuple[Level, ...]:
-    return tuple(
-        Level(Format.SINGLETON if n else Format.COMPRESSED, Axis(n), n == rank - 1, soa=n > 0)
-        for n in range(rank)
-    )
-
-
-def _bsr(*block: int) -> tuple[Level, ...]:
-    formats = (Format.DENSE, Format.COMPRESSED, Format.DENSE, Format.DENSE)
-    axes = [Axis(n, size, within) for within in (False, True) for n, size in enumerate(block)]
-    return tuple(map(Level, formats, axes))

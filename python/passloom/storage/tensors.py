@@ -1,4 +1,4 @@
-"""A tensor in any of MLIR's sparse formats."""
+"""A tensor in any sparse format."""
 
 import functools
 import logging
@@ -15,7 +15,8 @@ from passloom.devices.names import device_named, name_of
 from passloom.storage.arrays import Array, DType, aligned_copy, check_addressable
 from passloom.storage.unpacking import unpack
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
+from passloom_plugin.formats.encoding import Encoding
+from passloom_plugin.formats.named import CSC_LEVELS, CSR_LEVELS, dense_levels
 
 
 class Tensor:
@@ -69,8 +70,11 @@ class Tensor:
 
     @property
     def nnz(self) -> int:
-        """The number of stored values, explicit zeros included."""
-        return int(self._buffers[-1].size)
+        """The number of stored values, explicit zeros included. Padding does not count."""
+        if self._encoding.is_upstreams:
+            return int(self._buffers[-1].size)
+        count = self._buffers[-2]
+        return int((count.download() if self._device else count)[0])
 
     @property
     def device(self) -> str:
@@ -138,7 +142,7 @@ class Tensor:
         return dlpack.lend(array, self._is_writable, **options)
 
     def __repr__(self) -> str:
-        formats = ", ".join(level.format.name.lower() for level in self._encoding.levels)
+        formats = ", ".join(str(level.format) for level in self._encoding.levels)
         stored = f"{self.nnz} stored" + (f" on {self.device}" if self._device else "")
         return f"<passloom.Tensor {self._shape} of {self.dtype}, ({formats}), {stored}>"
 
@@ -167,8 +171,8 @@ class Tensor:
         return Tensor(self._shape, self._encoding, uploaded)
 
     def _vector(self, number: int) -> "Tensor":
-        formats = [level.format for level in self._encoding.levels]
-        if self.ndim != 2 or formats != [Format.DENSE, Format.COMPRESSED]:
+        levels = tuple(replace(level, ordered=True, unique=True) for level in self._encoding.levels)
+        if levels not in (CSR_LEVELS, CSC_LEVELS):
             raise AttributeError(f"only CSR and CSC have indptr, indices and data, not {self!r}")
         buffer = self._buffers[number]
         if number < 2:
@@ -227,7 +231,7 @@ def remark_on_detour(tensor: Tensor, reason: str) -> None:
 
 @functools.cache
 def dense_encoding(rank: int) -> Encoding:
-    return Encoding(tuple(Level(Format.DENSE, Axis(dimension)) for dimension in range(rank)))
+    return Encoding(dense_levels(rank))
 
 
 def frozen_copy(shape: tuple[int, ...], encoding: Encoding, buffers: Sequence[Array]) -> Tensor:

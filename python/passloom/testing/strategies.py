@@ -16,7 +16,8 @@ from passloom.pipeline.contexts import new_context
 from passloom.pipeline.parsing import MLIRError
 from passloom.runtime.signature import DataType
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
+from passloom_plugin.formats.encoding import Axis, Encoding, Level
+from passloom_plugin.formats.levels import COMPRESSED, DENSE, LOOSE_COMPRESSED, SINGLETON
 from passloom_plugin.formats.types import sparse_type
 
 try:
@@ -28,7 +29,7 @@ except ModuleNotFoundError as error:
 __all__ = ["encodings", "tensor_types", "tensors"]
 
 _WIDTHS = st.sampled_from([0, 64, 32, 16, 8])
-_FORMATS = (Format.COMPRESSED, Format.DENSE, Format.LOOSE_COMPRESSED)
+_FORMATS = (COMPRESSED, DENSE, LOOSE_COMPRESSED)
 
 _context = functools.cache(new_context)
 
@@ -47,12 +48,12 @@ def encodings(draw: st.DrawFn, rank: int = 2, *, blocks: bool = True, ordered: b
     cut = draw(st.sets(st.sampled_from(order), min_size=1)) if blocks and _rarely(draw) else set()
     axes = [Axis(dimension, 2 if dimension in cut else 1) for dimension in order]
     levels = [Level(draw(st.sampled_from(_FORMATS)), axis) for axis in axes]
-    levels += [Level(Format.DENSE, Axis(each, 2, True)) for each in order if each in cut]
+    levels += [Level(DENSE, Axis(each, 2, True)) for each in order if each in cut]
     if rank > 1 and not cut and _rarely(draw):
         head, soa = draw(st.integers(0, rank - 2)), draw(st.booleans())
         levels[head:] = [
-            Level(Format.COMPRESSED, axes[head], unique=False),
-            *(Level(Format.SINGLETON, a, unique=a == axes[-1], soa=soa) for a in axes[head + 1 :]),
+            Level(COMPRESSED, axes[head], unique=False),
+            *(Level(SINGLETON, a, unique=a == axes[-1], soa=soa) for a in axes[head + 1 :]),
         ]
     if not ordered and not levels[-1].is_full and draw(st.booleans()):
         levels[-1] = replace(levels[-1], ordered=False)

@@ -45,7 +45,7 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
 
     It starts with the first call, after importing the modules in `preload`, and ends with `close`
     or with this process. Threads take turns. A forked process gets a worker of its own. With
-    `knows_dialects`, it has the dialects that users have declared in this process.
+    `knows_dialects`, it has the dialects and formats that users have declared here.
     """
 
     def __init__(self, preload: Sequence[str] = (), *, knows_dialects: bool = False) -> None:
@@ -76,7 +76,7 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
     ) -> Reply[T]:
         """Raises what the function raises, or a `WorkerFailedError` if it never returns."""
         request, modules = _request("a call", function, arguments, limits)
-        dialects = registry.dialect_state() if self._knows_dialects else []
+        dialects = registry.declarations() if self._knows_dialects else []
         with self._lock:
             try:
                 child = self._child_for(modules, dialects)
@@ -123,8 +123,8 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
     def _teach(self, child: Child, dialects: list[Any]) -> tuple[Event, object] | None:
         """Sends those that the child lacks. Returns what it raised, if anything."""
         for each in dialects[len(child.dialects) :]:
-            what = f"the dialect '{each[0].name}'"
-            request, _ = _request(what, registry.restore_dialect, each, _NO_LIMITS)
+            what = f"the {'format' if each[1] is None else 'dialect'} '{each[0].name}'"
+            request, _ = _request(what, registry.restore, each, _NO_LIMITS)
             if (reply := self._watch(child, request, _NO_LIMITS))[0] is Event.RAISED:
                 return reply
             child.dialects.append(each)

@@ -9,7 +9,6 @@ from passloom_plugin.core.control import as_value, both, branch, for_each, requi
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.indices import Index
 from passloom_plugin.formats.assembly import assemble, level_sizes, require_width, take_apart
-from passloom_plugin.formats.encoding import Format
 from passloom_plugin.formats.layout import Field, layout_of
 from passloom_plugin.formats.ordering import compare
 from passloom_plugin.formats.types import encoding_of
@@ -50,9 +49,9 @@ class GrowingTensor:
                 parents = ix.mul(parents, self._sizes[group.start])
                 continue
             count = self._count(group)
-            if head.format is Format.COMPRESSED:
+            if head.format.positions_per_parent == 1:
                 self._extend(self._layout.positions(group.start), ix.add(parents, 1), count)
-            elif head.format is Format.LOOSE_COMPRESSED:
+            elif head.has_positions:
                 self._extend(self._layout.positions(group.start), ix.add(ix.mul(parents, 2), 1))
             else:
                 self._require_quota(group, ix.equal(count, ix.mul(parents, self._quota(group))))
@@ -82,7 +81,7 @@ class GrowingTensor:
             ix.store(coordinate, self._buffers[field], [at])
         if levels[0].has_positions:
             require_width(end, self._encoding.position_width, "positions")
-            at = ix.mul(parent, 2 if levels[0].format is Format.LOOSE_COMPRESSED else 1)
+            at = ix.mul(parent, levels[0].format.positions_per_parent)
             ix.store(end, self._buffers[self._layout.positions(group.start)], [ix.add(at, 1)])
         else:
             self._require_quota(group, ix.less(ix.sub(position, begin), self._quota(group)))
@@ -93,11 +92,8 @@ class GrowingTensor:
         head = self._encoding.levels[group.start]
         if not head.has_positions:
             return ix.mul(parent, self._quota(group))
-        field, is_loose = (
-            self._layout.positions(group.start),
-            head.format is Format.LOOSE_COMPRESSED,
-        )
-        at = ix.mul(parent, 2 if is_loose else 1)
+        field, is_loose = self._layout.positions(group.start), not head.format.consecutive
+        at = ix.mul(parent, head.format.positions_per_parent)
         self._extend(field, ix.add(at, 2), 0 if is_loose else count)
         begin, end = (ix.load(self._buffers[field], [each]) for each in (at, ix.add(at, 1)))
         if is_loose:  # An empty parent can begin anywhere.

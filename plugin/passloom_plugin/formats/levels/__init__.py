@@ -1,24 +1,17 @@
-"""One small class for each level format: how to find a parent's children and their coordinates."""
+"""One small class for each level format. None of them needs MLIR, or imports NumPy."""
 
-from passloom_plugin.formats.encoding import Format
-from passloom_plugin.formats.levels.base import Cursor, StoredLevel
-from passloom_plugin.formats.levels.compressed import CompressedLevel, LooseCompressedLevel
-from passloom_plugin.formats.levels.dense import BatchLevel, DenseLevel
-from passloom_plugin.formats.levels.singleton import SingletonLevel
-from passloom_plugin.formats.levels.storage import Storage
-from passloom_plugin.formats.levels.structured import StructuredLevel
+from passloom_plugin.formats.levels.base import COORDINATES, POSITIONS, LevelFormat, Packed
+from passloom_plugin.formats.levels.compressed import Compressed, LooseCompressed, Singleton
+from passloom_plugin.formats.levels.dense import Batch, Dense, Masked
+from passloom_plugin.formats.levels.padded import Diagonals, Ellpack, Structured
 
-__all__ = ["Cursor", "DenseLevel", "Storage", "StoredLevel", "stored_level"]
+DENSE, BATCH, MASKED = Dense(), Batch(), Masked()
+COMPRESSED, LOOSE_COMPRESSED, SINGLETON = Compressed(), LooseCompressed(), Singleton()
+STRUCTURED = Structured()
 
-_CLASSES: dict[Format, type[StoredLevel]] = {
-    Format.DENSE: DenseLevel,
-    Format.BATCH: BatchLevel,
-    Format.COMPRESSED: CompressedLevel,
-    Format.LOOSE_COMPRESSED: LooseCompressedLevel,
-    Format.SINGLETON: SingletonLevel,
-    Format.STRUCTURED: StructuredLevel,
+BY_BITS = {
+    each.bits: each for each in (DENSE, BATCH, COMPRESSED, LOOSE_COMPRESSED, SINGLETON, STRUCTURED)
 }
+"""Those that upstream's encoding can spell."""
 
-
-def stored_level(storage: Storage, number: int) -> StoredLevel:
-    return _CLASSES[storage.encoding.levels[number].format](storage, number)
+__all__ = ["COORDINATES", "POSITIONS", "Diagonals", "Ellpack", "LevelFormat", "Packed"]

@@ -1,25 +1,60 @@
-"""Levels whose positions buffer gives each parent's range of children."""
+"""Levels that list their coordinates, with no padding."""
 
-from passloom_plugin.core import indices as ix
-from passloom_plugin.core.indices import Index
-from passloom_plugin.formats.levels.base import Cursor, StoredLevel
-from passloom_plugin.formats.levels.storage import Batch
+from typing import Any
 
-
-class CompressedLevel(StoredLevel):
-    def first_child(self, batch: Batch, parent: Index) -> Index:
-        return self.storage.position(self.number, batch, parent)
+from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.formats.levels.base import COORDINATES, POSITIONS, Index, LevelFormat, Packed
 
 
-class LooseCompressedLevel(StoredLevel):
+class Listed(LevelFormat):
+    def coordinate(self, level: Any, parent: Index, slot: Index) -> Index:
+        return level.coordinates[slot]
+
+
+class Compressed(Listed, name="compressed"):
+    bits, consecutive, positions_per_parent = 0x40000, True, 1
+    buffers = {"positions": POSITIONS, "coordinates": COORDINATES}
+
+    def first_slot(self, level: Any, parent: Index) -> Index:
+        return level.positions[parent]
+
+    def pack(self, children: Any) -> Packed:
+        count = len(children.coordinates)
+        buffers = {"positions": children.starts, "coordinates": children.coordinates}
+        return Packed(buffers, children.numpy.arange(count), count)
+
+
+class LooseCompressed(Compressed, name="loose_compressed"):
     """Each parent has a begin and an end of its own, so there may be gaps between parents."""
 
-    consecutive = False
+    bits, consecutive, positions_per_parent = 0x100000, False, 2
 
-    def first_child(self, batch: Batch, parent: Index) -> Index:
-        return self.storage.position(self.number, batch, ix.mul(parent, 2))
+    def first_slot(self, level: Any, parent: Index) -> Index:
+        return level.positions[parent * 2]
 
-    def children(self, parent: Cursor) -> tuple[Index, Index]:
-        begin = self.first_child(parent.batch, parent.position)
-        end_at = ix.add(ix.mul(parent.position, 2), 1)
-        return begin, self.storage.position(self.number, parent.batch, end_at)
+    def end_slot(self, level: Any, parent: Index) -> Index:
+        return level.positions[parent * 2 + 1]
+
+    def pack(self, children: Any) -> Packed:
+        buffers = {
+            "positions": children.starts.repeat(2)[1:-1],
+            "coordinates": children.coordinates,
+        }
+        return super().pack(children)._replace(buffers=buffers)
+
+
+class Singleton(Listed, name="singleton"):
+    """As the columns of COO are."""
+
+    bits, consecutive, shares_positions = 0x80000, True, True
+    buffers = {"coordinates": COORDINATES}
+
+    def first_slot(self, level: Any, parent: Index) -> Index:
+        return parent
+
+    def pack(self, children: Any) -> Packed:
+        if children.counts.max(initial=0) > 1:
+            raise PassloomError("a singleton level can hold only one entry for each parent")
+        count = children.parent_count
+        coordinates = children.spread(children.coordinates, children.parents, count)
+        return Packed({"coordinates": coordinates}, children.parents, count)

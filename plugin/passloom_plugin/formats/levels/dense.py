@@ -1,32 +1,44 @@
-"""Levels that store every coordinate, so that one can be found without a search."""
+"""Levels with a slot for every coordinate, so that one can be found without a search."""
 
-from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value
-from passloom_plugin.core.indices import Index
-from passloom_plugin.formats.levels.base import Cursor, StoredLevel
-from passloom_plugin.formats.levels.storage import Batch
+from typing import Any
+
+from passloom_plugin.formats.levels.base import Index, LevelFormat, Packed
 
 
-class DenseLevel(StoredLevel):
-    @property
-    def size(self) -> Index:
-        return self.storage.level_size(self.number)
+class Spanning(LevelFormat):
+    def first_slot(self, level: Any, parent: Index) -> Index:
+        return parent * level.size
 
-    def first_child(self, batch: Batch, parent: Index) -> Index:
-        return ix.mul(parent, self.size)
+    def coordinate(self, level: Any, parent: Index, slot: Index) -> Index:
+        return slot % level.size
 
-    def coordinate(self, batch: Batch, position: Index) -> Value:
-        return ix.rem(position, self.size)
+    def locate(self, level: Any, parent: Index, coordinate: Index) -> Index:
+        return parent * level.size + coordinate
 
-    def locate(self, parent: Cursor, coordinate: Index) -> Cursor:
-        first = self.first_child(parent.batch, parent.position)
-        return Cursor(parent.batch, ix.add(first, coordinate))
+    def pack(self, children: Any) -> Packed:
+        positions = children.parents * children.size + children.coordinates
+        return Packed({}, positions, children.parent_count * children.size)
 
 
-class BatchLevel(DenseLevel):
-    """Its coordinate selects a set of buffers, in which positions start again at the root."""
+class Dense(Spanning, name="dense"):
+    bits, is_full, consecutive = 0x10000, True, True
 
-    consecutive = False
 
-    def locate(self, parent: Cursor, coordinate: Index) -> Cursor:
-        return Cursor((*parent.batch, coordinate))
+class Batch(Spanning, name="batch"):
+    bits, is_full, is_batch = 0x20000, True, True
+
+
+class Masked(Spanning, name="masked"):
+    """A dense level that knows which of its slots are entries, as in blocks with padding."""
+
+    buffers = {"mask": 8}
+
+    def coordinate(self, level: Any, parent: Index, slot: Index) -> Index:
+        return slot - parent * level.size
+
+    def is_entry(self, level: Any, parent: Index, slot: Index) -> Index:
+        return level.mask[slot] != 0
+
+    def pack(self, children: Any) -> Packed:
+        _, positions, count = super().pack(children)
+        return Packed({"mask": children.spread(True, positions, count)}, positions, count)

@@ -1,6 +1,6 @@
 """Fuses a loop over a level with the loop over the level below it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mlir import ir
 
@@ -9,7 +9,7 @@ from passloom_plugin.core.diagnostics import remark
 from passloom_plugin.core.effects import is_pure
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
-from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
+from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
 from passloom_plugin.core.pure_ops import names
 from passloom_plugin.core.traversal import (
     ancestors,
@@ -27,11 +27,11 @@ from passloom_plugin.sparse.iteration.ops import (
     EXTRACT_VALUE,
     ITERATE,
     POSITION,
+    WINDOW,
     Iterate,
     Space,
     iterate,
 )
-from passloom_plugin.sparse.iteration.window import Window
 
 _CHEAP = names(
     builtin="unrealized_conversion_cast",
@@ -54,12 +54,13 @@ class SpaceCollapse(Pass, name="loom-space-collapse"):
     def run(self, root: ir.Operation) -> None:
         # Children come first, so a chain of any depth fuses from the inside out.
         apply_once(root, [collapse_nest.given(self.explain)])
-        apply_once(root, [erase_unused_space])
+        erase_unused_spaces(root)
 
 
-@pattern(EXTRACT_SPACE)
-def erase_unused_space(op: ir.OpView) -> Rewrite:
-    return None if is_used(op.result) else ERASE
+def erase_unused_spaces(root: ir.Operation) -> None:
+    for op in reversed(ops_in(root, EXTRACT_SPACE, WINDOW)):
+        if not is_used(op.result):
+            op.erase()
 
 
 @pattern(ITERATE)
@@ -95,6 +96,8 @@ class _LoopPair:
     def match(outer: Iterate, loops: list[ir.Operation]) -> "_LoopPair":
         if len(loops) > 1:
             raise _MustStayError("the level below is iterated more than once")
+        if loops[0].name == WINDOW:
+            raise _MustStayError("the inner loop visits only a range of its coordinates")
         if loops[0].name != ITERATE:
             raise _MustStayError(f"the level below is used by '{loops[0].name}'")
         if loops[0].parent != outer.op.operation:
@@ -110,11 +113,9 @@ class _LoopPair:
             raise _MustStayError("only the outer loop is parallel")
         if any(facts.THREADED in facts.facts_of(each.op) for each in (outer, inner)):
             raise _MustStayError("one of the loops is to get the threads")
-        if Window.of(inner.op):
-            raise _MustStayError("the inner loop visits only a range of its coordinates")
         between = _ops_to_sink(outer, inner)
         slots = _carried_slots(outer, inner, between)
-        space = Space(above.tensor, range(above.levels.start, below.levels.stop), above.parent)
+        space = replace(above, levels=range(above.levels.start, below.levels.stop))
         return _LoopPair(outer, inner, space, between, slots)
 
     def fuse(self) -> ir.Operation:

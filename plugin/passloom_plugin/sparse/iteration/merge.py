@@ -13,6 +13,8 @@ from passloom_plugin.core.control import (
     Condition,
     all_of,
     any_of,
+    as_value,
+    both,
     branch,
     for_loop,
     while_loop,
@@ -20,8 +22,7 @@ from passloom_plugin.core.control import (
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.indices import Index
 from passloom_plugin.dialects.facts import SAME_SIZE, Facts, order_free
-from passloom_plugin.formats.encoding import Format
-from passloom_plugin.formats.levels import Cursor, DenseLevel, StoredLevel
+from passloom_plugin.formats.stored import Cursor, StoredLevel
 from passloom_plugin.sparse.iteration.ops import Case
 from passloom_plugin.sparse.iteration.search import seek
 from passloom_plugin.sparse.iteration.walk import Coordinates, segment_end, walk
@@ -51,16 +52,17 @@ def merge(
 ) -> Values:
     """Calls `visit` in a loop over (at least) the coordinates at which one of `cases` can hold."""
     for level, parent in zip(levels, parents, strict=True):
-        if parent.cursor.end is not None and level.traits.format is not Format.SINGLETON:
+        if parent.cursor.end is not None and not level.format.shares_positions:
             raise PassError(
                 None,
                 "cannot co-iterate a level below a non-unique one unless it is a singleton",
             )
     is_same_size = SAME_SIZE in facts or len(set(map(_size, levels))) == 1
     facts = {name: attribute for name, attribute in facts.items() if name != SAME_SIZE}
-    loop = _Merge(levels, parents, visit, facts, window, is_same_size)
-    stepped = loop.stepped
-    # Dense levels are looked up, never stepped through, so they do not limit the loop.
+    levels = [level.under(each.cursor) for level, each in zip(levels, parents, strict=True)]
+    stepped = _stepped(levels, cases)
+    loop = _Merge(levels, parents, stepped, visit, facts, window, is_same_size)
+    # The other levels are looked up, so they do not limit the loop.
     limits = {case & frozenset(stepped) for case in cases}
     if len(stepped) == 1 and frozenset() not in limits and parents[stepped[0]].present is True:
         return loop.along(stepped[0], carried)
@@ -74,18 +76,23 @@ def merge(
     return loop.while_entries_remain(sorted(map(sorted, minimal)), carried)
 
 
+def _stepped(levels: Sequence[StoredLevel], cases: Sequence[Case]) -> list[int]:
+    """A sparse level that can locate is looked up too, if others lead in every case."""
+    leaders = [n for n, level in enumerate(levels) if not level.format.defines("locate")]
+    if all(case.intersection(leaders) for case in cases):
+        return leaders
+    return [n for n, level in enumerate(levels) if not level.traits.is_full]
+
+
 @dataclass(frozen=True)
 class _Merge:
     levels: Sequence[StoredLevel]
     parents: Sequence[SpaceEntry]
+    stepped: list[int]
     visit: Visit
     facts: Facts
     window: Window | None
     is_same_size: bool
-
-    @property
-    def stepped(self) -> list[int]:
-        return [n for n, level in enumerate(self.levels) if not isinstance(level, DenseLevel)]
 
     def along(self, leader: int, carried: Values) -> Values:
         """One sparse level leads and all others are looked up."""
@@ -229,9 +236,8 @@ class _Merge:
         for number, present, position in zip(self.stepped, presence, state, strict=False):
             after = self._after(number, position, present, stops[number])
             end = None if self.levels[number].traits.unique else after
-            entries[number] = SpaceEntry(
-                Cursor(self.parents[number].cursor.batch, position, end), present
-            )
+            cursor = Cursor(self.parents[number].cursor.batch, position, end)
+            entries[number] = _entry_at(self.levels[number], cursor, present)
             advanced.append(after)
         return [*advanced, *self._visit(coordinate, entries, state[len(presence) :])]
 
@@ -250,16 +256,31 @@ class _Merge:
     def _visit(self, coordinate: Value, stepped: dict[int, SpaceEntry], carried: Values) -> Values:
         entries = []
         for number, (level, parent) in enumerate(zip(self.levels, self.parents, strict=True)):
-            if isinstance(level, DenseLevel):
+            if number not in self.stepped:
                 present = all_of([parent.present, self._reaches(level, coordinate)])
-                entries.append(SpaceEntry(level.locate(parent.cursor, coordinate), present))
+                entries.append(_entry_at(level, level.locate(parent.cursor, coordinate), present))
             else:
                 entries.append(stepped[number])
         return self.visit(coordinate, entries, carried)
 
-    def _reaches(self, level: DenseLevel, coordinate: Value) -> Condition:
+    def _reaches(self, level: StoredLevel, coordinate: Value) -> Condition:
         """A dense level that is shorter than another space lacks the last coordinates."""
         return self.is_same_size or ix.less(coordinate, level.size)
+
+
+def _entry_at(level: StoredLevel, slot: Cursor, is_valid: Condition) -> SpaceEntry:
+    """A slot may be padding, and may lie elsewhere than its value."""
+    if not (level.format.defines("is_entry") or level.format.defines("position")):
+        return SpaceEntry(slot, is_valid)
+    batch, at, _ = slot
+    is_entry = both(as_value(is_valid), lambda: level.is_entry(batch, at))
+    (position,) = branch(
+        is_entry,
+        [ir.IndexType.get()],
+        lambda: [ix.value(level.position(batch, at))],
+        lambda: [ix.value(0)],
+    )
+    return SpaceEntry(Cursor(batch, position), is_entry)
 
 
 def _at(coordinate: Value, heads: Values) -> list[Condition]:

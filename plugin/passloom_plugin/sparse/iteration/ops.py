@@ -1,7 +1,7 @@
 """Views and builders for the sparse iteration ops."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mlir import ir
 
@@ -20,10 +20,12 @@ from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import AnyOp, body_of, defining_op
 from passloom_plugin.formats.types import iterator_type
+from passloom_plugin.sparse.iteration.window import Window
 
 EXTRACT_SPACE = "sparse_tensor.extract_iteration_space"
 EXTRACT_VALUE = "sparse_tensor.extract_value"
 POSITION = "loom.position"
+WINDOW = "loom.window"
 ITERATE = "sparse_tensor.iterate"
 COITERATE = "sparse_tensor.coiterate"
 
@@ -38,15 +40,22 @@ class Space:
     tensor: Value
     levels: range
     parent: Value | None = None
+    window: Window | None = None
+    """On the first of the levels. The spaces of a `coiterate` all have the same."""
 
     @staticmethod
     def of(value: Value) -> "Space | None":
-        """None unless `value` comes straight from `extract_iteration_space`."""
+        """None unless `value` comes from `extract_iteration_space`, through at most a window."""
+        if cut := defining_op(value, WINDOW):
+            whole, *bounds = cut.operands
+            space = Space.of(whole)
+            return None if not space or space.window else replace(space, window=Window(*bounds))
         op = defining_op(value, EXTRACT_SPACE)
         if op is None:
             return None
         tensor, *parent = op.operands
-        return Space(tensor, range(read_integer(op, "loLvl"), read_integer(op, "hiLvl")), *parent)
+        levels = range(read_integer(op, "loLvl"), read_integer(op, "hiLvl"))
+        return Space(tensor, levels, parent[0] if parent else None)
 
     @staticmethod
     def of_all_coordinates(size: Index) -> "Space":
@@ -57,7 +66,8 @@ class Space:
     def extract(self) -> Value:
         parent = [] if self.parent is None else [self.parent]
         first, stop = index_attr(self.levels.start), index_attr(self.levels.stop)
-        return emit(EXTRACT_SPACE, self.tensor, *parent, loLvl=first, hiLvl=stop)
+        whole = emit(EXTRACT_SPACE, self.tensor, *parent, loLvl=first, hiLvl=stop)
+        return emit(WINDOW, whole, *self.window, to=whole.type) if self.window else whole
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,7 @@ from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values
 from passloom_plugin.core.control import bisect, both, while_loop
 from passloom_plugin.core.indices import Index
-from passloom_plugin.formats.levels import StoredLevel
-from passloom_plugin.formats.levels.storage import Batch
+from passloom_plugin.formats.stored import Batch, StoredLevel
 
 
 def seek(level: StoredLevel, batch: Batch, start: Index, stop: Index, target: Index) -> Value:

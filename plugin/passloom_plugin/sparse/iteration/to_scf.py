@@ -17,8 +17,9 @@ from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import apply_once, pattern
 from passloom_plugin.core.traversal import AnyOp, clone_block, inline_block, is_used, ops_in, users
 from passloom_plugin.dialects.facts import WALKS, Facts, facts_of
-from passloom_plugin.formats.levels import Cursor, Storage, StoredLevel, stored_level
-from passloom_plugin.sparse.iteration.collapse import erase_unused_space
+from passloom_plugin.formats.stored import Cursor, Storage, StoredLevel, stored_level
+from passloom_plugin.formats.views import lower_views
+from passloom_plugin.sparse.iteration.collapse import erase_unused_spaces
 from passloom_plugin.sparse.iteration.merge import SpaceEntry, merge
 from passloom_plugin.sparse.iteration.ops import (
     COITERATE,
@@ -26,6 +27,7 @@ from passloom_plugin.sparse.iteration.ops import (
     EXTRACT_VALUE,
     ITERATE,
     POSITION,
+    WINDOW,
     Case,
     Iterate,
     Space,
@@ -47,7 +49,8 @@ class IterationToSCF(Pass, name="loom-iteration-to-scf"):
         for op in ops_in(root, ITERATE, COITERATE, EXTRACT_SPACE, EXTRACT_VALUE):
             _check_traceable(op)
         apply_once(root, [lower_iterate, lower_coiterate, lower_extract_value, lower_position])
-        apply_once(root, [erase_unused_space])
+        erase_unused_spaces(root)
+        lower_views(root)
         drop_casts(root)
 
 
@@ -88,7 +91,7 @@ def lower_iterate(op: ir.OpView) -> Values:
         iterator = _iterator_at(cursor, loop.iterator.type)
         return inline_block(loop.body, [*carried, *arguments, iterator])
 
-    return walk(levels, parent, needed, loop.initial, visit, _facts(op), Window.of(op))
+    return walk(levels, parent, needed, loop.initial, visit, _facts(op), _window_of(op))
 
 
 @pattern(COITERATE)
@@ -96,7 +99,7 @@ def lower_coiterate(op: ir.OpView) -> Values:
     count = len(op.operands) - len(op.results)
     operands = list(op.operands)
     opened = [_open(space) for space in operands[:count]]
-    depth, cases, window = len(opened[0][0]), cases_of(op), Window.of(op)
+    depth, cases, window = len(opened[0][0]), cases_of(op), _window_of(op)
     if not cases:
         return operands[count:]
 
@@ -153,6 +156,14 @@ def _dispatch(op: AnyOp, coordinates: Values, entries: list[SpaceEntry], carried
     return first_of(sorted(cases, key=len, reverse=True))()
 
 
+def _window_of(loop: AnyOp) -> Window | None:
+    spaces = map(Space.of, list(loop.operands)[: len(loop.operands) - len(loop.results)])
+    window, *others = {space.window for space in spaces if space}
+    if others:
+        raise PassError(loop, "the spaces of one loop must have the same window")
+    return window
+
+
 def _facts(op: AnyOp) -> Facts:
     return facts_of(op) | {WALKS: ir.UnitAttr.get()}
 
@@ -197,7 +208,7 @@ def _check_traceable(op: ir.Operation) -> None:
     if parent and not _is_loop_argument(parent[0]):
         raise PassError(op, "an iterator must come straight from an enclosing loop")
     if op.name == EXTRACT_SPACE:
-        _check_users(op.result, "an iteration space", ITERATE, COITERATE)
+        _check_users(op.result, "an iteration space", ITERATE, COITERATE, WINDOW)
 
 
 def _check_users(value: Value, what: str, *allowed: str) -> None:

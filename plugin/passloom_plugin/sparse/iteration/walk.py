@@ -10,9 +10,7 @@ from passloom_plugin.core.building import Value, Values
 from passloom_plugin.core.control import all_of, branch, for_loop, negate, scan_while, while_loop
 from passloom_plugin.core.indices import Index
 from passloom_plugin.dialects.facts import CONSECUTIVE, PARALLEL, WALKS, Facts, order_free
-from passloom_plugin.formats.encoding import Format
-from passloom_plugin.formats.levels import Cursor, DenseLevel, StoredLevel
-from passloom_plugin.formats.levels.storage import Batch
+from passloom_plugin.formats.stored import Batch, Cursor, StoredLevel
 from passloom_plugin.sparse.iteration.window import Window, coordinates_in
 
 Coordinates = dict[int, Value]
@@ -35,17 +33,21 @@ def walk(
 ) -> Values:
     """Calls `visit` in loops over `levels`, with the coordinates of the `needed` ones.
 
-    Coordinates of the first level that lie outside `window` may be left out.
+    It leaves out padding, and the coordinates of the first level that lie outside `window`.
     """
-    if parent.end is not None and levels[0].traits.format is not Format.SINGLETON:
+    if parent.end is not None and not levels[0].format.shares_positions:
 
         def under_one_parent(position: Value, values: Values) -> Values:
-            return walk(levels, Cursor(parent.batch, position), needed, values, visit, facts)
+            return walk(
+                levels, Cursor(parent.batch, position), needed, values, visit, facts, window
+            )
 
         return for_loop(parent.position, parent.end, carried, under_one_parent)
 
+    if window and (levels[0].traits.is_full or not levels[0].traits.ordered):
+        needed = {*needed, levels[0].number}
     count = _levels_in_one_loop(levels, needed)
-    run, rest = levels[:count], levels[count:]
+    run, rest = [levels[0].under(parent), *levels[1:count]], levels[count:]
 
     def descend(cursor: Cursor, above: Coordinates, values: Values) -> Values:
         def visit_below(cursor: Cursor, below: Coordinates, values: Values) -> Values:
@@ -54,7 +56,7 @@ def walk(
         return walk(rest, cursor, needed, values, visit_below, facts)
 
     loop = _Loop(run, parent, needed, descend if rest else visit, facts, window)
-    if isinstance(run[0], DenseLevel) and count == 1:
+    if run[0].traits.is_full and count == 1:
         return loop.over_coordinates(run[0], carried)
     if rest or run[-1].traits.unique:
         return loop.over_positions(carried)
@@ -79,13 +81,13 @@ def _end_of_run(
 
 def _levels_in_one_loop(levels: Sequence[StoredLevel], needed: Collection[int]) -> int:
     """How many leading levels one loop over the positions of the last of them can cover."""
-    if levels[0].traits.format is Format.BATCH:
+    if levels[0].format.is_batch or not levels[0].format.bits:
         return 1
     # Segments must not run on from one parent into the next, so they need a loop of their own.
     last = levels[-1]
     segmented = None if last.traits.unique else last.storage.encoding.region_start(last.number)
     for count, level in enumerate(levels[1:], start=1):
-        if level.traits.format is Format.SINGLETON:
+        if level.format.shares_positions:
             continue  # It shares the positions, so coordinates above it can still be read.
         above_is_needed = any(above.number in needed for above in levels[:count])
         if above_is_needed or not level.consecutive or level.number == segmented:
@@ -102,7 +104,7 @@ class _Loop:
     facts: Facts
     window: Window | None
 
-    def over_coordinates(self, level: DenseLevel, carried: Values) -> Values:
+    def over_coordinates(self, level: StoredLevel, carried: Values) -> Values:
         def body(coordinate: Value, values: Values) -> Values:
             cursor = level.locate(self.parent, coordinate)
             return self.visit(cursor, {level.number: coordinate}, values)
@@ -154,16 +156,26 @@ class _Loop:
         cursor = self.parent
         for level in self.run:
             start, stop = level.children(cursor)
-            if self.window and level is self.run[0] and not isinstance(level, DenseLevel):
+            if self.window and level is self.run[0]:
                 start, stop = self.window.positions(level, cursor.batch, start, stop)
             cursor = Cursor(cursor.batch, start, stop)
         return start, stop
 
-    def _visit(self, position: Value, end: Value | None, carried: Values) -> Values:
-        batch = self.parent.batch
+    def _visit(self, slot: Value, end: Value | None, carried: Values) -> Values:
+        batch, first, last = self.parent.batch, self.run[0], self.run[-1]
         coordinates = {
-            level.number: level.coordinate(batch, position)
+            level.number: level.coordinate(batch, slot)
             for level in self.run
             if level.number in self.needed
         }
-        return self.visit(Cursor(batch, position, end), coordinates, carried)
+        conditions = [last.is_entry(batch, slot)]
+        if self.window and not first.traits.ordered:
+            conditions.append(self.window.holds(coordinates[first.number]))
+        return branch(
+            all_of(conditions),
+            [each.type for each in carried],
+            lambda: self.visit(
+                Cursor(batch, last.position(batch, slot), end), coordinates, carried
+            ),
+            (lambda: carried) if carried else list,
+        )

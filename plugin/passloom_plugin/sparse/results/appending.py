@@ -20,7 +20,6 @@ from passloom_plugin.core.building import (
 from passloom_plugin.core.control import Condition, when
 from passloom_plugin.core.indices import Index
 from passloom_plugin.formats.assembly import assemble, buffers_of, require_width
-from passloom_plugin.formats.encoding import Format
 from passloom_plugin.formats.layout import FieldKind, layout_of
 from passloom_plugin.formats.types import encoding_of
 from passloom_plugin.sparse.iteration.window import Window
@@ -209,7 +208,7 @@ class Writer(Writing):
         )
 
     def _is_loose(self, levels: range) -> bool:
-        return self._encoding.levels[levels.start].format is Format.LOOSE_COMPRESSED
+        return self._encoding.levels[levels.start].format.positions_per_parent > 1
 
     def _positions(self, region: range) -> Value:
         return self._buffer(FieldKind.POSITIONS, region.start)

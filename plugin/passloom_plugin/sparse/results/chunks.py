@@ -18,7 +18,7 @@ from passloom_plugin.core.building import (
 from passloom_plugin.core.control import bisect, branch, for_each, for_loop, when, while_loop
 from passloom_plugin.core.indices import Index
 from passloom_plugin.dialects import facts
-from passloom_plugin.formats.levels import Cursor, Storage, stored_level
+from passloom_plugin.formats.stored import Cursor, Storage, stored_level
 from passloom_plugin.sparse.iteration.window import Window
 
 Job = Callable[[Index, Window | None, Values], Values]

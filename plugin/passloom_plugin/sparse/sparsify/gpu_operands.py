@@ -21,17 +21,25 @@ from passloom_plugin.core.traversal import (
 from passloom_plugin.dialects import facts
 from passloom_plugin.dialects.runtime import FORMS
 from passloom_plugin.formats.assembly import assemble, buffers_of, level_sizes
-from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
+from passloom_plugin.formats.encoding import Axis, Encoding
+from passloom_plugin.formats.named import CSR_LEVELS, nested_levels
 from passloom_plugin.formats.types import encoding_of, with_format
+from passloom_plugin.formats.views import source_of
 from passloom_plugin.sparse.sparsify.conflicts import conflict_of, is_merged
 from passloom_plugin.sparse.sparsify.kernel import Operand
 from passloom_plugin.sparse.sparsify.plan import Plan
+
+_CONVERTED = "is converted on the host, and a passloom.Tensor keeps that form"
 
 
 def for_threads(plan: Plan, number: int, explain: Callable[[str], None]) -> Value:
     """An operand, or another form of it if that serves better and is to be had."""
     operand, conflict = plan.operands[number], conflict_of(plan, number)
     repeats = not all(level.unique for level in operand.levels)
+    source = source_of(operand.value)
+    if source and conflict is None and number == plan.algebra.sampler:
+        explain(f"{_CONVERTED}: the result has its pattern")
+        return plain_form(operand.value)
     if conflict is None:
         top = operand.variables[0]
         steps_through = repeats or (not operand.levels[0].is_full and is_merged(plan, number, top))
@@ -42,11 +50,17 @@ def for_threads(plan: Plan, number: int, explain: Callable[[str], None]) -> Valu
                 return _with_all_rows(operand.value)
         if not repeats:
             return operand.value
-    if not _is_argument(operand.value):
+    if not _is_argument(source or operand.value):
         return operand.value
     reason = conflict.reason if conflict else "a GPU cannot share out runs of equal coordinates"
-    explain(f"is converted on the host, and a passloom.Tensor keeps that form: {reason}")
-    return _kept_form(operand.value, _in_loop_order(plan, operand))
+    explain(f"{_CONVERTED}: {reason}")
+    return _kept_form(source or operand.value, _in_loop_order(plan, operand))
+
+
+def plain_form(view: Value) -> Value:
+    source, encoding = source_of(view), encoding_of(view.type)
+    assert source is not None and encoding is not None
+    return _kept_form(source, encoding)
 
 
 def _is_dense_anywhere(plan: Plan, loop: int) -> bool:
@@ -60,11 +74,11 @@ def _is_dense_anywhere(plan: Plan, loop: int) -> bool:
 
 def _can_index_rows(operand: Operand) -> bool:
     top, *below = operand.levels
-    if top.format is not Format.COMPRESSED or not top.ordered or not below:
+    if top.format.positions_per_parent != 1 or not top.ordered or not below:
         return False
     if top.unique:
-        return below[0].format is Format.COMPRESSED
-    return below[0].format is Format.SINGLETON and below[0].soa and below[0].unique
+        return below[0].format == top.format
+    return below[0].soa and below[0].unique
 
 
 def _with_all_rows(tensor: Value) -> Value:
@@ -83,7 +97,7 @@ def _with_all_rows(tensor: Value) -> Value:
         ix.store(ix.load(row_starts, [first]) if row_starts else first, positions, [row])
 
     for_each(0, count, locate, facts.parallel())
-    levels = Level(Format.DENSE, top.axis), replace(second, format=Format.COMPRESSED, soa=False)
+    levels = replace(CSR_LEVELS[0], axis=top.axis), replace(second, format=top.format, soa=False)
     viewed = with_format(tensor.type, replace(encoding, levels=(*levels, *deeper)))
     return assemble(viewed, sizes, [positions, *rest])
 
@@ -97,17 +111,16 @@ def _in_loop_order(plan: Plan, operand: Operand) -> Encoding:
         level.is_full for level in operand.levels[len(wanted) - len(blocks) :]
     )
 
-    def level(variable: Axis) -> Level:
+    def is_dense(variable: Axis) -> bool:
         is_top = variable == wanted[0] and len(wanted) > 1
-        is_dense = (is_blocked and variable in blocks) or (
+        return (is_blocked and variable in blocks) or (
             is_top and _is_dense_anywhere(plan, variable.dimension)
         )
-        axis = replace(variable, dimension=operand.dimensions.index(variable.dimension))
-        return Level(Format.DENSE if is_dense else Format.COMPRESSED, axis)
 
+    axes = (replace(each, dimension=operand.dimensions.index(each.dimension)) for each in wanted)
     widths = operand.encoding.position_width, operand.encoding.coordinate_width
     positions, coordinates = (width and max(width, 32) for width in widths)
-    return Encoding(tuple(map(level, wanted)), positions, coordinates)
+    return Encoding(nested_levels(axes, map(is_dense, wanted)), positions, coordinates)
 
 
 def _is_argument(value: Value) -> bool:

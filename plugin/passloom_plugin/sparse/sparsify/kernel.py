@@ -11,7 +11,7 @@ from passloom_plugin.core.building import Value
 from passloom_plugin.core.effects import is_pure
 from passloom_plugin.core.traversal import AnyOp, body_of, captured_values, ops_in, ops_of
 from passloom_plugin.dialects.requests import Request
-from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
+from passloom_plugin.formats.encoding import Axis, Encoding, Level
 from passloom_plugin.formats.layout import layout_of
 from passloom_plugin.formats.types import encoding_of, is_sparse
 
@@ -171,7 +171,7 @@ def check_can_be_built(encoding: Encoding | None) -> None:
     if encoding.batch_rank or any(level.stored_per_block for level in encoding.levels):
         raise UnsupportedError("its result has a batch or an n:m level")
     for above, below in itertools.pairwise(encoding.levels):
-        if below.format is Format.SINGLETON and above.unique:
+        if below.format.shares_positions and above.unique:
             raise UnsupportedError("its result has a singleton level below a unique one")
 
 

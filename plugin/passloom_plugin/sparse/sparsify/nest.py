@@ -109,17 +109,14 @@ class LoopNest:
                 else:
                     del iterators[walker.operand]
             coordinates = {**point.coordinates, variable: coordinate}
-            inner = replace(point, iterators=iterators, coordinates=coordinates)
-            if window is None or not walkers:
-                return body(inner, carried)
-            return window.guard(coordinate, carried, lambda: body(inner, carried))
+            return body(replace(point, iterators=iterators, coordinates=coordinates), carried)
 
         if not walkers:
             start, stop = window or (0, self.size(variable))
             return for_loop(
                 start, stop, carried, lambda at, own: enter(own, at, {}), attributes=known
             )
-        spaces = [self._space(point, walker) for walker in walkers]
+        spaces = [replace(self._space(point, walker), window=window) for walker in walkers]
         if len(walkers) == len(points) == 1:
             loop = iterate(spaces[0], [0], carried, lambda own, at, it: enter(own, at[0], {0: it}))
         else:
@@ -130,7 +127,7 @@ class LoopNest:
             if frozenset() in cases:
                 # MLIR prints a case without iterators in a form that it cannot parse.
                 cases = [case | {len(spaces)} for case in cases]
-                spaces.append(Space.of_all_coordinates(self.size(variable)))
+                spaces.append(replace(Space.of_all_coordinates(self.size(variable)), window=window))
             loop = coiterate(spaces, cases, carried, enter)
             facts.state(loop, {facts.SAME_SIZE: ir.UnitAttr.get()})
         facts.state(loop, known or {})

@@ -1,6 +1,7 @@
 """The pass that replaces ops on sparse tensors with loops, or hands them to upstream."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from mlir import ir
 
@@ -14,9 +15,11 @@ from passloom_plugin.dialects.requests import refuse_requests, requests_on
 from passloom_plugin.dialects.tasks import GRAIN, GRAIN_HELP, THREADS_HELP
 from passloom_plugin.formats.assembly import copy_of, empty, shape_of
 from passloom_plugin.formats.types import is_sparse
+from passloom_plugin.formats.views import VIEW, insert_views, uses_of_buffers
 from passloom_plugin.sparse.sparsify.conversions import lower_convert, lower_reshape
 from passloom_plugin.sparse.sparsify.dense import is_blank, keep_readable, starts_beside_identity
 from passloom_plugin.sparse.sparsify.dense_result import emit_on_buffers
+from passloom_plugin.sparse.sparsify.gpu_operands import plain_form
 from passloom_plugin.sparse.sparsify.gpu_results import refuse_building
 from passloom_plugin.sparse.sparsify.kernel import (
     SEMIRING_OPS,
@@ -69,6 +72,7 @@ class Sparsify(Pass, name="loom-sparsify"):
         def sparsify(*names: str) -> Pattern:
             return pattern(*names)(sparsify_op).given(stages, self.fallback)
 
+        insert_views(root)
         for op in ops_in(root) if self.gpu else ():
             refuse_requests(op, "a GPU's schedule chooses its own loops")
         apply_once(root, [make_dense_first, read_wide_first, join_plain_first])
@@ -77,8 +81,22 @@ class Sparsify(Pass, name="loom-sparsify"):
         # These come last, because an op that accumulates into zeros must see that they are zeros.
         apply_once(root, [erase_unused, sparsify("linalg.fill")])
         apply_once(root, [erase_unused])
+        for view in ops_in(root, VIEW):
+            _give_buffers(view, replace(stages(view), shares_buffers=False))
         if self.gpu:
             refuse_building(root)
+
+
+def _give_buffers(view: ir.Operation, stages: Stages) -> None:
+    """A copy in the plain format serves the ops that do more than loop over a view."""
+    if uses := uses_of_buffers(view.result):
+        with ir.InsertionPoint.after(view), view.location:
+            tensor = view.result
+            copy = (
+                plain_form(tensor) if stages.for_gpu else stages.convert(view, tensor, tensor.type)
+            )
+        for op, number in uses:
+            op.operands[number] = copy
 
 
 def sparsify_op(op: ir.OpView, stages: Callable[[AnyOp], Stages], fallback: bool) -> Rewrite:

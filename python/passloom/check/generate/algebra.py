@@ -26,7 +26,8 @@ from passloom_plugin.core.control import for_loop
 from passloom_plugin.core.linalg import create_generic, indexing_map
 from passloom_plugin.core.traversal import body_of
 from passloom_plugin.formats.assembly import empty
-from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
+from passloom_plugin.formats.encoding import Axis, Encoding, Level
+from passloom_plugin.formats.levels import COMPRESSED
 from passloom_plugin.formats.types import encoding_of, is_sparse, sparse_type
 
 _SIZES = {1: (1, 4, 8, 12, 37), 2: (1, 2, 3, 4, 4, 6, 8), 3: (1, 2, 3, 4, 4), 4: (1, 2, 2, 3)}
@@ -227,6 +228,6 @@ def _flattened(tensor: Value) -> Value:
     shape = [math.prod(of.shape) if of.has_static_shape else of.get_dynamic_size()]
     vector: ir.Type = ir.RankedTensorType.get(shape, of.element_type)
     if is_sparse(of):
-        vector = sparse_type(shape, of.element_type, Encoding((Level(Format.COMPRESSED, Axis(0)),)))
+        vector = sparse_type(shape, of.element_type, Encoding((Level(COMPRESSED, Axis(0)),)))
     group = ir.ArrayAttr.get([integer_attr(dimension) for dimension in range(of.rank)])
     return emit("tensor.collapse_shape", tensor, to=vector, reassociation=ir.ArrayAttr.get([group]))

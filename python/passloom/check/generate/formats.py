@@ -4,7 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from passloom.check.generate.dice import Dice
-from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
+from passloom_plugin.formats.encoding import Axis, Encoding, Level
+from passloom_plugin.formats.levels import (
+    BATCH,
+    COMPRESSED,
+    DENSE,
+    LOOSE_COMPRESSED,
+    SINGLETON,
+    STRUCTURED,
+    LevelFormat,
+)
 
 _GROUP, _STORED_PER_GROUP = 4, 2  # Of a 2:4 level.
 
@@ -32,7 +41,7 @@ def random_encoding(dice: Dice, shape: Sequence[int], freedom: Freedom) -> Encod
 
 
 def is_read_only(encoding: Encoding) -> bool:
-    return any(level.format in (Format.BATCH, Format.STRUCTURED) for level in encoding.levels)
+    return any(level.format in (BATCH, STRUCTURED) for level in encoding.levels)
 
 
 def _width(dice: Dice) -> int:
@@ -42,9 +51,9 @@ def _width(dice: Dice) -> int:
 def _structured_levels(order: list[int]) -> list[Level]:
     *outer, last = order
     return [
-        *(Level(Format.DENSE, Axis(dimension)) for dimension in outer),
-        Level(Format.DENSE, Axis(last, _GROUP)),
-        Level(Format.STRUCTURED, Axis(last, _GROUP, True), stored_per_block=_STORED_PER_GROUP),
+        *(Level(DENSE, Axis(dimension)) for dimension in outer),
+        Level(DENSE, Axis(last, _GROUP)),
+        Level(STRUCTURED, Axis(last, _GROUP, True), stored_per_block=_STORED_PER_GROUP),
     ]
 
 
@@ -67,23 +76,23 @@ def _levels(dice: Dice, axes: list[Axis], freedom: Freedom) -> list[Level]:
         head = dice.randrange(len(axes) - 1)
         levels[head:] = _coo_region(dice, axes[head:])
     elif len(axes) > 1 and freedom.read_only and not is_blocked and dice.chance(0.08):
-        levels[0] = Level(Format.BATCH, axes[0])
-    if freedom.unordered and levels[-1].format is not Format.DENSE and dice.chance(0.08):
+        levels[0] = Level(BATCH, axes[0])
+    if freedom.unordered and levels[-1].format != DENSE and dice.chance(0.08):
         levels[-1] = replace(levels[-1], ordered=False)
     return levels
 
 
-def _format(dice: Dice, axis: Axis, number: int) -> Format:
+def _format(dice: Dice, axis: Axis, number: int) -> LevelFormat:
     dense = 30 if axis.within_block else 5 if number == 0 else 2
-    return dice.weighted({Format.DENSE: dense, Format.COMPRESSED: 7, Format.LOOSE_COMPRESSED: 1})
+    return dice.weighted({DENSE: dense, COMPRESSED: 7, LOOSE_COMPRESSED: 1})
 
 
 def _coo_region(dice: Dice, axes: list[Axis]) -> list[Level]:
     head, *middle, last = axes
     soa = dice.chance(0.6)
-    outer = dice.weighted({Format.COMPRESSED: 9, Format.LOOSE_COMPRESSED: 1})
+    outer = dice.weighted({COMPRESSED: 9, LOOSE_COMPRESSED: 1})
     return [
         Level(outer, head, unique=False),
-        *(Level(Format.SINGLETON, axis, unique=False, soa=soa) for axis in middle),
-        Level(Format.SINGLETON, last, soa=soa),
+        *(Level(SINGLETON, axis, unique=False, soa=soa) for axis in middle),
+        Level(SINGLETON, last, soa=soa),
     ]

@@ -99,18 +99,15 @@ class _Nests:
         most = min(walk.levels_left for walk in walks)
         depth = dice.randint(1, most) if dice.chance(0.2) else 1
         named = dice.subset(range(depth), dice.pick(0, 0.6, 1))
-        window = self._window(scope) if named[:1] == [0] and dice.chance(0.1) else None
+        window = self._window(scope) if dice.chance(0.1) else None
 
         def visit(values: Values, coordinates: Values, iterators: dict[int, Value]) -> Values:
-            def body() -> Values:
-                below = [walks[n].below(depth, iterator) for n, iterator in iterators.items()]
-                marks = [ix.value(sum(1 << n for n in iterators))] if len(walks) > 1 else []
-                inner = scope.nested([*values, *coordinates])
-                return self._body(below, [*seen, *coordinates, *marks], inner, values)
+            below = [walks[n].below(depth, iterator) for n, iterator in iterators.items()]
+            marks = [ix.value(sum(1 << n for n in iterators))] if len(walks) > 1 else []
+            inner = scope.nested([*values, *coordinates])
+            return self._body(below, [*seen, *coordinates, *marks], inner, values)
 
-            return window.guard(coordinates[0], values, body) if window else body()
-
-        spaces = [walk.space(depth) for walk in walks]
+        spaces = [replace(walk.space(depth), window=window) for walk in walks]
         if len(walks) == 1 and not (self._merges and self._loops == 1):
             loop = iterate(spaces[0], named, carried, lambda v, at, it: visit(v, at, {0: it}))
         else:

@@ -7,7 +7,8 @@ import math
 import numpy as np
 
 from passloom.storage.arrays import Array
-from passloom_plugin.formats.encoding import Encoding, Format
+from passloom_plugin.formats.encoding import Encoding
+from passloom_plugin.formats.levels import SINGLETON
 
 _MOST_ENTRIES = 1024
 
@@ -58,7 +59,7 @@ def fitted(chosen: Array, shape: tuple[int, ...], encoding: Encoding) -> Array:
     if 0 < encoding.position_width < 64:
         chosen = chosen[: 2**encoding.position_width - 1]
     for number, level in enumerate(encoding.levels):
-        is_lone = level.format is Format.SINGLETON and encoding.levels[number - 1].unique
+        is_lone = level.format == SINGLETON and encoding.levels[number - 1].unique
         if most := level.stored_per_block or is_lone:
             by_level = [
                 divmod(chosen[:, axis.dimension], axis.block)[axis.within_block] for axis in axes

@@ -23,7 +23,8 @@ from passloom.check.interpreter.storage import (
     to_levels,
 )
 from passloom.check.interpreter.types import TensorType
-from passloom_plugin.formats.encoding import Encoding, Format, Level
+from passloom_plugin.formats.encoding import Encoding, Level
+from passloom_plugin.formats.levels import LOOSE_COMPRESSED, SINGLETON, STRUCTURED
 
 Group = list[Entry]
 """The entries under one position, by their level coordinates."""
@@ -93,7 +94,7 @@ def _fields(
 
 def _children(encoding: Encoding, number: int, size: int, group: Group) -> list[tuple[int, Group]]:
     level = encoding.levels[number]
-    if level.format is Format.SINGLETON:
+    if level.format == SINGLETON:
         if len({coordinates[number] for coordinates, _ in group}) > 1:
             raise UndefinedBehaviourError(f"the singleton level {number} needs several coordinates")
         return [(group[0][0][number] if group else 0, group)]
@@ -102,7 +103,7 @@ def _children(encoding: Encoding, number: int, size: int, group: Group) -> list[
     children: dict[int, Group] = {each: [] for each in range(size)} if level.is_full else {}
     for entry in group:
         children.setdefault(entry[0][number], []).append(entry)
-    if level.format is Format.STRUCTURED:
+    if level.format == STRUCTURED:
         if (spare := level.stored_per_block - len(children)) < 0:
             raise UndefinedBehaviourError(
                 f"a block has {len(children)} entries, but may store {level.stored_per_block}"
@@ -114,7 +115,7 @@ def _children(encoding: Encoding, number: int, size: int, group: Group) -> list[
 def _repeating_children(encoding: Encoding, number: int, group: Group) -> list[tuple[int, Group]]:
     """A coordinate is stored once for each entry of the singleton levels below it."""
     stop = number + 1
-    while stop < len(encoding.levels) and encoding.levels[stop].format is Format.SINGLETON:
+    while stop < len(encoding.levels) and encoding.levels[stop].format == SINGLETON:
         stop += 1
     children: dict[object, Group] = {}
     for count, entry in enumerate(group):
@@ -127,7 +128,7 @@ def _repeating_children(encoding: Encoding, number: int, group: Group) -> list[t
 
 def _positions(level: Level, counts: list[int]) -> list[int]:
     ends = [0, *itertools.accumulate(counts)]
-    if level.format is Format.LOOSE_COMPRESSED:  # A begin and an end for each parent, and a spare.
+    if level.format == LOOSE_COMPRESSED:  # A begin and an end for each parent, and a spare.
         return [*itertools.chain(*itertools.pairwise(ends)), 0]
     return ends
 

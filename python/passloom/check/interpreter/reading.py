@@ -181,7 +181,8 @@ class Reader:
         shape = _known(native.shape) if native.has_rank else None
         match native:
             case ir.RankedTensorType():
-                return types.TensorType(shape, element, encoding_of(native))
+                encoding = encoding_of(native)
+                return types.TensorType(shape, element, encoding and encoding.plain)
             case ir.UnrankedTensorType():
                 return types.TensorType(shape, element)
             case ir.VectorType() if not native.scalable and math.prod(native.shape) <= _MOST_LANES:

@@ -17,7 +17,8 @@ from passloom.check.interpreter.memory import View
 from passloom.check.interpreter.poison import Poison, defined
 from passloom.check.interpreter.scalars import INDEX, Integer
 from passloom.check.interpreter.types import Type
-from passloom_plugin.formats.encoding import Axis, Encoding, Format
+from passloom_plugin.formats.encoding import Axis, Encoding
+from passloom_plugin.formats.levels import BATCH, DENSE, LOOSE_COMPRESSED, SINGLETON
 
 Entry = tuple[Point, Any]
 """Coordinates, and the value there."""
@@ -47,7 +48,7 @@ ROOT = Node()
 def sharers(encoding: Encoding, level: int) -> list[int]:
     """The levels whose coordinates are interleaved with those of `level`, itself included."""
     levels = encoding.levels
-    joins = [each.format is Format.SINGLETON and not each.soa for each in levels] + [False]
+    joins = [each.format == SINGLETON and not each.soa for each in levels] + [False]
     first, last = level, level
     while first > 0 and joins[first]:
         first -= 1
@@ -152,15 +153,10 @@ class StoredTensor:
 
     def positions_under(self, level: int, batch: Point, parent: int) -> range:
         traits = self.encoding.levels[level]
-        match traits.format:
-            case Format.DENSE:
-                return range(parent * self.sizes[level], (parent + 1) * self.sizes[level])
-            case Format.SINGLETON:
-                return range(parent, parent + 1)
-            case Format.STRUCTURED:
-                count = traits.stored_per_block
-                return range(parent * count, (parent + 1) * count)
-        at = 2 * parent if traits.format is Format.LOOSE_COMPRESSED else parent
+        if not traits.has_positions:
+            count = self.sizes[level] if traits.is_full else traits.stored_per_block or 1
+            return range(parent * count, (parent + 1) * count)
+        at = 2 * parent if traits.format == LOOSE_COMPRESSED else parent
         positions, of = self.buffers[StoredField("positions", level)], self._index_type("positions")
         begin, end = (of.to_bits(defined(positions[*batch, each])) for each in (at, at + 1))
         if begin > end:
@@ -175,15 +171,15 @@ class StoredTensor:
         On a non-unique level, a run of positions with the same coordinate is one child.
         """
         traits, batch = self.encoding.levels[level], parent.batch
-        if traits.format is Format.BATCH:
+        if traits.format == BATCH:
             yield from ((each, Node((*batch, each))) for each in range(self.sizes[level]))
             return
         spans = [self.positions_under(level, batch, each) for each in parent.positions]
-        if traits.format is Format.DENSE:
+        if traits.format == DENSE:
             for span in spans:
                 yield from ((each, Node(batch, (at,))) for each, at in enumerate(span))
             return
-        if traits.format is Format.SINGLETON and spans:
+        if traits.format == SINGLETON and spans:
             spans = [range(spans[0].start, spans[-1].stop)]
         stored, of = self.coordinates(level), self._index_type("coordinates")
 
@@ -237,7 +233,7 @@ class StoredTensor:
             self.values_at(parent)
             return
         # Only a singleton level makes promises about a whole run of parents.
-        is_singleton = self.encoding.levels[level].format is Format.SINGLETON
+        is_singleton = self.encoding.levels[level].format == SINGLETON
         parents = [Node(parent.batch, (each,)) for each in parent.positions]
         for each in [parent] if is_singleton else parents:
             children = list(self.children(level, each))

@@ -84,7 +84,7 @@ def _element(of: SparseType) -> tuple[int, str]:
 def _level_type(level: Level) -> int:
     properties = (not level.unique) | (not level.ordered) << 1 | level.soa << 2
     block = level.axis.block if level.axis and level.stored_per_block else 0
-    return level.format.value | properties | level.stored_per_block << 32 | block << 40
+    return level.format.bits | properties | level.stored_per_block << 32 | block << 40
 
 
 def _level_expression(axis: Axis) -> int:

@@ -12,7 +12,8 @@ from passloom.check.reduce.data import cropped
 from passloom.check.reduce.draft import Draft, Edit, InapplicableError, runs
 from passloom.check.values import SparseValue
 from passloom_plugin.core.traversal import body_of, values_defined_by
-from passloom_plugin.formats.encoding import Axis, Encoding, Format, Level
+from passloom_plugin.formats.encoding import Axis, Encoding, Level
+from passloom_plugin.formats.levels import COMPRESSED, DENSE
 from passloom_plugin.formats.types import encoding_of, sparse_type, with_encoding
 
 _Shaped = ir.RankedTensorType | ir.MemRefType
@@ -70,7 +71,7 @@ def _parts(size: int) -> Iterator[Sequence[range]]:
 
 
 def _plain_levels(rank: int) -> tuple[Level, ...]:
-    formats = [Format.DENSE if rank > 1 else Format.COMPRESSED, *[Format.COMPRESSED] * (rank - 1)]
+    formats = [DENSE if rank > 1 else COMPRESSED, *[COMPRESSED] * (rank - 1)]
     return tuple(Level(each, Axis(number)) for number, each in enumerate(formats))
 
 

@@ -12,7 +12,7 @@ from passloom.runtime.signature import Conflict, Parameter, Signature
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.control import Condition, any_of, for_each, for_loop
 from passloom_plugin.core.indices import Index
-from passloom_plugin.formats.encoding import Encoding, Format
+from passloom_plugin.formats.encoding import Encoding
 from passloom_plugin.formats.layout import Field, layout_of
 
 
@@ -134,7 +134,7 @@ class _CArgument:
         count: Index = 1
         for number, level in list(enumerate(encoding.levels))[layout.batch_rank :]:
             if level.has_positions:
-                is_loose = level.format is Format.LOOSE_COMPRESSED
+                is_loose = level.format.positions_per_parent > 1
                 count = children(layout.positions(number), count, is_loose)
             else:
                 width = sizes[number] if level.is_full else level.stored_per_block or 1

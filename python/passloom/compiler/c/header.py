@@ -137,7 +137,7 @@ def _level(level: Level) -> str:
     axis = level.axis
     assert axis is not None
     block = f" {'mod' if axis.within_block else 'floordiv'} {axis.block}" * (axis.block > 1)
-    words = [f"dimension {axis.dimension}{block}", level.format.name.lower()]
+    words = [f"dimension {axis.dimension}{block}", str(level.format)]
     words += [f"{level.stored_per_block} stored"] * bool(level.stored_per_block)
     words += ["nonunique"] * (not level.unique) + ["nonordered"] * (not level.ordered)
     return ", ".join(words)

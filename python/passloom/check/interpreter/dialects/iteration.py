@@ -19,6 +19,8 @@ class LevelRange(NamedTuple):
     tensor: StoredTensor
     levels: range
     parent: Node
+    window: range = range(2**64)
+    """The coordinates of the first level that count."""
 
 
 @rule("sparse_tensor.extract_iteration_space")
@@ -28,6 +30,20 @@ def extract_iteration_space(
     return LevelRange(tensor, range(op.attributes["loLvl"], op.attributes["hiLvl"]), parent)
 
 
+@rule("loom.window")
+def window(frame: Frame, op: Op, space: LevelRange, start: int, stop: int) -> LevelRange:
+    start, stop = INDEX.to_bits(start), INDEX.to_bits(stop)
+    return space._replace(
+        window=range(max(start, space.window.start), min(stop, space.window.stop))
+    )
+
+
+@rule("loom.view")
+def view(frame: Frame, op: Op, tensor: StoredTensor) -> StoredTensor:
+    """Here every format is stored as its plain one."""
+    return tensor
+
+
 @rule("sparse_tensor.extract_value")
 def extract_value(frame: Frame, op: Op, tensor: StoredTensor, leaf: Node) -> Any:
     return read_by(op, tensor.value_at(leaf))
@@ -35,10 +51,11 @@ def extract_value(frame: Frame, op: Op, tensor: StoredTensor, leaf: Node) -> Any
 
 @rule("sparse_tensor.iterate", takes_poison=True)
 def iterate(frame: Frame, op: Op, space: LevelRange, *carried: Any) -> list[Any]:
-    (tensor, levels, parent), state = defined(space), list(carried)
+    (tensor, levels, parent, window), state = defined(space), list(carried)
     _check_arguments(op, op.regions[0], iterator_count=1)
     for coordinates, node in tensor.descendants(levels, parent):
-        state = frame.run(op.regions[0], *state, *_named(op, coordinates), node)
+        if coordinates[0] in window:
+            state = frame.run(op.regions[0], *state, *_named(op, coordinates), node)
     return state
 
 
@@ -60,7 +77,7 @@ def coiterate(frame: Frame, op: Op, *operands: Any) -> list[Any]:
         fitting = [
             case for case in cases if case == nodes.keys() or (is_lattice and case <= nodes.keys())
         ]
-        if fitting:
+        if fitting and coordinates[0] in spaces[0].window:
             case = max(fitting, key=len)
             iterators = [nodes[number] for number in sorted(case)]
             state = frame.run(cases[case], *state, *_named(op, coordinates), *iterators)
@@ -92,7 +109,7 @@ def _union(
 ) -> list[int]:
     """A `nonordered` level has nothing to be merged with, and leads in its own order."""
     for number, own in children.items():
-        tensor, levels, _ = spaces[number]
+        tensor, levels, *_ = spaces[number]
         if not tensor.encoding.levels[levels[depth]].ordered:
             return list(dict.fromkeys([*own, *sorted(set().union(*children.values()))]))
     return sorted(set().union(*children.values()))

@@ -21,7 +21,7 @@ from passloom.check.interpreter.storage import (
     sharers,
 )
 from passloom.check.interpreter.types import Shaped, TensorType
-from passloom_plugin.formats.encoding import Format
+from passloom_plugin.formats.levels import LOOSE_COMPRESSED
 
 
 def _buffer(tensor: StoredTensor, field: StoredField) -> View:
@@ -71,7 +71,7 @@ def assemble(frame: Frame, op: Op, *arrays: Array) -> StoredTensor:
     count, batches = 1, list(points(tensor.sizes[:batch_rank]))
     for number, level in list(enumerate(encoding.levels))[batch_rank:]:
         if (field := StoredField("positions", number)) in buffers:
-            is_loose = level.format is Format.LOOSE_COMPRESSED
+            is_loose = level.format == LOOSE_COMPRESSED
             buffers[field] = _cut(buffers[field], 2 * count if is_loose else count + 1)
         frame.machine.spend(count)
         spans = (tensor.positions_under(number, at, n) for at in batches for n in range(count))
