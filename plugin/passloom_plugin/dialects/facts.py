@@ -41,6 +41,9 @@ CONSECUTIVE = "loom.consecutive"
 
 _NAMES = (PARALLEL, REDUCE, SCATTER, WORKERS, THREADED, STREAMS, SAME_SIZE, WALKS, CONSECUTIVE)
 
+GUARDED = "loom.guarded"
+"""On a load or a store: whether it will get a guard."""
+
 BEARERS = ("scf.for", "scf.while", "sparse_tensor.extract_iteration_space")
 
 Facts = dict[str, ir.Attribute]
@@ -48,6 +51,14 @@ Facts = dict[str, ir.Attribute]
 
 def parallel() -> Facts:
     return {PARALLEL: ir.UnitAttr.get()}
+
+
+def workers() -> Facts:
+    return parallel() | {WORKERS: ir.UnitAttr.get()}
+
+
+def is_guarded(access: AnyOp) -> bool:
+    return GUARDED in access.attributes and access.attributes[GUARDED] == ir.BoolAttr.get(True)
 
 
 def facts_of(loop: AnyOp) -> Facts:

@@ -15,15 +15,13 @@ from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import MODIFIED, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import defining_op, ops_in
+from passloom_plugin.dialects.facts import GUARDED
 from passloom_plugin.formats.types import is_sparse
 from passloom_plugin.guards.allocations import guard_allocation
 from passloom_plugin.guards.failures import require
 
 HAZARDS = "loom.hazards"
 """On a module: which of "accesses", "divisions" and "steps" the program itself has."""
-
-GUARDED = "loom.guarded"
-"""On a load or a store: whether it will get a guard."""
 
 # Where each has its buffer, which its indices follow.
 _BUFFER_AT = {

@@ -15,8 +15,7 @@ from passloom_plugin.core.building import (
     emit,
     integer_attr,
 )
-from passloom_plugin.core.control import bisect, for_each, for_loop
-from passloom_plugin.core.indices import Index
+from passloom_plugin.core.control import for_each, for_loop
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
@@ -40,7 +39,8 @@ from passloom_plugin.dialects.tasks import (
     THREADS_HELP,
     chunks_for,
 )
-from passloom_plugin.schedule.cpu.lanes import Lanes
+from passloom_plugin.schedule.cpu.cutting import chunk_bounds, work_of
+from passloom_plugin.schedule.cpu.scatters import privatize_scatter
 from passloom_plugin.schedule.loops import (
     LOADS,
     NO_CONSTANT_STEP,
@@ -48,9 +48,7 @@ from passloom_plugin.schedule.loops import (
     For,
     describe,
     effect_in,
-    keep_as_scheduled,
 )
-from passloom_plugin.schedule.work import is_even, work_before
 
 _WRITES = (*STORES, "memref.atomic_rmw")
 
@@ -59,7 +57,8 @@ class Parallelize(Pass, name="loom-parallelize", anchor="builtin.module"):
     """Split the outermost loop of each nest into chunks of equal work.
 
     The loop moves into a task function, which runs the chunks in turn until `loom-launch-tasks`
-    hands them to threads. Chunks hold equal numbers of stored entries, not of rows.
+    hands them to threads. Chunks hold equal numbers of stored entries, not of rows. A loop that
+    scatters gets a private result for each further thread, as far as its work pays for them.
     """
 
     threads: int = option(2, THREADS_HELP, minimum=1)
@@ -70,6 +69,7 @@ class Parallelize(Pass, name="loom-parallelize", anchor="builtin.module"):
             taken = {symbol_name(op) for op in ops_in(root) if "sym_name" in op.attributes}
             candidates = (f"loom_task_{number}" for number in itertools.count())
             names = (name for name in candidates if name not in taken)
+            apply_once(root, [privatize_scatter.given(self.threads, self.grain)])
             apply_once(root, [share_loop.given(self, names)])
 
 
@@ -128,17 +128,11 @@ def _chunk_count(loop: For, options: Parallelize) -> Value:
         # The pool takes one thread for every few chunks, so some chunks are left empty.
         workers = ix.sub(loop.end(), loop.start)
         return ix.select(ix.less(1, workers), ix.mul(workers, FEWEST_CHUNKS_PER_THREAD), 1)
-    _, work = _work(loop)
+    _, work = work_of(loop)
     chunks = chunks_for(work, options.grain, MOST_CHUNKS_PER_THREAD * options.threads)
     if facts.THREADED in loop.op.attributes:
         return ix.value(ix.maximum(chunks, FEWEST_CHUNKS_PER_THREAD * options.threads))
     return chunks
-
-
-def _work(loop: For) -> tuple[Index, Index]:
-    """The estimate's value at the first iteration, and the whole loop's work."""
-    first, last = work_before(loop, loop.start), work_before(loop, loop.end())
-    return first, ix.sub(ix.maximum(first, last), first)
 
 
 def _call_task(
@@ -160,46 +154,10 @@ def _call_task(
             clone(op, mapping)
         share = For(clone(loop.op, mapping))
         with ir.InsertionPoint(share.op):
-            share.op.operands[0], share.op.operands[1] = _bounds(share, first, end, count)
+            share.op.operands[0], share.op.operands[1] = chunk_bounds(share, first, end, count)
             if partials:
                 share.op.operands[3] = emit("memref.load", mapping[partials], first)
         if partials:
             create("memref.store", [share.op.results[0], mapping[partials], first])
         create("func.return")
     create("func.call", arguments, callee=ir.FlatSymbolRefAttr.get(name))
-
-
-def _bounds(loop: For, first: Value, end: Value, chunks: Value) -> Values:
-    """A search is long enough to be worth a loop of two turns, which compiles it once."""
-    if is_even(loop):
-        return [_chunk_start(loop, chunk, chunks) for chunk in (first, end)]
-
-    def turn(_: Value, pair: Values) -> Values:
-        return [pair[1], _chunk_start(loop, pair[0], chunks)]
-
-    return for_loop(0, 2, [first, end], turn, attributes=keep_as_scheduled())
-
-
-def _chunk_start(loop: For, chunk: Value, chunks: Value) -> Value:
-    """The iteration at which `chunk` begins.
-
-    The result grows with `chunk` whatever the estimate says, so chunks never overlap.
-    """
-    stride = loop.step or 1
-    if (lanes := Lanes.of(loop)) is not None:
-        stride *= lanes.width  # A chunk must not cut a register tile in two.
-    end = loop.end()
-    steps = ix.value(ix.div(ix.add(ix.sub(end, loop.start), stride - 1), stride))
-
-    def iteration(step: Index) -> Value:
-        return emit("arith.minsi", ix.value(ix.add(loop.start, ix.mul(step, stride))), end)
-
-    if is_even(loop):
-        return iteration(ix.div(ix.mul(steps, chunk), chunks))
-    first, work = _work(loop)
-    target = ix.add(first, ix.div(ix.mul(work, chunk), chunks))
-    low = ix.select(ix.equal(chunk, chunks), steps, 0)
-    high = ix.select(ix.equal(chunk, 0), 0, steps)
-    return iteration(
-        bisect(low, high, lambda at: ix.less(work_before(loop, iteration(at)), target))
-    )

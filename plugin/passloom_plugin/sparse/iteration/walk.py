@@ -9,7 +9,7 @@ from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values
 from passloom_plugin.core.control import all_of, branch, for_loop, negate, scan_while, while_loop
 from passloom_plugin.core.indices import Index
-from passloom_plugin.dialects.facts import CONSECUTIVE, PARALLEL, WALKS, Facts, order_free
+from passloom_plugin.dialects.facts import CONSECUTIVE, PARALLEL, SCATTER, WALKS, Facts, order_free
 from passloom_plugin.formats.stored import Batch, Cursor, StoredLevel
 from passloom_plugin.sparse.iteration.window import Window, coordinates_in
 
@@ -124,7 +124,7 @@ class _Loop:
 
     def over_segments(self, carried: Values) -> Values:
         start, stop = self._positions()
-        if PARALLEL not in self.facts or carried:
+        if self.facts.keys().isdisjoint([PARALLEL, SCATTER]) or carried:
             return self._segments_starting_in(start, stop, stop, carried, order_free(self.facts))
 
         # A counted loop, which threads can share: each piece takes the segments that start in it.

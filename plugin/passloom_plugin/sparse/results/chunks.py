@@ -70,7 +70,7 @@ class Chunks(OneChunk):
     ) -> None:
         """The chunks divide `size` coordinates so that they share the entries of `leader`."""
         super().__init__(cursor_count)
-        self._facts = facts.parallel() | {facts.WORKERS: ir.UnitAttr.get()} | known
+        self._facts = facts.workers() | known
         self._count, self.workers = count, ix.minimum(count, threads)
         edges = ix.value(ix.add(self._count, 1))
         self._starts = allocate([edges, cursor_count], ir.IndexType.get())

@@ -67,10 +67,12 @@ class DenseEmitter:
         plan = self.nest.plan
         if tiled := self.nest.next_tiled(point):
             return {} if plan.kernel.is_reduction(tiled) else facts.parallel()
-        if not plan.operands and plan.kernel.is_reduction(plan.order[point.depth]):
-            return {facts.STREAMS: ir.UnitAttr.get()}
-        levels = (walker.level for walker in plan.walkers(point.depth, point.present))
-        may_repeat = any(not (level.unique or level.ordered) for level in levels)
-        if may_repeat or plan.kernel.is_reduction(plan.order[point.depth]):
-            return {}
-        return facts.parallel()
+        levels = [walker.level for walker in plan.walkers(point.depth, point.present)]
+        if not plan.kernel.is_reduction(plan.order[point.depth]):
+            may_repeat = any(not (level.unique or level.ordered) for level in levels)
+            return {} if may_repeat else facts.parallel()
+        known: facts.Facts = {} if plan.operands else {facts.STREAMS: ir.UnitAttr.get()}
+        # A dense loop around sparse ones leaves the threads to those.
+        if plan.combiner and not (point.depth or point.tiles) and (levels or known):
+            known[facts.SCATTER] = ir.StringAttr.get(plan.combiner)
+        return known

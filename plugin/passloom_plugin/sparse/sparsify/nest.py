@@ -214,7 +214,7 @@ class LoopNest:
         kernel, loop = self.plan.kernel, variable.dimension
         if loop != kernel.request.thread_loop or variable.within_block or kernel.output.encoding:
             return {}
-        if facts.PARALLEL in known or facts.REDUCE in known:
+        if known.keys() & {facts.PARALLEL, facts.REDUCE, facts.SCATTER}:
             return {facts.THREADED: ir.UnitAttr.get()}
         if not kernel.is_reduction(variable):
             reason = "may meet a coordinate twice, so threads would write to the same elements"
