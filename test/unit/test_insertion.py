@@ -115,8 +115,9 @@ def test_a_block_with_too_few_or_many_entries_for_its_n_m_level():
           return %r : {of}
         }}""")
     assert kernel([[0, 1, 2, 0, 3, 0, 0, 4]]).toarray().tolist() == [[0, 1, 2, 0, 3, 0, 0, 4]]
-    for row in ([1, 2, 3, 0, 4, 0, 0, 0], [1, 0, 0, 0, 2, 3, 4, 0], [1, 2, 0, 0, 3, 0, 0, 0]):
-        with pytest.raises(PassloomError, match="exactly 2 under each parent"):
+    assert kernel([[0, 0, 0, 0, 0, 0, 3, 0]]).toarray().tolist() == [[0, 0, 0, 0, 0, 0, 3, 0]]
+    for row in ([1, 2, 3, 0, 4, 0, 0, 0], [1, 0, 0, 0, 2, 3, 4, 0]):
+        with pytest.raises(PassloomError, match="at most 2 that are not zero"):
             kernel([row])
 
 
@@ -162,7 +163,7 @@ def test_a_constant_that_outgrows_its_widths(literal, what):
         kernel()
 
 
-def test_new_widths_for_a_format_that_only_upstream_builds():
+def test_new_widths_for_an_n_m_format():
     wide, narrow = (tensor_type((1, 8), "f64", "2:4", width) for width in (0, 8))
     kernel = passloom.compile(f"""
         func.func @f(%x: {wide}) -> {narrow} {{

@@ -346,7 +346,7 @@ def test_a_request_on_another_op_is_refused():
 
 def test_a_request_after_the_sparsifier_is_refused():
     with pytest.raises(passloom.CompileError, match="it comes too late"):
-        passloom.Pipeline("loom-check-codegen").run(NAMED)
+        passloom.Pipeline("loom-sparsify-leftovers").run(NAMED)
 
 
 TRANSFORM = """

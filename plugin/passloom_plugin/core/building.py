@@ -82,6 +82,12 @@ def is_nonzero(scalar: Value) -> Value:
     return emit("arith.cmpi", scalar, zero, predicate=integer_attr(UNEQUAL))
 
 
+def summed(a: Value, b: Value) -> Value:
+    if isinstance(a.type, ir.ComplexType):
+        return emit("complex.add", a, b)
+    return emit("arith.addf" if isinstance(a.type, ir.FloatType) else "arith.addi", a, b)
+
+
 def allocate(shape: Sequence[Value | int], element: ir.Type, *, stack: bool = False) -> Value:
     dynamic = [size for size in shape if not isinstance(size, int)]
     sizes = [size if isinstance(size, int) else ir.ShapedType.get_dynamic_size() for size in shape]

@@ -1,4 +1,4 @@
-"""What the type of a buffer says about its memory."""
+"""What the type of a buffer says about its memory, and views of that memory."""
 
 import math
 from collections.abc import Sequence
@@ -52,6 +52,47 @@ def strided_view(
         operandSegmentSizes=segments(1, *map(len, dynamic)),
         **{f"static_{name}": ir.DenseI64ArrayAttr.get(each) for name, each in static.items()},
     )
+
+
+def cast_buffer(buffer: Value, to: ir.Type) -> Value:
+    return buffer if buffer.type == to else emit("memref.cast", buffer, to=to)
+
+
+def front(buffer: Value, length: Index) -> Value:
+    """The first `length` elements along the last dimension of a plain buffer."""
+    return subview(buffer, 0, length, 1)
+
+
+def subview(buffer: Value, offset: int, length: Index, stride: int) -> Value:
+    """A part of the last dimension of a plain buffer, with all of the others."""
+    of, unknown = ir.MemRefType(buffer.type), ir.ShapedType.get_dynamic_size()
+    outer = of.rank - 1
+    sizes = [ix.size_of(buffer, at) for at in range(outer) if of.is_dynamic_dim(at)]
+    shape, strides = [*of.shape[:outer], unknown], [*of.get_strides_and_offset()[0][:outer], stride]
+    layout = None if (offset, strides) == (0, [1]) else ir.StridedLayoutAttr.get(offset, strides)
+    return emit(
+        "memref.subview",
+        buffer,
+        *sizes,
+        ix.value(length),
+        to=ir.MemRefType.get(shape, of.element_type, layout),
+        operandSegmentSizes=segments(1, 0, len(sizes) + 1, 0),
+        static_offsets=ir.DenseI64ArrayAttr.get([*[0] * outer, offset]),
+        static_sizes=ir.DenseI64ArrayAttr.get(shape),
+        static_strides=ir.DenseI64ArrayAttr.get([*[1] * outer, stride]),
+    )
+
+
+def buffer_for(tensor: Value, **attributes: ir.Attribute) -> Value:
+    """The elements of a dense tensor, in a plain buffer."""
+    shaped = ir.ShapedType(tensor.type)
+    buffer = ir.MemRefType.get(shaped.shape, shaped.element_type)
+    return emit("bufferization.to_buffer", tensor, to=buffer, **attributes)
+
+
+def tensor_view(buffer: Value, tensor: ir.Type) -> Value:
+    # Not `writable`: folding can hide a later read of the buffer from the bufferizer.
+    return emit("bufferization.to_tensor", buffer, to=tensor, restrict=ir.UnitAttr.get())
 
 
 def padded_bytes(element: ir.Type) -> int:

@@ -15,8 +15,7 @@ from passloom_plugin.core.errors import PassloomError
 
 # The module of each of our passes, so that finding one imports no other.
 _OURS = {
-    "loom-lower-insertions": "formats.insertion.lower",
-    "loom-invert-blocks": "formats.inversion",
+    "loom-lower-storage": "formats.buffers.lower",
     "loom-specifier-to-llvm": "formats.specifier",
     "loom-defer-guards": "guards.deferred",
     "loom-guard-assertions": "guards.failures",
@@ -34,7 +33,6 @@ _OURS = {
     "loom-verify-handles": "handles.verify",
     "loom-widen-bools": "lowering.bools",
     "loom-structure-branches": "lowering.branches",
-    "loom-check-codegen": "lowering.checks",
     "loom-check-no-handles": "lowering.checks",
     "loom-check-lowered": "lowering.checks",
     "loom-name-for-ptx": "lowering.cuda",
@@ -43,6 +41,7 @@ _OURS = {
     "loom-check-host-buffers": "lowering.cuda",
     "loom-free-buffers": "lowering.deallocation",
     "loom-elementwise-to-linalg": "lowering.elementwise",
+    "loom-sparsify-leftovers": "lowering.leftovers",
     "loom-lower": "lowering.lower",
     "loom-launches-to-calls": "lowering.plans",
     "loom-return-arguments": "lowering.plans",

@@ -5,10 +5,21 @@ from collections.abc import Mapping
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value
+from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.indices import Index
-from passloom_plugin.formats.encoding import Axis
+from passloom_plugin.formats.encoding import Axis, Encoding
 
 Coordinates = Mapping[Axis, Value]
+
+
+def axes_of(encoding: Encoding) -> tuple[Axis, ...]:
+    if encoding.axes is None:
+        raise PassError(None, "a level map must be a permutation or a blocking of the dimensions")
+    return encoding.axes
+
+
+def row_major(rank: int) -> tuple[Axis, ...]:
+    return tuple(map(Axis, range(rank)))
 
 
 def axis_size(axis: Axis, dimension_size: Index) -> Index:

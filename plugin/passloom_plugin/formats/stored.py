@@ -9,12 +9,11 @@ from mlir import ir
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, emit, integer
 from passloom_plugin.core.control import Condition
-from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import after_definition, defining_op
 from passloom_plugin.formats.assembly import buffer_of
 from passloom_plugin.formats.encoding import Axis, Level
-from passloom_plugin.formats.layout import Field, FieldKind, layout_of
+from passloom_plugin.formats.layout import Field, layout_of
 from passloom_plugin.formats.levels import LevelFormat
 from passloom_plugin.formats.numbers import Functions, Number, unwrap
 from passloom_plugin.formats.types import encoding_of
@@ -66,24 +65,11 @@ class Storage:
 
     def buffer(self, field: Field) -> Value:
         if field not in self._buffers:
-            if field.kind is FieldKind.COORDINATES:
-                self._check_reachable(field)
             with after_definition(self.tensor):
                 self._buffers[field] = (buffer_of if self.encoding.is_upstreams else viewed_buffer)(
                     self.tensor, field
                 )
         return self._buffers[field]
-
-    def _check_reachable(self, field: Field) -> None:
-        """Upstream's codegen takes every level below interleaved coordinates for one of them."""
-        if any(
-            len(f.levels) > 1 and f.levels.stop <= field.levels.start for f in self.layout.fields
-        ):
-            raise PassError(
-                None,
-                "cannot read coordinates below an array-of-structs COO region: "
-                "mark its singleton levels 'soa'",
-            )
 
 
 class Cursor(NamedTuple):

@@ -59,6 +59,22 @@ def unblocked_type(model: ir.Type, element: ir.Type) -> ir.Type:
     return sparse_type(ir.ShapedType(model).shape, element, Encoding(levels))
 
 
+def unbatched(encoding: Encoding) -> Encoding:
+    """The same levels in one set of buffers, with no gaps and with indices of full width."""
+
+    def plain(level: Level) -> Level:
+        if level.is_full:
+            return replace(level, format=DENSE)
+        return replace(level, format=COMPRESSED) if level.has_positions else level
+
+    return Encoding(tuple(map(plain, encoding.levels)))
+
+
+def axes_in(order: ir.AffineMap) -> tuple[Axis, ...] | None:
+    """None unless the map is a permutation or a blocking."""
+    return Encoding(tuple(Level(DENSE, _axis(each)) for each in order.results)).axes
+
+
 def is_sparse(of: ir.Type) -> bool:
     return encoding_of(of) is not None
 

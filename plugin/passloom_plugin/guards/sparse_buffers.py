@@ -1,18 +1,18 @@
 """Guards the buffers from which a program assembles a sparse tensor, or into which it takes one."""
 
 import functools
-import math
 from collections.abc import Sequence
 
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value, Values, allocate, emit, integer_attr
+from passloom_plugin.core.building import Value, Values, allocate
 from passloom_plugin.core.control import Condition, all_of, branch, for_each, negate, when
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import ops_in
 from passloom_plugin.formats.assembly import buffers_of
+from passloom_plugin.formats.buffers.arrays import flattened
 from passloom_plugin.formats.encoding import Level
 from passloom_plugin.formats.layout import Field
 from passloom_plugin.formats.ordering import compare, sort
@@ -61,7 +61,7 @@ class _Checker(Storage):
     def __init__(self, op: ir.Operation, buffers: Values) -> None:
         super().__init__(op.result)
         self._op = op
-        flat = (_flattened(each, self.layout.batch_rank) for each in buffers)
+        flat = (flattened(each, self.layout.batch_rank) for each in buffers)
         self._given = dict(zip(self.layout.fields, flat, strict=True))
 
     def check(self, batch: Batch = ()) -> None:
@@ -184,16 +184,3 @@ def _name(field: Field) -> str:
 def _length(shaped: Value, batch_rank: int) -> Value:
     sizes = (ix.size_of(shaped, at) for at in range(batch_rank, ir.ShapedType(shaped.type).rank))
     return ix.value(functools.reduce(ix.mul, sizes, 1))
-
-
-def _flattened(buffer: Value, batch_rank: int) -> Value:
-    """The coordinates of array-of-structs COO come as a matrix."""
-    of = ir.MemRefType(buffer.type)
-    if of.rank <= batch_rank + 1:
-        return buffer
-    groups = [*([at] for at in range(batch_rank)), range(batch_rank, of.rank)]
-    listed = [ir.ArrayAttr.get(list(map(integer_attr, group))) for group in groups]
-    is_dynamic = any(map(of.is_dynamic_dim, groups[-1]))
-    length = of.get_dynamic_size() if is_dynamic else math.prod(of.shape[batch_rank:])
-    flat = ir.MemRefType.get([*of.shape[:batch_rank], length], of.element_type)
-    return emit("memref.collapse_shape", buffer, to=flat, reassociation=ir.ArrayAttr.get(listed))

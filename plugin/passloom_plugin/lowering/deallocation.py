@@ -1,4 +1,4 @@
-"""Frees the buffers that bufferization and sparse codegen allocate."""
+"""Frees the buffers that bufferization and the storage lowering allocate."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

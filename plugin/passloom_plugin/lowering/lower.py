@@ -1,13 +1,11 @@
 """The passes of each stage. Every way to compile takes them from here."""
 
-from dataclasses import replace
 from typing import Literal
 
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass, PassGroup
 from passloom_plugin.dialects.tasks import THREADS_HELP
-from passloom_plugin.formats.insertion.lower import LowerInsertions
-from passloom_plugin.formats.inversion import InvertBlocks
+from passloom_plugin.formats.buffers.lower import LowerStorage
 from passloom_plugin.formats.specifier import SpecifierToLLVM
 from passloom_plugin.guards.deferred import DeferGuards
 from passloom_plugin.guards.failures import RUNTIME_HELP, GuardAssertions, LowerGuards
@@ -23,9 +21,10 @@ from passloom_plugin.handles.verify import VerifyHandles
 from passloom_plugin.lowering import cuda
 from passloom_plugin.lowering.bools import WidenBools
 from passloom_plugin.lowering.branches import StructureBranches
-from passloom_plugin.lowering.checks import CheckCodegen, CheckLowered, CheckNoHandles
+from passloom_plugin.lowering.checks import CheckLowered, CheckNoHandles
 from passloom_plugin.lowering.deallocation import FreeBuffers
 from passloom_plugin.lowering.elementwise import ElementwiseToLinalg
+from passloom_plugin.lowering.leftovers import SparsifyLeftovers
 from passloom_plugin.lowering.plans import LaunchesToCalls, ReturnArguments, StowKernels
 from passloom_plugin.lowering.reshapes import ExpandShapes
 from passloom_plugin.lowering.reuse import ReuseBuffers
@@ -53,28 +52,7 @@ from passloom_plugin.tiles.cpu.to_vector import TilesToVector
 from passloom_plugin.tiles.nvvm.lower import TilesToNVVM
 from passloom_plugin.tiles.nvvm.shared_memory import CheckSharedMemory
 
-# These two lists are the members of upstream's `sparsification-and-bufferization`, less its
-# loop-invariant code motion, which hoists buffers that the loop writes. No CSE may run before
-# bufferization either: merging two `to_buffer` ops hides the later read from the analysis.
-_FALLBACK = [
-    "func.func(linalg-generalize-named-ops)",
-    "pre-sparsification-rewrite",
-    "sparse-reinterpret-map",
-    "sparsification{enable-runtime-library=false}",
-]
-
-_SPARSE_CODEGEN: list[str | Pass] = [
-    "func.func(stage-sparse-ops)",
-    InvertBlocks(),
-    "lower-sparse-ops-to-foreach{enable-runtime-library=false}",
-    "sparse-reinterpret-map{scope=except-generic}",
-    InvertBlocks(),
-    "func.func(lower-sparse-foreach-to-scf)",
-    LowerInsertions(),
-    "sparse-tensor-codegen",
-    "sparse-buffer-rewrite",
-]
-
+# No CSE may run before this: merging two `to_buffer` ops hides the later read from its analysis.
 _BUFFERIZE = (
     "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops"
     " function-boundary-type-conversion=identity-layout-map"
@@ -138,7 +116,9 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
 
     def _to_loops(self) -> dict[Stage, list[str | Pass]]:
         gpu = self.target != "cpu"
-        sparsify = Sparsify(reassociate=self.reassociate, gpu=gpu)
+        sparsify = Sparsify(
+            fallback=self.fallback, reassociate=self.reassociate, threads=self.threads, gpu=gpu
+        )
         return {
             "tensors": [
                 TilesToVector(),
@@ -157,20 +137,17 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
                 StructureBranches(),
                 CheckRequests(threads=self.threads),
                 ReuseBuffers(),
-                replace(sparsify, fallback=self.fallback, threads=self.threads),
+                sparsify,
                 *([SpaceCollapse()] if self.collapse else []),
                 _TRUST,
             ],
             "loops": [
                 _DISTRUST,
+                SparsifyLeftovers(fallback=self.fallback, reassociate=self.reassociate, gpu=gpu),
                 IterationToSCF(),
-                CheckCodegen(),
-                *_FALLBACK,
-                # Upstream leaves what it cannot sparsify in silence. It may have reordered the
-                # operands so that we now can; if not, this gives the error.
-                replace(sparsify, fallback=False),
-                IterationToSCF(),
-                *_SPARSE_CODEGEN,
+                LowerStorage(),
+                "func.func(linalg-generalize-named-ops)",
+                "sparse-buffer-rewrite",  # For `sort` and `push_back`.
                 SpecifierToLLVM(),
                 MarkViews(),
                 _TRUST,

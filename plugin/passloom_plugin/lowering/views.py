@@ -1,12 +1,13 @@
-"""Prepares the tensor-buffer boundaries that upstream's sparse passes leave for bufferization."""
+"""Prepares the boundaries between tensors and buffers for bufferization."""
 
 import itertools
 
 from mlir import ir
 
+from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import MODIFIED, Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import function_type, is_public, users
+from passloom_plugin.core.traversal import function_type, is_public, ops_in, users
 
 _READERS = ("memref.load", "memref.dim", "vector.load", "vector.maskedload", "vector.gather")
 
@@ -14,12 +15,20 @@ _READERS = ("memref.load", "memref.dim", "vector.load", "vector.maskedload", "ve
 class MarkViews(Pass, name="loom-mark-views"):
     """Mark `to_tensor` as `restrict`, and `to_buffer` as `read_only` where it is only read.
 
-    Upstream's sparse passes emit both ops bare. One-shot bufferization rejects the first, and
+    A program may have both ops bare. One-shot bufferization rejects the first, and
     would copy the tensor for the second. A public function's tensor arguments become read-only too.
     """
 
     def run(self, root: ir.Operation) -> None:
+        for op in ops_in(root, "func.func"):
+            if op != root and op.parent != root and _passes_tensors(op):
+                raise PassError(op, "a function on tensors cannot be in a nested module")
         apply_once(root, [mark_restrict, mark_read_only, protect_arguments])
+
+
+def _passes_tensors(function: ir.Operation) -> bool:
+    of = function_type(function)
+    return any(isinstance(each, ir.RankedTensorType) for each in (*of.inputs, *of.results))
 
 
 @pattern("bufferization.to_tensor")
@@ -38,7 +47,6 @@ def mark_read_only(op: ir.OpView) -> Rewrite:
 
 @pattern("func.func")
 def protect_arguments(op: ir.OpView) -> Rewrite:
-    """This cannot be done earlier: sparse codegen adds arguments, but moves no attributes."""
     if not is_public(op):
         return None
     is_tensor = [

@@ -30,7 +30,7 @@ class Entries:
     """Gives the static sizes and the element type."""
     shape: Sequence[Index]
     order: tuple[Axis, ...]
-    """The axes by which they come sorted; none if they do not."""
+    """The axes by which they come sorted, among those that agree along all other axes."""
     may_repeat: bool
     width: int
     """Bits that will hold any position or coordinate, with 0 for `index`."""

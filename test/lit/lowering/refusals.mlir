@@ -1,24 +1,5 @@
 // RUN: passloom-opt %s --loom-lower --split-input-file --verify-diagnostics
 
-!B = tensor<2x2xf32, #sparse_tensor.encoding<{ map = (i, j) -> (i : batch, j : compressed) }>>
-func.func @to_batch(%d: tensor<2x2xf32>) -> !B {
-  // expected-error @+1 {{cannot build a tensor with a batch level}}
-  %b = sparse_tensor.convert %d : tensor<2x2xf32> to !B
-  return %b : !B
-}
-
-// -----
-
-!V = tensor<4xf32, #sparse_tensor.encoding<{ map = (i) -> (i : compressed) }>>
-func.func @choose(%c: i1, %a: !V, %b: !V) -> !V {
-  // expected-error @+1 {{'cf.cond_br' cannot take a sparse tensor: use scf}}
-  cf.cond_br %c, ^done(%a : !V), ^done(%b : !V)
-^done(%v: !V):
-  return %v : !V
-}
-
-// -----
-
 !V = tensor<4xf32, #sparse_tensor.encoding<{ map = (i) -> (i : compressed) }>>
 func.func @two_results(%v: !V, %s: tensor<f32>) -> (tensor<f32>, tensor<f32>) {
   // expected-error @+1 {{cannot sparsify 'linalg.reduce': one of its results depends on another}}
@@ -38,20 +19,10 @@ func.func @softmax(%m: memref<4xf32>) {
 // -----
 
 !V = tensor<4xf32, #sparse_tensor.encoding<{ map = (i) -> (i : compressed) }>>
-!W = tensor<8xf32, #sparse_tensor.encoding<{ map = (i) -> (i : compressed) }>>
-func.func @join(%v: !V) -> !W {
-  // expected-error @+1 {{'tensor.concat' cannot take a sparse tensor: use 'sparse_tensor.concatenate'}}
-  %w = tensor.concat dim(0) %v, %v : (!V, !V) -> !W
-  return %w : !W
-}
-
-// -----
-
-#B = #sparse_tensor.encoding<{ map = (i, j) -> (i floordiv 2 : dense, j : compressed, i mod 2 : dense) }>
-func.func @print(%a: tensor<?x?xf32, #B>) {
-  // expected-error @+1 {{only some dimensions are split into blocks}}
-  sparse_tensor.print %a : tensor<?x?xf32, #B>
-  return
+func.func @bare(%v: !V) -> memref<4xf32> {
+  // expected-error @+1 {{'bufferization.to_buffer' cannot take a sparse tensor}}
+  %m = bufferization.to_buffer %v : !V to memref<4xf32>
+  return %m : memref<4xf32>
 }
 
 // -----

@@ -29,6 +29,10 @@ def insertions_in(root: ir.Operation) -> list[ir.Operation]:
     return [op for op in ops_in(root, *_INSERTIONS) if is_sparse(op.result.type)]
 
 
+def will_grow(tensor: Value) -> bool:
+    return any(op.name in _INSERTIONS for op, _ in _uses_from([tensor]))
+
+
 def reads_after_insertion(root: ir.Operation) -> list[Use]:
     """The uses that need a finished tensor. Across a call, only its `load` says so."""
 
@@ -50,9 +54,7 @@ def uses_needing_a_copy(root: ir.Operation) -> list[Use]:
         for tensor in values
         if is_sparse(tensor.type) and not defining_op(tensor, *_RENAMINGS)
         for use in _uses(tensor)
-        if _shares_buffers(*use)
-        and not _is_last(tensor, *use)
-        and any(op.name in _INSERTIONS for op, _ in _uses_from([tensor]))
+        if _shares_buffers(*use) and not _is_last(tensor, *use) and will_grow(tensor)
     ]
 
 
@@ -98,7 +100,7 @@ def _shares_buffers(op: ir.Operation, number: int) -> bool:
 
 
 def _aliases(op: ir.Operation, number: int) -> Values:
-    if op.name.startswith("scf."):
+    if op.name.startswith(("scf.", "cf.")):
         return receivers(op, number) or []
     return list(op.results) if op.name in (LOAD, "arith.select") else []
 

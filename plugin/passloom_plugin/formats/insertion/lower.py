@@ -1,4 +1,4 @@
-"""The pass that takes insertions away from upstream's sparse codegen."""
+"""Lowers `tensor.insert`, `compress` and `load`, with checks on order and index widths."""
 
 from collections.abc import Callable
 
@@ -15,10 +15,10 @@ from passloom_plugin.core.building import (
     emit,
 )
 from passloom_plugin.core.control import for_loop
-from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import enclosing, fresh_symbol
 from passloom_plugin.formats.assembly import copy_of
+from passloom_plugin.formats.axes import axes_of, split
 from passloom_plugin.formats.insertion.flow import (
     LOAD,
     insertions_in,
@@ -27,35 +27,28 @@ from passloom_plugin.formats.insertion.flow import (
 )
 from passloom_plugin.formats.insertion.growing import GrowingTensor
 from passloom_plugin.formats.ordering import sort
-from passloom_plugin.formats.types import encoding_of, is_sparse
+from passloom_plugin.formats.types import encoding_of
 
 Insert = Callable[[ir.OpView, Value, Values, Value], Value]
 
 
-class LowerInsertions(Pass, name="loom-lower-insertions", anchor="builtin.module"):
-    """Lower insertions into sparse tensors, with checks on their order and index widths.
-
-    Upstream's codegen checks neither, and reads narrow indices as signed. The pass follows
-    `sparse-reinterpret-map`, after which an insertion has the coordinates of the levels.
-    """
-
-    def run(self, root: ir.Operation) -> None:
-        if not insertions_in(root):
-            return
-        for op, number in reads_after_insertion(root):
-            if "hasInserts" not in op.attributes:
-                with ir.InsertionPoint(op), op.location:
-                    tensor = op.operands[number]
-                    op.operands[number] = emit(LOAD, tensor, hasInserts=ir.UnitAttr.get())
-        for op, number in uses_needing_a_copy(root):
+def lower_insertions(root: ir.Operation) -> None:
+    if not insertions_in(root):
+        return
+    for op, number in reads_after_insertion(root):
+        if "hasInserts" not in op.attributes:
             with ir.InsertionPoint(op), op.location:
-                op.operands[number] = copy_of(op.operands[number])
-        insert = _define_functions(root)
-        apply_once(root, [lower_insert.given(insert), lower_compress.given(insert), lower_load])
+                tensor = op.operands[number]
+                op.operands[number] = emit(LOAD, tensor, hasInserts=ir.UnitAttr.get())
+    for op, number in uses_needing_a_copy(root):
+        with ir.InsertionPoint(op), op.location:
+            op.operands[number] = copy_of(op.operands[number])
+    insert = _define_functions(root)
+    apply_once(root, [lower_insert.given(insert), lower_compress.given(insert), lower_load])
 
 
 def _define_functions(root: ir.Operation) -> Insert:
-    """One for each type of tensor, since a constant becomes an insertion for each entry."""
+    """One for each type of tensor, as a program may have many insertions."""
     places: dict[tuple[ir.Operation, ir.Type], list[ir.Location]] = {}
     for op in insertions_in(root):
         places.setdefault((_module_of(op), op.result.type), []).append(op.location)
@@ -91,8 +84,11 @@ def _module_of(op: ir.Operation | ir.OpView) -> ir.Operation:
 
 @pattern("tensor.insert")
 def lower_insert(op: ir.OpView, insert: Insert) -> Rewrite:
-    value, tensor, *coordinates = op.operands
-    return insert(op, tensor, coordinates, value) if is_sparse(tensor.type) else None
+    value, tensor, *indices = op.operands
+    if (encoding := encoding_of(tensor.type)) is None:
+        return None
+    coordinates = [split(axis, indices[axis.dimension]) for axis in axes_of(encoding)]
+    return insert(op, tensor, coordinates, value)
 
 
 @pattern("sparse_tensor.compress")

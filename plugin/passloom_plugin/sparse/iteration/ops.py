@@ -27,6 +27,7 @@ EXTRACT_VALUE = "sparse_tensor.extract_value"
 POSITION = "loom.position"
 WINDOW = "loom.window"
 ITERATE = "sparse_tensor.iterate"
+FOREACH = "sparse_tensor.foreach"
 COITERATE = "sparse_tensor.coiterate"
 
 _MOST_SPACES = 63  # A case is a set of bits in a signed 64-bit integer.

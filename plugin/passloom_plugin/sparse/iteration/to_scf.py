@@ -9,15 +9,26 @@ from collections.abc import Callable
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value, Values, emit
+from passloom_plugin.core.building import Value, Values, summed
 from passloom_plugin.core.casts import cast, drop_casts
 from passloom_plugin.core.control import Condition, all_of, branch, for_loop, negate
 from passloom_plugin.core.diagnostics import PassError
+from passloom_plugin.core.indices import Index
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import apply_once, pattern
-from passloom_plugin.core.traversal import AnyOp, clone_block, inline_block, is_used, ops_in, users
+from passloom_plugin.core.traversal import (
+    AnyOp,
+    body_of,
+    clone_block,
+    inline_block,
+    is_used,
+    ops_in,
+    users,
+)
 from passloom_plugin.dialects.facts import WALKS, Facts, facts_of
+from passloom_plugin.formats.axes import axes_of, joined
 from passloom_plugin.formats.stored import Cursor, Storage, StoredLevel, stored_level
+from passloom_plugin.formats.types import is_sparse
 from passloom_plugin.formats.views import lower_views
 from passloom_plugin.sparse.iteration.collapse import erase_unused_spaces
 from passloom_plugin.sparse.iteration.merge import SpaceEntry, merge
@@ -25,6 +36,7 @@ from passloom_plugin.sparse.iteration.ops import (
     COITERATE,
     EXTRACT_SPACE,
     EXTRACT_VALUE,
+    FOREACH,
     ITERATE,
     POSITION,
     WINDOW,
@@ -39,7 +51,7 @@ from passloom_plugin.sparse.iteration.window import Window
 
 
 class IterationToSCF(Pass, name="loom-iteration-to-scf"):
-    """Lower `sparse_tensor.iterate` and `coiterate` to scf loops.
+    """Lower `sparse_tensor.iterate`, `coiterate` and `foreach` to scf loops.
 
     A non-unique level visits each coordinate once, with its segment as the child space. Levels
     whose coordinates are not needed share one flat loop with the level below them.
@@ -48,7 +60,8 @@ class IterationToSCF(Pass, name="loom-iteration-to-scf"):
     def run(self, root: ir.Operation) -> None:
         for op in ops_in(root, ITERATE, COITERATE, EXTRACT_SPACE, EXTRACT_VALUE):
             _check_traceable(op)
-        apply_once(root, [lower_iterate, lower_coiterate, lower_extract_value, lower_position])
+        loops = [lower_iterate, lower_coiterate, lower_foreach]
+        apply_once(root, [*loops, lower_extract_value, lower_position])
         erase_unused_spaces(root)
         lower_views(root)
         drop_casts(root)
@@ -62,12 +75,10 @@ def lower_extract_value(op: ir.OpView) -> Value:
     first = storage.value(batch, position)
     if end is None:
         return first
-    # Entries with equal coordinates add up, as they do in SciPy's COO.
-    add = {ir.ComplexType: "complex.add", ir.IntegerType: "arith.addi", ir.IndexType: "arith.addi"}
-    name = add.get(type(first.type), "arith.addf")
 
+    # Entries with equal coordinates add up, as they do in SciPy's COO.
     def accumulate(at: Value, total: Values) -> Values:
-        return [emit(name, total[0], storage.value(batch, at))]
+        return [summed(total[0], storage.value(batch, at))]
 
     return for_loop(ix.add(position, 1), end, [first], accumulate)[0]
 
@@ -92,6 +103,31 @@ def lower_iterate(op: ir.OpView) -> Values:
         return inline_block(loop.body, [*carried, *arguments, iterator])
 
     return walk(levels, parent, needed, loop.initial, visit, _facts(op), _window_of(op))
+
+
+@pattern(FOREACH)
+def lower_foreach(op: ir.OpView) -> Values:
+    """Unlike `iterate`, it visits each of the entries that have equal coordinates."""
+    tensor, *initial = op.operands
+    if not is_sparse(tensor.type) or "order" in op.attributes:
+        raise PassError(op, "run loom-sparsify first, for a dense tensor or an order")
+    storage, body = Storage(tensor), body_of(op)
+    axes, indices = axes_of(storage.encoding), list(body.arguments)[: tensor.type.rank]
+    needed = {n: axis for n, axis in enumerate(axes) if is_used(indices[axis.dimension])}
+
+    def visit(cursor: Cursor, coordinates: Coordinates, carried: Values) -> Values:
+        known = {axis: coordinates[n] for n, axis in needed.items()}
+        at = [joined(known, n) if is_used(each) else each for n, each in enumerate(indices)]
+
+        def run(position: Index, values: Values) -> Values:
+            return inline_block(body, [*at, storage.value(cursor.batch, position), *values])
+
+        if cursor.end is None:
+            return run(cursor.position, carried)
+        return for_loop(cursor.position, cursor.end, carried, run)
+
+    levels = [stored_level(storage, number) for number in range(len(axes))]
+    return walk(levels, Cursor(), needed, initial, visit, _facts(op))
 
 
 @pattern(COITERATE)

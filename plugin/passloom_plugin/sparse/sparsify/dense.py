@@ -19,6 +19,7 @@ from passloom_plugin.core.building import (
     literal_of,
 )
 from passloom_plugin.core.indices import Index
+from passloom_plugin.core.memrefs import buffer_for, tensor_view
 from passloom_plugin.core.traversal import clone, defining_op, is_defined_outside, users
 from passloom_plugin.formats.assembly import dimension_of
 from passloom_plugin.formats.axes import Coordinates, joined
@@ -108,14 +109,7 @@ def keep_readable(tensor: Value) -> None:
 
 def read_only_buffer(tensor: Value) -> Value:
     keep_readable(tensor)
-    shaped = ir.ShapedType(tensor.type)
-    buffer = ir.MemRefType.get(shaped.shape, shaped.element_type)
-    return emit("bufferization.to_buffer", tensor, to=buffer, read_only=ir.UnitAttr.get())
-
-
-def tensor_view(buffer: Value, tensor: ir.Type) -> Value:
-    # Not `writable`: folding can hide a later read of the buffer from the bufferizer.
-    return emit("bufferization.to_tensor", buffer, to=tensor, restrict=ir.UnitAttr.get())
+    return buffer_for(tensor, read_only=ir.UnitAttr.get())
 
 
 def _subscripts(operand: Operand, coordinates: Coordinates) -> Values:

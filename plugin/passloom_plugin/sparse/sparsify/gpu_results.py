@@ -19,9 +19,11 @@ from passloom_plugin.sparse.sparsify.dense import blank_element
 from passloom_plugin.sparse.sparsify.dense_result import DenseEmitter
 from passloom_plugin.sparse.sparsify.nest import LoopNest, Point
 from passloom_plugin.sparse.sparsify.sparse_result import shared_pattern
+from passloom_plugin.sparse.streams.reshaping import RESHAPES
 
 _BUILDERS = (
-    *("linalg.", "tensor.insert"),
+    *("linalg.", *RESHAPES),
+    *(f"tensor.{name}" for name in ("insert", "extract_slice", "pad", "concat")),
     *(f"sparse_tensor.{name}" for name in ("compress", "concatenate", "convert", "new", "reorder")),
 )
 
@@ -77,7 +79,7 @@ class GpuDenseEmitter(DenseEmitter):
 
 
 def refuse_building(root: ir.Operation) -> None:
-    """For the ops that are left to upstream, whose loops append one entry after another."""
+    """For the ops that are left, whose loops would append one entry after another."""
     for op in ops_in(root):
         if op.name.startswith(_BUILDERS) and any(map(is_sparse, op.results.types)):
             raise _new_pattern(op, f"the result of '{op.name}'")

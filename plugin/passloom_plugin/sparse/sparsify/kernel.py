@@ -12,7 +12,6 @@ from passloom_plugin.core.effects import is_pure
 from passloom_plugin.core.traversal import AnyOp, body_of, captured_values, ops_in, ops_of
 from passloom_plugin.dialects.requests import Request
 from passloom_plugin.formats.encoding import Axis, Encoding, Level
-from passloom_plugin.formats.layout import layout_of
 from passloom_plugin.formats.types import encoding_of, is_sparse
 
 SEMIRING_OPS = tuple(f"sparse_tensor.{name}" for name in ("unary", "binary", "reduce", "select"))
@@ -157,12 +156,8 @@ def check_can_be_walked(operand: Operand) -> None:
         return
     if not _are_distinct_loops(operand.dimensions):
         raise UnsupportedError("a sparse operand is not indexed by distinct loop indices")
-    if encoding.is_slice:
-        raise UnsupportedError("an operand is a slice")
     if encoding.axes is None:
         raise UnsupportedError("an operand's level map is neither a permutation nor a blocking")
-    if any(len(each.levels) > 1 for each in layout_of(encoding).fields[:-2]):
-        raise UnsupportedError("an operand has a sparse level below array-of-structs COO")
 
 
 def check_can_be_built(encoding: Encoding | None) -> None:

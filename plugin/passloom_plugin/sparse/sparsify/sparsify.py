@@ -16,7 +16,11 @@ from passloom_plugin.dialects.tasks import GRAIN, GRAIN_HELP, THREADS_HELP
 from passloom_plugin.formats.assembly import copy_of, empty, shape_of
 from passloom_plugin.formats.types import is_sparse
 from passloom_plugin.formats.views import VIEW, insert_views, uses_of_buffers
-from passloom_plugin.sparse.sparsify.conversions import lower_convert, lower_reshape
+from passloom_plugin.sparse.sparsify.conversions import (
+    copying_patterns,
+    lower_reads,
+    plain_types_first,
+)
 from passloom_plugin.sparse.sparsify.dense import is_blank, keep_readable, starts_beside_identity
 from passloom_plugin.sparse.sparsify.dense_result import emit_on_buffers
 from passloom_plugin.sparse.sparsify.gpu_operands import plain_form
@@ -26,11 +30,6 @@ from passloom_plugin.sparse.sparsify.kernel import (
     Formula,
     UnsupportedError,
     linalg_names,
-)
-from passloom_plugin.sparse.sparsify.retyping import (
-    join_plain_first,
-    make_dense_first,
-    read_wide_first,
 )
 from passloom_plugin.sparse.sparsify.stages import Stages
 
@@ -44,7 +43,7 @@ _OTHER_START = (
 
 
 class Sparsify(Pass, name="loom-sparsify"):
-    """Turn linalg ops, conversions and reshapes of sparse tensors into sparse iteration.
+    """Turn linalg ops on sparse tensors, and the ops that move entries, into sparse iteration.
 
     The loops follow the operands' storage order and skip the entries that cannot change the
     result. A sparse result is sized first, then filled. Each loop is marked with what the schedule
@@ -75,12 +74,13 @@ class Sparsify(Pass, name="loom-sparsify"):
         insert_views(root)
         for op in ops_in(root) if self.gpu else ():
             refuse_requests(op, "a GPU's schedule chooses its own loops")
-        apply_once(root, [make_dense_first, read_wide_first, join_plain_first])
-        conversions = lower_convert.given(stages), lower_reshape.given(stages)
+        plain_types_first(root)
+        conversions = copying_patterns(stages)
         apply_once(root, [sparsify(*linalg_names(root) - {"linalg.fill"}), *conversions])
         # These come last, because an op that accumulates into zeros must see that they are zeros.
         apply_once(root, [erase_unused, sparsify("linalg.fill")])
         apply_once(root, [erase_unused])
+        lower_reads(root)
         for view in ops_in(root, VIEW):
             _give_buffers(view, replace(stages(view), shares_buffers=False))
         if self.gpu:
@@ -132,7 +132,7 @@ def sparsify_op(op: ir.OpView, stages: Callable[[AnyOp], Stages], fallback: bool
 
 @pattern("tensor.empty", "linalg.fill", benefit=2)
 def erase_unused(op: ir.OpView) -> Rewrite:
-    """Sparse codegen would allocate it all the same."""
+    """An unused fill would get loops all the same."""
     is_dead = len(op.results) and is_sparse(op.result.type) and not is_used(op.result)
     return ERASE if is_dead else None
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from passloom.check.interpreter.arrays import Array, points
-from passloom.check.interpreter.errors import AbortError, NotCoveredError, UndefinedBehaviourError
+from passloom.check.interpreter.errors import AbortError, UndefinedBehaviourError
 from passloom.check.interpreter.machine import RunState
 from passloom.check.interpreter.memory import View
 from passloom.check.interpreter.poison import defined
@@ -42,8 +42,6 @@ def pack(
     """Ordered levels sort the entries. Repeated ones are summed if the last level is unique."""
     encoding = of.encoding
     assert encoding is not None
-    if encoding.is_slice:
-        raise NotCoveredError("there are no slices of sparse tensors")
     machine.spend(len(entries))
     axes = axes_of(encoding)
     sizes = level_sizes(axes, shape)

@@ -5,11 +5,16 @@ import itertools
 from typing import Any
 
 from passloom.check.interpreter.arrays import array_of, filled, inside, points, size_of
-from passloom.check.interpreter.code import Name, Op
+from passloom.check.interpreter.code import Op
 from passloom.check.interpreter.dialects.arith import apply
-from passloom.check.interpreter.dialects.tensor import AnyTensor, joined_shape
+from passloom.check.interpreter.dialects.tensor import (
+    AnyTensor,
+    joined_entries,
+    joined_shape,
+    kept_entries,
+    listed_entries,
+)
 from passloom.check.interpreter.errors import NotCoveredError, UndefinedBehaviourError
-from passloom.check.interpreter.literals import Literal
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.memory import View
 from passloom.check.interpreter.packing import pack
@@ -24,24 +29,6 @@ from passloom.check.interpreter.storage import (
     to_levels,
 )
 from passloom.check.interpreter.types import Type, is_sparse
-
-
-def _listed_entries(name: Name) -> list[Entry] | None:
-    """Those of a `sparse<...>` constant, which count as stored even if they are zero."""
-    if isinstance(name.constant, Literal) and name.constant.kind == "sparse":
-        return sorted(
-            name.constant.entries(len(name.type.shape), name.type.element),
-            key=lambda entry: entry[0],
-        )
-    return None
-
-
-def _entries(name: Name, tensor: AnyTensor) -> list[Entry]:
-    """Those that a conversion keeps: all that are stored, or those elements that are not zero."""
-    if isinstance(tensor, StoredTensor):
-        return list(tensor.by_point().items())
-    elements = zip(points(tensor.shape), tensor.flat, strict=True)
-    return _listed_entries(name) or [each for each in elements if defined(each[1]) != 0]
 
 
 def _result(frame: Frame, op: Op, shape: tuple[int, ...], entries: list[Entry]) -> AnyTensor:
@@ -68,7 +55,7 @@ def convert(frame: Frame, op: Op, tensor: AnyTensor) -> AnyTensor:
     if isinstance(tensor, StoredTensor) and source.encoding == target.encoding:
         entries = tensor.entries()  # A plain copy keeps repeated entries apart.
     else:
-        entries = _entries(op.operands[0], tensor)
+        entries = kept_entries(op.operands[0], tensor)
     return _result(frame, op, tensor.shape, [(point, cast(value)) for point, value in entries])
 
 
@@ -93,13 +80,9 @@ def reorder_coo(frame: Frame, op: Op, tensor: StoredTensor) -> AnyTensor:
 
 @rule("sparse_tensor.concatenate")
 def concatenate(frame: Frame, op: Op, *tensors: AnyTensor) -> AnyTensor:
-    along, start, entries = op.attributes["dimension"], 0, []
+    along = op.attributes["dimension"]
     shape = joined_shape([each.shape for each in tensors], along)
-    for name, tensor in zip(op.operands, tensors, strict=True):
-        for point, value in _entries(name, tensor):
-            entries.append(((*point[:along], start + point[along], *point[along + 1 :]), value))
-        start += tensor.shape[along]
-    return _result(frame, op, shape, entries)
+    return _result(frame, op, shape, joined_entries(op, tensors, along))
 
 
 @rule("sparse_tensor.foreach", takes_poison=True)
@@ -107,7 +90,7 @@ def foreach(frame: Frame, op: Op, tensor: AnyTensor, *carried: Any) -> list[Any]
     """Visits a sparse tensor's entries in storage order, and all elements of a dense one."""
     if isinstance(tensor, StoredTensor):
         entries = tensor.entries()
-    elif (listed := _listed_entries(op.operands[0])) is not None:
+    elif (listed := listed_entries(op.operands[0])) is not None:
         entries = listed
     else:
         entries = [(point, tensor[point]) for point in points(defined(tensor).shape)]

@@ -1,6 +1,7 @@
 """The tensor dialect. The ops that take sparse tensors too say so."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -19,12 +20,13 @@ from passloom.check.interpreter.arrays import (
     size_of,
     window,
 )
-from passloom.check.interpreter.code import Op
-from passloom.check.interpreter.errors import NotCoveredError, UndefinedBehaviourError
+from passloom.check.interpreter.code import Name, Op
+from passloom.check.interpreter.errors import UndefinedBehaviourError
+from passloom.check.interpreter.literals import Literal
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.packing import from_dense, pack
 from passloom.check.interpreter.poison import Poison, defined, read_by
-from passloom.check.interpreter.storage import StoredTensor
+from passloom.check.interpreter.storage import Entry, StoredTensor
 from passloom.check.interpreter.types import TensorType, is_sparse
 
 AnyTensor = Array | StoredTensor
@@ -38,6 +40,29 @@ def dense(frame: Frame, tensor: AnyTensor) -> Array:
 def _result(frame: Frame, op: Op, array: Array) -> AnyTensor:
     op.type.require(array.shape)
     return from_dense(frame.machine, op.type, array) if is_sparse(op.type) else array
+
+
+def _stored(frame: Frame, op: Op, shape: Sequence[int], entries: list[Entry]) -> StoredTensor:
+    op.type.require(shape)
+    return pack(frame.machine, op.type, shape, entries)
+
+
+def listed_entries(name: Name) -> list[Entry] | None:
+    """Those of a `sparse<...>` constant, which count as stored even if they are zero."""
+    if isinstance(name.constant, Literal) and name.constant.kind == "sparse":
+        return sorted(
+            name.constant.entries(len(name.type.shape), name.type.element),
+            key=lambda entry: entry[0],
+        )
+    return None
+
+
+def kept_entries(name: Name, tensor: AnyTensor) -> list[Entry]:
+    """Those that a conversion keeps: all that are stored, or those elements that are not zero."""
+    if isinstance(tensor, StoredTensor):
+        return list(tensor.by_point().items())
+    elements = zip(points(tensor.shape), tensor.flat, strict=True)
+    return listed_entries(name) or [each for each in elements if defined(each[1]) != 0]
 
 
 def _shape(frame: Frame, op: Op, sizes: Sequence[int]) -> tuple[int, ...]:
@@ -138,24 +163,46 @@ def _taken(shape: Sequence[int], offsets_sizes_strides: list[list[int]]) -> Any:
 
 @rule("tensor.extract_slice")
 def extract_slice(frame: Frame, op: Op, tensor: AnyTensor, *operands: int) -> AnyTensor:
-    if isinstance(tensor, StoredTensor):
-        raise NotCoveredError("there are no slices of sparse tensors")
     where = slice_of(op, operands)
-    frame.machine.spend_on(where[1])
     kept = kept_dimensions(op.attributes["static_sizes"], op.type.shape)
-    part = tensor[_taken(tensor.shape, where)]
-    return _result(frame, op, part.reshape([where[1][dimension] for dimension in kept]))
+    shape = [where[1][dimension] for dimension in kept]
+    if isinstance(tensor, StoredTensor) and is_sparse(op.type):
+        taken = window(tensor.shape, *where)
+        entries = [
+            (tuple(place[dimension] for dimension in kept), value)
+            for point, value in tensor.by_point().items()
+            for place in itertools.product(*map(_places, taken, point))
+        ]
+        return _stored(frame, op, shape, entries)
+    frame.machine.spend_on(where[1])
+    source = dense(frame, tensor) if isinstance(tensor, StoredTensor) else tensor
+    return _result(frame, op, source[_taken(tensor.shape, where)].reshape(shape))
+
+
+def _places(taken: Sequence[int], index: int) -> list[int]:
+    if isinstance(taken, range):
+        return [taken.index(index)] if index in taken else []
+    return [place for place, each in enumerate(taken) if each == index]
 
 
 @rule("tensor.insert_slice")
 def insert_slice(
     frame: Frame, op: Op, part: AnyTensor, tensor: AnyTensor, *operands: int
 ) -> AnyTensor:
-    if isinstance(tensor, StoredTensor):
-        raise NotCoveredError("there are no slices of sparse tensors")
     where = slice_of(op, operands)
     kept = kept_dimensions(op.attributes["static_sizes"], op.operands[0].type.shape)
     require_same_shape(part.shape, [where[1][dimension] for dimension in kept])
+    if isinstance(tensor, StoredTensor):
+        taken = window(tensor.shape, *where)
+        entries = {
+            point: value
+            for point, value in tensor.by_point().items()
+            if not all(map(_places, taken, point))
+        }
+        for point, value in kept_entries(op.operands[0], part):
+            places = dict(zip(kept, point, strict=True))
+            entries[tuple(each[places.get(at, 0)] for at, each in enumerate(taken))] = value
+        return _stored(frame, op, tensor.shape, list(entries.items()))
     result = dense(frame, tensor).copy()
     result[_taken(tensor.shape, where)] = dense(frame, part).reshape(where[1])
     return result
@@ -220,9 +267,20 @@ def joined_shape(shapes: Sequence[Sequence[int]], dimension: int) -> tuple[int, 
 
 @rule("tensor.concat")
 def concat(frame: Frame, op: Op, *tensors: AnyTensor) -> AnyTensor:
-    joined_shape([each.shape for each in tensors], op.attributes["dim"])
-    parts = [dense(frame, each) for each in tensors]
-    return _result(frame, op, np.concatenate(parts, op.attributes["dim"]))
+    along = op.attributes["dim"]
+    shape = joined_shape([each.shape for each in tensors], along)
+    if is_sparse(op.type):
+        return _stored(frame, op, shape, joined_entries(op, tensors, along))
+    return _result(frame, op, np.concatenate([dense(frame, each) for each in tensors], along))
+
+
+def joined_entries(op: Op, tensors: Sequence[AnyTensor], along: int) -> list[Entry]:
+    start, entries = 0, []
+    for name, tensor in zip(op.operands, tensors, strict=True):
+        for point, value in kept_entries(name, tensor):
+            entries.append(((*point[:along], start + point[along], *point[along + 1 :]), value))
+        start += tensor.shape[along]
+    return entries
 
 
 @rule("tensor.pad")
@@ -246,4 +304,10 @@ def pad(frame: Frame, op: Op, *operands: Any) -> AnyTensor:
             else frame.run(op.regions[0], *point)[0]
         )
 
-    return _result(frame, op, array_of(shape, [element(point) for point in points(shape)]))
+    array = array_of(shape, [element(point) for point in points(shape)])
+    if not is_sparse(op.type):
+        return _result(frame, op, array)
+    entries = {point: array[point] for point in points(shape) if defined(array[point]) != 0}
+    for point, value in kept_entries(op.operands[0], tensor):
+        entries[tuple(map(sum, zip(point, low, strict=True)))] = value
+    return _stored(frame, op, shape, sorted(entries.items()))

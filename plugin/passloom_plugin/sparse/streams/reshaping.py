@@ -6,12 +6,11 @@ from dataclasses import replace
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value, Values, emit
+from passloom_plugin.core.building import Values, emit
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import AnyOp
-from passloom_plugin.formats.encoding import Axis
-from passloom_plugin.formats.types import encoding_of
-from passloom_plugin.sparse.sorting import Entries, Visit, sorted_tensor
+from passloom_plugin.formats.axes import row_major
+from passloom_plugin.sparse.sorting import Entries, Visit
 
 RESHAPES = ("tensor.reshape", "tensor.expand_shape", "tensor.collapse_shape")
 
@@ -19,8 +18,7 @@ _Group = tuple[list[int], list[int]]
 """Dimensions of the source and of the result that count the same elements, in row-major order."""
 
 
-def reshaped(op: AnyOp) -> Value:
-    """The result of `op`, with its levels in the right order but not yet in the right formats."""
+def reshaped(op: AnyOp) -> Entries:
     source, result = Entries.of(op.operands[0]), ir.RankedTensorType(op.result.type)
     groups = _groups(op, source.tensor.rank, result.rank)
     shape = _new_shape(op, source, groups)
@@ -41,16 +39,8 @@ def reshaped(op: AnyOp) -> Value:
     def each(visit: Visit) -> None:
         source.each(lambda old, value: visit(moved(old), value))
 
-    is_row_major = source.order == _row_major(source.tensor.rank)
-    order = _row_major(result.rank) if is_row_major else ()
-    entries = replace(source, each=each, tensor=result, shape=shape, order=order, width=0)
-    encoding = encoding_of(result)
-    axes = encoding.axes if encoding and encoding.axes else _row_major(result.rank)
-    return sorted_tensor(entries, axes, has_dense_top=False)
-
-
-def _row_major(rank: int) -> tuple[Axis, ...]:
-    return tuple(map(Axis, range(rank)))
+    order = row_major(result.rank) if source.order == row_major(source.tensor.rank) else ()
+    return replace(source, each=each, tensor=result, shape=shape, order=order, width=0)
 
 
 def _groups(op: AnyOp, rank_before: int, rank_after: int) -> list[_Group]:

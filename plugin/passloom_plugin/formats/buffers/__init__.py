@@ -1,0 +1,1 @@
+"""Turns sparse tensors into their buffers and a storage specifier."""

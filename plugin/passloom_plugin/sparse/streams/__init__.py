@@ -1,0 +1,1 @@
+"""Ops that move entries and compute nothing, as streams of entries with new coordinates."""

@@ -1,0 +1,51 @@
+"""Gives each slice the plain format of its levels, as it is stored like any other tensor."""
+
+import re
+
+from mlir import ir
+
+from passloom_plugin.core import indices as ix
+from passloom_plugin.core.building import read_integer
+from passloom_plugin.core.conversion import convert_types
+from passloom_plugin.core.diagnostics import PassError
+from passloom_plugin.core.patterns import MODIFIED, Rewrite, apply_once, pattern
+from passloom_plugin.core.traversal import defining_op, function_type, ops_in
+from passloom_plugin.formats.assembly import GETTERS
+from passloom_plugin.formats.types import encoding_of, specifier_encoding
+from passloom_plugin.sparse.streams.slicing import progressions_of
+
+_SLICING = re.compile(r" : #sparse_tensor<slice\([^)]*\)>")
+
+
+def drop_slice_encodings(root: ir.Operation) -> None:
+    made = [op.result.type for op in ops_in(root, "tensor.extract_slice")]
+    passed = [function_type(op) for op in ops_in(root, "func.func")]
+    if any(_SLICING.search(str(of)) for of in (*made, *passed)):
+        apply_once(root, [read_slicing, read_source])
+        convert_types(root, _plain, retype=lambda _: True)
+
+
+def _plain(of: ir.Type) -> ir.Type | None:
+    text, count = _SLICING.subn("", str(of))
+    return ir.Type.parse(text) if count and not specifier_encoding(of) else None
+
+
+@pattern("sparse_tensor.slice.offset", "sparse_tensor.slice.stride")
+def read_slicing(op: ir.OpView) -> Rewrite:
+    taken = progressions_of(_maker(op))[read_integer(op, "dim")]
+    return ix.value(taken.offset if op.operation.name.endswith("offset") else taken.stride)
+
+
+@pattern(*GETTERS)
+def read_source(op: ir.OpView) -> Rewrite:
+    """In the dialect, the buffers of a slice are those of the tensor that it was taken from."""
+    while (encoding := encoding_of(op.operands[0].type)) and encoding.is_slice:
+        op.operands[0] = _maker(op).operands[0]
+    return MODIFIED
+
+
+def _maker(op: ir.OpView) -> ir.Operation:
+    if (maker := defining_op(op.operands[0], "tensor.extract_slice")) is None:
+        wanted = "a slice that comes straight from 'tensor.extract_slice'"
+        raise PassError(op, f"'{op.operation.name}' needs {wanted}")
+    return maker
