@@ -64,3 +64,21 @@ def reduction_of_sums(combine, identity):
     %r = sparse_tensor.reduce %acc, %sum, %identity : TYPE {{ ^bb0(%x: TYPE, %y: TYPE):
       %m = {combine} %x, %y : TYPE
       sparse_tensor.yield %m : TYPE }}"""
+
+
+READS_MEMORY = """
+    !V = tensor<?xf64, #sparse_tensor.encoding<{map = (i) -> (i : compressed)}>>
+    #each = affine_map<(i) -> (i)>
+    func.func @f(%x: !V, %scale: memref<1xf64>, %y: tensor<?xf64>) -> tensor<?xf64> {
+      %first = arith.constant 0 : index
+      %z = linalg.generic {indexing_maps = [#each, #each], iterator_types = ["parallel"]}
+          ins(%x : !V) outs(%y : tensor<?xf64>) {
+      ^bb0(%a: f64, %old: f64):
+        %factor = memref.load %scale[%first] : memref<1xf64>
+        %product = arith.mulf %a, %factor : f64
+        %new = arith.addf %old, %product : f64
+        linalg.yield %new : f64
+      } -> tensor<?xf64>
+      return %z : tensor<?xf64>
+    }"""
+"""y + scale[0] * x, which is left to upstream's sparsifier."""

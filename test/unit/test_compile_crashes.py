@@ -17,6 +17,7 @@ from passloom.pipeline import isolation
 from passloom.pipeline.isolation import in_child
 from passloom.workers import Limits
 from support.formats import tensor_type
+from support.kernels import READS_MEMORY
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 CSR = tensor_type([None] * 2, "f64", "csr")
@@ -61,15 +62,8 @@ def test_einsum_needs_no_child(children):
 
 
 def test_the_fallback_compiles_in_a_child_and_remarks_once(children, caplog):
-    types = [tensor_type([8], "f64", "vector"), "tensor<3xf64>", "tensor<6xf64>"]
-    kernel = passloom.compile(f"""
-        func.func @f(%x: {types[0]}, %w: {types[1]}, %y: {types[2]}) -> {types[2]} {{
-          %z = linalg.conv_1d ins(%x, %w : {types[0]}, {types[1]}) outs(%y : {types[2]})
-            -> {types[2]}
-          return %z : {types[2]}
-        }}""")
-    x, w = np.arange(8.0) % 3, np.array([1.0, 10, 100])
-    assert kernel(x, w, np.zeros(6)).tolist() == np.correlate(x, w).tolist()
+    kernel = passloom.compile(READS_MEMORY + "// No other test has compiled this text.")
+    assert kernel(np.array([1.0, 0, 2]), np.array([10.0]), np.ones(3)).tolist() == [11, 1, 21]
     assert children
     assert caplog.text.count("goes to upstream's sparsifier") == 1
 

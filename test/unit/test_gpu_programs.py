@@ -162,7 +162,7 @@ def test_a_reshape_reads_its_shape_from_the_device(compile):
     assert kernel(np.arange(6.0), [2, 3]).tolist() == [[0, 2, 4], [6, 8, 10]]
 
 
-def test_a_sparse_convolution_has_its_stack_buffers_on_the_device(compile):
+def test_a_sparse_convolution(compile):
     dense = "tensor<?x?xf64>"
     kernel = compile(f"""
     func.func @f(%A: {CSR}, %k: {dense}, %y: {dense}) -> {dense} {{

@@ -11,7 +11,7 @@ from mlir import ir
 import passloom
 from passloom import CompileError, PassloomError
 from support.formats import tensor_type
-from support.kernels import generic, sum_of_products
+from support.kernels import READS_MEMORY, generic, sum_of_products
 from support.memory import bytes_in_use
 
 SPMV = (Path(__file__).parents[2] / "examples" / "spmv.mlir").read_text()
@@ -162,16 +162,13 @@ def test_without_reassociation_sums_keep_their_order():
 
 
 def test_an_unsupported_op_falls_back_with_a_remark(caplog):
-    types = [tensor_type([4, 4], "f64", "csr"), tensor_type([2], "f64"), tensor_type([3, 4], "f64")]
-    source = generic("ij,k->ij", types, "f64", sum_of_products(2, "f64"))
-    source = source.replace("(i, j, k) -> (i, j)", "(i, j, k) -> (i + k, j)", 1)
-    matrix, weights = np.diag([1.0, 2, 3, 4]), np.array([10.0, 1])
+    x, y = np.array([1.0, 0, 2]), np.ones(3)
     with caplog.at_level(logging.WARNING, "passloom"):
-        result = passloom.compile(source)(matrix, weights, np.zeros((3, 4)))
-    assert "goes to upstream's sparsifier: a sparse operand is not indexed by" in caplog.text
-    np.testing.assert_array_equal(result, 10 * matrix[:3] + matrix[1:])
-    with pytest.raises(CompileError, match=r"cannot sparsify 'linalg\.generic': a sparse operand"):
-        passloom.compile(source, fallback=False)
+        result = passloom.compile(READS_MEMORY)(x, np.array([10.0]), y)
+    assert "goes to upstream's sparsifier: its body contains 'memref.load'" in caplog.text
+    assert (result.tolist(), y.tolist()) == ([11, 1, 21], [1, 1, 1])
+    with pytest.raises(CompileError, match=r"cannot sparsify 'linalg\.generic': its body contains"):
+        passloom.compile(READS_MEMORY, fallback=False)
 
 
 def test_the_fallback_leaves_its_output_operand_alone():

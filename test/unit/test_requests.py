@@ -216,9 +216,7 @@ def test_without_reassociation_a_request_keeps_every_bit():
 
 SUBTRACT = "%r = arith.subf %a, %acc : f64"
 ADD = "%s = arith.addf %a, %b : f64 \n %r = arith.addf %acc, %s : f64"
-BRANCH = """
-    %is = arith.cmpf ogt, %a, %acc : f64
-    %r = scf.if %is -> f64 { scf.yield %a : f64 } else { scf.yield %acc : f64 }"""
+PRINT = "vector.print %a : f64 \n %r = arith.addf %acc, %a : f64"
 SPMV, SPGEMM = ("ij,j->i", ["csr", None, None]), ("ij,jk->ik", ["csr"] * 3)
 SUM = "ij->", [None, None]
 
@@ -248,8 +246,8 @@ SUM = "ij->", [None, None]
         (SUM, "loom.order = [1, 0]", SUBTRACT, "depends on the order of its terms"),
         (SUM, "loom.tile_sizes = [0, 4]", SUBTRACT, "would reorder the terms"),
         (SUM, "loom.thread_loop = 0", SUBTRACT, "depends on the order of its terms"),
-        (SUM, "loom.order = [0, 1]", BRANCH, "only upstream's passes.*'scf.if'"),
-        (("ij->", ["csr", None]), "loom.order = [0, 1]", BRANCH, "only upstream's passes"),
+        (SUM, "loom.order = [0, 1]", PRINT, "only upstream's passes.*'vector.print'"),
+        (("ij->", ["csr", None]), "loom.order = [0, 1]", PRINT, "only upstream's passes"),
     ],
 )
 def test_refusals(kernel, asked, body, reason):

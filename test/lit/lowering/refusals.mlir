@@ -1,14 +1,3 @@
-// RUN: passloom-opt %s --loom-lower --split-input-file --verify-diagnostics
-
-!V = tensor<4xf32, #sparse_tensor.encoding<{ map = (i) -> (i : compressed) }>>
-func.func @two_results(%v: !V, %s: tensor<f32>) -> (tensor<f32>, tensor<f32>) {
-  // expected-error @+1 {{cannot sparsify 'linalg.reduce': one of its results depends on another}}
-  %r:2 = linalg.reduce ins(%v, %v : !V, !V) outs(%s, %s : tensor<f32>, tensor<f32>) dimensions = [0]
-      (%a: f32, %b: f32, %c: f32, %d: f32) { linalg.yield %d, %c : f32, f32 }
-  return %r#0, %r#1 : tensor<f32>, tensor<f32>
-}
-
-// -----
 
 func.func @softmax(%m: memref<4xf32>) {
   // expected-error @+1 {{'linalg.softmax' has no lowering to LLVM}}

@@ -1,21 +1,23 @@
 """Reads a kernel's body as an expression, for a given set of present operands."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from mlir import ir
 
 from passloom_plugin.core.building import Value, read_integer
-from passloom_plugin.core.traversal import attributes_of, ops_of
+from passloom_plugin.core.traversal import attributes_of, captured_values, ops_of
 from passloom_plugin.sparse.sparsify.dense import constant_in
 from passloom_plugin.sparse.sparsify.expression import (
     Absent,
     Accumulator,
     Apply,
+    Branch,
     Element,
     Expression,
     Invariant,
     KeptOrDropped,
     LoopIndex,
+    Opaque,
     Part,
 )
 from passloom_plugin.sparse.sparsify.kernel import Formula
@@ -23,7 +25,16 @@ from passloom_plugin.sparse.sparsify.lattice import Present
 from passloom_plugin.sparse.sparsify.zeros import simplify
 
 
-def read_body(kernel: Formula, present: Present, *, result_is_present: bool = True) -> Expression:
+def read_body(
+    kernel: Formula,
+    present: Present,
+    *,
+    result_is_present: bool = True,
+    so_far: Expression | None = None,
+) -> Expression:
+    """`so_far` stands for the result's element, if it is given."""
+    if kernel.rule:
+        return kernel.rule(present)
     elements: dict[Value, Expression] = {}
     for number, operand in enumerate(kernel.inputs):
         if operand.element is not None:
@@ -31,11 +42,11 @@ def read_body(kernel: Formula, present: Present, *, result_is_present: bool = Tr
             literal = None if operand.encoding else constant_in(operand.value)
             elements[operand.element] = Absent(of) if is_absent else Element(of, number, literal)
     if (element := kernel.output.element) is not None:
-        elements[element] = (Accumulator if result_is_present else Absent)(element.type)
+        elements[element] = so_far or (Accumulator if result_is_present else Absent)(element.type)
 
     def read(choices: list[bool]) -> Expression:
         try:
-            return _Reader(elements, choices).read(kernel.ops, kernel.yields)
+            return _Reader(elements, choices).read(kernel.ops, [kernel.yields])[0]
         except _UndecidedError as fork:
             kept, dropped = read([*choices, True]), read([*choices, False])
             return KeptOrDropped(kept.type, fork.condition, kept, dropped)
@@ -54,11 +65,11 @@ class _Reader:
         self._nodes = dict(elements)
         self._choices = iter(choices)
 
-    def read(self, ops: Sequence[ir.Operation], result: Value) -> Expression:
+    def read(self, ops: Sequence[ir.Operation], results: Iterable[Value]) -> list[Expression]:
         for op in ops:
             nodes = self._op(op, [self._node(operand) for operand in op.operands])
             self._nodes.update(zip(op.results, nodes, strict=True))
-        return self._node(result)
+        return list(map(self._node, results))
 
     def _node(self, value: Value) -> Expression:
         return self._nodes.get(value) or Invariant(value.type, value)
@@ -71,6 +82,8 @@ class _Reader:
                 value, low, high = operands
                 capped = simplify(Apply(value.type, "arith.minimumf", (value, high), {}))
                 return [simplify(Apply(value.type, "arith.maximumf", (capped, low), {}))]
+            case "scf.if":
+                return self._branches(op, operands[0]) if len(op.results) else []
             case "sparse_tensor.unary":
                 present = _present(operands)
                 return [self._region(op, 0 if present else 1, present)]
@@ -81,11 +94,33 @@ class _Reader:
                 return [self._region(op, 0, present)] if present[1:] else present or operands[:1]
             case "sparse_tensor.select":
                 return [self._select(op, operands)] if _present(operands) else operands
+        if len(op.regions):
+            return self._opaque(op)
         types = tuple(result.type for result in op.results)
         call = op.name, tuple(operands), attributes_of(op)
         if len(types) == 1:
             return [simplify(Apply(types[0], *call))]
         return [simplify(Part(of, *call, types, number)) for number, of in enumerate(types)]
+
+    def _branches(self, op: ir.Operation, condition: Expression) -> list[Expression]:
+        before = tuple(map(self._node, captured_values(op)))
+
+        def chosen(then: Expression, otherwise: Expression) -> Expression:
+            operands = condition, then, otherwise
+            node = simplify(Branch(then.type, "arith.select", operands, {}, before))
+            return otherwise if isinstance(condition, Absent) and isinstance(node, Branch) else node
+
+        return list(map(chosen, *(self._block(region.blocks[0]) for region in op.regions)))
+
+    def _opaque(self, op: ir.Operation) -> list[Expression]:
+        operands = tuple(map(self._node, captured_values(op)))
+        return [
+            Opaque(each.type, op.name, operands, {}, op, n) for n, each in enumerate(op.results)
+        ]
+
+    def _block(self, block: ir.Block) -> list[Expression]:
+        *ops, terminator = ops_of(block)
+        return self.read(ops, terminator.operands)
 
     def _binary(self, op: ir.Operation, operands: list[Expression]) -> Expression:
         present = _present(operands)
@@ -106,8 +141,7 @@ class _Reader:
         """An empty region of a semiring op yields no entry."""
         for block in op.regions[number].blocks:
             self._nodes.update(zip(block.arguments, arguments, strict=True))
-            *ops, terminator = ops_of(block)
-            return self.read(ops, terminator.operands[0])
+            return self._block(block)[0]
         return Absent(op.result.type)
 
 

@@ -51,6 +51,6 @@ def _remark_on_other_order(op: ir.Operation) -> None:
     except (UnsupportedError, TooManyPointsError):
         return
     chosen = [each.dimension for each in plan.order if not each.within_block]
-    if chosen != kernel.loops:
+    if chosen != kernel.loops and not kernel.equations:
         advice = f"to run them as they are numbered, state {ORDER} = {kernel.loops}"
         remark(op, f"the loops look interchanged, but run in the order {chosen}: {advice}")

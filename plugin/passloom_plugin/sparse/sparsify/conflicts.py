@@ -56,6 +56,8 @@ def _needs_order(plan: Plan, number: int, depth: int, is_unique: bool) -> bool:
     variable, result = plan.order[depth], plan.kernel.output.encoding
     if plan.kernel.is_reduction(variable) and plan.algebra.combiner is None:
         return True
+    if depth and plan.confining(depth):
+        return True
     if result is not None and not is_unique:
         return True
     if result is not None and depth < plan.entry_depth:

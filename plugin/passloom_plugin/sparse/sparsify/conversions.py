@@ -16,6 +16,7 @@ from passloom_plugin.formats.axes import axes_of
 from passloom_plugin.formats.encoding import Axis, Encoding
 from passloom_plugin.formats.types import encoding_of, is_sparse, unbatched, with_format
 from passloom_plugin.sparse.sorting import Entries, sorted_tensor
+from passloom_plugin.sparse.sparsify.kernel import Formula, UnsupportedError
 from passloom_plugin.sparse.sparsify.stages import Stages
 from passloom_plugin.sparse.streams.casting import with_elements
 from passloom_plugin.sparse.streams.dense import dense_entries, scattered
@@ -157,7 +158,7 @@ def converted(op: AnyOp, source: Value, tensor: ir.Type, stages: Stages) -> Valu
     if old := encoding_of(source.type):
         axes_of(old)
     encoding = encoding_of(tensor)
-    if encoding is None or _can_append_to(encoding):
+    if encoding is None or can_append_to(encoding):
         return stages.convert(op, source, tensor)
     if stages.for_gpu:
         return None
@@ -172,7 +173,16 @@ def converted(op: AnyOp, source: Value, tensor: ir.Type, stages: Stages) -> Valu
     return inserted(sorted_tensor(entries, axes, has_dense_top=False), tensor)
 
 
-def _can_append_to(encoding: Encoding) -> bool:
+def as_result(computed: Value, kernel: Formula, stages: Stages) -> Value:
+    """In the format that the kernel's op gives its result."""
+    wanted = kernel.output.value.type
+    result = computed if computed.type == wanted else converted(kernel.op, computed, wanted, stages)
+    if result is None:
+        raise UnsupportedError("a GPU cannot build the format of its result")
+    return result
+
+
+def can_append_to(encoding: Encoding) -> bool:
     """Not to a level that has neither all coordinates nor positions, unless it is part of COO."""
     axes_of(encoding)
     top = encoding.levels[0]

@@ -37,7 +37,10 @@ def loop_sizes(kernel: Formula) -> dict[int, Index]:
                 dynamic.setdefault(loop, (operand.value, dimension))
             else:
                 static[loop] = shaped.shape[dimension]
-    return {n: static[n] if n in static else dimension_of(*dynamic[n]) for n in kernel.loops}
+    known = {**kernel.sizes, **{n: static[n] for n in kernel.loops if n in static}}
+    return known | {
+        n: dimension_of(*dynamic[n]) for n in kernel.loops if n in dynamic.keys() - known
+    }
 
 
 class DenseInput:

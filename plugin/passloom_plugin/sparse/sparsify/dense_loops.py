@@ -5,9 +5,14 @@ from mlir import ir
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import body_of, defining_op, ops_of
+from passloom_plugin.core.traversal import body_of, defining_op, ops_in, ops_of
 from passloom_plugin.sparse.sparsify.dense_result import emit_on_buffers
-from passloom_plugin.sparse.sparsify.kernel import Formula, UnsupportedError, linalg_names
+from passloom_plugin.sparse.sparsify.kernel import (
+    SEMIRING_OPS,
+    Formula,
+    UnsupportedError,
+    linalg_names,
+)
 from passloom_plugin.sparse.sparsify.sparsify import GPU_HELP, REASSOCIATE_HELP
 
 
@@ -35,7 +40,8 @@ def expand_linalg(op: ir.OpView, reassociate: bool, for_gpu: bool) -> Rewrite:
         return None
     has_one_result = len(ops_of(body_of(op))[-1].operands) == 1
     has_sizes = len(kernel.loops) == kernel.output.subscripts.n_dims
-    if not (has_one_result and has_sizes):
+    is_flat = all(each.name in SEMIRING_OPS or not len(each.regions) for each in ops_in(op)[1:])
+    if not (has_one_result and has_sizes and is_flat) or kernel.equations:
         return None
     emit_on_buffers(kernel, reassociate, for_gpu)
     return ERASE

@@ -1,12 +1,13 @@
 """The scalar body of a linalg op as a graph."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from mlir import ir
 
 from passloom_plugin.core.building import Value
 from passloom_plugin.dialects import combiners
+from passloom_plugin.sparse.sparsify.lattice import Present
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,12 +58,38 @@ class Part(Apply):
 
 
 @dataclass(frozen=True, eq=False)
+class Branch(Apply):
+    """An `arith.select` that computes only the operand that it chooses."""
+
+    before: tuple[Expression, ...]
+    """The parts of those that are computed in any case."""
+
+
+@dataclass(frozen=True, eq=False)
+class Opaque(Apply):
+    """One result of an op with regions, such as a loop, which is copied as it is."""
+
+    op: ir.Operation
+    """The operands stand for the values that it captures."""
+    number: int
+
+
+@dataclass(frozen=True, eq=False)
 class KeptOrDropped(Expression):
     """The whole body, for an entry that `sparse_tensor.select` keeps and for one that it drops."""
 
     condition: Expression
     kept: Expression
     dropped: Expression
+
+
+BodyRule = Callable[[Present], Expression]
+
+
+def counting(of: ir.Type, is_counted: Callable[[Present], bool]) -> BodyRule:
+    one = Apply(of, "arith.constant", (), {"value": ir.IntegerAttr.get(of, 1)})
+    more = Apply(of, "arith.addi", (Accumulator(of), one), {})
+    return lambda present: more if is_counted(present) else Accumulator(of)
 
 
 def names_in(dialect: str, names: str) -> frozenset[str]:
@@ -74,7 +101,7 @@ DIFFERENCES = {"arith.subf": "arith.addf", "arith.subi": "arith.addi", "complex.
 DIVISIONS = names_in("arith", "divsi divui remsi remui ceildivsi ceildivui floordivsi")
 
 
-def nodes_of(root: Expression) -> Iterator[Expression]:
+def nodes_of(root: Expression, in_branches: bool = True) -> Iterator[Expression]:
     """Each node once, operands before their users."""
     seen: set[Expression] = set()
     stack = [(root, False)]
@@ -84,7 +111,10 @@ def nodes_of(root: Expression) -> Iterator[Expression]:
             yield node
         elif node not in seen:
             seen.add(node)
-            stack += [(node, True), *((each, False) for each in reversed(_children(node)))]
+            children = _children(node)
+            if isinstance(node, Branch) and not in_branches:
+                children = node.operands[0], *node.before
+            stack += [(node, True), *((each, False) for each in reversed(children))]
 
 
 def _children(node: Expression) -> tuple[Expression, ...]:
@@ -105,7 +135,10 @@ def reads(root: Expression, *kinds: type[Expression]) -> bool:
 
 
 def may_trap(root: Expression) -> bool:
-    return any(isinstance(node, Apply) and node.name in DIVISIONS for node in nodes_of(root))
+    return any(
+        isinstance(node, Opaque) or (isinstance(node, Apply) and node.name in DIVISIONS)
+        for node in nodes_of(root)
+    )
 
 
 def combiner(root: Expression) -> str | None:

@@ -2,23 +2,24 @@
 
 import functools
 import itertools
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from mlir import ir
 from mlir.dialects import linalg
 
 from passloom_plugin.core.building import Value
-from passloom_plugin.core.effects import is_pure
+from passloom_plugin.core.effects import is_itself_pure
+from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import AnyOp, body_of, captured_values, ops_in, ops_of
 from passloom_plugin.dialects.requests import Request
 from passloom_plugin.formats.encoding import Axis, Encoding, Level
 from passloom_plugin.formats.types import encoding_of, is_sparse
+from passloom_plugin.sparse.sparsify.equations import Equation, as_distinct_loops
+from passloom_plugin.sparse.sparsify.equations import UnsupportedError as UnsupportedError
+from passloom_plugin.sparse.sparsify.expression import BodyRule
 
 SEMIRING_OPS = tuple(f"sparse_tensor.{name}" for name in ("unary", "binary", "reduce", "select"))
-
-
-class UnsupportedError(Exception):
-    """Why an op is left to upstream's sparsifier."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,8 @@ class Operand:
     subscripts: ir.AffineMap
     element: Value | None
     """What stands for its element in the body."""
+    equations: tuple[Equation, ...] = ()
+    """For the loops that were added to make its subscripts distinct loops."""
 
     @staticmethod
     def whole(value: Value, element: Value | None = None) -> "Operand":
@@ -37,6 +40,22 @@ class Operand:
     def dimensions(self) -> tuple[int | None, ...]:
         """For each dimension, the loop that indexes it; None for any other expression."""
         return tuple(map(loop_of, self.subscripts.results))
+
+    @property
+    def loops(self) -> set[int]:
+        plain = {loop for loop in self.dimensions if loop is not None}
+        return plain.union(*(each.factors for each in self.equations))
+
+    @property
+    def has_distinct_loops(self) -> bool:
+        return None not in self.dimensions and len(set(self.dimensions)) == len(self.dimensions)
+
+    def with_distinct_loops(self, unused: Iterator[int], is_result: bool = False) -> "Operand":
+        """A dense input needs none, as its subscripts are simply computed."""
+        if self.has_distinct_loops or not (self.encoding or is_result):
+            return self
+        subscripts, equations = as_distinct_loops(self.subscripts, unused, is_result)
+        return replace(self, subscripts=subscripts, equations=equations)
 
     @functools.cached_property
     def encoding(self) -> Encoding | None:
@@ -67,13 +86,16 @@ class Formula:
     yields: Value
     """The value of the body that becomes the result's element."""
     request: Request = field(default_factory=Request)
+    rule: BodyRule | None = None
+    """A body of our own, in place of the op's. It reads all the inputs that have an element."""
+    sizes: Mapping[int, Index] = field(default_factory=dict)
+    """Of loops that may index none of these operands."""
 
     def __post_init__(self) -> None:
         for operand in (*self.inputs, self.output):
-            check_can_be_walked(operand)
-        if not _are_distinct_loops(self.output.dimensions):
-            raise UnsupportedError("its result is not indexed by distinct loop indices")
-        check_can_be_built(self.output.encoding)
+            if operand.encoding and operand.encoding.axes is None:
+                reason = "an operand's level map is neither a permutation nor a blocking"
+                raise UnsupportedError(reason)
 
     @staticmethod
     def of(op: AnyOp, result: int = 0) -> "Formula":
@@ -86,12 +108,18 @@ class Formula:
         elements = itertools.chain(body_of(op).arguments, itertools.repeat(None))
         operands = list(map(Operand, op.operands, maps, elements))
         count = len(operands) - len(terminator.operands)
-        output = operands[count + result]
-        request = Request.of(op, output.subscripts.n_dims)
-        kernel = Formula(op, tuple(operands[:count]), output, terminator.operands[result], request)
-        if any(each is not output and kernel.reads(each) for each in operands[count:]):
-            raise UnsupportedError("one of its results depends on another")
-        return kernel
+        output, unused = operands[count + result], itertools.count(maps[0].n_dims)
+        kernel = Formula(
+            op,
+            tuple(each.with_distinct_loops(unused) for each in operands[:count]),
+            output.with_distinct_loops(unused, is_result=True),
+            terminator.operands[result],
+            Request.of(op, maps[0].n_dims),
+        )
+        # These are the other results' initial values: right only if each is written just once.
+        others = [each for each in operands[count:] if each is not output and kernel.reads(each)]
+        inputs = (*kernel.inputs, *(each.with_distinct_loops(unused) for each in others))
+        return replace(kernel, inputs=inputs) if others else kernel
 
     @staticmethod
     def copying(op: AnyOp, source: Value, destination: Value) -> "Formula":
@@ -99,12 +127,22 @@ class Formula:
 
     @functools.cached_property
     def loops(self) -> list[int]:
-        used = {loop for each in (*self.inputs, self.output) for loop in each.dimensions}
-        return sorted(loop for loop in used if loop is not None)
+        return sorted(self.output.loops.union(*(each.loops for each in self.inputs)))
+
+    @functools.cached_property
+    def equations(self) -> list[Equation]:
+        return [each for operand in (*self.inputs, self.output) for each in operand.equations]
+
+    @functools.cached_property
+    def reductions(self) -> list[int]:
+        """Among the op's own loops."""
+        others = {*self.output.dimensions, *(each.defines for each in self.equations)}
+        return [loop for loop in self.loops if loop not in others]
 
     @property
     def has_reductions(self) -> bool:
-        return len(self.loops) > len(self.output.dimensions)
+        """Whether an element of the result may be written other than once."""
+        return bool(self.reductions or self.output.equations)
 
     @property
     def sparse_inputs(self) -> dict[int, Operand]:
@@ -116,7 +154,7 @@ class Formula:
     @functools.cached_property
     def ops(self) -> list[ir.Operation]:
         """The ops of the body that compute `yields` from the operands' elements, in order."""
-        return self.ops_computing(self.yields)
+        return ops_of(body_of(self.op))[:-1] if self.rule else self.ops_computing(self.yields)
 
     def ops_computing(self, value: Value) -> list[ir.Operation]:
         given = {each.element for each in (*self.inputs, self.output)}
@@ -128,6 +166,8 @@ class Formula:
         return ops[::-1]
 
     def reads(self, operand: Operand) -> bool:
+        if self.rule:
+            return operand.element is not None
         return operand.element in {self.yields}.union(*map(captured_values, self.ops))
 
 
@@ -151,31 +191,9 @@ def loop_of(expression: ir.AffineExpr) -> int | None:
         return None
 
 
-def check_can_be_walked(operand: Operand) -> None:
-    if (encoding := operand.encoding) is None:
-        return
-    if not _are_distinct_loops(operand.dimensions):
-        raise UnsupportedError("a sparse operand is not indexed by distinct loop indices")
-    if encoding.axes is None:
-        raise UnsupportedError("an operand's level map is neither a permutation nor a blocking")
-
-
-def check_can_be_built(encoding: Encoding | None) -> None:
-    if encoding is None:
-        return
-    if encoding.batch_rank or any(level.stored_per_block for level in encoding.levels):
-        raise UnsupportedError("its result has a batch or an n:m level")
-    for above, below in itertools.pairwise(encoding.levels):
-        if below.format.shares_positions and above.unique:
-            raise UnsupportedError("its result has a singleton level below a unique one")
-
-
 def _check_scalar(body: list[ir.Operation]) -> None:
     for op in (nested for each in body for nested in ops_in(each)):
-        is_scalar = not len(op.regions) and not any(map(is_sparse, op.results.types))
-        if op.name not in SEMIRING_OPS and not (is_scalar and is_pure(op)):
+        is_scalar = not any(map(is_sparse, op.results.types))
+        has_no_meaning = op.name not in (*SEMIRING_OPS, "scf.if") and ops_in(op, *SEMIRING_OPS)
+        if has_no_meaning or not (op.name in SEMIRING_OPS or (is_scalar and is_itself_pure(op))):
             raise UnsupportedError(f"its body contains '{op.name}'")
-
-
-def _are_distinct_loops(dimensions: tuple[int | None, ...]) -> bool:
-    return None not in dimensions and len(set(dimensions)) == len(dimensions)

@@ -8,7 +8,7 @@ from mlir import ir
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, constant, emit
-from passloom_plugin.core.control import branch, for_loop
+from passloom_plugin.core.control import branch, for_loop, negate
 from passloom_plugin.core.indices import Index
 from passloom_plugin.dialects import facts
 from passloom_plugin.dialects.requests import THREAD_LOOP, refusal
@@ -28,6 +28,7 @@ from passloom_plugin.sparse.sparsify.expression import (
 from passloom_plugin.sparse.sparsify.factoring import Factored
 from passloom_plugin.sparse.sparsify.lattice import Present
 from passloom_plugin.sparse.sparsify.plan import Plan, Walker
+from passloom_plugin.sparse.sparsify.ranges import Range, common, solve, whole_ranges
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,14 @@ class LoopNest:
         plan.check_tiles()
         self.plan = plan
         self.sizes = loop_sizes(plan.kernel)
+        self._ranges = whole_ranges(plan.order, self.sizes, plan.kernel.equations)
         self.root = Point(dict.fromkeys(sorted(plan.algebra.all_present)))
         inputs = enumerate(plan.kernel.inputs)
         self._dense = {number: DenseInput(each) for number, each in inputs if not each.encoding}
 
     def size(self, variable: Axis) -> Index:
-        return axis_size(variable, self.sizes[variable.dimension])
+        """A quotient has none of its own, and counts as 1."""
+        return axis_size(variable, self.sizes.get(variable.dimension, 1))
 
     def bounds(self, point: Point, variable: Axis) -> tuple[Index, Index]:
         return point.tiles.get(variable) or (0, self.size(variable))
@@ -89,7 +92,7 @@ class LoopNest:
         window: Window | None = None,
     ) -> Values:
         """The next loop. It visits the `points` of its lattice, at the coordinates in `window`."""
-        tiled = self.next_tiled(point)
+        plan, tiled = self.plan, self.next_tiled(point)
         variable = tiled or self.plan.order[point.depth]
         if known is not None and variable not in point.tiles:
             known = known | self._threads(variable, known)
@@ -100,6 +103,14 @@ class LoopNest:
         points = self.plan.points(point.depth, point.present) if points is None else points
         if not points:
             return carried
+        if plan.confining(point.depth):
+            first, last = self._range(point, window)
+            if not (walkers or facts.THREADED in (known or {})):
+                if plan.is_settled(point.depth):
+                    return self._once(point, carried, body, first, last)
+                known = known if plan.for_gpu else None  # It is too short for tiles.
+            stop = ix.signed_maximum(first, ix.add(last, 1))
+            window = Window(ix.value(first), stop)
 
         def enter(carried: Values, coordinate: Value, found: dict[int, Value]) -> Values:
             iterators = dict(point.iterators)
@@ -148,7 +159,8 @@ class LoopNest:
         if factored := self._factored(point):
             return self._reduce_factored(point, total, factored, dict(known))
         points = plan.points(point.depth, point.present)
-        if frozenset() in points and plan.algebra.one_visit_covers_absence():
+        may_skip = frozenset() in points and not plan.kernel.equations
+        if may_skip and plan.algebra.one_visit_covers_absence():
             points.remove(frozenset())
             (total,) = self.loop(point, [total], inner, dict(known), points=points)
             return self._visit_absence_once(point, total, points)
@@ -198,6 +210,27 @@ class LoopNest:
             return self._dense[operand].load(point.coordinates)
         return emit(EXTRACT_VALUE, self.plan.operands[operand].value, iterator)
 
+    def _range(self, point: Point, window: Window | None) -> Range:
+        """What the equations leave to the next loop."""
+        variable = self.plan.order[point.depth]
+        tiles = {**point.tiles, **({variable: window} if window else {})}
+        ranges = self._ranges | {each: (t.start, ix.sub(t.stop, 1)) for each, t in tiles.items()}
+        ranges |= {each: (at, at) for each, at in point.coordinates.items()}
+        solutions = [solve(each, variable, ranges) for each in self.plan.confining(point.depth)]
+        if self.plan.has_one_value(point.depth) and not window:
+            return solutions[0][0], solutions[0][0]
+        return common([ranges[variable], *solutions])
+
+    def _once(self, point: Point, carried: Values, body: Body, first: Index, last: Index) -> Values:
+        """In place of a loop that has one iteration at most."""
+        coordinates = {**point.coordinates, self.plan.order[point.depth]: ix.value(first)}
+        return branch(
+            first is last or negate(ix.signed_less(last, first)),
+            [each.type for each in carried],
+            lambda: body(replace(point, coordinates=coordinates), carried),
+            lambda: carried,
+        )
+
     def _over_tiles(
         self, point: Point, variable: Axis, carried: Values, body: Body, known: facts.Facts | None
     ) -> Values:
@@ -228,7 +261,7 @@ class LoopNest:
     def _factored(self, point: Point) -> Factored | None:
         """For an innermost sum that walks at most one level, and has one case."""
         plan, loop = self.plan, self.plan.order[point.depth].dimension
-        if point.depth + 1 < len(plan.order) or not plan.combiner:
+        if point.depth + 1 < len(plan.order) or not plan.combiner or plan.confining(point.depth):
             return None
         walkers = plan.walkers(point.depth, point.present)
         if len(walkers) > 1 or plan.points(point.depth, point.present) != [point.present]:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from passloom_plugin.formats.encoding import Axis, Level
+from passloom_plugin.sparse.sparsify.equations import Equation
 from passloom_plugin.sparse.sparsify.lattice import Lattice, Present
 
 _LONG, _SHORT = 1e5, 16.0
@@ -51,6 +52,7 @@ class Problem:
     """If not, no reduction may enclose a loop over the result, but for one within a block."""
     requested: Sequence[int] = ()
     """The order that all the loops must have. Only those within blocks are then left to place."""
+    equations: Sequence[Equation] = ()
 
 
 @dataclass(frozen=True, order=True)
@@ -61,12 +63,9 @@ class _Prefix:
     converted: Present = field(compare=False)
 
 
-def loop_order(problem: Problem) -> list[Axis]:
-    """The loop variables, outermost first. An operand that disagrees must be converted.
-
-    There are none if a sparse result cannot be built in the requested order.
-    """
-    walked, output = _cheapest(problem), problem.output
+def with_dense_loops(problem: Problem, walked: list[Axis]) -> list[Axis]:
+    """All the loop variables, outermost first, given the order of those in `variables_of`."""
+    output = problem.output
     if problem.requested:
         return walked
     taken = {variable.dimension for variable in walked}
@@ -97,9 +96,9 @@ def streaming_order(
     return [Axis(loop) for loop in (*rows, *output) if loop is not None]
 
 
-def _cheapest(problem: Problem) -> list[Axis]:
+def cheapest_order(problem: Problem) -> list[Axis]:
     """Dijkstra's search over the sets of variables that the outer loops have taken."""
-    variables = _variables(problem)
+    variables = variables_of(problem)
     queue, seen = [_Prefix(0, 1, (), frozenset())], set()
     while queue:
         prefix = heapq.heappop(queue)
@@ -108,15 +107,19 @@ def _cheapest(problem: Problem) -> list[Axis]:
         if (state := (frozenset(prefix.order), prefix.converted)) not in seen:
             seen.add(state)
             remaining = [each for each in variables if each not in prefix.order]
-            begun = {each.dimension for each in prefix.order}
-            waiting = [loop for loop in problem.requested if loop not in begun][1:]
-            for place, variable in enumerate(_candidates(problem, remaining)):
-                if variable.dimension not in waiting:
+            for place, variable in enumerate(candidates(problem, remaining)):
+                if is_due(problem, prefix.order, variable):
                     heapq.heappush(queue, _extended(problem, prefix, variable, place))
     return []
 
 
-def _variables(problem: Problem) -> list[Axis]:
+def is_due(problem: Problem, order: Sequence[Axis], variable: Axis) -> bool:
+    """Whether the request lets `variable` follow those in `order`."""
+    begun = {each.dimension for each in order}
+    return variable.dimension not in [loop for loop in problem.requested if loop not in begun][1:]
+
+
+def variables_of(problem: Problem) -> list[Axis]:
     """Those that the formats constrain, in the order that settles a tie.
 
     A loop stays split into blocks if the result splits it, or if all operands do so alike.
@@ -126,6 +129,7 @@ def _variables(problem: Problem) -> list[Axis]:
         for variable in stored.variables:
             blocks.setdefault(variable.dimension, set()).add(variable.block)
     blocks |= {variable.dimension: {variable.block} for variable in problem.result}
+    blocks = {loop: {1} for each in problem.equations for loop in each.factors} | blocks
     reductions = [loop for loop in problem.loops if loop not in problem.output]
     if problem.keeps_reduction_order and blocks.keys() & reductions:
         blocks = {loop: {1} for loop in reductions} | blocks
@@ -138,7 +142,7 @@ def _variables(problem: Problem) -> list[Axis]:
     return variables
 
 
-def _candidates(problem: Problem, remaining: list[Axis]) -> Iterator[Axis]:
+def candidates(problem: Problem, remaining: list[Axis]) -> Iterator[Axis]:
     """A sparse result is built in the order of its levels; only the last may have a workspace."""
     result = [each for each in problem.result if each in remaining]
     if result[1:] or (result and not problem.allows_workspace):
@@ -146,9 +150,11 @@ def _candidates(problem: Problem, remaining: list[Axis]) -> Iterator[Axis]:
         return
     reductions = [each for each in remaining if each.dimension not in problem.output]
     chooses = [each for each in remaining if each not in reductions and not each.within_block]
+    added = {each.defines for each in problem.equations}
+    later = [each for each in reductions if each.dimension not in added][1:]
     for variable in remaining if problem.allows_scatter else chooses or remaining:
         is_early = variable.within_block and Axis(variable.dimension, variable.block) in remaining
-        if not is_early and not (problem.keeps_reduction_order and variable in reductions[1:]):
+        if not is_early and not (problem.keeps_reduction_order and variable in later):
             yield variable
 
 

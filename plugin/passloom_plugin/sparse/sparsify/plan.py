@@ -6,9 +6,17 @@ from passloom_plugin.dialects import combiners
 from passloom_plugin.dialects.requests import ORDER, TILE_SIZES, refusal
 from passloom_plugin.formats.encoding import Axis, Encoding, Level
 from passloom_plugin.sparse.sparsify.algebra import Algebra
+from passloom_plugin.sparse.sparsify.equations import Equation
+from passloom_plugin.sparse.sparsify.following import following_order
 from passloom_plugin.sparse.sparsify.kernel import Formula, Operand
 from passloom_plugin.sparse.sparsify.lattice import Lattice, Present
-from passloom_plugin.sparse.sparsify.order import Problem, Stored, loop_order, streaming_order
+from passloom_plugin.sparse.sparsify.order import (
+    Problem,
+    Stored,
+    cheapest_order,
+    streaming_order,
+    with_dense_loops,
+)
 
 
 @dataclass(frozen=True)
@@ -46,11 +54,12 @@ class Plan:
             keeps_reduction_order=algebra.combiner is None,
             visits_absence_once=algebra.one_visit_covers_absence(),
             allows_scatter=not for_gpu or plan.scatters,
+            equations=kernel.equations,
         )
-        streams = not (operands or kernel.output.encoding or for_gpu)
+        streams = not (operands or kernel.output.encoding or kernel.equations or for_gpu)
         subscripts = [each.dimensions for each in kernel.inputs]
         order = streaming_order(subscripts, kernel.output.dimensions) if streams else None
-        plan = replace(plan, order=order or loop_order(problem))
+        plan = replace(plan, order=order or _loop_order(problem))
         return plan._reordered(problem) if kernel.request.order and kernel.loops else plan
 
     def _reordered(self, problem: Problem) -> "Plan":
@@ -60,7 +69,7 @@ class Plan:
             raise refusal(self.kernel.op, ORDER, f"{reason}, as {self.why_in_order}")
         # With only dense inputs the result has no zeros, which a workspace cannot leave out.
         gathers = problem.allows_workspace and bool(self.operands)
-        order = loop_order(replace(problem, requested=wanted, allows_workspace=gathers))
+        order = _loop_order(replace(problem, requested=wanted, allows_workspace=gathers))
         if not order:
             levels = [each.dimension for each in problem.result if not each.within_block]
             reason = f"{self.result_name} is built level by level, so the loops {levels} come first"
@@ -91,7 +100,7 @@ class Plan:
     @property
     def reductions(self) -> list[int]:
         """The loops that do not index the result, outermost first."""
-        variables = filter(self.kernel.is_reduction, self.order)
+        variables = (each for each in self.order if each.dimension in self.kernel.reductions)
         return [each.dimension for each in variables if not each.within_block]
 
     @property
@@ -148,6 +157,29 @@ class Plan:
             for level in [operand.variables.index(variable)]
         ]
 
+    def confining(self, depth: int) -> list[Equation]:
+        """The equations that narrow a loop. Outside its reductions, each element is met anyway."""
+        return [
+            each
+            for each in self.kernel.equations
+            if self.order[depth].dimension in each.factors
+            and any(map(self.kernel.is_reduction, each.over(self.order[: depth + 1])))
+        ]
+
+    def is_settled(self, depth: int) -> bool:
+        """Whether a loop has one iteration at most."""
+        variable, *inner = self.order[depth:]
+        return any(each.settles(variable, [variable, *inner]) for each in self.confining(depth))
+
+    def has_one_value(self, depth: int) -> bool:
+        """Whether the loop around this one was narrowed so that an equation has its solution."""
+        variable, confining = self.order[depth], self.confining(depth)
+        if len(confining) != 1 or not self.is_settled(depth):
+            return False
+        factors = confining[0].over(self.order)
+        outer = list(map(self.order.index, factors))[-2:-1]
+        return abs(factors[variable]) == 1 and any(confining[0] in self.confining(n) for n in outer)
+
     def may_be_absent(self, depth: int, present: Present) -> set[int]:
         return {each.operand for each in self.walkers(depth, present) if not each.level.is_full}
 
@@ -162,6 +194,15 @@ class Plan:
 
     def only_reductions_from(self, depth: int) -> bool:
         return all(map(self.kernel.is_reduction, self.order[depth:]))
+
+
+def _loop_order(problem: Problem) -> list[Axis]:
+    """An operand that disagrees must be converted.
+
+    There are no loops if a sparse result cannot be built in the requested order.
+    """
+    order = (following_order if problem.equations else cheapest_order)(problem)
+    return with_dense_loops(problem, order)
 
 
 def _with_seed(algebra: Algebra) -> Lattice:

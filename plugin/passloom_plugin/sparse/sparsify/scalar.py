@@ -1,17 +1,20 @@
 """Builds the ops of a scalar expression."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from mlir import ir
 
 from passloom_plugin.core.building import Value, constant, create, emit
 from passloom_plugin.core.control import branch
+from passloom_plugin.core.traversal import captured_values, clone
 from passloom_plugin.sparse.sparsify.expression import (
     Absent,
     Apply,
+    Branch,
     Expression,
     Invariant,
     KeptOrDropped,
+    Opaque,
     Part,
     combiner,
     nodes_of,
@@ -22,19 +25,36 @@ _CONTRACTIBLE = frozenset(
 )
 
 
-def build(root: Expression, leaf: Callable[[Expression], Value], reassociate: bool) -> Value:
+def build(
+    root: Expression,
+    leaf: Callable[[Expression], Value],
+    reassociate: bool,
+    built: Mapping[Expression, Value] | None = None,
+) -> Value:
     """`leaf` supplies the operands' elements, the loop indices and the accumulator."""
-    if isinstance(root, KeptOrDropped):
-        kept, dropped = root.kept, root.dropped
+    values = dict(built or {})
+
+    def choose(condition: Value, then: Expression, otherwise: Expression) -> Value:
         return branch(
-            build(root.condition, leaf, reassociate),
-            [root.type],
-            lambda: [build(kept, leaf, reassociate)],
-            lambda: [build(dropped, leaf, reassociate)],
+            condition,
+            [then.type],
+            lambda: [build(then, leaf, reassociate, values)],
+            lambda: [build(otherwise, leaf, reassociate, values)],
         )[0]
-    values: dict[Expression, Value] = {}
-    for node in nodes_of(root):
-        if isinstance(node, Absent):
+
+    if isinstance(root, KeptOrDropped):
+        return choose(build(root.condition, leaf, reassociate), root.kept, root.dropped)
+    for node in nodes_of(root, in_branches=False):
+        if node in values:
+            continue
+        if isinstance(node, Branch):
+            values[node] = choose(values[node.operands[0]], *node.operands[1:])
+        elif isinstance(node, Opaque):
+            given = zip(
+                captured_values(node.op), map(values.__getitem__, node.operands), strict=True
+            )
+            values[node] = clone(node.op, dict(given)).results[node.number]
+        elif isinstance(node, Absent):
             values[node] = constant(node.type, 0)
         elif isinstance(node, Invariant):
             values[node] = node.value

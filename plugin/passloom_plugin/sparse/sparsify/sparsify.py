@@ -17,10 +17,13 @@ from passloom_plugin.formats.assembly import copy_of, empty, shape_of
 from passloom_plugin.formats.types import is_sparse
 from passloom_plugin.formats.views import VIEW, insert_views, uses_of_buffers
 from passloom_plugin.sparse.sparsify.conversions import (
+    as_result,
+    can_append_to,
     copying_patterns,
     lower_reads,
     plain_types_first,
 )
+from passloom_plugin.sparse.sparsify.coupled import are_coupled, compute_together
 from passloom_plugin.sparse.sparsify.dense import is_blank, keep_readable, starts_beside_identity
 from passloom_plugin.sparse.sparsify.dense_result import emit_on_buffers
 from passloom_plugin.sparse.sparsify.gpu_operands import plain_form
@@ -116,7 +119,9 @@ def sparsify_op(op: ir.OpView, stages: Callable[[AnyOp], Stages], fallback: bool
             raise UnsupportedError("it has no result")
         if any(map(starts_beside_identity, kernels)):
             remark(op, _OTHER_START)
-        return list(map(stages(op).compute, kernels))
+        if are_coupled(kernels):
+            return compute_together(kernels, stages(op))
+        return [_in_any_format(each, stages(op)) for each in kernels]
     except UnsupportedError as reason:
         refuse_requests(op, f"only upstream's passes can lower '{op.operation.name}', as {reason}")
         # Upstream aborts on several results.
@@ -128,6 +133,13 @@ def sparsify_op(op: ir.OpView, stages: Callable[[AnyOp], Stages], fallback: bool
         for number in range(len(op.operands) - len(op.results), len(op.operands)):
             op.operands[number] = _private_copy(op.operands[number])
         return MODIFIED
+
+
+def _in_any_format(kernel: Formula, stages: Stages) -> Value:
+    output = kernel.output
+    if output.encoding is None or can_append_to(output.encoding):
+        return stages.compute(kernel)
+    return as_result(stages.compute_plainly(kernel), kernel, stages)
 
 
 @pattern("tensor.empty", "linalg.fill", benefit=2)

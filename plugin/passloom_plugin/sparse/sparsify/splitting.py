@@ -30,6 +30,8 @@ class Split:
     @staticmethod
     def of(kernel: Formula, reassociate: bool) -> "Split | None":
         """The largest part that is still small, and that leaves fewer sparse operands."""
+        if kernel.rule or kernel.equations:
+            return None
         splits = [each for each in _candidates(kernel) if each._is_sound(reassociate)]
         return max(splits, key=lambda each: len(each._sparse), default=None)
 

@@ -18,18 +18,21 @@ from passloom_plugin.sparse.sparsify.algebra import Algebra
 from passloom_plugin.sparse.sparsify.conflicts import OrderConflict, conflict_of
 from passloom_plugin.sparse.sparsify.dense import DenseOutput, is_blank
 from passloom_plugin.sparse.sparsify.dense_result import DenseEmitter
+from passloom_plugin.sparse.sparsify.expansion import Expansion
 from passloom_plugin.sparse.sparsify.expression import Element
 from passloom_plugin.sparse.sparsify.gpu_operands import for_threads
 from passloom_plugin.sparse.sparsify.gpu_results import GpuDenseEmitter, emit_on_pattern
-from passloom_plugin.sparse.sparsify.kernel import Formula, UnsupportedError
+from passloom_plugin.sparse.sparsify.kernel import Formula, Operand, UnsupportedError
 from passloom_plugin.sparse.sparsify.lattice import TooManyPointsError
 from passloom_plugin.sparse.sparsify.nest import LoopNest
 from passloom_plugin.sparse.sparsify.plan import Plan
+from passloom_plugin.sparse.sparsify.pooling import Pooling
 from passloom_plugin.sparse.sparsify.sparse_result import emit_sparse_result
 from passloom_plugin.sparse.sparsify.splitting import Split
 
 # A union of three operands, and the case in which none is present.
 _MOST_CASES_UNSPLIT = 8
+TOO_MANY_CASES = "its operands are present in too many combinations"
 
 
 @dataclass(frozen=True)
@@ -51,53 +54,78 @@ class Stages:
             algebra = None
         is_large = algebra is None or len(algebra.cases) > _MOST_CASES_UNSPLIT
         # A part would be a sparse temporary, which a GPU cannot build.
-        if is_large and not self.for_gpu and (split := Split.of(kernel, self.reassociate)):
-            return self.compute(split.rest(self.compute(split.first(), False)), is_final)
+        if is_large and not self.for_gpu:
+            if expansion := Expansion.forced(kernel):
+                return self.compute(self._expanded(expansion), is_final)
+            if split := Split.of(kernel, self.reassociate):
+                return self.compute(split.rest(self.compute(split.first(), False)), is_final)
         if algebra is None:
-            raise UnsupportedError("its operands are present in too many combinations")
+            raise UnsupportedError(TOO_MANY_CASES)
         if _gathers_blocks(kernel) and not self.for_gpu:
-            return self._through_unblocked(kernel)
-        plan = Plan.of(kernel, algebra, self.reassociate, self.for_gpu)
+            self.explain("its result is computed without blocks, and then converted")
+            return self.convert(kernel.op, self.compute_plainly(kernel), kernel.output.value.type)
         notes: list[str] = []  # They wait until it is sure that the op is not refused.
         noting = replace(self, explain=notes.append) if self.for_gpu else self
-        for number in plan.operands if self.for_gpu else ():
-            explain = functools.partial(noting._explain_operand, plan, number)
-            plan = _with_operand(plan, number, for_threads(plan, number, explain))
-        # A conversion can turn a dense level into a sparse one, with which another must merge.
-        while conflict := next(filter(None, (conflict_of(plan, n) for n in plan.operands)), None):
-            plan = noting._resolved(plan, conflict)
-        result = self._emit(plan, is_final)
+        if pooling := Pooling.of(kernel, algebra):
+            result = noting._pooled(pooling, is_final)
+        else:
+            result = self._emit(noting.plan(kernel, algebra), is_final)
         for note in notes:
             self.explain(note)
         return result
+
+    def plan(self, kernel: Formula, algebra: Algebra) -> Plan:
+        """With the operands in forms that its loops can walk."""
+        plan = Plan.of(kernel, algebra, self.reassociate, self.for_gpu)
+        if not self.for_gpu and (expansion := Expansion.of(plan)):
+            kernel = self._expanded(expansion)
+            return self.plan(kernel, Algebra(kernel))
+        for number in plan.operands if self.for_gpu else ():
+            explain = functools.partial(self._explain_operand, kernel, plan.operands[number])
+            plan = _with_operand(plan, number, for_threads(plan, number, explain))
+        # A conversion can turn a dense level into a sparse one, with which another must merge.
+        while conflict := next(filter(None, (conflict_of(plan, n) for n in plan.operands)), None):
+            plan = self._resolved(plan, conflict)
+        return plan
 
     def convert(self, op: ir.OpView | ir.Operation, source: Value, tensor: ir.Type) -> Value:
         """`source` in another format, with no remark on what that takes."""
         copy = Formula.copying(op, source, empty(tensor, shape_of(source)))
         return replace(self, explain=lambda _: None).compute(copy, is_final=False)
 
-    def _through_unblocked(self, kernel: Formula) -> Value:
+    def _expanded(self, expansion: Expansion) -> Formula:
+        readers = expansion.readers()
+        note = "is copied, with an entry for each iteration that reads one"
+        self._explain_operand(readers, readers.inputs[0], note)
+        return expansion.applied(self.plan(readers, Algebra(readers)))
+
+    def _pooled(self, pooling: Pooling, is_final: bool) -> Value:
+        stored = pooling.over_entries()
+        plan = self.plan(stored, Algebra(stored))
+        counts = self.compute(pooling.counting(plan), False)
+        return self.compute(pooling.finishing(self._emit(plan, False), counts), is_final)
+
+    def compute_plainly(self, kernel: Formula) -> Value:
+        """Into dense and compressed levels with no blocks, whatever the format of the result."""
         output = kernel.output
-        self.explain("its result is computed without blocks, and then converted")
         tensor = unblocked_type(output.value.type, output.element_type)
         start = (
             empty(tensor, shape_of(output.value))
             if is_blank(output.value)
             else self.convert(kernel.op, output.value, tensor)
         )
-        computed = self.compute(replace(kernel, output=replace(output, value=start)), False)
-        return self.convert(kernel.op, computed, output.value.type)
+        return self.compute(replace(kernel, output=replace(output, value=start)), False)
 
     def _resolved(self, plan: Plan, conflict: OrderConflict) -> Plan:
         operand = plan.operands[conflict.operand]
-        self._explain_operand(plan, conflict.operand, f"is converted: {conflict.reason}")
+        self._explain_operand(plan.kernel, operand, f"is converted: {conflict.reason}")
         has_dense_top = conflict.needs_lookup or operand.levels[0].is_full
         with outside_loops(operand.value):
             converted = sorted_tensor(Entries.of(operand.value), conflict.axes, has_dense_top)
         return _with_operand(plan, conflict.operand, converted)
 
-    def _explain_operand(self, plan: Plan, number: int, message: str) -> None:
-        operand, given = plan.operands[number], list(plan.kernel.op.operands)
+    def _explain_operand(self, kernel: Formula, operand: Operand, message: str) -> None:
+        given = list(kernel.op.operands)
         is_given = operand.value in given
         name = f"operand {given.index(operand.value)}" if is_given else "a partial result"
         if is_given and operand.element is not None:

@@ -6,7 +6,6 @@
 !COO = tensor<4x4xf32, #sparse_tensor.encoding<{
   map = (i, j) -> (i : compressed(nonunique), j : singleton(soa))
 }>>
-!Batch = tensor<4x4xf32, #sparse_tensor.encoding<{ map = (i, j) -> (i : batch, j : compressed) }>>
 !D = tensor<4x4xf32>
 
 func.func @converted(%A: !CSR, %B: !CSC, %C: !COO, %D: !D) {
@@ -19,10 +18,8 @@ func.func @converted(%A: !CSR, %B: !CSC, %C: !COO, %D: !D) {
   return
 }
 
-func.func @unsupported(%A: !CSR, %B: !Batch, %D: !D) {
-  // CHECK: fallback.mlir:[[#@LINE+2]]:8: error: cannot sparsify 'linalg.copy': its result has
-  // expected-remark @+1 {{goes to upstream's sparsifier: its result has a batch or an n:m level}}
-  %0 = linalg.copy ins(%D : !D) outs(%B : !Batch) -> !Batch
+func.func @unsupported(%A: !CSR, %D: !D) {
+  // CHECK: fallback.mlir:[[#@LINE+2]]:8: error: cannot sparsify 'linalg.map': its body contains
   // expected-remark @+1 {{its body contains 'vector.print'}}
   %1 = linalg.map ins(%A : !CSR) outs(%D : !D) (%a: f32, %d: f32) {
     vector.print %a : f32

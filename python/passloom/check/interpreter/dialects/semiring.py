@@ -10,7 +10,9 @@ from typing import Any
 
 from passloom.check.interpreter.code import Block, Name, Op, Region
 from passloom.check.interpreter.elementwise import FUNCTIONS
+from passloom.check.interpreter.errors import UndefinedBehaviourError
 from passloom.check.interpreter.machine import Frame, not_covered, rule
+from passloom.check.interpreter.poison import defined
 
 
 class Missing(enum.Enum):
@@ -37,7 +39,7 @@ class BodyEvaluator:
             for name, subscripts in zip(
                 block.arguments[input_count:], maps[input_count:], strict=False
             )
-            if len(subscripts.results) < subscripts.input_count
+            if len(set(subscripts.plain) - {None}) < subscripts.input_count
         ]
         """The elements of those results that the op reduces into."""
         self._absent: set[Name] = set()
@@ -49,6 +51,8 @@ class BodyEvaluator:
         for op in block.ops[:-1]:
             if semiring := _SEMIRING.get(op.name):
                 self._bind(op.results[0], semiring(self, op, *map(self._value, op.operands)))
+            elif op.name == "scf.if" and op.results:
+                self._choose(op)
             elif self._absent.isdisjoint(op.operands) or op.name not in FUNCTIONS:
                 self.compute(op)
             else:
@@ -62,6 +66,33 @@ class BodyEvaluator:
     def compute(self, op: Op) -> None:
         self.frame.execute([op])
         self._absent.difference_update(op.results)
+
+    def _choose(self, op: Op) -> None:
+        """A result of `scf.if` is absent where that of `arith.select` would be."""
+        (condition,), (then, otherwise) = op.operands, (region[0] for region in op.regions)
+        arms = [then, otherwise] if defined(self.frame.values[condition]) else [otherwise, then]
+        values = self.evaluate(arms[0], [])
+        deciding = arms[:1] if condition in self._absent else arms
+        is_known = len(deciding) == 1 or self._try(arms[1])
+        for number, (result, value) in enumerate(zip(op.results, values, strict=True)):
+            names = [each.ops[-1].operands[number] for each in deciding]
+            meets_absence = not self._absent.isdisjoint([condition, *names])
+            if is_known and meets_absence and all(map(self._is_known_zero, names)):
+                value = ABSENT
+            elif value is ABSENT and names[0] not in self.accumulators:
+                value = result.type.zero
+            self._bind(result, value)
+
+    def _try(self, block: Block) -> bool:
+        """Evaluates a branch that was not taken, unless it has effects or faults."""
+        try:
+            return has_no_effects(block) and bool(self.evaluate(block, []))
+        except UndefinedBehaviourError:
+            return False
+
+    def _is_known_zero(self, name: Name) -> bool:
+        is_absent = name in self._absent and name not in self.accumulators
+        return is_absent or (name.constant is not None and self.frame.values[name] == 0)
 
     def _with_absent_operand(self, op: Op) -> None:
         operands, result = list(map(self._value, op.operands)), op.results[0]
@@ -142,5 +173,15 @@ _SEMIRING: dict[str, Callable[..., Any]] = {
     f"sparse_tensor.{each.__name__}": each for each in (unary, binary, reduce, select)
 }
 SEMIRING_OPS = frozenset(_SEMIRING)
+_WITHOUT_EFFECTS = {"arith.constant", "complex.constant", "linalg.index", "scf.if", *SEMIRING_OPS}
+
+
+def has_no_effects(block: Block) -> bool:
+    return all(
+        (op.name in FUNCTIONS or op.name in _WITHOUT_EFFECTS)
+        and all(has_no_effects(region[0]) for region in op.regions if region)
+        for op in block.ops[:-1]
+    )
+
 
 rule(*SEMIRING_OPS)(not_covered("it has a meaning only directly in the body of a linalg op"))

@@ -9,10 +9,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from passloom.check.interpreter.arrays import Point, points
-from passloom.check.interpreter.code import Block, Op
+from passloom.check.interpreter.code import Op
 from passloom.check.interpreter.dialects.operands import IndexedOperand, Pattern
-from passloom.check.interpreter.dialects.semiring import ABSENT, SEMIRING_OPS, BodyEvaluator
-from passloom.check.interpreter.elementwise import FUNCTIONS
+from passloom.check.interpreter.dialects.semiring import ABSENT, BodyEvaluator, has_no_effects
 from passloom.check.interpreter.errors import UndefinedBehaviourError
 from passloom.check.interpreter.machine import Frame
 from passloom.check.interpreter.poison import Poison
@@ -21,7 +20,6 @@ from passloom.check.interpreter.types import TensorType
 Present = frozenset[int]
 """The numbers of the sparse operands that have an entry."""
 
-_WITHOUT_EFFECTS = {"arith.constant", "complex.constant", "linalg.index", *SEMIRING_OPS}
 _MOST_OPERANDS = 6
 
 
@@ -42,7 +40,7 @@ class Skipper:
             output_count == 1
             and isinstance(output.type, TensorType)
             and len(set(loops) - {None}) == len(loops)
-            and _has_no_effects(op.regions[0][0])
+            and has_no_effects(op.regions[0][0])
         )
         # Without a reduction, the old entries of a sparse result are an input like any other.
         inputs = operands[:-1] if self._reduces else operands
@@ -133,11 +131,3 @@ class _Probe(BodyEvaluator):
         for name in op.results:
             if self.frame.values[name] is self.old:
                 self.frame.values[name] = self._unknown
-
-
-def _has_no_effects(block: Block) -> bool:
-    return all(
-        (op.name in FUNCTIONS or op.name in _WITHOUT_EFFECTS)
-        and all(_has_no_effects(region[0]) for region in op.regions if region)
-        for op in block.ops[:-1]
-    )

@@ -1,0 +1,109 @@
+"""Copies each entry of an operand to every iteration that reads it.
+
+The copy is indexed by the op's own loops, so they can walk it in the order of a sparse result, or
+merge it with other operands.
+"""
+
+from dataclasses import dataclass, replace
+
+from mlir import ir
+
+from passloom_plugin.core import indices as ix
+from passloom_plugin.core.building import Values
+from passloom_plugin.formats.axes import joined
+from passloom_plugin.formats.encoding import Axis
+from passloom_plugin.sparse.sorting import Entries, Visit, sorted_tensor
+from passloom_plugin.sparse.sparsify.dense import loop_sizes
+from passloom_plugin.sparse.sparsify.expression import counting
+from passloom_plugin.sparse.sparsify.kernel import Formula, Operand
+from passloom_plugin.sparse.sparsify.lattice import Present
+from passloom_plugin.sparse.sparsify.nest import LoopNest, Point
+from passloom_plugin.sparse.sparsify.plan import Plan
+
+
+@dataclass(frozen=True)
+class Expansion:
+    kernel: Formula
+    number: int
+    partners: tuple[Operand, ...] = ()
+    """Inputs that every term needs. Only the iterations at which they have entries get a copy."""
+
+    @staticmethod
+    def forced(kernel: Formula) -> "Expansion | None":
+        """Of any operand that has equations."""
+        numbers = (n for n, each in kernel.sparse_inputs.items() if each.equations)
+        return next((each for n in numbers if (each := Expansion(kernel, n))._loops), None)
+
+    @staticmethod
+    def of(plan: Plan) -> "Expansion | None":
+        """None if the loops follow the entries as planned, or if nothing could make them."""
+        kernel, inputs, matters = plan.kernel, plan.algebra.inputs, plan.algebra.terms.matters
+        if not kernel.equations or matters(frozenset()):
+            return None
+        needed = {n: kernel.inputs[n] for n in sorted(inputs) if not matters(inputs - {n})}
+        for number in sorted(inputs, key=lambda n: n not in needed):
+            alone = Expansion(kernel, number)
+            operand, loops = kernel.inputs[number], alone._loops
+            if not loops or not (operand.equations or set(loops) - set(operand.dimensions)):
+                continue
+            free = set(loops) - set(operand.dimensions)
+            partners = [each for n, each in needed.items() if n != number and free & each.loops]
+            if number not in needed or _searches_result(plan, frozenset(needed), bool(partners)):
+                return replace(alone, partners=tuple(partners))
+        return None
+
+    def readers(self) -> Formula:
+        """A kernel whose terms are the iterations that get a copy. The operand is its input 0."""
+        operand = self.kernel.inputs[self.number]
+        operand = replace(operand, equations=operand.equations + self.kernel.output.equations)
+        inputs = operand, *self.partners
+        total = Operand(ix.value(0), ir.AffineMap.get_empty(), None)
+        rule = counting(total.element_type, lambda present: len(present) == len(inputs))
+        sizes = loop_sizes(self.kernel)
+        return Formula(self.kernel.op, inputs, total, self.kernel.yields, rule=rule, sizes=sizes)
+
+    def applied(self, readers: Plan) -> Formula:
+        """The kernel, with the copy in place of the operand."""
+        nest, loops, inputs = LoopNest(readers), self._loops, list(self.kernel.inputs)
+
+        def each(visit: Visit) -> None:
+            def descend(point: Point, _: Values) -> Values:
+                if point.depth < len(readers.order):
+                    return nest.loop(point, [], descend)
+                visit([joined(point.coordinates, n) for n in loops], nest.element(point, 0))
+                return []
+
+            descend(nest.root, [])
+
+        sizes, old = [nest.sizes[loop] for loop in loops], inputs[self.number]
+        shape = [n if isinstance(n, int) else ir.ShapedType.get_dynamic_size() for n in sizes]
+        tensor = ir.RankedTensorType.get(shape, old.element_type)
+        entries = Entries(each, tensor, sizes, order=(), may_repeat=False, width=0)
+        copy = sorted_tensor(entries, list(map(Axis, range(len(loops)))), has_dense_top=False)
+        subscripts = ir.AffineMap.get(max(loops) + 1, 0, list(map(ir.AffineDimExpr.get, loops)))
+        inputs[self.number] = Operand(copy, subscripts, old.element)
+        return replace(self.kernel, inputs=tuple(inputs), sizes=nest.sizes)
+
+    @property
+    def _loops(self) -> list[int]:
+        """Those that index the copy: the result's in the order of its levels, then reductions."""
+        kernel, output = self.kernel, self.kernel.output
+        used = kernel.inputs[self.number].loops.union(
+            *(each.loops for each in self.partners), *(each.factors for each in output.equations)
+        )
+        outer = [each.dimension for each in output.variables] or output.dimensions
+        return [n for n in dict.fromkeys([*outer, *kernel.reductions]) if n in used]
+
+
+def _searches_result(plan: Plan, needed: Present, has_partners: bool) -> bool:
+    """Whether the loops would try each row of a sparse result, to learn if it has any entries.
+
+    A row that is stored anyway is worth one search, but not one for each row of a partner.
+    """
+    levels = plan.kernel.output.levels[: plan.entry_depth]
+    return plan.algebra.sampler is None and any(
+        (has_partners or not level.is_full)
+        and any(plan.order[depth].dimension in each.factors for each in plan.kernel.equations)
+        and not plan.walkers(depth, needed)
+        for depth, level in enumerate(levels)
+    )
