@@ -1,10 +1,21 @@
 """Runs the kernels that the GPU's schedule generates, with no GPU."""
 
 import passloom
+from passloom_plugin import Pass
 from passloom_plugin.lowering.lower import Lower
 from passloom_plugin.schedule.gpu.mapping import MapToGPU
+from passloom_plugin.tiles.cpu.host import lower_host_code
 
 LAVAPIPE_SUBGROUP = 8
+
+
+class _HostCode(Pass):
+    """A plan that only copies has no kernel, and the CPU target then leaves its gpu ops."""
+
+    name = "host-code"
+
+    def run(self, root):
+        lower_host_code(root)
 
 
 def on_cpu(source, reassociate=True, **options):
@@ -13,7 +24,9 @@ def on_cpu(source, reassociate=True, **options):
     lower = Lower(target="cuda", until="scheduled", runtime=True, reassociate=reassociate)
     members = [schedule if isinstance(each, MapToGPU) else each for each in lower.members()]
     launches = f"loom-tiles-to-vector{{subgroup-size={schedule.subgroup_size}}}"
-    return passloom.compile(source, threads=1, passes={"tensors": [*members, launches]})
+    return passloom.compile(
+        source, threads=1, passes={"tensors": [*members, launches, _HostCode()]}
+    )
 
 
 def on_lavapipe(source, reassociate=True, **options):

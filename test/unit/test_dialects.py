@@ -1,6 +1,7 @@
 """Dialects from Python: builders, accessors, declarations, and the processes that need them."""
 
 import inspect
+import pickle
 import subprocess
 import sys
 import textwrap
@@ -17,10 +18,29 @@ from mlir.dialects import arith
 import passloom
 from passloom.check import Kind
 from passloom.check.interpreter import NotCoveredError, UndefinedBehaviourError, interpret
-from passloom_plugin import PassloomError, effects_of, is_pure, is_speculatable
+from passloom_plugin import (
+    Effects,
+    Pass,
+    PassloomError,
+    convert_types,
+    effects_of,
+    is_pure,
+    is_speculatable,
+    ops_in,
+)
 from passloom_plugin.core import registry
 from passloom_plugin.dialects.loom_ops import Loom
-from passloom_plugin.ext import Dialect, Operand, Operation, Pure, Region, Result, attribute, result
+from passloom_plugin.ext import (
+    Dialect,
+    NoMemoryEffect,
+    Operand,
+    Operation,
+    Pure,
+    Region,
+    Result,
+    attribute,
+    result,
+)
 from passloom_plugin.loom import IRDL_FILE
 
 ROOT = Path(__file__).parents[2]
@@ -292,3 +312,95 @@ def test_an_entry_point_makes_a_dialect_known(tmp_path):
     command = [sys.executable, "-c", textwrap.dedent(script)]
     run = subprocess.run(command, input=MAIN, cwd=tmp_path, capture_output=True, text=True)
     assert '"toy.repeat"' in run.stdout, run.stderr
+
+
+DUAL = ROOT / "examples/dual_numbers"
+
+
+def test_a_variable_inside_a_type_that_disagrees_is_named():
+    passloom.load_plugin(DUAL.with_suffix(".py"))
+    source = """func.func @f(%x: !dual.number<f32>, %y: !dual.number<f64>) {
+      %0 = "dual.mul"(%x, %y) : (!dual.number<f32>, !dual.number<f64>) -> !dual.number<f32>
+      return }"""
+    with pytest.raises(passloom.CompileError, match=r"'rhs' must be !dual\.number<f32>, but"):
+        passloom.Pipeline("cse").run(source)
+
+
+def test_a_pickled_kernel_needs_no_dialect():
+    passloom.load_plugin(DUAL.with_suffix(".py"))
+    kernel = passloom.compile(DUAL.with_suffix(".mlir"), passes={"tensors": "dual-to-arith"})
+    script = "import pickle, sys; print(*pickle.load(sys.stdin.buffer)(2.0))"
+    run = subprocess.run(
+        [sys.executable, "-c", script], input=pickle.dumps(kernel), capture_output=True
+    )
+    assert run.stdout.split() == [b"32.0", b"80.0"], run.stderr
+
+
+def test_interpret_sees_a_buffer_and_not_a_copy():
+    class Mine(Dialect, name="mine"):
+        pass
+
+    class AroundOp(Mine.Operation, name="around"):
+        first: Operand[T]
+        second: Operand[T]
+        alias: Result[T]
+        body: Region
+
+        def interpret(self, first, second, body):
+            first[0] = 7
+            body()
+            second[1:] = second[1:] + first[0]
+            return first
+
+    module = passloom.Pipeline().run("""
+    func.func @main(%m: memref<3xi32>, %v: i32) {
+      %c1 = arith.constant 1 : index
+      %c2 = arith.constant 2 : index
+      %alias = "mine.around"(%m, %m) ({
+        memref.store %v, %m[%c1] : memref<3xi32>
+        gpu.yield
+      }) : (memref<3xi32>, memref<3xi32>) -> memref<3xi32>
+      memref.store %v, %alias[%c2] : memref<3xi32>
+      return
+    }""")
+    assert interpret(module, "main", [[0, 0, 0], 5]).buffers[0].tolist() == [7, 12, 5]
+    assert [type(op) for op in ops_in(module.operation, AroundOp)] == [AroundOp]
+
+
+def test_a_subclass_can_weaken_traits_and_take_plain_values(block):
+    class Mine(Dialect, name="mine"):
+        pass
+
+    class Base(Mine.Operation, traits=[Pure]):
+        sizes: ir.DenseI64ArrayAttr
+        callee: ir.FlatSymbolRefAttr
+        fast: ir.UnitAttr | None
+
+    class DivOp(Base, name="div", traits=[NoMemoryEffect]):
+        pass
+
+    assert not is_speculatable(op := DivOp([1, 2], "f", fast=True))
+    assert "{callee = @f, fast, sizes = array<i64: 1, 2>}" in str(op)
+    assert DivOp([], "f", fast=False).fast is None
+    with pytest.raises(TypeError, match="only a base class"):
+        Base([], "f")
+
+
+def test_wrong_effects_are_blamed(toy):
+    module = passloom.Pipeline().run(MAIN)
+    toy.BumpOp.effects = lambda self: Effects(writes=self.buffer)
+    with pytest.raises(passloom.CompileError, match=r"'effects' of 'toy\.bump'.*lists of values"):
+        passloom.Pipeline("cse").run(module)
+
+
+def test_an_illegal_dialect_leaves_no_type(toy):
+    class Forget(Pass):
+        name = "forget"
+
+        def run(self, root):
+            convert_types(root, lambda _: None, illegal=toy.Toy)
+
+    with pytest.raises(
+        passloom.CompileError, match=r"toy\.residue.* of an illegal dialect remains"
+    ):
+        passloom.Pipeline(Forget()).run("func.func private @f(tensor<2x!toy.residue<3>>)")

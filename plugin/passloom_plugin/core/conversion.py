@@ -14,7 +14,13 @@ from mlir import ir
 from passloom_plugin.core.building import Value
 from passloom_plugin.core.casts import drop_casts
 from passloom_plugin.core.diagnostics import PassBugError, PassError
-from passloom_plugin.core.legality import Illegal, check_casts, check_ops, illegal_names
+from passloom_plugin.core.legality import (
+    Illegal,
+    check_casts,
+    check_ops,
+    check_types,
+    illegal_names,
+)
 from passloom_plugin.core.patterns import (
     MODIFIED,
     InPlace,
@@ -62,6 +68,7 @@ def convert_types(
         if names:
             check_ops(root, names, rules)
             check_casts(casts, names, types)
+            check_types(root, names)
 
 
 def inline_converted(

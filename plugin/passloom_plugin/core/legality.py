@@ -1,5 +1,6 @@
 """Reports what a conversion should have removed."""
 
+import functools
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -10,7 +11,7 @@ from passloom_plugin.core.building import types_of
 from passloom_plugin.core.casts import CAST
 from passloom_plugin.core.diagnostics import PassBugError, PassError, describe, remark
 from passloom_plugin.core.patterns import Pattern
-from passloom_plugin.core.traversal import ops_in, users
+from passloom_plugin.core.traversal import ops_in, users, values_defined_by
 from passloom_plugin.core.type_map import TypeMap
 
 Illegal = str | type[Any] | Iterable[str | type[Any]]
@@ -59,6 +60,20 @@ def check_casts(casts: list[ir.Operation], illegal: set[str], types: TypeMap) ->
             remarks.append(op)
     if remarks:
         remark(*_explain(remarks[0], types))
+
+
+def check_types(root: ir.Operation, illegal: set[str]) -> None:
+    """No value or signature may hold a type of an illegal dialect, as a new type might."""
+    starts = [f"!{name}." for name in illegal if "." not in name]
+    is_illegal = functools.cache(lambda of: any(start in str(of) for start in starts))
+    for op in ops_in(root) if starts else ():
+        signature = (
+            [ir.TypeAttr(op.attributes["function_type"]).value]
+            if "function_type" in op.attributes
+            else []
+        )
+        for of in filter(is_illegal, [*types_of(values_defined_by(op)), *signature]):
+            raise PassError(op, f"the type {of} of an illegal dialect remains after the conversion")
 
 
 def _dialect_of(of: ir.Type) -> str:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, MutableMapping
+from typing import Any
 
 from mlir import ir
 
@@ -10,8 +11,14 @@ from passloom_plugin.core.building import Value
 AnyOp = ir.Operation | ir.OpView
 
 
-def ops_in(root: AnyOp, *names: str) -> list[ir.Operation]:
-    """`root` and the ops under it, parents first; only those with one of `names`, if given."""
+def ops_in(root: AnyOp, *names: str | type[Any]) -> list[ir.Operation]:
+    """`root` and the ops under it, parents first; only those with one of `names`, if given.
+
+    Asked for by a class, the ops come as instances of theirs.
+    """
+    if not all(isinstance(each, str) for each in names):
+        listed = (each if isinstance(each, str) else each.OPERATION_NAME for each in names)
+        return [op.opview for op in ops_in(root, *listed)]  # type: ignore[misc]
     found: list[ir.Operation] = []
     advance = ir.WalkResult.ADVANCE
 

@@ -1,5 +1,6 @@
 """Loads the dialects that users have made known: as Python classes, or as IRDL files."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +9,12 @@ from mlir import ir
 from passloom_plugin.core import registry
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.traversal import ops_in, symbol_name
-from passloom_plugin.dialects.declaring.loading import Loaded, load_definitions, loaded_in
+from passloom_plugin.dialects.declaring.loading import (
+    Loaded,
+    load_definitions,
+    load_irdl,
+    loaded_in,
+)
 from passloom_plugin.dialects.loom import load_dialect
 
 
@@ -19,12 +25,20 @@ def load_dialects(context: ir.Context) -> None:
         dialect.load(context)
 
 
-def has_users_dialects(context: ir.Context) -> bool:
-    return any(name != "loom" for name in loaded_in(context))
+def users_irdl(context: ir.Context) -> dict[str, str]:
+    """The definition of each dialect but ours that the context has loaded."""
+    return {name: each.irdl for name, each in loaded_in(context).items() if name != "loom"}
+
+
+def load_missing(context: ir.Context, irdl: Mapping[str, str]) -> None:
+    """For a kernel that was compiled in a process with other dialects than this one."""
+    load_dialects(context)
+    for name in irdl.keys() - loaded_in(context).keys():
+        load_irdl(context, name, irdl[name], {})
 
 
 def users_ops(root: ir.Operation) -> list[ir.Operation]:
-    dialects = tuple(f"{name}." for name in loaded_in(root.context) if name != "loom")
+    dialects = tuple(f"{name}." for name in users_irdl(root.context))
     return [op for op in ops_in(root) if op.name.startswith(dialects)] if dialects else []
 
 
@@ -48,12 +62,12 @@ class IrdlFile:
             raise PassloomError(f"cannot parse the IRDL file '{self.name}':\n{reason}") from None
         if not (dialects := ops_in(module.operation, "irdl.dialect")):
             raise PassloomError(f"the IRDL file '{self.name}' has no 'irdl.dialect'")
-        new = []
+        new = {}
         for dialect in dialects:
             name = symbol_name(dialect)
             if name in loaded and loaded[name].members:
                 dialect.erase()
             else:
-                new.append(name)
-        load_definitions(module, new)
-        loaded |= dict.fromkeys(new, Loaded(str(module), self.members))
+                new[name] = Loaded(str(dialect), self.members)
+        load_definitions(module, list(new))
+        loaded |= new

@@ -60,7 +60,8 @@ def _as_value(answer: Any, result: ir.Value[Any]) -> Any:
         return answer
     if isinstance(result.type, ir.IntegerType | ir.IndexType) and answer == int(answer):  # type: ignore[call-overload]
         half = 1 << getattr(result.type, "width", 64) - 1
-        return constant(result.type, (int(answer) + half) % (2 * half) - half)  # type: ignore[call-overload]
+        wrapped = (int(answer) + half) % (2 * half) - half  # type: ignore[call-overload]
+        return _as_value(ir.Attribute.parse(f"{wrapped} : {result.type}"), result)
     if not isinstance(result.type, ir.FloatType):
         raise TypeError(f"{answer!r} is no constant of the type {result.type}")
     return constant(result.type, float(answer))  # type: ignore[arg-type]

@@ -66,6 +66,17 @@ def explain(text: bytes) -> None:
                     raise PassError(op, f"'{op.name}' has a block that {advice}")
 
 
+def refuse_custom_syntax(text: bytes, context: ir.Context) -> None:
+    """For a source that does not parse. On this mistake, MLIR gives no message at all."""
+    dialects = "|".join(loaded_in(context))
+    for number, line in enumerate(text.decode(errors="replace").splitlines(), 1):
+        found = re.match(rf"\s*(?:%[^=]+=\s*)?((?:{dialects})\.\w+)(?!\w|\s*[=,}}])", line)
+        if found and context.is_registered_operation(found[1]):
+            location = ir.Location.file("-", number, found.start(1) + 1, context)
+            spelling = f'"{found[1]}"(operands) {{attributes}} : (types) -> (types)'
+            raise PassError(location, f"'{found[1]}' has only the generic syntax: {spelling}")
+
+
 def _check_fields(op: ir.Operation, cls: Any) -> None:
     try:
         cls.definition.check(op)

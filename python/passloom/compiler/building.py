@@ -17,7 +17,7 @@ from passloom.pipeline.source import CompileError, Source
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.errors import Diagnostic
 from passloom_plugin.core.passes import Pass
-from passloom_plugin.dialects.known import users_ops
+from passloom_plugin.dialects.known import load_missing, users_ops
 from passloom_plugin.lowering.stages import Stage, stages_through
 
 Stages = Mapping[Stage, Sequence[str | Pass]]
@@ -51,6 +51,8 @@ def _lowered(
     module = request.generate() if request.generate else None
     context, remarks = module.context if module else new_context(), list[Diagnostic]()
     left = stages_through(last)
+    if request.irdl:
+        load_missing(context, dict(request.irdl))
     with raising(request.source, context, remarks), context, ir.Location.unknown():
         try:
             module = module or parse(request.source, context)

@@ -18,6 +18,7 @@ from passloom_plugin.core import indices as ix
 from passloom_plugin.core.diagnostics import position_of
 from passloom_plugin.core.errors import Diagnostic, PassloomError, Position
 from passloom_plugin.core.traversal import has_body, is_public, ops_in, symbol_name
+from passloom_plugin.dialects.known import users_irdl
 from passloom_plugin.dialects.requests import requests_on
 from passloom_plugin.formats.layout import layout_of
 from passloom_plugin.formats.specifier import specifier_struct
@@ -48,7 +49,9 @@ def run_hooks(request: Request, passes: Mapping[str, Passes]) -> Request:
             request.source.log(remark)
         module = run_sheltered(before, steps[stage], request.source)
         _compare(parse(before, module.context), module, stage, request.source)
-        request = replace(request, rewritten=(*request.rewritten, (stage, Source.of(module))))
+        rewritten = *request.rewritten, (stage, Source.of(module))
+        irdl = tuple(users_irdl(module.context).items())
+        request = replace(request, rewritten=rewritten, irdl=irdl)
     return request
 
 

@@ -64,6 +64,8 @@ class Request:
     """Builds the module, if it is passloom's own. `source` then only gives it a name."""
     subgroup_size: int = WARP
     """On the target's device."""
+    irdl: tuple[tuple[str, str], ...] = ()
+    """The users' dialects by name, with which another process reads a pickle's source."""
     formats: tuple[type, ...] = ()
     """The classes of users' formats that it may name."""
 

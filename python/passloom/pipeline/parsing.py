@@ -12,8 +12,8 @@ from passloom.pipeline.tile_syntax import respell
 from passloom.pipeline.tile_text import parse_with_tile_ops
 from passloom_plugin.core.diagnostics import PassError, collect_diagnostics, report
 from passloom_plugin.core.errors import Diagnostic
-from passloom_plugin.dialects.known import has_users_dialects, load_dialects
-from passloom_plugin.dialects.verifying import explain, verify
+from passloom_plugin.dialects.known import load_dialects, users_irdl
+from passloom_plugin.dialects.verifying import explain, refuse_custom_syntax, verify
 
 MLIRError: type[Exception] = ir.MLIRError  # type: ignore[attr-defined]
 
@@ -33,7 +33,8 @@ def _parse(source: Source, context: ir.Context) -> ir.Module:
         check_text(source.content, source.name, context)
     with suppress(MLIRError):
         return _parse_valid(source, context)
-    if has_users_dialects(context):
+    refuse_custom_syntax(source.content, context)
+    if users_irdl(context):
         explain(source.content)
     content = respell(source.content) if source.lines else source.content
     return parse_with_tile_ops(content, source.name if source.is_file else UNNAMED, context)

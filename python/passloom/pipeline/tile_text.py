@@ -13,7 +13,7 @@ from mlir import ir
 from passloom.pipeline.toolchain import program
 from passloom_plugin.core.building import create
 from passloom_plugin.core.traversal import ops_in
-from passloom_plugin.dialects.known import has_users_dialects
+from passloom_plugin.dialects.known import users_irdl
 from passloom_plugin.dialects.loom import IRDL_FILE
 from passloom_plugin.tiles.wrap import verification_errors, wrap_tile_ops
 
@@ -31,7 +31,7 @@ _GENERIC_TILE_OP = re.compile(
 
 def parse_with_tile_ops(content: bytes, name: str, context: ir.Context) -> ir.Module:
     """Raises MLIRError, after reporting why, or PassError."""
-    has_others = context.allow_unregistered_dialects or has_users_dialects(context)
+    has_others = context.allow_unregistered_dialects or bool(users_irdl(context))
     command = [
         str(program("mlir-opt")),
         _INPUT,

@@ -18,7 +18,7 @@ from passloom_plugin.formats.layout import Field, FieldKind, layout_of
 def pack(
     shape: tuple[int, ...], encoding: Encoding, coordinates: Sequence[Array], values: Array
 ) -> list[Array]:
-    """The entries may come in any order; repeats add up. Positions and coordinates come as int64."""
+    """The entries may come in any order; repeats add up. Indices come out as int64."""
     axes = encoding.axes
     assert axes is not None
     by_level = []

@@ -107,6 +107,13 @@ func.func @terminator(%a: i32) {
 }
 
 // -----
+func.func @custom_syntax(%a: i32) {
+  // expected-error @below {{'toy.sum' has only the generic syntax}}
+  %0 = toy.sum %a : i32
+  return
+}
+
+// -----
 func.func @misspelt(%a: i32) {
   // expected-error @below {{unregistered operation 'toy.summ' found in dialect}}
   %0 = "toy.summ"(%a) : (i32) -> i32

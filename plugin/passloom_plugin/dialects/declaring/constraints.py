@@ -202,7 +202,9 @@ class Declared(Constraint):
 
     def only(self, bindings: Bindings) -> Subject | None:
         parameters = [each.only(bindings) for each in self.parameters]
-        return None if any(each is None for each in parameters) else self.cls.get(*parameters)
+        # Not `get`: loading a dialect into a context that has met it as an unknown one crashes.
+        is_open = any(each is None for each in parameters)
+        return None if is_open else self.cls.definition.instance(parameters)
 
     def is_decided_by(self, variables: set[str]) -> bool:
         return all(each.is_decided_by(variables) for each in self.parameters)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from mlir import ir
 
 from passloom_plugin.core import registry
-from passloom_plugin.core.diagnostics import PassBugError, blaming, describe
+from passloom_plugin.core.diagnostics import blaming, describe
 from passloom_plugin.core.effects import Effects, declare_effects
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.dialects.declaring import operations, parametric
@@ -102,6 +102,9 @@ def _effects(op: ir.Operation) -> Effects:
     view: Any = op.opview
     with blaming(op.location, f"'effects' of '{op.name}'", view.effects):
         effects = view.effects()
-    if not isinstance(effects, Effects):
-        raise PassBugError(op, f"'effects' of '{op.name}' returned {describe(effects)}")
+        if not isinstance(effects, Effects):
+            raise TypeError(f"expected Effects, got {describe(effects)}")
+        for listed in effects.reads, effects.writes, effects.allocates, effects.frees:
+            if isinstance(listed, ir.Value) or not all(isinstance(x, ir.Value) for x in listed):
+                raise TypeError(f"Effects takes lists of values, not {describe(listed)}")
     return effects

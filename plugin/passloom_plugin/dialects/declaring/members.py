@@ -50,7 +50,18 @@ def dialect_for(cls: type, stated: Any) -> Any:
 
 
 def converted(given: object, constraint: Constraint) -> Subject:
-    return as_subject(given, is_float=constraint == Instance(ir.FloatAttr))
+    """A Python value becomes an attribute of the class that is wanted, if it plainly can."""
+    wanted: Any = constraint.cls if isinstance(constraint, Instance) else None
+    match given:
+        case True if wanted is ir.UnitAttr:
+            return ir.UnitAttr.get()
+        case int() if wanted is ir.FloatAttr:
+            return as_subject(float(given))
+        case str() if wanted in (ir.FlatSymbolRefAttr, ir.SymbolRefAttr):
+            return ir.FlatSymbolRefAttr.get(given)
+        case list() | tuple() if wanted and re.fullmatch(r"Dense\w+ArrayAttr", wanted.__name__):
+            return wanted.get(list(given))  # type: ignore[no-any-return]
+    return as_subject(given)
 
 
 def objection(verify: Callable[[], object] | None) -> str | None:

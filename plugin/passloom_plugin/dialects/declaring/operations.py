@@ -3,6 +3,7 @@
 import enum
 import functools
 import inspect
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
@@ -10,7 +11,7 @@ from mlir import ir
 
 from passloom_plugin.core.effects import Effects
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.dialects.declaring.constraints import Bindings
+from passloom_plugin.dialects.declaring.constraints import Bindings, Instance
 from passloom_plugin.dialects.declaring.fields import Field, Specifier, field_of
 from passloom_plugin.dialects.declaring.layouts import Layout, MalformedError
 from passloom_plugin.dialects.declaring.members import (
@@ -40,14 +41,14 @@ class Operation(ir.OpView):
     __signature__: ClassVar[inspect.Signature]
 
     def __init_subclass__(
-        cls, name: str | None = None, dialect: Any = None, traits: Iterable[Trait] = ()
+        cls, name: str | None = None, dialect: Any = None, traits: Iterable[Trait] | None = None
     ) -> None:
         cls._fields = cls._fields | {each.name: each for each in _own_fields(cls)}
         for each in cls._fields.values():
             accessors = (functools.partial(access, each) for access in (_read, _write))
             setattr(cls, each.name, property(*accessors))  # type: ignore[arg-type]
-        for trait in traits:
-            cls._traits |= trait
+        if traits is not None:
+            cls._traits = functools.reduce(operator.or_, traits, Trait(0))
         if name is not None:
             cls._dialect = dialect_for(cls, dialect)
             cls.OPERATION_NAME = f"{cls._dialect.name}.{check_name(name, 'an op')}"
@@ -57,6 +58,8 @@ class Operation(ir.OpView):
 
     def __init__(self, *given: Any, **named: Any) -> None:
         """Builds the op at the insertion point."""
+        if "definition" not in vars(type(self)):
+            raise TypeError(f"{type(self).__name__} is only a base class: give it a `name=`")
         layout = self.definition
         try:
             arguments = self.__signature__.bind(*given, **named).arguments
@@ -159,6 +162,8 @@ def _subject(item: Any) -> Any:
 def _items(field: Field, given: Any) -> list[Any]:
     if given is None and field.specifier.default_factory:
         given = field.specifier.default_factory()
+    if given is False and field.constraint == Instance(ir.UnitAttr):
+        return []
     if given is None and (field.kind != "operand" or field.count != "single"):
         return []
     if field.count != "variadic":

@@ -31,14 +31,16 @@ def parse_subject(text: str) -> Subject:
     return unwrapped(ir.Attribute.parse(text))
 
 
-def as_subject(given: object, *, is_float: bool = False) -> Subject:
+def as_subject(given: object) -> Subject:
     """A Python number, string or list counts as the attribute that MLIR would read."""
     match given:
         case ir.Type() | ir.Attribute():
             return unwrapped(given)
         case bool():
             return ir.BoolAttr.get(given)
-        case Integral() if not is_float:
+        case Integral():
+            if not -(2**63) <= int(given) < 2**63:
+                raise TypeError(f"{given} does not fit i64: pass an IntegerAttr of a wider type")
             return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), int(given))
         case Real():
             return ir.FloatAttr.get(ir.F64Type.get(), float(given), ir.Location.unknown())

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from passloom.check.interpreter.boundary import give_out, take_in
+from passloom.check.interpreter.boundary import give_out
 from passloom.check.interpreter.code import Name, Op, Region
 from passloom.check.interpreter.errors import InterpreterError, NotCoveredError
+from passloom.check.interpreter.live_buffers import LiveBuffer, wrapped
 from passloom.check.interpreter.machine import Frame, Step
 from passloom.check.interpreter.poison import Poison, defined
-from passloom.check.interpreter.scalars import Integer
 from passloom.check.interpreter.types import MemRef, Opaque, Type, element_of
 from passloom_plugin.core.effects import is_speculatable
 from passloom_plugin.core.errors import PassloomError
@@ -42,7 +42,7 @@ def declared_step(view: Any, op: Op, owner: ir.Operation) -> Step:
         if passes_poison and (poison := [each for each in operands if type(each) is Poison]):
             values.update(dict.fromkeys(op.results, poison[0]))
             return
-        given = list(map(_to_python, (name.type for name in op.operands), operands))
+        given = _all_to_python(frame, op.operands, operands)
         regions = [(each and functools.partial(_run, frame, each)) or None for each in op.regions]
         items = {"operand": iter(given), "region": iter(regions)}
         arguments = []
@@ -51,11 +51,6 @@ def declared_step(view: Any, op: Op, owner: ir.Operation) -> Step:
             arguments.append(listed if field.count == "variadic" else next(iter(listed), None))
         with owner.context:
             answer = _call(view.interpret, arguments)
-        for name, buffer, array in zip(op.operands, operands, given, strict=True):
-            if isinstance(name.type, MemRef) and not np.array_equal(
-                array, _to_python(name.type, buffer), equal_nan=True
-            ):
-                buffer.write(take_in(frame.machine, name.type, array).read())
         answers = _flat(layout.of_kind("result"), answer)
         values.update(zip(op.results, _from_python(frame, op.results, answers), strict=True))
 
@@ -89,9 +84,20 @@ def _flat(fields: list[Any], answer: Any) -> list[Any]:
 
 
 def _run(frame: Frame, region: Region, *arguments: Any) -> list[Any]:
+    if len(arguments) != (count := len(region[0].arguments)):
+        raise TypeError(f"the region takes {count} argument(s), not {len(arguments)}")
     yielded = frame.run(region, *_from_python(frame, region[0].arguments, arguments))
     last = next(block.ops[-1] for block in region if not block.ops[-1].successors)
-    return list(map(_to_python, (name.type for name in last.operands), yielded))
+    return _all_to_python(frame, last.operands, yielded)
+
+
+def _all_to_python(frame: Frame, names: list[Name], values: list[Any]) -> list[Any]:
+    return [
+        LiveBuffer(frame.machine, name.type, defined(value))
+        if isinstance(name.type, MemRef)
+        else _to_python(name.type, value)
+        for name, value in zip(names, values, strict=True)
+    ]
 
 
 def _to_python(of: Type, value: Any) -> Any:
@@ -118,6 +124,10 @@ def _value(frame: Frame, of: Type, given: Any) -> Any:
         return Foreign(given)
     if isinstance(element_of(of), Opaque):
         return np.frompyfunc(Foreign, 1, 1)(given)
-    if isinstance(of, Integer) and isinstance(given, int | np.integer):
-        return of.fit(int(given))
-    return take_in(frame.machine, of, given)
+    if isinstance(of, MemRef) and isinstance(given, LiveBuffer):
+        of.require(given.shape)
+        return given.view
+    value = wrapped(frame.machine, of, given)
+    if isinstance(of, MemRef):
+        value.buffer.owner = "heap"
+    return value
