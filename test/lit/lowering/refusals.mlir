@@ -1,3 +1,4 @@
+// RUN: passloom-opt %s --loom-lower --split-input-file --verify-diagnostics
 
 func.func @softmax(%m: memref<4xf32>) {
   // expected-error @+1 {{'linalg.softmax' has no lowering to LLVM}}
