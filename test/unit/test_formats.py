@@ -180,7 +180,7 @@ def test_a_function_takes_and_returns_them(tmp_path):
 
 
 def test_the_checker_knows_them(checker):
-    assert checker.check(SUM, "loom-sparsify", "loom-space-collapse").kind is Kind.SAME
+    assert checker.check(SUM, "loom-sparsify,loom-space-collapse").kind is Kind.SAME
     verdict = checker.check(SUM, "loom-lower")
     assert verdict.kind is Kind.SAME and verdict.ran_natively, str(verdict)
 

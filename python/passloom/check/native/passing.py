@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +13,10 @@ from passloom.check.signatures import NarrowData, VectorData
 from passloom.check.values import Value
 from passloom.runtime.signature import DataType
 from passloom.storage.arrays import Array, DType
+from passloom.storage.conversion import stored_as
+from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.formats.layout import layout_of
 
 
 class Passing(ABC):
@@ -35,6 +39,8 @@ class Passing(ABC):
 def passing(declared: DataType, *, has_runtime_library: bool) -> Passing:
     if isinstance(declared, NarrowData):
         raise PassloomError(f"native code cannot be given {declared}: check it through a caller")
+    if declared.encoding is not None and not declared.encoding.is_upstreams:
+        return _Packed(declared)
     if declared.encoding is not None:
         return (_Opaque if has_runtime_library else _Buffers)(SparseType(declared))
     lanes = declared.lanes if isinstance(declared, VectorData) else ()
@@ -118,6 +124,24 @@ class _Buffers(Passing):
                     f"of a buffer of {buffer.shape[-1]}"
                 )
         return of.load(specifier[:levels], [buffer[..., :size] for buffer, size in used])
+
+
+class _Packed(_Buffers):
+    """A `#loom.format`. Its class packs an argument, and a result comes in the plain format."""
+
+    def __init__(self, declared: DataType) -> None:
+        assert declared.encoding is not None
+        super().__init__(SparseType(replace(declared, encoding=declared.encoding.plain)))
+        self._encoding, levels = declared.encoding, len(declared.encoding.levels)
+        specifier = f"struct<(array<{levels} x i64>, array<1 x i64>)>"
+        self.parameters = [*_members(1) * len(layout_of(self._encoding).fields), specifier]
+
+    def give(self, value: Value, fill: int) -> tuple[list[Array], None]:
+        storage = self._type.store(value)
+        plain = Tensor(storage.shape, self._type.encoding, self._type.buffers(storage))
+        arrays = stored_as(plain, self._encoding, self._type.dtype)._buffers
+        words = [word for array in arrays for word in FencedBuffer(array, fill).descriptor()]
+        return [*map(_slot, words), _slot([*storage.sizes, len(arrays[-1])])], None
 
 
 class _Opaque(Passing):
