@@ -240,6 +240,21 @@ def test_wrong_names(options, message):
         passloom.tensor(sample(0), **options)
 
 
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ('{map = "(i, j) -> (i : dense, j : elll)"}', "unknown level format 'elll'"),
+        ('{map = "(i) -> (i : ell)"}', r"is for 1 dimension\(s\)"),
+        ('{map = "(i, j) -> (i : dense, j : ell)", width = 8}', "cannot read the format"),
+        ('"ell"', "needs a map"),
+    ],
+)
+def test_wrong_attributes(fields, message):
+    source = f"func.func @f(%A: tensor<?x?xf64, #loom.format<{fields}>>) {{ return }}"
+    with pytest.raises(PassloomError, match=f"(?s):1:1: .*{message}"):
+        passloom.compile(source)
+
+
 def test_the_example():
     command = [sys.executable, ROOT / "examples/bitmap_format.py"]
     done = subprocess.run(command, capture_output=True, text=True)

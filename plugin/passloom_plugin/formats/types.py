@@ -25,9 +25,14 @@ _encodings: dict[str, Encoding] = {}  # By their text, as an attribute would kee
 def encoding_of(tensor: ir.Type) -> Encoding | None:
     """The encoding of a sparse tensor type; None for any other type."""
     tensor = tensor.maybe_downcast()
-    if isinstance(tensor, ir.RankedTensorType) and tensor.encoding is not None:
-        return read_encoding(tensor.encoding)
-    return None
+    if not isinstance(tensor, ir.RankedTensorType) or tensor.encoding is None:
+        return None
+    encoding = read_encoding(tensor.encoding)
+    if encoding and not encoding.is_upstreams:  # MLIR has verified the others.
+        rank = len({axis.dimension for axis in encoding.axes or ()})
+        if rank != tensor.rank:
+            raise PassError(None, f"the format of {tensor} is for {rank} dimension(s)")
+    return encoding
 
 
 def sparse_type(shape: Sequence[int], element: ir.Type, encoding: Encoding) -> ir.Type:

@@ -55,7 +55,8 @@ def read_signature(
         for at, each in enumerate(types.inputs)
     )
     results = (type_of(each, f"result {at}{of}") for at, each in enumerate(types.results))
-    return Signature(symbol_name(function), tuple(parameters), tuple(results))
+    with function.location:  # For an error in a format.
+        return Signature(symbol_name(function), tuple(parameters), tuple(results))
 
 
 def form_types(module: ir.Module) -> list[tuple[int, ir.Type]]:

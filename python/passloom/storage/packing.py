@@ -23,8 +23,12 @@ def pack(
     assert axes is not None
     by_level = []
     for axis in axes:
-        block, within = np.divmod(coordinates[axis.dimension].astype(np.int64), axis.block)
-        by_level.append(within if axis.within_block else block)
+        whole = coordinates[axis.dimension].astype(np.int64, copy=False)
+        by_level.append(
+            whole
+            if axis.block == 1 and not axis.within_block
+            else np.divmod(whole, axis.block)[int(axis.within_block)]
+        )
     sizes = [axis.size(shape) for axis in axes]
     by_level, values = _sorted_and_summed(by_level, sizes, values)
     if not encoding.batch_rank:
@@ -46,7 +50,10 @@ def _sorted_and_summed(
     if not len(values):
         return coordinates, values
     if math.prod(sizes) < 2**63:
-        order = np.argsort(np.ravel_multi_index(coordinates, sizes), kind="stable")
+        keys = np.ravel_multi_index(coordinates, sizes)
+        if np.all(keys[1:] > keys[:-1]):
+            return coordinates, values
+        order = np.argsort(keys, kind="stable")
     else:
         order = np.lexsort(coordinates[::-1])
     coordinates = [each[order] for each in coordinates]
