@@ -117,7 +117,7 @@ def test_a_block_with_too_few_or_many_entries_for_its_n_m_level():
     assert kernel([[0, 1, 2, 0, 3, 0, 0, 4]]).toarray().tolist() == [[0, 1, 2, 0, 3, 0, 0, 4]]
     assert kernel([[0, 0, 0, 0, 0, 0, 3, 0]]).toarray().tolist() == [[0, 0, 0, 0, 0, 0, 3, 0]]
     for row in ([1, 2, 3, 0, 4, 0, 0, 0], [1, 0, 0, 0, 2, 3, 4, 0]):
-        with pytest.raises(PassloomError, match="at most 2 that are not zero"):
+        with pytest.raises(PassloomError, match="at most 2 elements that are not zero"):
             kernel([row])
 
 

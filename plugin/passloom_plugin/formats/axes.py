@@ -38,4 +38,4 @@ def joined(coordinates: Coordinates, dimension: int) -> Value:
         for axis, value in coordinates.items()
         if axis.dimension == dimension
     )
-    return ix.value(functools.reduce(ix.add, parts))
+    return ix.value(functools.reduce(ix.add, parts, 0))

@@ -25,12 +25,21 @@ def compare(levels: Sequence[Level], before: Values, after: Values) -> tuple[Con
     return all_of(rules), all_of([is_same, levels[-1].unique])
 
 
-def sort(buffer: Value, count: Value, width: int = 1) -> None:
-    """Sorts the first `count` entries of `buffer`, each of which is `width` coordinates."""
+def sort(
+    buffer: Value,
+    count: Value,
+    width: int = 1,
+    along: Sequence[Value] = (),
+    algorithm: ir.Attribute | None = None,
+) -> None:
+    """Sorts the first `count` entries of `buffer`, each of which is `width` coordinates.
+
+    The elements of the buffers in `along` move with them.
+    """
     create(
         "sparse_tensor.sort",
-        [count, buffer],
+        [count, buffer, *along],
         perm_map=ir.AffineMapAttr.get(ir.AffineMap.get_identity(width)),
         ny=index_attr(0),
-        algorithm=ir.Attribute.parse(_ALGORITHM),
+        algorithm=algorithm or ir.Attribute.parse(_ALGORITHM),
     )

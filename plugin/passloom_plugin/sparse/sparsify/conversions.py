@@ -1,6 +1,5 @@
 """Lowers the ops that copy a sparse tensor's entries, to another format or to other places."""
 
-import itertools
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -21,10 +20,11 @@ from passloom_plugin.sparse.sparsify.stages import Stages
 from passloom_plugin.sparse.streams.casting import with_elements
 from passloom_plugin.sparse.streams.dense import dense_entries, scattered
 from passloom_plugin.sparse.streams.files import read_entries, write_entries
-from passloom_plugin.sparse.streams.foreach import simplify_foreach, stored_entries
+from passloom_plugin.sparse.streams.foreach import simplify_foreach
 from passloom_plugin.sparse.streams.joining import concatenated, padded
 from passloom_plugin.sparse.streams.listed import listed_entries
 from passloom_plugin.sparse.streams.packing import in_batches, inserted, with_quota
+from passloom_plugin.sparse.streams.reordering import reordered
 from passloom_plugin.sparse.streams.reshaping import RESHAPES, reshaped
 from passloom_plugin.sparse.streams.slice_types import drop_slice_encodings
 from passloom_plugin.sparse.streams.slicing import element_at, sliced, with_part
@@ -133,12 +133,7 @@ def _moved(op: AnyOp) -> Entries:
 
 @pattern("sparse_tensor.reorder_coo")
 def lower_reorder(op: ir.OpView, stages_for: StagesFor) -> Rewrite:
-    source, result, encoding = op.operands[0], op.result.type, encoding_of(op.result.type)
-    assert encoding is not None, "the verifier admits only COO here"
-    if encoding.levels[-1].unique or stages_for(op).for_gpu:
-        return converted(op, source, result, stages_for(op))
-    # Repeated entries stay apart, which a conversion would add up.
-    return inserted(sorted_tensor(stored_entries(source), axes_of(encoding), False), result)
+    return None if stages_for(op).for_gpu else reordered(op)
 
 
 @pattern("tensor.extract")
@@ -183,16 +178,13 @@ def as_result(computed: Value, kernel: Formula, stages: Stages) -> Value:
 
 
 def can_append_to(encoding: Encoding) -> bool:
-    """Not to a level that has neither all coordinates nor positions, unless it is part of COO."""
+    """Each level must have all coordinates, or positions, or be a part of COO."""
     axes_of(encoding)
-    top = encoding.levels[0]
-    return (
-        not encoding.batch_rank
-        and (top.is_full or top.has_positions)
-        and all(
-            below.is_full or below.has_positions or not above.unique
-            for above, below in itertools.pairwise(encoding.levels)
-        )
+    return not encoding.batch_rank and all(
+        level.is_full
+        or level.has_positions
+        or (number > 0 and not encoding.levels[number - 1].unique)
+        for number, level in enumerate(encoding.levels)
     )
 
 

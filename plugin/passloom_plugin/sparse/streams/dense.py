@@ -28,7 +28,7 @@ Step = Callable[[Values, Value, Values], Values]
 
 
 def walk_elements(tensor: Value, axes: Sequence[Axis], carried: Values, step: Step) -> Values:
-    """All of them, with a loop for each axis."""
+    """With a loop for each axis. Along an axis that is left out, it visits only the first."""
     shape = shape_of(tensor)
 
     def nest(outer: Values, carried: Values) -> Values:

@@ -28,8 +28,7 @@ from passloom_plugin.sparse.streams.foreach import each_stored
 
 # The ends of the library's names, in the order of its codes, which start at 1.
 _SUFFIXES = {
-    name: name.upper() for name in ["f64", "f32", "f16", "bf16", "i64", "i32", "i16", "i8"]
-} | {
+    **{name: name.upper() for name in ("f64", "f32", "f16", "bf16", "i64", "i32", "i16", "i8")},
     "complex<f64>": "C64",
     "complex<f32>": "C32",
 }

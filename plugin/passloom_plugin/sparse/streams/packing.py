@@ -16,6 +16,7 @@ from passloom_plugin.core.building import (
     element_type,
     emit,
     is_nonzero,
+    types_of,
 )
 from passloom_plugin.core.control import any_of, branch, for_each, for_loop, require
 from passloom_plugin.core.indices import Index
@@ -29,7 +30,7 @@ from passloom_plugin.formats.assembly import (
     require_width,
     shape_of,
 )
-from passloom_plugin.formats.axes import axes_of, split
+from passloom_plugin.formats.axes import axes_of, axis_size
 from passloom_plugin.formats.encoding import Encoding
 from passloom_plugin.formats.layout import layout_of
 from passloom_plugin.formats.types import encoding_of
@@ -40,53 +41,49 @@ from passloom_plugin.sparse.streams.foreach import foreach
 def inserted(source: Value, tensor: ir.Type) -> Value:
     """The entries of `source`, which must come in the order of the levels of `tensor`."""
     start = empty(tensor, shape_of(source))
-    (grown,) = foreach(source, [start], lambda at, value, t: [_insert(value, t[0], at)])
-    return _loaded(grown)
+    (grown,) = foreach(
+        source, [start], lambda at, value, last: [emit("tensor.insert", value, *last, *at)]
+    )
+    return emit("sparse_tensor.load", grown, hasInserts=ir.UnitAttr.get())
 
 
 def with_quota(dense: Value, tensor: ir.Type) -> Value:
     """For n:m. A block with fewer than n nonzeros stores its first zeros too."""
-    encoding = encoding_of(tensor)
+    encoding, shape = encoding_of(tensor), shape_of(dense)
     assert encoding is not None
     axes, quota = axes_of(encoding), encoding.levels[-1].stored_per_block
-    last = axes[-1]
+    sizes, last = [axis_size(axis, shape[axis.dimension]) for axis in axes], axes[-1]
+    count = ix.value(functools.reduce(ix.mul, sizes[:-1], quota))
+    require_width(ix.sub(sizes[-1], 1), encoding.coordinate_width, "coordinates")
+    coordinates, values = (allocate([count], of.element_type) for of in buffer_types(tensor))
 
-    def spare_slots(at: Values) -> Values:
+    def pack_block(first: Values, _: Value, cursor: Values) -> Values:
+        def element(place: Value) -> Value:
+            at = [ix.add(x, place) if n == last.dimension else x for n, x in enumerate(first)]
+            return emit("tensor.extract", dense, *ix.values(at))
+
         def subtract(place: Value, left: Values) -> Values:
-            moved = [
-                ix.add(each, place) if n == last.dimension else each for n, each in enumerate(at)
-            ]
-            is_taken = is_nonzero(emit("tensor.extract", dense, *ix.values(moved)))
-            return [ix.value(ix.sub(left[0], ix.cast(is_taken, ir.IndexType.get())))]
+            return [ix.value(ix.sub(left[0], ix.cast(is_nonzero(element(place)), place.type)))]
 
-        (spare,) = for_loop(0, last.block, [ix.value(quota)], subtract)
-        message = f"a block of {last.block} elements may have at most {quota} that are not zero"
-        require(ix.at_most(spare, quota), message)
-        return [spare]
+        def take(place: Value, carried: Values) -> Values:
+            (position, zeros), value = carried, element(place)
 
-    def step(at: Values, value: Value, carried: Values) -> Values:
-        grown, left = carried
-        is_first = ix.equal(split(last, at[last.dimension]), 0)
-        (spare,) = branch(is_first, [left.type], lambda: spare_slots(at), lambda: [left])
-        is_entry = is_nonzero(value)
-        return branch(
-            any_of([is_entry, ix.less(0, spare)]),
-            [grown.type, left.type],
-            lambda: [_insert(value, grown, at), ix.select(is_entry, spare, ix.sub(spare, 1))],
-            lambda: [grown, spare],
-        )
+            def store() -> Values:
+                ix.store(place, coordinates, [position])
+                create("memref.store", [value, values, position])
+                left = ix.select(is_nonzero(value), zeros, ix.sub(zeros, 1))
+                return [ix.value(ix.add(position, 1)), left]
 
-    return _loaded(
-        walk_elements(dense, axes, [empty(tensor, shape_of(dense)), ix.value(0)], step)[0]
-    )
+            is_stored = any_of([is_nonzero(value), ix.less(0, zeros)])
+            return branch(is_stored, types_of(carried), store, lambda: carried)
 
+        (zeros,) = for_loop(0, sizes[-1], [ix.value(quota)], subtract)
+        message = f"a block of an n:m level may have at most {quota} elements that are not zero"
+        require(ix.at_most(zeros, quota), message)
+        return for_loop(0, sizes[-1], [*cursor, zeros], take)[:1]
 
-def _insert(value: Value, tensor: Value, at: Values) -> Value:
-    return emit("tensor.insert", value, tensor, *at)
-
-
-def _loaded(tensor: Value) -> Value:
-    return emit("sparse_tensor.load", tensor, hasInserts=ir.UnitAttr.get())
+    walk_elements(dense, axes[:-1], [ix.value(0)], pack_block)
+    return assemble(tensor, ix.values(sizes), [coordinates, values])
 
 
 class _Row(NamedTuple):
