@@ -71,6 +71,7 @@ def test_sparse_formats_cross_as_objects_of_the_runtime_library(checker):
         ("spgemm", "loom-lower{threads=2}"),
         ("spmv", "loom-lower{library}"),
         ("spmv", "loom-sparsify,loom-iteration-to-scf,sparse-tensor-codegen"),
+        ("add", "loom-sparsify,loom-iteration-to-scf,loom-lower-storage"),
     ],
 )
 def test_pipelines_that_change_the_signature(checker, example, passes):

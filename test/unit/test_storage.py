@@ -240,6 +240,24 @@ def test_branches_pass_sparse_tensors():
     assert_holds(kernel(False, 1, 7, np.eye(3)), np.eye(3))
 
 
+def test_an_insertion_never_reaches_an_argument():
+    of, fixed = tensor_type(ANY, "f64", "csr"), tensor_type((3, 3), "f64", "csr")
+    arguments = "%i: index, %x: f64, %c: i1"
+    copied = f"""%t = sparse_tensor.convert %a : {fixed} to {of}
+                 %r = tensor.insert %x into %t[%i, %i] : {of}"""
+    a = passloom.tensor(scipy.sparse.eye_array(3, format="csr"))
+    assert_holds(
+        kernel_of(f"%a: {fixed}, {arguments}", [of], copied)(a, 2, 7, True), np.diag([1, 1, 7])
+    )
+    assert_holds(a, np.eye(3))
+    passed = f"""  %e = tensor.empty(%i, %i) : {of}
+                   cf.cond_br %c, ^fill(%a : {of}), ^fill(%e : {of})
+                 ^fill(%t: {of}):
+                   %r = tensor.insert %x into %t[%i, %i] : {of}"""
+    with pytest.raises(PassloomError, match="adds entries to"):
+        kernel_of(f"%a: {of}, {arguments}", [of], passed)
+
+
 def test_a_file_is_read_and_written(tmp_path):
     of = tensor_type(ANY, "f32", "csc", 16)
     source, target = tmp_path / "A.mtx", tmp_path / "A.tns"

@@ -20,6 +20,7 @@ from passloom_plugin.core.building import (
 )
 from passloom_plugin.core.control import for_each_element
 from passloom_plugin.core.indices import Index
+from passloom_plugin.core.memrefs import tensor_view
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
@@ -35,7 +36,7 @@ from passloom_plugin.handles.compression import csr_index_buffers, from_csr, ind
 from passloom_plugin.handles.device import Chain, ResidentChain
 from passloom_plugin.handles.hoisting import EnclosingLoops
 from passloom_plugin.handles.products import Match, ProductFactor, library_format, match
-from passloom_plugin.sparse.sparsify.dense import fill_value, read_only_buffer, tensor_view
+from passloom_plugin.sparse.sparsify.dense import fill_value, read_only_buffer
 from passloom_plugin.sparse.sparsify.kernel import Operand
 
 

@@ -8,18 +8,17 @@ from mlir import ir
 from passloom.runtime.signature import Parameter
 from passloom_plugin.core.building import Value, Values
 from passloom_plugin.core.call_graph import defined_functions
+from passloom_plugin.core.control_flow import receivers
 from passloom_plugin.core.effects import own_effects
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.memrefs import is_buffer
 from passloom_plugin.core.traversal import body_of, ops_in, symbol_name, values_defined_by
+from passloom_plugin.formats.assembly import GETTERS
 from passloom_plugin.formats.types import is_sparse
 
 _INSERTIONS = ("tensor.insert", "sparse_tensor.compress")
-_BUFFERS = tuple(
-    f"sparse_tensor.{name}" for name in ("values", "positions", "coordinates", "coordinates_buffer")
-)
 _ALIASES = (
-    *_BUFFERS,
+    *GETTERS,
     *("tensor.cast", "arith.select", "sparse_tensor.load", "sparse_tensor.reinterpret_map"),
     *(f"memref.{name}" for name in ("cast", "subview", "expand_shape", "reinterpret_cast")),
 )
@@ -28,7 +27,7 @@ _ALIASES = (
 def check_no_sparse_writes(
     module: ir.Module, entry: ir.Operation, parameters: tuple[Parameter, ...]
 ) -> None:
-    if not ops_in(module.operation, *_INSERTIONS, *_BUFFERS):
+    if not ops_in(module.operation, *_INSERTIONS, *GETTERS):
         return
     functions = defined_functions(module)
     for parameter, argument in zip(parameters, body_of(entry).arguments, strict=True):
@@ -59,6 +58,8 @@ def _aliases(
     """The values that an operand may become without a copy."""
     if op.name == "func.call" and (callee := functions.get(symbol_name(op, "callee"))):
         return [body_of(callee).arguments[number]]
+    if op.name.startswith("cf."):
+        return receivers(op, number) or []
     if op.name.startswith("scf.") or (op.name == "sparse_tensor.foreach" and number > 0):
         owner = op if len(op.regions) else op.parent
         return [each for each in values_defined_by(owner or op) if each.type == value.type]

@@ -112,7 +112,7 @@ def lower_foreach(op: ir.OpView) -> Values:
     if not is_sparse(tensor.type) or "order" in op.attributes:
         raise PassError(op, "run loom-sparsify first, for a dense tensor or an order")
     storage, body = Storage(tensor), body_of(op)
-    axes, indices = axes_of(storage.encoding), list(body.arguments)[: tensor.type.rank]
+    axes, indices = axes_of(storage.encoding), list(body.arguments)[: -1 - len(initial)]
     needed = {n: axis for n, axis in enumerate(axes) if is_used(indices[axis.dimension])}
 
     def visit(cursor: Cursor, coordinates: Coordinates, carried: Values) -> Values:

@@ -11,6 +11,7 @@ from passloom_plugin.core.casts import change_type
 from passloom_plugin.core.control import require
 from passloom_plugin.core.patterns import ERASE, MODIFIED, Pattern, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import AnyOp, attributes_of, clone
+from passloom_plugin.formats.assembly import copy_of
 from passloom_plugin.formats.axes import axes_of
 from passloom_plugin.formats.encoding import Axis, Encoding
 from passloom_plugin.formats.types import encoding_of, is_sparse, unbatched, with_format
@@ -71,19 +72,20 @@ def make_dense_first(op: ir.OpView) -> Rewrite:
 
 @pattern(CONVERT, "tensor.cast")
 def lower_convert(op: ir.OpView, stages_for: StagesFor) -> Rewrite:
-    source, result, stages = op.operands[0], op.result.type, stages_for(op)
-    old, new = encoding_of(source.type), encoding_of(result)
-    if not all(isinstance(of, ir.RankedTensorType) for of in (source.type, result)):
+    if not all(isinstance(each.type, ir.RankedTensorType) for each in (*op.operands, op.result)):
         return None
+    source, result, stages = op.operands[0], ir.RankedTensorType(op.result.type), stages_for(op)
+    old, new = encoding_of(source.type), encoding_of(result)
     if op.operation.name != CONVERT and old == new:
         return None
-    element, shares = ir.ShapedType(result).element_type, stages.shares_buffers
+    element, shares = result.element_type, stages.shares_buffers
     if old and not new and old.levels[-1].unique and not old.may_scatter_repeats:
         source = with_elements(source, element, shares)  # It has fewer than the result.
     uncast = ir.RankedTensorType.get(result.shape, element_type(source), result.encoding)
     if old == new:
-        moved: Value | None = source
-    elif listed := listed_entries(source, new and axes_of(new)):
+        is_own = shares or element != element_type(source)  # An insertion needs its own buffers.
+        moved: Value | None = source if is_own or not old else copy_of(source)
+    elif listed := listed_entries(source, axes_of(new) if new else None):
         moved = _stored(op, replace(listed, tensor=uncast), stages)
     else:
         moved = converted(op, source, uncast, stages)
@@ -111,8 +113,8 @@ def _moved(op: AnyOp) -> Entries:
         if is_sparse(tensor.type):
             return Entries.of(tensor)
         # Only where it has no blocks, which need not divide an operand.
-        axes = encoding.axes if encoding and len(encoding.levels) == tensor.type.rank else None
-        axes = axes if tensor.type.rank == op.result.type.rank else None
+        ranks = {ir.ShapedType(each.type).rank for each in (tensor, op.result)}
+        axes = encoding.axes if encoding and ranks == {len(encoding.levels)} else None
         return listed_entries(tensor, axes) or dense_entries(tensor, axes, not encoding)
 
     match op.operation.name:

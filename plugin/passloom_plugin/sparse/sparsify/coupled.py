@@ -10,6 +10,7 @@ from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, allocate
 from passloom_plugin.core.control import as_value, while_loop
 from passloom_plugin.core.indices import Index
+from passloom_plugin.core.memrefs import tensor_view
 from passloom_plugin.core.traversal import defining_op
 from passloom_plugin.dialects.requests import Request, refuse_requests
 from passloom_plugin.formats.assembly import shape_of
@@ -22,7 +23,6 @@ from passloom_plugin.sparse.sparsify.dense import (
     blank_element,
     fill_value,
     is_blank,
-    tensor_view,
 )
 from passloom_plugin.sparse.sparsify.dense_result import DenseEmitter, emit_on_buffers
 from passloom_plugin.sparse.sparsify.expression import Accumulator, Apply, Element, Expression

@@ -112,7 +112,7 @@ def in_batches(whole: Value, tensor: ir.Type) -> Value:
     ]
 
     def fill(batch: Value) -> None:
-        at, rest = [], batch
+        at, rest = list[Value](), batch
         for size in reversed(batches):
             at.insert(0, ix.rem(rest, size))
             rest = ix.value(ix.div(rest, size))

@@ -96,7 +96,7 @@ class _Dense(Passing):
 
 
 class _Buffers(Passing):
-    """A sparse tensor after sparse codegen: its buffers, and then its storage specifier."""
+    """A sparse tensor once its storage is lowered: its buffers, and then its storage specifier."""
 
     def __init__(self, of: SparseType) -> None:
         self._type, self._rank = of, of.encoding.batch_rank + 1

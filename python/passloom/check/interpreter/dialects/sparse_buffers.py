@@ -104,7 +104,7 @@ def disassemble(frame: Frame, op: Op, tensor: StoredTensor, *destinations: Array
 
 
 def from_fields(of: TensorType, views: Sequence[View], sizes: Aggregate) -> StoredTensor:
-    """A tensor as sparse codegen holds it: its buffers, and a specifier."""
+    """A tensor as the storage lowering holds it: its buffers, and a specifier."""
     encoding = of.encoding
     assert encoding is not None
     extents = [defined(sizes).get((specifier.LEVEL_SIZES, n)) for n in range(len(encoding.levels))]
