@@ -77,6 +77,22 @@ def test_slices_and_elements_of_a_matrix_too_large_to_make_dense():
         kernel(a, 0, side)
 
 
+def test_a_body_looks_up_elements():
+    of, vector = tensor_type((8, 12), "f64", "csr"), tensor_type([8], "f64", "vector")
+    kernel = kernel_of(
+        f"%a: {of}, %v: {vector}, %out: tensor<8xf64>",
+        ["tensor<8xf64>"],
+        f"""%r = linalg.map ins(%v : {vector}) outs(%out : tensor<8xf64>) (%x: f64, %_: f64) {{
+              %i = linalg.index 0 : index
+              %diagonal = tensor.extract %a[%i, %i] : {of}
+              %sum = arith.addf %x, %diagonal : f64
+              linalg.yield %sum : f64
+            }}""",
+    )
+    a, v = matrix(), matrix([8])
+    assert_holds(kernel(a, v, np.zeros(8)), v + np.diag(a))
+
+
 def test_a_slice_encoding_as_an_operand():
     whole = tensor_type((8, 12), "f64", "csr")
     part = """tensor<3x4xf64, #sparse_tensor.encoding<{map = (i : #sparse_tensor<slice(1, 3, 2)>,
@@ -290,6 +306,16 @@ def test_signatures_are_upstreams_and_attributes_move_along():
     )
     assert "i32 {llvm.noundef}" in ours
     assert ours.replace(" {llvm.noundef}", "") == theirs
+
+
+def test_a_program_whose_guards_all_fold_away_links(checker):
+    of = tensor_type((4, 8), "f64", "bsr")
+    source = f"""
+        func.func @f(%a: {of}) -> tensor<f64> {{
+          %r = tensor.extract_slice %a[1, 3][1, 1][1, 1] : {of} to tensor<f64>
+          return %r : tensor<f64>
+        }}"""
+    assert checker.check(source, "loom-lower").kind is Kind.SAME
 
 
 def test_what_upstream_has_partly_lowered_is_finished(checker):

@@ -130,9 +130,9 @@ def _blocking(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
             yield ix.equal(ix.rem(size, axis.block), 0), wording, [ix.value(axis.block), size]
 
 
-def _element(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
-    """Of a sparse tensor. hazards.py guards the dense ones, after the schedule."""
-    tensor, *indices = list(op.operands)[op.name == "tensor.insert" :]
+def _insertion(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
+    """Into a sparse tensor. hazards.py guards the dense ones, after the schedule."""
+    _, tensor, *indices = op.operands
     for at, index in enumerate(indices if encoding_of(tensor.type) else ()):
         size = ix.size_of(tensor, at)
         yield ix.less(index, size), f"its index below {describe(tensor, at)}", [index, size]
@@ -157,8 +157,7 @@ def _parallel_steps(op: ir.Operation, describe: Describe) -> Iterator[Requiremen
 
 
 _REQUIREMENTS = {
-    "tensor.insert": _element,
-    "tensor.extract": _element,
+    "tensor.insert": _insertion,
     "tensor.dim": _dimension,
     "memref.dim": _dimension,
     "tensor.pad": _padding,

@@ -108,13 +108,15 @@ class LowerGuards(Pass, name="loom-lower-guards", anchor="builtin.module"):
             guards += guards_in(function)
         if self.runtime:
             _number(root, guards)
-        elif guards:
+            return
+        if guards:
             with ir.InsertionPoint(body_of(root)):
                 llvm.link(root, ir.Module.parse(_ABORT_SOURCE))
             for number, guard in enumerate(guards):
                 _abort_instead(root, guard, number)
-            if not any(FAIL in calls_in(function) for function in functions):
-                ir.SymbolTable(root)[FAIL].erase()
+        symbols = ir.SymbolTable(root)  # It is declared even if every guard has folded away.
+        if FAIL in symbols and not any(FAIL in calls_in(function) for function in functions):
+            symbols[FAIL].erase()
 
 
 def failures_of(module: ir.Operation) -> tuple[Diagnostic, ...]:

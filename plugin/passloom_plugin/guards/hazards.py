@@ -94,7 +94,7 @@ def _hazards_of(module: ir.Operation) -> set[str]:
 
 
 def _is_indexed(shaped: Value) -> bool:
-    """An access to a sparse tensor becomes many accesses, so bounds.py guards it earlier."""
+    """An access to a sparse tensor becomes many, and is guarded before it is lowered."""
     return ir.ShapedType(shaped.type).rank > 0 and not is_sparse(shaped.type)
 
 

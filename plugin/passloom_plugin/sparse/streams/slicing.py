@@ -7,9 +7,10 @@ from mlir import ir
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, constant, emit, summed
-from passloom_plugin.core.control import Condition, all_of, branch, for_each, negate, when
+from passloom_plugin.core.control import Condition, all_of, branch, for_each, negate, require, when
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import AnyOp
+from passloom_plugin.formats.assembly import shape_of
 from passloom_plugin.formats.axes import axes_of, joined
 from passloom_plugin.formats.encoding import Axis
 from passloom_plugin.formats.types import encoding_of
@@ -146,6 +147,8 @@ def element_at(tensor: Value, indices: Values) -> Value:
         total = summed(carried[0], value) if encoding.may_scatter_repeats else value
         return branch(is_wanted, [value.type], lambda: [total], lambda: carried)
 
+    for at, (index, size) in enumerate(zip(indices, shape_of(tensor), strict=True)):
+        require(ix.less(index, size), f"'tensor.extract' needs its index below dimension {at}")
     zero = constant(ir.ShapedType(tensor.type).element_type, 0)
     return _walk_within(tensor, [(each, ix.add(each, 1)) for each in indices], [zero], step)[0]
 
