@@ -266,6 +266,20 @@ def test_a_conversion_is_refused_as_the_result_and_with_no_remark(caplog):
         assert "is converted" not in caplog.text + str(error.value)
 
 
+def test_a_dense_slice_and_a_cast_of_a_sparse_matrix(compile):
+    narrow = tensor_type([None] * 2, "f32", "csr", 32)
+    kernel = compile(f"""
+    func.func @f(%A: {CSR}) -> (tensor<2x2xf64>, {narrow}) {{
+      %part = tensor.extract_slice %A[1, 1][2, 2][1, 2] : {CSR} to tensor<2x2xf64>
+      %cast = sparse_tensor.convert %A : {CSR} to {narrow}
+      return %part, %cast : tensor<2x2xf64>, {narrow}
+    }}""")
+    A = np.triu(np.arange(12.0).reshape(3, 4))
+    part, cast = kernel(A)
+    assert np.array_equal(part, A[1:, 1::2])
+    assert np.array_equal(cast.toarray(), A)
+
+
 def test_a_new_pattern_is_an_error():
     add = generic("ij,ij->ij", [CSR] * 3, "f64", "%r = arith.addf %a, %b : f64", blank=True)
     half, whole = (tensor_type([rows, 4], "f64", "csr") for rows in (4, 8))
