@@ -34,6 +34,10 @@ def add(A: Any, B: Any) -> Contender:
     return lambda: A + B
 
 
+def transpose(A: Any) -> Contender:
+    return lambda: A.T.tocsr()
+
+
 def sddmm(S: Any, A: Any, B: Any) -> Contender:
     row, column = (each.astype(np.intp) for each in S.tocoo().coords)
     chunks = [slice(start, start + _SDDMM_ENTRIES) for start in range(0, S.nnz, _SDDMM_ENTRIES)]

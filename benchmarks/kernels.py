@@ -94,6 +94,16 @@ SPMV = Kernel(
     grown="poisson",
     share_of_rounds=2,
 )
+SPMV_CSC = Kernel(
+    name="spmv-csc",
+    title="SpMV, CSC",
+    example="spmv_csc",
+    operands=lambda A: _with_vector(A.tocsc()),
+    baseline=baselines.product,
+    target=(1.0, 1.45),
+    grown="poisson",
+    share_of_rounds=2,
+)
 SPMM = Kernel(
     name="spmm",
     title="SpMM",
@@ -154,6 +164,15 @@ ADD = Kernel(
     work=lambda A, B: A.nnz + B.nnz,
     grown="poisson",
 )
+TRANSPOSE = Kernel(
+    name="transpose",
+    title="Transpose",
+    example="transpose",
+    operands=lambda A: (A,),
+    baseline=baselines.transpose,
+    target=(1.0, 1.45),
+    grown="poisson",
+)
 MTTKRP = Kernel(
     name="mttkrp",
     title="MTTKRP",
@@ -179,4 +198,7 @@ CG = Kernel(
     share_of_rounds=0.2,
 )
 
-KERNELS = (SPMV, SPMM, SDDMM, SPGEMM_UNSORTED, SPGEMM_SORTED, SPGEMM_REUSED, ADD, MTTKRP, CG)
+KERNELS = (
+    *(SPMV, SPMV_CSC, SPMM, SDDMM, SPGEMM_UNSORTED, SPGEMM_SORTED, SPGEMM_REUSED),
+    *(ADD, TRANSPOSE, MTTKRP, CG),
+)

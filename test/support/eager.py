@@ -20,7 +20,7 @@ def compile_with(source, passes):
 def compile_eagerly(source, threads=3, collapse=True, accumulators=4):
     """With no fallback, and with threads and prefetches however small the data."""
     eager = {
-        Sparsify: Sparsify(fallback=False, threads=threads, grain=1),
+        Sparsify: Sparsify(fallback=False, threads=threads, grain=1, slack=1),
         Parallelize: Parallelize(threads=threads, grain=1),
         Interleave: Interleave(accumulators=accumulators),
         Prefetch: Prefetch(cached_bytes=0),

@@ -1,4 +1,6 @@
-"""Threads share a reduction around a dense result, each with a result of its own."""
+"""Threads share the reductions around a dense result, and the sorts that convert a format."""
+
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -86,3 +88,24 @@ def test_a_request_shares_a_scatter_however_small():
     alone, shared = (passloom.compile(source, threads=count) for count in (1, 2))
     assert alone(A, np.ones(4), [0]) == 2**53
     assert shared(A, np.ones(4), [0]) == 2**53 + 2
+
+
+@pytest.mark.parametrize(
+    ("name", "columns"), [("csr", 900), ("coo", 2**24), ("coo-unordered", 900)]
+)
+def test_threads_share_a_transpose(name, columns):
+    random = np.random.default_rng(3)
+    at = random.integers(700, size=90_000), random.integers(columns, size=90_000)
+    A = scipy.sparse.coo_array((random.integers(1, 9, 90_000).astype(float), at), (700, columns))
+    A.sum_duplicates()
+    types = [tensor_type([None] * 2, "f64", each, 32) for each in (name, name[:3])]
+    source = generic("ij->ji", types, "f64", "%r = arith.negf %a : f64", blank=True)
+    kernel = passloom.compile(source, threads=3)
+    found, order = kernel(A, A.T).tocoo(), np.lexsort(A.coords)
+    for got, wanted in zip((*found.coords, found.data), (A.col, A.row, -A.data), strict=True):
+        np.testing.assert_array_equal(got, wanted[order])
+
+
+def test_both_passes_of_a_counting_sort_are_tasks():
+    kernel = passloom.compile(Path(__file__).parents[2] / "examples/transpose.mlir", threads=2)
+    assert kernel.ir("scheduled").count("call @loom_task") == 2

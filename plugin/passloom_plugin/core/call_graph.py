@@ -2,11 +2,32 @@
 
 import contextlib
 import graphlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from mlir import ir
 
-from passloom_plugin.core.traversal import body_of, has_body, ops_in, ops_of, symbol_name
+from passloom_plugin.core.building import declare_function
+from passloom_plugin.core.traversal import (
+    AnyOp,
+    body_of,
+    enclosing,
+    has_body,
+    ops_in,
+    ops_of,
+    symbol_name,
+)
+
+
+def runtime_function(
+    user: AnyOp, name: str, inputs: Sequence[ir.Type], results: Sequence[ir.Type]
+) -> ir.Attribute:
+    """Its symbol, which is declared if need be."""
+    module = enclosing(user, "builtin.module")
+    assert module is not None
+    if name not in ir.SymbolTable(module):
+        with ir.InsertionPoint.at_block_begin(body_of(module)):
+            declare_function(name, inputs, results)
+    return ir.FlatSymbolRefAttr.get(name)
 
 
 def defined_functions(module: ir.Module | ir.Operation) -> dict[str, ir.Operation]:

@@ -158,6 +158,11 @@ def any_of(conditions: Sequence[Condition]) -> Condition:
     return _combine(conditions, False, "arith.ori")
 
 
+def seldom(condition: Value) -> Value:
+    """Tells LLVM to keep the registers for the code that runs when `condition` fails."""
+    return emit("llvm.intr.expect", condition, as_value(False))
+
+
 def negate(condition: Condition) -> Condition:
     if isinstance(condition, bool):
         return not condition

@@ -44,6 +44,8 @@ _NAMES = (PARALLEL, REDUCE, SCATTER, WORKERS, THREADED, STREAMS, SAME_SIZE, WALK
 GUARDED = "loom.guarded"
 """On a load or a store: whether it will get a guard."""
 
+ANNOTATION = "loop_annotation"
+
 BEARERS = ("scf.for", "scf.while", "sparse_tensor.extract_iteration_space")
 
 Facts = dict[str, ir.Attribute]
@@ -55,6 +57,12 @@ def parallel() -> Facts:
 
 def workers() -> Facts:
     return parallel() | {WORKERS: ir.UnitAttr.get()}
+
+
+def keep_as_scheduled() -> dict[str, ir.Attribute]:
+    """Stops LLVM from unrolling a loop again, or vectorizing it with gathers, which are slower."""
+    annotation = "#llvm.loop_annotation<vectorize = <disable = true>, unroll = <disable = true>>"
+    return {ANNOTATION: ir.Attribute.parse(annotation)}
 
 
 def is_guarded(access: AnyOp) -> bool:

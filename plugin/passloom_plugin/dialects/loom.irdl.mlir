@@ -374,6 +374,14 @@ irdl.dialect @loom {
     irdl.results(part: %0)
   }
 
+  // A bound on the coordinates in the first level of an iteration space, in constant time.
+  irdl.operation @slot_count {
+    %0 = irdl.any
+    %1 = irdl.is index
+    irdl.operands(space: %0)
+    irdl.results(count: %1)
+  }
+
   // A tensor in a #loom.format, as one of upstream's with the same entries. Loops can read it.
   irdl.operation @view {
     %0 = irdl.base "!builtin.tensor"

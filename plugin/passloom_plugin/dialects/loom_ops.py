@@ -249,6 +249,13 @@ class WindowOp(Loom.Operation, name="window", traits=[Trait.Pure]):
     part: Result[T]
 
 
+class SlotCountOp(Loom.Operation, name="slot_count", traits=[Trait.Pure]):
+    """A bound on the coordinates in the first level of an iteration space, in constant time."""
+
+    space: Operand[T]
+    count: Result[Index]
+
+
 class ViewOp(Loom.Operation, name="view", traits=[Trait.Pure]):
     """A tensor in a #loom.format, as one of upstream's with the same entries. Loops can read it."""
 

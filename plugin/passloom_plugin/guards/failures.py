@@ -6,15 +6,15 @@ from mlir import ir
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core import llvm
-from passloom_plugin.core.building import Value, create, declare_function, integer
-from passloom_plugin.core.call_graph import calls_in, defined_functions
+from passloom_plugin.core.building import Value, create, integer
+from passloom_plugin.core.call_graph import calls_in, defined_functions, runtime_function
 from passloom_plugin.core.control import Condition, negate, when
 from passloom_plugin.core.diagnostics import position_of
 from passloom_plugin.core.errors import Diagnostic
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import AnyOp, body_of, enclosing, fresh_symbol, ops_in
+from passloom_plugin.core.traversal import AnyOp, body_of, fresh_symbol, ops_in
 from passloom_plugin.dialects.runtime import FAIL, TOO_NARROW
 from passloom_plugin.formats.assembly import WIDTH_CHECK
 
@@ -64,18 +64,6 @@ def fail_unless(
 
 def guards_in(root: ir.Operation) -> list[ir.Operation]:
     return [op for op in ops_in(root, "func.call") if MESSAGE in op.attributes]
-
-
-def runtime_function(
-    user: AnyOp, name: str, inputs: Sequence[ir.Type], results: Sequence[ir.Type]
-) -> ir.Attribute:
-    """Its symbol, which is declared if need be."""
-    module = enclosing(user, "builtin.module")
-    assert module is not None
-    if name not in ir.SymbolTable(module):
-        with ir.InsertionPoint.at_block_begin(body_of(module)):
-            declare_function(name, inputs, results)
-    return ir.FlatSymbolRefAttr.get(name)
 
 
 class GuardAssertions(Pass, name="loom-guard-assertions", anchor="builtin.module"):

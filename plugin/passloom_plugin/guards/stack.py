@@ -3,7 +3,7 @@
 from mlir import ir
 
 from passloom_plugin.core.building import emit, integer, read_integer
-from passloom_plugin.core.call_graph import callees_first, defined_functions
+from passloom_plugin.core.call_graph import callees_first, defined_functions, runtime_function
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import MODIFIED, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import (
@@ -17,7 +17,7 @@ from passloom_plugin.core.traversal import (
 )
 from passloom_plugin.dialects.runtime import STACK_HAS_ROOM
 from passloom_plugin.guards.allocations import static_bytes
-from passloom_plugin.guards.failures import require, runtime_function
+from passloom_plugin.guards.failures import require
 
 # Well within the room that support.mlir keeps free.
 _MOST_BYTES = 16 << 10

@@ -117,7 +117,11 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
     def _to_loops(self) -> dict[Stage, list[str | Pass]]:
         gpu = self.target != "cpu"
         sparsify = Sparsify(
-            fallback=self.fallback, reassociate=self.reassociate, threads=self.threads, gpu=gpu
+            fallback=self.fallback,
+            reassociate=self.reassociate,
+            threads=self.threads,
+            gpu=gpu,
+            runtime=self.runtime,
         )
         return {
             "tensors": [

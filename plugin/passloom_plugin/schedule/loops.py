@@ -26,7 +26,6 @@ from passloom_plugin.dialects.runtime import FAIL, STACK_HAS_ROOM
 LOOPS = ("scf.for", "scf.while")
 LOADS = ("memref.load", "vector.load")
 STORES = ("memref.store", "vector.store")
-ANNOTATION = "loop_annotation"
 PREFETCH = "memref.prefetch"
 LINE_BYTES = 64
 NO_CONSTANT_STEP = "its step is not a constant of type 'index'"
@@ -167,9 +166,3 @@ def load_clamped(buffer: Value, index: Value) -> Value:
     """The element at `index`, or the last one. The buffer must not be empty."""
     last = ix.sub(emit("memref.dim", buffer, ix.value(0)), 1)
     return emit("memref.load", buffer, ix.value(ix.minimum(index, last)))
-
-
-def keep_as_scheduled() -> dict[str, ir.Attribute]:
-    """Stops LLVM from unrolling a loop again, or vectorizing it with gathers, which are slower."""
-    annotation = "#llvm.loop_annotation<vectorize = <disable = true>, unroll = <disable = true>>"
-    return {ANNOTATION: ir.Attribute.parse(annotation)}

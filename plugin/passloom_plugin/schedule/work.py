@@ -30,7 +30,7 @@ def is_even(loop: For) -> bool:
 
 def _total(root: For, loop: For, count: Index, known: dict[Value, Value]) -> Index:
     total = count
-    for inner in _loops_directly_in(loop.op):
+    for inner in loops_directly_in(loop.op):
         start = _evaluate(inner.start, root, known)
         inside = known if start is None else {**known, inner.counter: start}
         if CONSECUTIVE in inner.op.attributes:
@@ -46,12 +46,12 @@ def _fixed_trip_count(loop: For, root: For) -> Index:
     return 1 if start is None or stop is None else ix.sub(ix.maximum(start, stop), start)
 
 
-def _loops_directly_in(op: AnyOp) -> list[For]:
+def loops_directly_in(op: AnyOp) -> list[For]:
     return [
         loop
         for block in blocks_of(op)
         for nested in ops_of(block)
-        for loop in ([For(nested)] if nested.name == "scf.for" else _loops_directly_in(nested))
+        for loop in ([For(nested)] if nested.name == "scf.for" else loops_directly_in(nested))
         if loop.step is not None
     ]
 

@@ -7,15 +7,27 @@ from dataclasses import dataclass
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value, Values, allocate, create, emit
-from passloom_plugin.core.control import for_each, for_loop
+from passloom_plugin.core.building import Value, Values, allocate, emit
 from passloom_plugin.core.indices import Index
 from passloom_plugin.formats.assembly import assemble, require_width, shape_of
 from passloom_plugin.formats.axes import axis_size, joined, split
 from passloom_plugin.formats.encoding import Axis, Encoding
 from passloom_plugin.formats.named import listed_levels, nested_levels
 from passloom_plugin.formats.types import encoding_of, sparse_type
+from passloom_plugin.sparse.counting import (
+    ALONE,
+    Digits,
+    Key,
+    RadixSort,
+    Share,
+    Table,
+    Take,
+    Team,
+    counting_sort,
+)
+from passloom_plugin.sparse.cuts import Cuts
 from passloom_plugin.sparse.iteration.ops import EXTRACT_VALUE, Space, iterate
+from passloom_plugin.sparse.iteration.window import Window
 
 Visit = Callable[[Values, Value], None]
 """Takes an entry's coordinates and its value."""
@@ -34,34 +46,45 @@ class Entries:
     may_repeat: bool
     width: int
     """Bits that will hold any position or coordinate, with 0 for `index`."""
+    estimate: Index = 4096
+    """Of their number. It chooses the digits of a sort, and its threads."""
 
     @staticmethod
     def of(tensor: Value) -> "Entries":
         encoding = encoding_of(tensor.type)
         assert encoding is not None and encoding.axes is not None
-        axes, levels = encoding.axes, range(len(encoding.levels))
-
-        def each(visit: Visit) -> None:
-            def body(_: Values, by_level: Values, iterator: Value) -> Values:
-                visit(_by_dimension(axes, by_level), emit(EXTRACT_VALUE, tensor, iterator))
-                return []
-
-            iterate(Space(tensor, levels), levels, [], body)
-
         may_repeat = encoding.may_scatter_repeats
         is_sorted = not may_repeat and all(level.ordered for level in encoding.levels)
+        order = encoding.axes if is_sorted else ()
         is_narrow = encoding.position_width == encoding.coordinate_width == 32
         # Else the positions' width says nothing about the number of entries.
         width = 32 if is_narrow and encoding.is_packed and not encoding.pads else 0
         of = ir.RankedTensorType(tensor.type)
-        return Entries(each, of, shape_of(tensor), axes if is_sorted else (), may_repeat, width)
+        count = emit("sparse_tensor.number_of_entries", tensor)
+        walk = _Walk(tensor, encoding.axes, encoding.levels[0].ordered)
+        return Entries(walk, of, shape_of(tensor), order, may_repeat, width, count)
 
 
-# By index width: enough digits that none has more than about two million buckets.
-_DIGITS = {32: 2, 0: 3}
+@dataclass(frozen=True)
+class _Walk:
+    """The `each` of a stored tensor. Threads can share it, by windows on an ordered first level."""
+
+    tensor: Value
+    axes: tuple[Axis, ...]
+    can_be_cut: bool
+
+    def __call__(self, visit: Visit, window: Window | None = None) -> None:
+        def body(_: Values, by_level: Values, iterator: Value) -> Values:
+            visit(_by_dimension(self.axes, by_level), emit(EXTRACT_VALUE, self.tensor, iterator))
+            return []
+
+        levels = range(len(self.axes))
+        iterate(Space(self.tensor, levels, window=window), levels, [], body)
 
 
-def sorted_tensor(entries: Entries, axes: Sequence[Axis], has_dense_top: bool) -> Value:
+def sorted_tensor(
+    entries: Entries, axes: Sequence[Axis], has_dense_top: bool, team: Team = ALONE
+) -> Value:
     """The entries in COO, or in COO below one dense level, which for a matrix is CSR or CSC.
 
     Without a dense level, time and memory do not grow with the sizes of the dimensions.
@@ -70,86 +93,46 @@ def sorted_tensor(entries: Entries, axes: Sequence[Axis], has_dense_top: bool) -
     sizes = [axis_size(axis, entries.shape[axis.dimension]) for axis in axes]
     for size in sizes[dense:]:
         require_width(ix.sub(ix.maximum(size, 1), 1), entries.width, "coordinates")
-    keys: list[_Key] = []
-    for level in reversed(range(max(_unsorted_levels(entries.order, axes), dense))):
-        is_one_digit = level < dense or axes[level].within_block
-        keys += _digits(level, sizes[level], 1 if is_one_digit else _DIGITS[entries.width])
+    number = ix.of_width(entries.width)
+    types = [*[number] * len(axes), entries.tensor.element_type]
+    table: Table | None = None
 
-    def each(visit: Visit) -> None:
-        entries.each(
-            lambda at, value: visit([split(axis, at[axis.dimension]) for axis in axes], value)
-        )
+    def sort_by(key: Key, target: Callable[[Value], Table]) -> tuple[Value, Table]:
+        if table is None:
+            return counting_sort(*_shared(entries, axes, team, key), key, number, target)
+        workers = team.workers(table.count, key)
+        return counting_sort(table.shared_by(workers), workers, key, number, target)
 
-    *earlier, last = keys or [_Key(lambda _: 0, 1)]
-    for key in earlier:
-        each = _counting_sort(each, key, entries, range(len(axes))).each
-    done = _counting_sort(each, last, entries, range(dense, len(axes)))
-    positions, length = done.starts, ix.add(last.buckets, 1) if dense else 2
-    if not dense:
-        ix.store(done.count, positions, [1])
+    if levels := range(dense, _unsorted_levels(entries.order, axes)):
+        indices = [Digits(level, sizes[level], entries.estimate) for level in reversed(levels)]
+        radix = RadixSort(indices, types)
+        sort_by(indices[0].key(0), radix.start)
+        table = radix.finish(team)
+    if dense or table is None:
+        key = Key(lambda record: record[0], sizes[0]) if dense else Key(lambda _: 0, 1)
+        positions, table = sort_by(key, functools.partial(Table.allocate, types[dense:]))
+    else:
+        positions = allocate([ix.value(2)], number)
+        ix.store(0, positions, [0])
+        ix.store(table.count, positions, [1])
     encoding = _encoding(axes, dense, entries)
-    buffers = [positions, *done.coordinates, done.values]
     tensor = sparse_type(entries.tensor.shape, entries.tensor.element_type, encoding)
-    return assemble(tensor, ix.values(sizes), buffers, [length, *[done.count] * (len(buffers) - 1)])
+    lengths = [ix.add(sizes[0], 1) if dense else 2, *[table.count] * len(table.columns)]
+    return assemble(tensor, ix.values(sizes), [positions, *table.columns], lengths)
 
 
-@dataclass(frozen=True)
-class _Key:
-    of: Callable[[Values], Index]
-    buckets: Index
+def _shared(entries: Entries, axes: Sequence[Axis], team: Team, key: Key) -> tuple[Share, Index]:
+    """The entries as records, with a coordinate for each of `axes`, and how many share them."""
 
+    def as_record(take: Take) -> Visit:
+        return lambda at, value: take([*(split(axis, at[axis.dimension]) for axis in axes), value])
 
-@dataclass(frozen=True)
-class _SortedEntries:
-    starts: Value
-    count: Value
-    coordinates: Values
-    values: Value
-
-    def each(self, visit: Visit) -> None:
-        def body(at: Value) -> None:
-            visit(
-                [ix.load(each, [at]) for each in self.coordinates],
-                emit("memref.load", self.values, at),
-            )
-
-        for_each(0, self.count, body)
-
-
-def _counting_sort(
-    each: Callable[[Visit], None], key: _Key, entries: Entries, kept: range
-) -> _SortedEntries:
-    """Stable. Bucket b is counted at b + 2 and filled from b + 1, which leaves its start at b."""
-    number, slots = ix.of_width(entries.width), ix.value(ix.add(key.buckets, 2))
-    starts = allocate([slots], number)
-
-    def advance(slot: Index) -> Value:
-        position = ix.load(starts, [slot])
-        ix.store(ix.add(position, 1), starts, [slot])
-        return position
-
-    def tally(by_level: Values, _: Value) -> None:
-        advance(ix.add(key.of(by_level), 2))
-
-    def accumulate(slot: Value, before: Values) -> Values:
-        total = ix.value(ix.add(before[0], ix.load(starts, [slot])))
-        ix.store(total, starts, [slot])
-        return [total]
-
-    for_each(0, slots, lambda slot: ix.store(0, starts, [slot]))
-    each(tally)
-    (count,) = for_loop(0, slots, [ix.value(0)], accumulate)
-    coordinates = [allocate([count], number) for _ in kept]
-    values = allocate([count], entries.tensor.element_type)
-
-    def place(by_level: Values, value: Value) -> None:
-        position = advance(ix.add(key.of(by_level), 1))
-        create("memref.store", [value, values, position])
-        for level, buffer in zip(kept, coordinates, strict=True):
-            ix.store(by_level[level], buffer, [position])
-
-    each(place)
-    return _SortedEntries(starts, count, coordinates, values)
+    walk = entries.each
+    if team.threads == 1 or not (isinstance(walk, _Walk) and walk.can_be_cut):
+        return lambda _, take: walk(as_record(take)), 1
+    workers, top = team.workers(entries.estimate, key), walk.axes[0]
+    cuts = Cuts(axis_size(top, entries.shape[top.dimension]), walk.tensor, workers)
+    return lambda worker, take: walk(as_record(take), cuts.window(worker)), workers
 
 
 def _unsorted_levels(given: Sequence[Axis], wanted: Sequence[Axis]) -> int:
@@ -160,21 +143,6 @@ def _unsorted_levels(given: Sequence[Axis], wanted: Sequence[Axis]) -> int:
         if count == len(wanted)
         or [each for each in given if each not in wanted[:count]] == list(wanted[count:])
     )
-
-
-def _digits(level: int, size: Index, count: int) -> list[_Key]:
-    """Keys for the parts of a coordinate, the lowest first, so that none has many buckets."""
-    if count == 1:
-        return [_Key(lambda by_level: by_level[level], size)]
-    length = ix.sub(64, emit("math.ctlz", ix.value(size)))
-    bits = ix.value(ix.div(ix.add(length, count - 1), count))
-    buckets = emit("arith.shli", ix.value(1), bits)
-
-    def digit(place: int, by_level: Values) -> Value:
-        shifted = emit("arith.shrui", by_level[level], ix.value(ix.mul(bits, place)))
-        return emit("arith.andi", shifted, ix.value(ix.sub(buckets, 1)))
-
-    return [_Key(functools.partial(digit, place), buckets) for place in range(count)]
 
 
 def _encoding(axes: Sequence[Axis], dense: int, entries: Entries) -> Encoding:

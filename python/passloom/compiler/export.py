@@ -10,7 +10,7 @@ from mlir import ir
 from passloom.compiler.c.functions import add_c_interface
 from passloom.compiler.jit import declared_functions
 from passloom.compiler.linking import link_library, pipe
-from passloom.compiler.support import link_support, resource
+from passloom.compiler.support import link_support, lowered_numbering, resource
 from passloom.compiler.wrapper import forward_imports
 from passloom.interrupts import holding_interrupts
 from passloom.pipeline.contexts import new_context
@@ -20,7 +20,7 @@ from passloom.runtime.bundle import cpu_features
 from passloom.runtime.cuda.code import CudaCode
 from passloom.runtime.description import Description, PlanDescription, code_name, write_bundle
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.dialects.runtime import LAUNCH
+from passloom_plugin.dialects.runtime import LAUNCH, NUMBER
 from passloom_plugin.schedule.cpu.tasks import pool_source
 
 # x86-64-v3: any x86 server since about 2015, not just this one.
@@ -62,6 +62,8 @@ def _self_contained(lowered: bytes, description: Description) -> bytes:
         if LAUNCH in declared_functions(module):
             ir.SymbolTable.replace_all_symbol_uses(LAUNCH, _SHARED_LAUNCH, module.operation)
             texts += [pool_source(), resource("shared_pool.mlir")]
+        if NUMBER in declared_functions(module):
+            texts.append(lowered_numbering())
         forward_imports(module, LIBRARY_FUNCTIONS)
         link_support(module, texts)
         add_c_interface(module, description)

@@ -15,8 +15,9 @@ from passloom.runtime.quick_check import NATIVE_CHECKS
 from passloom.runtime.threads import POOL_FUNCTIONS
 from passloom_plugin.core.llvm import link
 from passloom_plugin.core.traversal import ops_in
-from passloom_plugin.dialects.runtime import FAIL, STACK_HAS_ROOM
+from passloom_plugin.dialects.runtime import FAIL, NUMBER, STACK_HAS_ROOM
 from passloom_plugin.schedule.cpu.tasks import pool_source
+from passloom_plugin.sparse.numbering import numbering_source
 
 
 def build() -> MachineCode:
@@ -24,10 +25,10 @@ def build() -> MachineCode:
         f"!int = i{bits}\n" + resource("quick_check.mlir").replace("@", f"@i{bits}_")
         for bits in NATIVE_CHECKS
     ]
-    symbols = (CALL, FAIL, ALLOCATE, RELEASE, SET_UP, STACK_HAS_ROOM, *POOL_FUNCTIONS)
+    symbols = (CALL, FAIL, ALLOCATE, RELEASE, SET_UP, STACK_HAS_ROOM, NUMBER, *POOL_FUNCTIONS)
     with new_context(), ir.Location.unknown():
         module = ir.Module.create()
-        link_support(module, [pool_source(), *checks])
+        link_support(module, [pool_source(), lowered_numbering(), *checks])
         lower_support(module)
         return machine_code(module, Source.of(module).content, (*symbols, *NATIVE_CHECKS.values()))
 
@@ -44,6 +45,13 @@ def link_support(module: ir.Module, others: Iterable[str]) -> None:
 def lower_support(module: ir.Module) -> None:
     """For passloom's own code, which is written in scf, arith and llvm."""
     run_passes(module, "convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts", verify=True)
+
+
+def lowered_numbering() -> str:
+    module = ir.Module.parse(numbering_source())
+    run_passes(module, "arith-expand", verify=False)
+    lower_support(module)
+    return str(module)
 
 
 def resource(name: str) -> str:

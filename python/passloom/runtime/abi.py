@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from passloom.storage.arrays import Array
-from passloom_plugin.dialects.runtime import FAIL, LAUNCH, STACK_HAS_ROOM
+from passloom_plugin.dialects.runtime import FAIL, LAUNCH, NUMBER, STACK_HAS_ROOM
 from passloom_plugin.handles.interface import PARAMETERS, PREFIX
 
 PACKED = "loom_packed"
@@ -17,7 +17,7 @@ CALL, SET_UP = "loom_call", "loom_set_up"
 ALLOCATE, RELEASE = "loom_allocate", "loom_release"
 
 LIBRARY_FUNCTIONS = tuple(PREFIX + name for name in PARAMETERS)
-SUPPLIED = (CALL, FAIL, ALLOCATE, RELEASE, STACK_HAS_ROOM, LAUNCH, *LIBRARY_FUNCTIONS)
+SUPPLIED = (CALL, FAIL, ALLOCATE, RELEASE, STACK_HAS_ROOM, LAUNCH, NUMBER, *LIBRARY_FUNCTIONS)
 """The functions that a compiled kernel gets from whoever loads it."""
 
 POINTER_SUFFIX = ".pointer"

@@ -24,6 +24,8 @@ from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Encoding
 from passloom_plugin.formats.layout import layout_of
 
+_COLUMNS_PER_ENTRY = 64
+
 
 def host_tensor(data: Any, dtype: DType | None = None) -> Tensor:
     """A validated tensor, perhaps in `data`'s memory. Repeats add up in `dtype` or wider."""
@@ -70,6 +72,8 @@ def _restructured(tensor: Tensor, encoding: Encoding) -> tuple[Array, ...]:
     if (
         tensor.ndim == 2
         and name in ("csr", "csc", "bsr")
+        # SciPy finds the blocks with a buffer for each of their columns.
+        and (name != "bsr" or tensor.shape[1] <= _COLUMNS_PER_ENTRY * (tensor.nnz + 1))
         and (array := to_scipy(tensor)) is not None
     ):
         # SciPy converts in linear time, where packing has to sort.

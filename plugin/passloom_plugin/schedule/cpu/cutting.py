@@ -4,8 +4,9 @@ from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, emit
 from passloom_plugin.core.control import bisect, for_loop
 from passloom_plugin.core.indices import Index
+from passloom_plugin.dialects.facts import keep_as_scheduled
 from passloom_plugin.schedule.cpu.lanes import Lanes
-from passloom_plugin.schedule.loops import For, keep_as_scheduled
+from passloom_plugin.schedule.loops import For
 from passloom_plugin.schedule.work import is_even, work_before
 
 

@@ -13,10 +13,8 @@ from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import clone_block
 from passloom_plugin.dialects import combiners, facts
-from passloom_plugin.schedule.loops import (
-    For,
-    keep_as_scheduled,
-)
+from passloom_plugin.dialects.facts import keep_as_scheduled
+from passloom_plugin.schedule.loops import For
 
 
 class Interleave(Pass, name="loom-interleave"):

@@ -30,6 +30,7 @@ from passloom_plugin.core.traversal import (
 from passloom_plugin.dialects.facts import CONSECUTIVE, WALKS
 from passloom_plugin.schedule.cpu.locality import Locality
 from passloom_plugin.schedule.loops import LINE_BYTES, LOADS, PREFETCH, For, recipe
+from passloom_plugin.schedule.work import loops_directly_in
 
 
 class Prefetch(Pass, name="loom-prefetch"):
@@ -98,16 +99,18 @@ def prefetch_rows(op: ir.OpView, options: Prefetch, locality: Locality) -> Rewri
 def prefetch_sparse_rows(op: ir.OpView, options: Prefetch, locality: Locality) -> Rewrite:
     """For a loop whose coordinates pick rows of another sparse tensor, as in SpGEMM."""
     loop = For(op)
-    children = [For(each) for each in ops_of(loop.body) if CONSECUTIVE in each.attributes]
-    if CONSECUTIVE not in op.attributes or len(children) != 1:
+    inner = loops_directly_in(op) if CONSECUTIVE in op.attributes else []
+    children = [each for each in inner if CONSECUTIVE in each.op.attributes]
+    picked = [each for each in children if len(_reads_for_start(each, loop)) > 1]
+    if len(picked) != 1:
         return None
-    (row,) = children
-    reads = [each for each in recipe(row.start, op, [loop.counter]) or () if each.name in LOADS]
+    (row,) = picked
+    reads = _reads_for_start(row, loop)
     loads = (list(load.operands) for load in ops_in(row.op, "memref.load"))
     streams = [
         each[0] for each in loads if each[1:] == [row.counter] and is_defined_outside(each[0], op)
     ]
-    if len(reads) < 2 or not streams:
+    if not streams:
         return None
     if (is_scattered := locality.test(loop, streams[0], [row.start])) is None:
         return None
@@ -124,6 +127,10 @@ def prefetch_sparse_rows(op: ir.OpView, options: Prefetch, locality: Locality) -
     with ir.InsertionPoint(row.op):
         when(is_scattered, prefetch)
     return MODIFIED
+
+
+def _reads_for_start(row: For, loop: For) -> list[ir.Operation]:
+    return [each for each in recipe(row.start, loop.op, [loop.counter]) or () if each.name in LOADS]
 
 
 def _in_two_versions(loop: For, condition: Value, add_prefetches: Callable[[For], None]) -> Values:

@@ -8,9 +8,10 @@ from passloom_plugin.core.control import for_loop
 from passloom_plugin.core.patterns import Rewrite, pattern
 from passloom_plugin.core.traversal import clone_block, ops_in
 from passloom_plugin.dialects import combiners, facts
+from passloom_plugin.dialects.facts import keep_as_scheduled
 from passloom_plugin.schedule.cpu.lanes import COMPLEX_PARTS, Lanes, is_complex
 from passloom_plugin.schedule.cpu.tile import RegisterTile
-from passloom_plugin.schedule.loops import For, keep_as_scheduled
+from passloom_plugin.schedule.loops import For
 
 _REGISTER_BYTES = 32
 # Enough independent partial results to hide the latency of an addition.

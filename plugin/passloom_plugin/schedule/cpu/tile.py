@@ -13,14 +13,14 @@ from passloom_plugin.core.traversal import (
     clone,
     ops_of,
 )
-from passloom_plugin.dialects.facts import REDUCE
+from passloom_plugin.dialects.facts import REDUCE, keep_as_scheduled
 from passloom_plugin.schedule.cpu.lanes import (
     COMPLEX_PARTS,
     Lanes,
     is_complex,
     is_control,
 )
-from passloom_plugin.schedule.loops import LINE_BYTES, PREFETCH, For, keep_as_scheduled
+from passloom_plugin.schedule.loops import LINE_BYTES, PREFETCH, For
 
 
 class RegisterTile:

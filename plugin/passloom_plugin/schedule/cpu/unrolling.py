@@ -6,7 +6,8 @@ from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import MODIFIED, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import ops_in
 from passloom_plugin.dialects import facts
-from passloom_plugin.schedule.loops import ANNOTATION, LOOPS, For, keep_as_scheduled, recipe
+from passloom_plugin.dialects.facts import ANNOTATION, keep_as_scheduled
+from passloom_plugin.schedule.loops import LOOPS, For, recipe
 
 
 class LimitUnrolling(Pass, name="loom-limit-unrolling"):

@@ -12,10 +12,11 @@ from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import clone_block, defining_op, ops_of
 from passloom_plugin.dialects import facts
+from passloom_plugin.dialects.facts import keep_as_scheduled
 from passloom_plugin.schedule.cpu.lanes import Lanes
 from passloom_plugin.schedule.cpu.reductions import widen_reduction
 from passloom_plugin.schedule.cpu.tile import RegisterTile
-from passloom_plugin.schedule.loops import For, keep_as_scheduled
+from passloom_plugin.schedule.loops import For
 
 
 class Vectorize(Pass, name="loom-vectorize"):

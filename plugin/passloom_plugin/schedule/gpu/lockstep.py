@@ -24,10 +24,11 @@ from passloom_plugin.core.traversal import (
     ops_of,
 )
 from passloom_plugin.dialects import combiners, facts
+from passloom_plugin.dialects.facts import ANNOTATION, keep_as_scheduled
 from passloom_plugin.schedule.gpu.nests import has_effect, steering
 from passloom_plugin.schedule.gpu.positions import is_narrow
 from passloom_plugin.schedule.gpu.teams import Team
-from passloom_plugin.schedule.loops import ANNOTATION, For, is_harmless, keep_as_scheduled
+from passloom_plugin.schedule.loops import For, is_harmless
 
 MOST_STEPS = 2**30
 """Of a loop whose bounds are the same for a whole subgroup. Whoever launches it sees to that."""

@@ -14,12 +14,13 @@ from passloom_plugin.core.building import Value, Values, allocate, create, integ
 from passloom_plugin.core.control import bisect, both, branch, when
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import ops_in
+from passloom_plugin.dialects.facts import ANNOTATION, keep_as_scheduled
 from passloom_plugin.schedule.gpu.grid import Grid, by_counter
 from passloom_plugin.schedule.gpu.lockstep import Subgroup
 from passloom_plugin.schedule.gpu.nests import Nest, parallel_loop, trips_of
 from passloom_plugin.schedule.gpu.pieces import Totals
 from passloom_plugin.schedule.gpu.positions import Positions, entry_count, is_narrow
-from passloom_plugin.schedule.loops import ANNOTATION, For, keep_as_scheduled
+from passloom_plugin.schedule.loops import For
 
 # One subgroup folds all pieces of a row, so the pieces grow rather than pass this many totals.
 _MOST_TOTALS = 2**19

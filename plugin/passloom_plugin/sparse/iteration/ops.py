@@ -26,6 +26,7 @@ EXTRACT_SPACE = "sparse_tensor.extract_iteration_space"
 EXTRACT_VALUE = "sparse_tensor.extract_value"
 POSITION = "loom.position"
 WINDOW = "loom.window"
+SLOT_COUNT = "loom.slot_count"
 ITERATE = "sparse_tensor.iterate"
 FOREACH = "sparse_tensor.foreach"
 COITERATE = "sparse_tensor.coiterate"
@@ -63,6 +64,9 @@ class Space:
         """The one level of an empty dense vector. Lowering reads only its size, and drops it."""
         vector = "tensor<?xi8, #sparse_tensor.encoding<{map = (i) -> (i : dense)}>>"
         return Space(emit("tensor.empty", ix.value(size), to=ir.Type.parse(vector)), range(1))
+
+    def slot_count(self) -> Value:
+        return emit(SLOT_COUNT, self.extract(), to=ir.IndexType.get())
 
     def extract(self) -> Value:
         parent = [] if self.parent is None else [self.parent]

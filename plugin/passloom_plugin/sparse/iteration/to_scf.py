@@ -39,6 +39,7 @@ from passloom_plugin.sparse.iteration.ops import (
     FOREACH,
     ITERATE,
     POSITION,
+    SLOT_COUNT,
     WINDOW,
     Case,
     Iterate,
@@ -61,7 +62,7 @@ class IterationToSCF(Pass, name="loom-iteration-to-scf"):
         for op in ops_in(root, ITERATE, COITERATE, EXTRACT_SPACE, EXTRACT_VALUE):
             _check_traceable(op)
         loops = [lower_iterate, lower_coiterate, lower_foreach]
-        apply_once(root, [*loops, lower_extract_value, lower_position])
+        apply_once(root, [*loops, lower_extract_value, lower_position, lower_slot_count])
         erase_unused_spaces(root)
         lower_views(root)
         drop_casts(root)
@@ -87,6 +88,15 @@ def lower_extract_value(op: ir.OpView) -> Value:
 def lower_position(op: ir.OpView) -> Value:
     """For a unique level with no batch above it, whose cursor is one number."""
     return cast([op.operands[0]], [ir.IndexType.get()])[0]
+
+
+@pattern(SLOT_COUNT)
+def lower_slot_count(op: ir.OpView) -> Value:
+    if Space.of(op.operands[0]) is None:
+        raise PassError(op, f"an iteration space must come straight from '{EXTRACT_SPACE}'")
+    (level, *_), parent = _open(op.operands[0])
+    start, stop = level.under(parent).children(parent)
+    return ix.value(ix.sub(stop, start))
 
 
 @pattern(ITERATE)
@@ -244,7 +254,7 @@ def _check_traceable(op: ir.Operation) -> None:
     if parent and not _is_loop_argument(parent[0]):
         raise PassError(op, "an iterator must come straight from an enclosing loop")
     if op.name == EXTRACT_SPACE:
-        _check_users(op.result, "an iteration space", ITERATE, COITERATE, WINDOW)
+        _check_users(op.result, "an iteration space", ITERATE, COITERATE, WINDOW, SLOT_COUNT)
 
 
 def _check_users(value: Value, what: str, *allowed: str) -> None:

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value
-from passloom_plugin.core.control import Condition, all_of
+from passloom_plugin.core.control import Condition, all_of, bisect
 from passloom_plugin.core.indices import Index
 from passloom_plugin.formats.stored import Batch, StoredLevel
-from passloom_plugin.sparse.iteration.search import seek
 
 
 class Window(NamedTuple):
@@ -23,8 +22,15 @@ class Window(NamedTuple):
         """The part of a range of slots that is in the window; all of it if they have no order."""
         if not level.traits.ordered:
             return start, stop
-        first = seek(level, batch, start, stop, self.start)
-        return first, seek(level, batch, first, stop, self.stop)
+
+        def find(low: Index, high: Index, target: Value) -> Value:
+            return bisect(low, high, lambda at: ix.less(level.coordinate(batch, at), target))
+
+        first = find(start, stop, self.start)
+        if level.traits.unique:  # So a narrow window takes only one search.
+            width = ix.sub(ix.maximum(self.start, self.stop), self.start)
+            stop = ix.add(first, ix.minimum(ix.sub(stop, first), width))
+        return first, find(first, stop, self.stop)
 
 
 def coordinates_in(window: Window | None, size: Index) -> tuple[Index, Index]:

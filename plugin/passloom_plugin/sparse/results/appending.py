@@ -17,8 +17,9 @@ from passloom_plugin.core.building import (
     create,
     emit,
 )
-from passloom_plugin.core.control import Condition, when
+from passloom_plugin.core.control import Condition, for_each, when
 from passloom_plugin.core.indices import Index
+from passloom_plugin.dialects.facts import keep_as_scheduled
 from passloom_plugin.formats.assembly import assemble, buffers_of, require_width
 from passloom_plugin.formats.layout import FieldKind, layout_of
 from passloom_plugin.formats.types import encoding_of
@@ -162,6 +163,19 @@ class Writer(Writing):
             parents = functools.reduce(ix.mul, self._sizes[1 : region.start], 1)
             first, stop = (ix.add(ix.mul(row, parents), 1) for row in rows)
             subtract(self._positions(region), first, stop, ix.sub(source, target))
+
+    def map_coordinates(
+        self, level: int, totals: Values, is_needed: Value, new: Callable[[Value], Value]
+    ) -> None:
+        buffer = self._buffer(FieldKind.COORDINATES, level)
+        levels = self._layout.coordinates(level).levels
+
+        def step(position: Value) -> None:
+            at = ix.add(ix.mul(position, len(levels)), level - levels.start)
+            ix.store(new(ix.load(buffer, [at])), buffer, [at])
+
+        count = ix.select(is_needed, self._extent(level + 1, totals), 0)
+        for_each(0, count, step, keep_as_scheduled())
 
     def finish(self, totals: Values) -> Value:
         for region, total in zip(self._regions, totals, strict=False):

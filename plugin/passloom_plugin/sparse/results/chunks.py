@@ -1,6 +1,5 @@
 """Divides a sparse result among threads, by ranges of its first coordinate."""
 
-import functools
 from collections.abc import Callable
 
 from mlir import ir
@@ -15,10 +14,10 @@ from passloom_plugin.core.building import (
     integer,
     integer_attr,
 )
-from passloom_plugin.core.control import bisect, branch, for_each, for_loop, when, while_loop
+from passloom_plugin.core.control import for_each, for_loop, when, while_loop
 from passloom_plugin.core.indices import Index
 from passloom_plugin.dialects import facts
-from passloom_plugin.formats.stored import Cursor, Storage, stored_level
+from passloom_plugin.sparse.cuts import Cuts
 from passloom_plugin.sparse.iteration.window import Window
 
 Job = Callable[[Index, Window | None, Values], Values]
@@ -72,14 +71,8 @@ class Chunks(OneChunk):
         super().__init__(cursor_count)
         self._facts = facts.workers() | known
         self._count, self.workers = count, ix.minimum(count, threads)
-        edges = ix.value(ix.add(self._count, 1))
-        self._starts = allocate([edges, cursor_count], ir.IndexType.get())
-        self._edges = allocate([edges], ir.IndexType.get())
-        ix.store(0, self._edges, [0])
-        ix.store(size, self._edges, [self._count])
-        for_each(
-            1, self._count, lambda at: ix.store(self._edge(at, size, leader), self._edges, [at])
-        )
+        self._starts = allocate([count, cursor_count], ir.IndexType.get())
+        self._window = Cuts(size, leader, count).window
 
     def count(self, prepare: Preparation, job: Job) -> Values:
         def count_chunk(worker: Value, chunk: Value, before: Values) -> Values:
@@ -142,36 +135,9 @@ class Chunks(OneChunk):
 
         for_each(0, self.workers, work, self._facts)
 
-    def _window(self, chunk: Value) -> Window:
-        return Window(ix.load(self._edges, [chunk]), ix.load(self._edges, [ix.add(chunk, 1)]))
-
     def _cursors(self, chunk: Index) -> Values:
         return [ix.load(self._starts, [chunk, number]) for number in range(len(self._zeros))]
 
     def _store_cursors(self, chunk: Value, cursors: list[Index]) -> None:
         for number, cursor in enumerate(cursors):
             ix.store(cursor, self._starts, [chunk, number])
-
-    def _edge(self, chunk: Value, size: Index, leader: Value | None) -> Index:
-        """The coordinate at which `chunk` begins."""
-        storage = None if leader is None else Storage(leader)
-        depth = len(storage.encoding.levels) if storage else 0
-        levels = [stored_level(storage, number) for number in range(depth) if storage]
-        if not levels or not all(level.consecutive for level in levels):
-            return ix.mul(ix.div(size, self._count), chunk)
-
-        def work_before(position: Index) -> Index:
-            first_leaf = functools.reduce(
-                lambda at, level: level.first_child((), at), levels[1:], position
-            )
-            return ix.add(position, first_leaf)
-
-        start, stop = levels[0].children(Cursor())
-        target = ix.mul(ix.div(work_before(stop), self._count), chunk)
-        position = bisect(start, stop, lambda at: ix.less(work_before(at), target))
-        return branch(
-            ix.less(position, stop),
-            [position.type],
-            lambda: [levels[0].coordinate((), position)],
-            lambda: [ix.value(size)],
-        )[0]

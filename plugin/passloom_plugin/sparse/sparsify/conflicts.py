@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from passloom_plugin.formats.encoding import Axis
 from passloom_plugin.sparse.sparsify.kernel import Operand
 from passloom_plugin.sparse.sparsify.plan import Plan
+from passloom_plugin.sparse.sparsify.renumbering import can_renumber, has_room
 
 
 @dataclass(frozen=True)
@@ -13,21 +14,37 @@ class OrderConflict:
     reason: str
     axes: tuple[Axis, ...]
     """The order of levels that the loops need."""
-    needs_lookup: bool
-    """Whether the loops return to its first level again and again, and so want it dense."""
+    top: Axis
+    """The loop over the first of them."""
+    wants_dense_top: bool
 
 
-def conflict_of(plan: Plan, number: int) -> OrderConflict | None:
+def next_conflict(plan: Plan, may_renumber: bool) -> OrderConflict | None:
+    """A dense top may renumber other operands, which could then not be sorted outside loops."""
+    conflicts = filter(None, (conflict_of(plan, n, may_renumber) for n in plan.operands))
+    return min(conflicts, key=lambda each: each.wants_dense_top, default=None)
+
+
+def conflict_of(plan: Plan, number: int, may_renumber: bool = False) -> OrderConflict | None:
     operand = plan.operands[number]
     wanted = tuple(each for each in plan.order if each.dimension in operand.dimensions)
-    needs_lookup = len(wanted) > 1 and plan.order[0] != wanted[0] and _has_dense_row(plan)
-    reason = _reason(plan, number, operand, wanted, needs_lookup)
+    may_be_dense = len(wanted) > 1 and (
+        has_room(plan, wanted[0].dimension)
+        or (may_renumber and can_renumber(plan, wanted[0].dimension))
+    )
+    # The loops return to its first level again and again.
+    needs_lookup = may_be_dense and plan.order[0] != wanted[0] and _has_dense_row(plan)
+    if (reason := _reason(plan, number, operand, wanted, needs_lookup)) is None:
+        return None
     axes = (replace(each, dimension=operand.dimensions.index(each.dimension)) for each in wanted)
-    return None if reason is None else OrderConflict(number, reason, tuple(axes), needs_lookup)
+    output = plan.kernel.output
+    is_results_top = output.variables[:1] == wanted[:1] and output.levels[0].is_full
+    is_dense = may_be_dense and (needs_lookup or is_results_top or operand.levels[0].is_full)
+    return OrderConflict(number, reason, tuple(axes), wanted[0], is_dense)
 
 
 def _has_dense_row(plan: Plan) -> bool:
-    """Otherwise nothing takes memory in proportion to a dimension, which may then be huge."""
+    """Otherwise the loops merge whole operands, and seldom come back to a row."""
     output = plan.kernel.output
     return plan.has_workspace if output.encoding else bool(output.dimensions)
 

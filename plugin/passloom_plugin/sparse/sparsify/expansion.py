@@ -27,6 +27,8 @@ class Expansion:
     number: int
     partners: tuple[Operand, ...] = ()
     """Inputs that every term needs. Only the iterations at which they have entries get a copy."""
+    is_needed: bool = False
+    """Whether every term needs the operand. Its copy then satisfies the result's equations."""
 
     @staticmethod
     def forced(kernel: Formula) -> "Expansion | None":
@@ -35,7 +37,7 @@ class Expansion:
         return next((each for n in numbers if (each := Expansion(kernel, n))._loops), None)
 
     @staticmethod
-    def of(plan: Plan) -> "Expansion | None":
+    def of(plan: Plan, is_forced: bool = False) -> "Expansion | None":
         """None if the loops follow the entries as planned, or if nothing could make them."""
         kernel, inputs, matters = plan.kernel, plan.algebra.inputs, plan.algebra.terms.matters
         if not kernel.equations or matters(frozenset()):
@@ -48,8 +50,9 @@ class Expansion:
                 continue
             free = set(loops) - set(operand.dimensions)
             partners = [each for n, each in needed.items() if n != number and free & each.loops]
-            if number not in needed or _searches_result(plan, frozenset(needed), bool(partners)):
-                return replace(alone, partners=tuple(partners))
+            is_due = is_forced or _searches_result(plan, frozenset(needed), bool(partners))
+            if number not in needed or is_due:
+                return replace(alone, partners=tuple(partners), is_needed=number in needed)
         return None
 
     def readers(self) -> Formula:
@@ -82,7 +85,8 @@ class Expansion:
         copy = sorted_tensor(entries, list(map(Axis, range(len(loops)))), has_dense_top=False)
         subscripts = ir.AffineMap.get(max(loops) + 1, 0, list(map(ir.AffineDimExpr.get, loops)))
         inputs[self.number] = Operand(copy, subscripts, old.element)
-        return replace(self.kernel, inputs=tuple(inputs), sizes=nest.sizes)
+        output = replace(self.kernel.output, equations=()) if self.is_needed else self.kernel.output
+        return replace(self.kernel, inputs=tuple(inputs), output=output, sizes=nest.sizes)
 
     @property
     def _loops(self) -> list[int]:

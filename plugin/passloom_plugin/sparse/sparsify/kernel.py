@@ -148,6 +148,9 @@ class Formula:
     def sparse_inputs(self) -> dict[int, Operand]:
         return {number: each for number, each in enumerate(self.inputs) if each.encoding}
 
+    def is_tied(self, loop: int) -> bool:
+        return any(loop in each.factors for each in self.equations)
+
     def is_reduction(self, variable: Axis) -> bool:
         return variable.dimension not in self.output.dimensions
 

@@ -72,7 +72,9 @@ class LoopNest:
 
     def size(self, variable: Axis) -> Index:
         """A quotient has none of its own, and counts as 1."""
-        return axis_size(variable, self.sizes.get(variable.dimension, 1))
+        numbering = self.plan.numberings.get(variable.dimension)
+        size = numbering.size if numbering else self.sizes.get(variable.dimension, 1)
+        return axis_size(variable, size)
 
     def bounds(self, point: Point, variable: Axis) -> tuple[Index, Index]:
         return point.tiles.get(variable) or (0, self.size(variable))
@@ -178,7 +180,9 @@ class LoopNest:
 
         def leaf(node: Expression) -> Value:
             if isinstance(node, LoopIndex):
-                return joined(point.coordinates, node.loop)
+                index = joined(point.coordinates, node.loop)
+                numbering = self.plan.numberings.get(node.loop)
+                return numbering.index(index) if numbering else index
             if isinstance(node, Element):
                 return self.element(point, node.operand)
             assert accumulator is not None

@@ -1,10 +1,13 @@
 """The loops of a kernel, and which levels of which operands each one walks."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
+from passloom_plugin.core.building import Value
 from passloom_plugin.dialects import combiners
 from passloom_plugin.dialects.requests import ORDER, TILE_SIZES, refusal
 from passloom_plugin.formats.encoding import Axis, Encoding, Level
+from passloom_plugin.sparse.numbering import Numbering
 from passloom_plugin.sparse.sparsify.algebra import Algebra
 from passloom_plugin.sparse.sparsify.equations import Equation
 from passloom_plugin.sparse.sparsify.following import following_order
@@ -37,6 +40,8 @@ class Plan:
     """The sparse operands that the loops walk: the inputs, and a sparse result's seed."""
     reassociate: bool
     for_gpu: bool = False
+    numberings: Mapping[int, Numbering] = field(default_factory=dict)
+    """For the loops whose coordinates, in `operands`, may have been replaced by smaller ones."""
 
     @staticmethod
     def of(kernel: Formula, algebra: Algebra, reassociate: bool, for_gpu: bool = False) -> "Plan":
@@ -142,6 +147,11 @@ class Plan:
     def entry_depth(self) -> int:
         """How many outer loops choose a place in a sparse result, in the order of its levels."""
         return len(self.kernel.output.variables) - self.has_workspace
+
+    def before_renumbering(self, tensor: Value) -> Value:
+        for numbering in reversed(list(self.numberings.values())):
+            tensor = numbering.source_of(tensor) or tensor
+        return tensor
 
     def lattice(self, depth: int) -> Lattice:
         return self.algebra.entries if depth < self.entry_depth else self.algebra.terms

@@ -9,17 +9,34 @@ from mlir import ir
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, emit, is_nonzero
-from passloom_plugin.core.control import Condition, as_value, branch
+from passloom_plugin.core.control import Condition, as_value, branch, seldom
 from passloom_plugin.core.indices import Index
 from passloom_plugin.sparse.iteration.ops import EXTRACT_VALUE, Space, iterate
+from passloom_plugin.sparse.iteration.window import Window
 from passloom_plugin.sparse.results.appending import Counter, Update, Writing
 from passloom_plugin.sparse.results.scratch import Scratch
 from passloom_plugin.sparse.results.workspace import Marks, Workspace
 from passloom_plugin.sparse.sparsify.dense import blank_element
 from passloom_plugin.sparse.sparsify.expression import Element, Expression, KeptOrDropped, nodes_of
-from passloom_plugin.sparse.sparsify.nest import LoopNest, Point
+from passloom_plugin.sparse.sparsify.nest import Body, LoopNest, Point
+from passloom_plugin.sparse.sparsify.plan import Walker
 
 Term = Callable[[Point, Expression, Values], Values]
+Loop = Callable[[Point, Values, Body], Values]
+
+# A search for one coordinate in a row takes about as long as this many steps along it.
+_STEPS_OF_A_SEARCH = 32
+
+
+def most_steps(nest: LoopNest, point: Point, length: Callable[[Walker], Index]) -> Index:
+    """Of the next loop: for a union its rows together, and for an intersection the shortest."""
+    matters, present = nest.plan.algebra.terms.matters, point.present
+    stepped = [each for each in nest.plan.walkers(point.depth, present) if not each.level.is_full]
+    if matters(present.difference(each.operand for each in stepped)):
+        return nest.size(nest.plan.order[point.depth])
+    if needed := [each for each in stepped if not matters(present - {each.operand})]:
+        return functools.reduce(ix.minimum, map(length, needed))
+    return functools.reduce(ix.add, map(length, stepped), 0)
 
 
 class Rows(ABC):
@@ -54,17 +71,22 @@ class Rows(ABC):
         """Appends the entries under `point`."""
 
     def _each_term(
-        self, point: Point, carried: Values, term: Term, total: int | None = None
+        self,
+        point: Point,
+        carried: Values,
+        term: Term,
+        total: int | None = None,
+        loop: Loop | None = None,
     ) -> Values:
         """Calls `term`, in the remaining loops, wherever the body does something.
 
         `total` is the place of the accumulator among the carried values, if it is one of them.
         """
         if point.depth < len(self._plan.order):
-            return self._nest.loop(
+            return (loop or self._nest.loop)(
                 self._nest.with_elements(point),
                 carried,
-                lambda at, own: self._each_term(at, own, term, total),
+                lambda at, own: self._each_term(at, own, term, total, loop),
             )
 
         def choose(node: Expression) -> Values:
@@ -89,14 +111,17 @@ class Rows(ABC):
     ) -> Values:
         """Calls `body` with each coordinate and value in the last level of an operand."""
         tensor = self._plan.operands[operand].value
-        space = Space(tensor, range(point.depth, point.depth + 1), point.iterators[operand])
         loop = iterate(
-            space,
+            self._space(point, operand, point.depth),
             [0],
             carried,
             lambda own, at, it: body(at[0], emit(EXTRACT_VALUE, tensor, it), own),
         )
         return list(loop.results)
+
+    def _space(self, point: Point, operand: int, level: int) -> Space:
+        tensor = self._plan.operands[operand].value
+        return Space(tensor, range(level, level + 1), point.iterators[operand])
 
 
 class _Direct(Rows):
@@ -277,5 +302,33 @@ class _Sampled(Rows):
         inner = point.without(seed)
         if samples:
             inner = replace(inner, looked_up={self._sampler: lambda at: samples[at[self._last]]})
-        self._each_term(inner, [], term)
+        self._each_term(inner, [], term, loop=self._walk_or_search(point))
         return self._each_in_row(point, self._sampler, cursors, take)
+
+    def _walk_or_search(self, row: Point) -> Loop:
+        """A row that is far longer than the sampler's is searched for the latter's entries."""
+        samples = self._space(row, self._sampler, row.depth).slot_count()
+        limit = ix.mul(samples, _STEPS_OF_A_SEARCH)
+
+        def loop(point: Point, carried: Values, body: Body) -> Values:
+            def walk() -> Values:
+                return self._nest.loop(point, carried, body)
+
+            def search(coordinate: Value, *_: object) -> Values:
+                window = Window(coordinate, ix.value(ix.add(coordinate, 1)))
+                return self._nest.loop(point, carried, body, window=window)
+
+            def length(walker: Walker) -> Index:
+                return self._space(point, walker.operand, walker.number).slot_count()
+
+            walkers = self._plan.walkers(point.depth, point.present)
+            is_ordered = all(each.level.ordered for each in walkers)
+            is_free = not self._plan.confining(point.depth)
+            if self._plan.order[point.depth] != self._last or not (is_ordered and is_free):
+                return walk()
+            is_long = seldom(ix.less(limit, most_steps(self._nest, point, length)))
+            return branch(
+                is_long, [], lambda: self._each_in_row(row, self._sampler, [], search), walk
+            )
+
+        return loop

@@ -14,12 +14,15 @@ from passloom_plugin.core.indices import Index
 from passloom_plugin.dialects import facts
 from passloom_plugin.dialects.requests import THREAD_LOOP, refusal
 from passloom_plugin.dialects.tasks import MOST_CHUNKS_PER_THREAD, chunks_for
+from passloom_plugin.formats.axes import axis_size
 from passloom_plugin.sparse.iteration.window import Window
+from passloom_plugin.sparse.numbering import Numbering
 from passloom_plugin.sparse.results.appending import Counter, ValueWriter, Writer, Writing
 from passloom_plugin.sparse.results.chunks import Chunks, Job, OneChunk
 from passloom_plugin.sparse.sparsify.nest import LoopNest, Point
 from passloom_plugin.sparse.sparsify.plan import Plan
-from passloom_plugin.sparse.sparsify.rows import Rows
+from passloom_plugin.sparse.sparsify.renumbering import level_of
+from passloom_plugin.sparse.sparsify.rows import Rows, most_steps
 
 # A guess at the terms that each stored entry takes part in, where a workspace gathers them.
 _TERMS_PER_ENTRY = 8
@@ -29,7 +32,8 @@ _Result = TypeVar("_Result", bound=Counter)
 
 def emit_sparse_result(nest: LoopNest, threads: int, grain: int, shares_pattern: bool) -> Value:
     plan, output = nest.plan, nest.plan.kernel.output
-    tensor, sizes = output.value.type, list(map(nest.size, output.variables))
+    tensor = output.value.type
+    sizes = [axis_size(each, nest.sizes[each.dimension]) for each in output.variables]
     counter = Counter(tensor, sizes)
     is_bounded = _can_be_bounded(plan)
     # A bound spares a merge its counting pass, but leaves a gap to close after each chunk.
@@ -60,7 +64,15 @@ def emit_sparse_result(nest: LoopNest, threads: int, grain: int, shares_pattern:
         counter.require_widths(totals)
         writer = Writer(tensor, sizes, totals, _visits_every_row(plan))
         chunks.fill(rows.prepare_fill, filling(writer))
+    for loop, numbering in _numberings(plan).items():
+        level = level_of(output, loop)
+        original = functools.partial(numbering.original, block=output.variables[level].block)
+        writer.map_coordinates(level, totals, numbering.is_long, original)
     return writer.finish(totals)
+
+
+def _numberings(plan: Plan) -> dict[int, Numbering]:
+    return {n: each for n, each in plan.numberings.items() if n in plan.kernel.output.dimensions}
 
 
 def _job(
@@ -108,16 +120,7 @@ def _can_be_bounded(plan: Plan) -> bool:
 
 
 def _add_bound(nest: LoopNest, _: Counter, worker: Index, point: Point, cursors: Values) -> Values:
-    """A union is no longer than its rows together, and an intersection than its shortest."""
-    matters, present = nest.plan.algebra.terms.matters, point.present
-    stepped = [each for each in nest.plan.walkers(point.depth, present) if not each.level.is_full]
-    lengths: dict[int, Index] = {each.operand: nest.count(point, each) for each in stepped}
-    if matters(present.difference(lengths)):
-        bound = nest.size(nest.plan.order[-1])
-    elif needed := [each for number, each in lengths.items() if not matters(present - {number})]:
-        bound = functools.reduce(ix.minimum, needed)
-    else:
-        bound = functools.reduce(ix.add, lengths.values(), 0)
+    bound = most_steps(nest, point, functools.partial(nest.count, point))
     return [ix.value(ix.add(cursors[0], bound))]
 
 
@@ -132,7 +135,10 @@ def shared_pattern(plan: Plan) -> Value | None:
         for each in (sampler.encoding, encoding)
     )
     has_one_value_each = encoding.is_packed and encoding.levels[-1].unique
-    return sampler.value if stored == wanted and has_one_value_each else None
+    model = sampler.value if stored == wanted and has_one_value_each else None
+    for numbering in reversed(_numberings(plan).values()):
+        model = model and numbering.source_of(model)
+    return model
 
 
 def _chunks(nest: LoopNest, cursor_count: int, threads: int, most: int, grain: int) -> OneChunk:

@@ -16,6 +16,7 @@ from passloom_plugin.dialects.tasks import GRAIN, GRAIN_HELP, THREADS_HELP
 from passloom_plugin.formats.assembly import copy_of, empty, shape_of
 from passloom_plugin.formats.types import is_sparse
 from passloom_plugin.formats.views import VIEW, insert_views, uses_of_buffers
+from passloom_plugin.sparse.numbering import define_numbering
 from passloom_plugin.sparse.sparsify.conversions import (
     as_result,
     can_append_to,
@@ -34,11 +35,13 @@ from passloom_plugin.sparse.sparsify.kernel import (
     UnsupportedError,
     linalg_names,
 )
+from passloom_plugin.sparse.sparsify.renumbering import SLACK, SLACK_HELP
 from passloom_plugin.sparse.sparsify.stages import Stages
 
 FALLBACK_HELP = "Leave an unsupported op to upstream's sparsifier; if false, it is an error"
 REASSOCIATE_HELP = "Allow floating-point reductions to be regrouped and fused with products"
 GPU_HELP = "Build loops for the threads of a GPU"
+_RUNTIME_HELP = "Leave the function that renumbers coordinates to passloom's runtime"
 _OTHER_START = (
     "'sparse_tensor.reduce' starts from the constant in 'outs', which is not its identity; "
     "upstream's sparsifier would start from the identity"
@@ -58,7 +61,9 @@ class Sparsify(Pass, name="loom-sparsify"):
     reassociate: bool = option(True, REASSOCIATE_HELP)
     threads: int = option(1, THREADS_HELP, minimum=1)
     grain: int = option(GRAIN, GRAIN_HELP, minimum=1)
+    slack: int = option(SLACK, SLACK_HELP, minimum=0)
     gpu: bool = option(False, GPU_HELP)
+    runtime: bool = option(False, _RUNTIME_HELP)
 
     def run(self, root: ir.Operation) -> None:
         insertions = ops_in(root, "tensor.insert", "sparse_tensor.compress")
@@ -69,7 +74,7 @@ class Sparsify(Pass, name="loom-sparsify"):
                 remark(op, f"{name_in(op.location) or repr(op.operation.name)}: {message}")
 
             sizes = self.threads, self.grain
-            return Stages(self.reassociate, *sizes, shares_buffers, explain, self.gpu)
+            return Stages(self.reassociate, *sizes, shares_buffers, explain, self.gpu, self.slack)
 
         def sparsify(*names: str) -> Pattern:
             return pattern(*names)(sparsify_op).given(stages, self.fallback)
@@ -88,6 +93,8 @@ class Sparsify(Pass, name="loom-sparsify"):
             _give_buffers(view, replace(stages(view), shares_buffers=False))
         if self.gpu:
             refuse_building(root)
+        if not self.runtime:
+            define_numbering(root)
 
 
 def _give_buffers(view: ir.Operation, stages: Stages) -> None:

@@ -7,15 +7,17 @@ from dataclasses import dataclass, replace
 from mlir import ir
 
 from passloom_plugin.core.building import Value
+from passloom_plugin.core.control import branch
 from passloom_plugin.core.diagnostics import name_in
 from passloom_plugin.core.traversal import outside_loops
 from passloom_plugin.dialects.requests import Request
-from passloom_plugin.formats.assembly import empty, shape_of
+from passloom_plugin.formats.assembly import assemble, empty, level_sizes, shape_of, take_apart
 from passloom_plugin.formats.encoding import Axis
 from passloom_plugin.formats.types import unblocked_type
+from passloom_plugin.sparse.counting import Team
 from passloom_plugin.sparse.sorting import Entries, sorted_tensor
 from passloom_plugin.sparse.sparsify.algebra import Algebra
-from passloom_plugin.sparse.sparsify.conflicts import OrderConflict, conflict_of
+from passloom_plugin.sparse.sparsify.conflicts import OrderConflict, next_conflict
 from passloom_plugin.sparse.sparsify.dense import DenseOutput, is_blank
 from passloom_plugin.sparse.sparsify.dense_result import DenseEmitter
 from passloom_plugin.sparse.sparsify.expansion import Expansion
@@ -27,7 +29,13 @@ from passloom_plugin.sparse.sparsify.lattice import TooManyPointsError
 from passloom_plugin.sparse.sparsify.nest import LoopNest
 from passloom_plugin.sparse.sparsify.plan import Plan
 from passloom_plugin.sparse.sparsify.pooling import Pooling
-from passloom_plugin.sparse.sparsify.sparse_result import emit_sparse_result
+from passloom_plugin.sparse.sparsify.renumbering import (
+    SLACK,
+    is_too_long,
+    renumbered,
+    with_dense_top,
+)
+from passloom_plugin.sparse.sparsify.sparse_result import emit_sparse_result, shared_pattern
 from passloom_plugin.sparse.sparsify.splitting import Split
 
 # A union of three operands, and the case in which none is present.
@@ -45,6 +53,7 @@ class Stages:
     explain: Callable[[str], None]
     """Gets a remark for each step that costs more than the formula shows."""
     for_gpu: bool = False
+    slack: int = SLACK
 
     def compute(self, kernel: Formula, is_final: bool = True) -> Value:
         kernel = _with_old_entries_as_input(kernel)
@@ -69,22 +78,22 @@ class Stages:
         if pooling := Pooling.of(kernel, algebra):
             result = noting._pooled(pooling, is_final)
         else:
-            result = self._emit(noting.plan(kernel, algebra), is_final)
+            result = self._emit(noting.plan(kernel, algebra, may_renumber=True), is_final)
         for note in notes:
             self.explain(note)
         return result
 
-    def plan(self, kernel: Formula, algebra: Algebra) -> Plan:
+    def plan(self, kernel: Formula, algebra: Algebra, may_renumber: bool = False) -> Plan:
         """With the operands in forms that its loops can walk."""
         plan = Plan.of(kernel, algebra, self.reassociate, self.for_gpu)
         if not self.for_gpu and (expansion := Expansion.of(plan)):
             kernel = self._expanded(expansion)
-            return self.plan(kernel, Algebra(kernel))
+            return self.plan(kernel, Algebra(kernel), may_renumber)
         for number in plan.operands if self.for_gpu else ():
             explain = functools.partial(self._explain_operand, kernel, plan.operands[number])
             plan = _with_operand(plan, number, for_threads(plan, number, explain))
         # A conversion can turn a dense level into a sparse one, with which another must merge.
-        while conflict := next(filter(None, (conflict_of(plan, n) for n in plan.operands)), None):
+        while conflict := next_conflict(plan, may_renumber):
             plan = self._resolved(plan, conflict)
         return plan
 
@@ -118,10 +127,15 @@ class Stages:
 
     def _resolved(self, plan: Plan, conflict: OrderConflict) -> Plan:
         operand = plan.operands[conflict.operand]
-        self._explain_operand(plan.kernel, operand, f"is converted: {conflict.reason}")
-        has_dense_top = conflict.needs_lookup or operand.levels[0].is_full
-        with outside_loops(operand.value):
-            converted = sorted_tensor(Entries.of(operand.value), conflict.axes, has_dense_top)
+        given = replace(operand, value=plan.before_renumbering(operand.value))
+        self._explain_operand(plan.kernel, given, f"is converted: {conflict.reason}")
+        team = Team(self.threads, self.grain)
+        if conflict.wants_dense_top:
+            plan = renumbered(plan, conflict.top.dimension, self.slack)
+            converted = with_dense_top(plan, conflict.operand, conflict.axes, team, self.slack)
+        else:
+            with outside_loops(operand.value):
+                converted = sorted_tensor(Entries.of(operand.value), conflict.axes, False, team)
         return _with_operand(plan, conflict.operand, converted)
 
     def _explain_operand(self, kernel: Formula, operand: Operand, message: str) -> None:
@@ -140,16 +154,33 @@ class Stages:
             and (copied := _copied_operand(plan))
         ):
             return copied
-        nest = LoopNest(plan)
         if not kernel.output.encoding:
+            nest = LoopNest(plan)
             output = DenseOutput.fresh(kernel, nest.sizes, algebra.overwrites, is_final)
             (GpuDenseEmitter if self.for_gpu else DenseEmitter)(nest, output).update(nest.root)
             return output.as_tensor()
         if self.for_gpu:
-            return emit_on_pattern(nest)
+            return emit_on_pattern(LoopNest(plan))
         if algebra.inputs and algebra.overwrites and algebra.terms.matters(frozenset()):
             self.explain("its body is not zero where its operands are, so it stores every element")
-        return emit_sparse_result(nest, self.threads, self.grain, self.shares_buffers)
+        return self._with_short_workspace(plan) if plan.has_workspace else self._build(plan)
+
+    def _build(self, plan: Plan) -> Value:
+        return emit_sparse_result(LoopNest(plan), self.threads, self.grain, self.shares_buffers)
+
+    def _with_short_workspace(self, plan: Plan) -> Value:
+        """An equation computes with coordinates, so they can be renumbered only once it is gone."""
+        loop = plan.kernel.output.variables[-1].dimension
+        expansion = Expansion.of(plan, is_forced=True) if plan.kernel.is_tied(loop) else None
+        if expansion is None or (is_long := is_too_long(plan, loop, self.slack)) is None:
+            return self._build(renumbered(plan, loop, self.slack))
+        quiet = replace(self, explain=lambda _: None, shares_buffers=False)
+        return branch(
+            is_long,
+            [plan.kernel.output.value.type],
+            lambda: [quiet.compute(quiet._expanded(expansion), False)],
+            lambda: [self._build(plan)],
+        )[0]
 
 
 def _with_operand(plan: Plan, number: int, value: Value) -> Plan:
@@ -176,8 +207,16 @@ def _copied_operand(plan: Plan) -> Value | None:
     if not isinstance(body, Element) or plan.kernel.ops or body.operand not in plan.operands:
         return None
     operand = plan.operands[body.operand]
-    is_same = (operand.subscripts, operand.value.type) == (output.subscripts, output.value.type)
-    return operand.value if is_same and not plan.kernel.has_reductions else None
+    if plan.kernel.has_reductions:
+        return None
+    if (operand.subscripts, operand.value.type) == (output.subscripts, output.value.type):
+        return operand.value
+    is_converted = operand.value != plan.kernel.inputs[body.operand].value
+    if not (is_converted and output.encoding and shared_pattern(plan)):
+        return None
+    # A transpose: the same buffers, with other names for the dimensions.
+    buffers, lengths = zip(*take_apart(operand.value).values(), strict=True)
+    return assemble(output.value.type, level_sizes(operand.value), list(buffers), lengths)
 
 
 def _gathers_blocks(kernel: Formula) -> bool:

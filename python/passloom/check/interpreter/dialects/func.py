@@ -6,9 +6,13 @@ from typing import Any
 from passloom.check.interpreter.code import Op
 from passloom.check.interpreter.dialects.printing import call_runner_function
 from passloom.check.interpreter.machine import Frame, rule
+from passloom.check.interpreter.memory import View
+from passloom.check.interpreter.poison import defined
 
 
 def invoke(caller: Frame, function: Op, arguments: Sequence[Any]) -> list[Any]:
+    if not function.regions[0] and function.attributes["sym_name"] == "loom_number":
+        return [_number(caller, arguments[0])]
     if not function.regions[0]:
         call_runner_function(caller, function, arguments)
         return []
@@ -16,6 +20,16 @@ def invoke(caller: Frame, function: Op, arguments: Sequence[Any]) -> list[Any]:
     results = frame.run(function.regions[0], *arguments)
     frame.release_stack()
     return results
+
+
+def _number(frame: Frame, table: View) -> int:
+    """What the runtime does for numbering.mlir."""
+    frame.machine.spend_on(table.shape)
+    keys = [defined(table[0, at]) for at in range(table.shape[1])]
+    numbers = {key: number for number, key in enumerate(sorted(set(keys)))}
+    for at, key in enumerate(keys):
+        table[0, numbers[key]], table[1, at] = key, numbers[key]
+    return len(numbers)
 
 
 @rule("func.call", takes_poison=True)

@@ -44,6 +44,12 @@ def view(frame: Frame, op: Op, tensor: StoredTensor) -> StoredTensor:
     return tensor
 
 
+@rule("loom.slot_count")
+def slot_count(frame: Frame, op: Op, space: LevelRange) -> int:
+    """The least of the bounds that it may give."""
+    return sum(1 for _ in space.tensor.children(space.levels[0], space.parent))
+
+
 @rule("sparse_tensor.extract_value")
 def extract_value(frame: Frame, op: Op, tensor: StoredTensor, leaf: Node) -> Any:
     return read_by(op, tensor.value_at(leaf))

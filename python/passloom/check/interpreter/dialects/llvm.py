@@ -89,3 +89,8 @@ def is_fpclass(op: Op, value: float) -> int:
     return boolean(
         op.attributes["bit"] >> (5 - size if math.copysign(1, value) < 0 else 6 + size) & 1
     )
+
+
+@rule("llvm.intr.expect", takes_poison=True)
+def expect(frame: Frame, op: Op, value: Any, _: Any) -> Any:
+    return value
