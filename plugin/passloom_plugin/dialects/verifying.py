@@ -94,7 +94,7 @@ def _ask_op(op: ir.Operation, cls: Any) -> None:
 
 
 def _check_subjects(ops: list[ir.Operation], members: dict[str, Any], *, is_loaded: bool) -> None:
-    """Each type and attribute of a user's dialect, also inside others. Ours are read where they are used."""
+    """Users' types and attributes, also inside others. Ours are checked where they are read."""
     classes = {k: cls for k, cls in members.items() if k[0] in "!#" and not registry.is_ours(cls)}
     seen: set[object] = set()
     for op in ops if classes else ():
