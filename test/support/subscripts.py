@@ -49,17 +49,16 @@ class Case:
     def loops(self):
         return sorted(set(re.findall(r"\b[a-z]\b", self.maps)))
 
-    def source(self):
+    def source(self, shapes=None):
+        """Without `shapes`, all sizes are dynamic."""
         loops, subscripts = ", ".join(self.loops), self.subscripts
         maps = ", ".join(f"affine_map<({loops}) -> ({', '.join(each)})>" for each in subscripts)
         kinds = ", ".join(
             '"parallel"' if loop in subscripts[2] else '"reduction"' for loop in self.loops
         )
-        a, b, result = (
-            tensor_type([None] * len(each), "f64", name)
-            for each, name in zip(subscripts, self.formats, strict=True)
-        )
-        rank = range(len(subscripts[2]))
+        rank = range(0 if shapes else len(subscripts[2]))
+        shapes = shapes or [[None] * len(each) for each in subscripts]
+        a, b, result = map(tensor_type, shapes, ["f64"] * 3, self.formats)
         sizes = (
             f"%c{n} = arith.constant {n} : index \n %n{n} = tensor.dim %C, %c{n} : {result} \n"
             for n in rank
@@ -80,7 +79,7 @@ class Case:
 
     def sample(self, random, density):
         """Arguments, and the result that they should give."""
-        sizes = {loop: int(random.choice([1, 2, 3, 4, 5, 7])) for loop in self.loops}
+        sizes = {loop: int(random.choice([0, *[1, 2, 3, 4, 5, 7] * 4])) for loop in self.loops}
         for subscripts, name in zip(self.subscripts, self.formats, strict=True):
             sizes |= {each: 4 for each in subscripts if each in sizes and _has_blocks(name)}
         points = itertools.product(*map(range, sizes.values()))
@@ -93,10 +92,10 @@ class Case:
             zip(self.subscripts, self.formats, strict=True)
         ):
             step = 4 if _has_blocks(name) else 1
+            lasts = np.max([[0] * len(subscripts), *(at[number] for at in places)], axis=0)
             shape = [
-                sizes.get(each)
-                or (max(at[number][n] for at in places) + random.integers(3)) // step * step + step
-                for n, each in enumerate(subscripts)
+                sizes.get(each, (last + random.integers(3)) // step * step + step)
+                for each, last in zip(subscripts, lasts, strict=True)
             ]
             arrays.append(random_array(random, shape, "f64", name, density))
         a, b, expected = *arrays[:2], np.array(arrays[2] * (not self.is_blank))
@@ -140,11 +139,12 @@ def random_case(random, results=True):
     loops = list("ijk"[: random.integers(2, 4)])
     a = [compound() for _ in range(draw([1, 1, 2, 2, 2, 3]))]
     result = list(random.permutation(loops)[: random.integers(len(loops) + 1)])
-    result += [compound()] * (len(result) < 3 and random.random() < 0.2)
+    while len(result) < 3 and random.random() < 0.2:
+        result.insert(random.integers(len(result) + 1), compound())
     b = [loop for loop in random.permutation(loops) if loop not in a + result]
     b += [draw([compound(), draw(loops)])] * (len(b) < 3 and random.random() < 0.5)
     kind = format_for(result, 0.5 * results)
-    kind = None if kind and ("batch" in kind or kind == "2:4") else kind
+    kind = None if kind == "2:4" else kind
     return Case(
         "; ".join(", ".join(each) for each in (a, b, result)),
         (format_for(a, 1), format_for(b, 0.5), kind),

@@ -32,7 +32,7 @@ def interpreted(source, passes):
 def test_random_subscripts_in_the_interpreter(seed):
     random = np.random.default_rng(seed)
     case = random_case(random)
-    for passes in ("", "loom-sparsify{fallback=false threads=2 grain=1}"):
+    for passes in ("", f"loom-sparsify{{fallback=false threads=2 grain=1 slack={seed % 2 * 32}}}"):
         check(case, interpreted(case.source(), passes), random)
 
 
@@ -41,6 +41,17 @@ def test_random_subscripts_in_machine_code(seed):
     random = np.random.default_rng(seed)
     case = random_case(random)
     check(case, compile_eagerly(case.source(), threads=1 + seed % 3), random)
+
+
+@pytest.mark.parametrize("seed", range(300, 320))
+def test_random_subscripts_with_static_sizes(seed):
+    random = np.random.default_rng(seed)
+    case = random_case(random)
+    arguments, expected = case.sample(random, 0.5)
+    while not all(each.size for each in arguments):  # Upstream's verifier refuses an empty loop.
+        arguments, expected = case.sample(random, 0.5)
+    kernel = interpreted(case.source([each.shape for each in arguments]), "loom-sparsify")
+    np.testing.assert_array_equal(kernel(*arguments), expected)
 
 
 @pytest.mark.parametrize("seed", range(200, 204))
@@ -117,7 +128,7 @@ def entries_of(tensor):
 HUGE = 2**40
 
 
-@pytest.mark.parametrize(("rank", "name"), [(2, "coo"), (2, "dcsr")])
+@pytest.mark.parametrize(("rank", "name"), [(1, "vector"), (2, "coo"), (2, "dcsr")])
 def test_a_convolution_of_huge_signals(rank, name):
     random = np.random.default_rng(0)
     at_x, at_w = (random.integers(0, size, (30, rank)) for size in (2 * HUGE - 1, HUGE))
@@ -140,6 +151,15 @@ def test_max_pooling_of_a_huge_matrix_counts_absent_entries():
     start = listed((HUGE,) * 2, [(4, HUGE // 2), (HUGE // 2, 3)], [-9.0, -9])
     result = compile_eagerly(case.source())(x, np.ones((2, 2)), start)
     assert entries_of(result) == {(0, 0): 5, (HUGE // 2, 3): -2}
+
+
+def test_a_huge_diagonal_is_taken_and_made():
+    A = listed((HUGE,) * 2, [(3, 3), (3, 4), (HUGE - 1, HUGE - 1)], [1.0, 2, 3])
+    take = compile_eagerly(Case("i, i; ; i", ("coo", None, "vector")).source())
+    diagonal = take(A, 2.0, scipy.sparse.coo_array((HUGE,)))
+    assert entries_of(diagonal) == {(3,): 2, (HUGE - 1,): 6}
+    make = compile_eagerly(Case("i; ; i, i", ("vector", None, "coo")).source())
+    assert entries_of(make(diagonal, -0.5, A)) == {(3, 4): 2}
 
 
 def test_a_stencil_of_many_shifts_of_one_huge_vector():

@@ -4,14 +4,16 @@ The copy is indexed by the op's own loops, so they can walk it in the order of a
 merge it with other operands.
 """
 
+import functools
 from dataclasses import dataclass, replace
 
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Values
+from passloom_plugin.core.building import Value, Values, emit
+from passloom_plugin.core.indices import Index
 from passloom_plugin.formats.axes import joined
-from passloom_plugin.formats.encoding import Axis
+from passloom_plugin.formats.encoding import Axis, Level
 from passloom_plugin.sparse.sorting import Entries, Visit, sorted_tensor
 from passloom_plugin.sparse.sparsify.dense import loop_sizes
 from passloom_plugin.sparse.sparsify.expression import counting
@@ -19,6 +21,9 @@ from passloom_plugin.sparse.sparsify.kernel import Formula, Operand
 from passloom_plugin.sparse.sparsify.lattice import Present
 from passloom_plugin.sparse.sparsify.nest import LoopNest, Point
 from passloom_plugin.sparse.sparsify.plan import Plan
+
+# The searches for one row cost about as much as this many coordinates of a workspace.
+_SEARCH_COST = 4
 
 
 @dataclass(frozen=True)
@@ -39,10 +44,10 @@ class Expansion:
     @staticmethod
     def of(plan: Plan, is_forced: bool = False) -> "Expansion | None":
         """None if the loops follow the entries as planned, or if nothing could make them."""
-        kernel, inputs, matters = plan.kernel, plan.algebra.inputs, plan.algebra.terms.matters
-        if not kernel.equations or matters(frozenset()):
+        kernel, inputs = plan.kernel, plan.algebra.inputs
+        if not kernel.equations or plan.algebra.terms.matters(frozenset()):
             return None
-        needed = {n: kernel.inputs[n] for n in sorted(inputs) if not matters(inputs - {n})}
+        needed = {n: kernel.inputs[n] for n in sorted(_needed(plan))}
         for number in sorted(inputs, key=lambda n: n not in needed):
             alone = Expansion(kernel, number)
             operand, loops = kernel.inputs[number], alone._loops
@@ -50,7 +55,7 @@ class Expansion:
                 continue
             free = set(loops) - set(operand.dimensions)
             partners = [each for n, each in needed.items() if n != number and free & each.loops]
-            is_due = is_forced or _searches_result(plan, frozenset(needed), bool(partners))
+            is_due = is_forced or _searches_slowly(plan, bool(partners))
             if number not in needed or is_due:
                 return replace(alone, partners=tuple(partners), is_needed=number in needed)
         return None
@@ -99,15 +104,39 @@ class Expansion:
         return [n for n in dict.fromkeys([*outer, *kernel.reductions]) if n in used]
 
 
-def _searches_result(plan: Plan, needed: Present, has_partners: bool) -> bool:
-    """Whether the loops would try each row of a sparse result, to learn if it has any entries.
-
-    A row that is stored anyway is worth one search, but not one for each row of a partner.
-    """
-    levels = plan.kernel.output.levels[: plan.entry_depth]
-    return plan.algebra.sampler is None and any(
-        (has_partners or not level.is_full)
-        and any(plan.order[depth].dimension in each.factors for each in plan.kernel.equations)
-        and not plan.walkers(depth, needed)
-        for depth, level in enumerate(levels)
+def has_many_rows(plan: Plan, slack: int) -> Value | None:
+    """Whether a copy would be quicker than the searches. None if the loops make none."""
+    if all(level.is_full for level in _searched_levels(plan)):
+        return None
+    counts = (
+        emit("sparse_tensor.number_of_entries", each.value) for each in plan.operands.values()
     )
+    room = ix.mul(functools.reduce(ix.add, list[Index](counts)), slack // _SEARCH_COST)
+    sizes = loop_sizes(plan.kernel)
+    for variable in plan.order[: plan.entry_depth]:
+        room = ix.div(room, ix.maximum(sizes[variable.dimension], 1))
+    return ix.equal(room, 0)
+
+
+def _searches_slowly(plan: Plan, has_partners: bool) -> bool:
+    """A row may be worth one search, but not one in each row of a partner, or a scan of COO."""
+    levels = _searched_levels(plan)
+    has_runs = any(not level.unique for each in plan.operands.values() for level in each.levels)
+    is_slow = not plan.has_workspace or (has_runs and plan.entry_depth > 1)
+    return any(has_partners or (is_slow and not level.is_full) for level in levels)
+
+
+def _searched_levels(plan: Plan) -> list[Level]:
+    """Those of a sparse result whose every row the loops try, to learn if it has any entries."""
+    levels = plan.kernel.output.levels[: plan.entry_depth] if plan.algebra.sampler is None else ()
+    return [
+        level
+        for depth, level in enumerate(levels)
+        if plan.kernel.is_tied(plan.order[depth].dimension)
+        if not plan.walkers(depth, _needed(plan))
+    ]
+
+
+def _needed(plan: Plan) -> Present:
+    inputs = plan.algebra.inputs
+    return frozenset(n for n in inputs if not plan.algebra.terms.matters(inputs - {n}))

@@ -111,8 +111,7 @@ class LoopNest:
                 if plan.is_settled(point.depth):
                     return self._once(point, carried, body, first, last)
                 known = known if plan.for_gpu else None  # It is too short for tiles.
-            stop = ix.signed_maximum(first, ix.add(last, 1))
-            window = Window(ix.value(first), stop)
+            window = Window(ix.value(first), ix.signed_maximum(first, ix.add(last, 1)))
 
         def enter(carried: Values, coordinate: Value, found: dict[int, Value]) -> Values:
             iterators = dict(point.iterators)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from mlir import ir
 
 from passloom_plugin.core.building import Value
-from passloom_plugin.core.control import branch
+from passloom_plugin.core.control import any_of, branch
 from passloom_plugin.core.diagnostics import name_in
 from passloom_plugin.core.traversal import outside_loops
 from passloom_plugin.dialects.requests import Request
@@ -20,7 +20,7 @@ from passloom_plugin.sparse.sparsify.algebra import Algebra
 from passloom_plugin.sparse.sparsify.conflicts import OrderConflict, next_conflict
 from passloom_plugin.sparse.sparsify.dense import DenseOutput, is_blank
 from passloom_plugin.sparse.sparsify.dense_result import DenseEmitter
-from passloom_plugin.sparse.sparsify.expansion import Expansion
+from passloom_plugin.sparse.sparsify.expansion import Expansion, has_many_rows
 from passloom_plugin.sparse.sparsify.expression import Element
 from passloom_plugin.sparse.sparsify.gpu_operands import for_threads
 from passloom_plugin.sparse.sparsify.gpu_results import GpuDenseEmitter, emit_on_pattern
@@ -111,7 +111,7 @@ class Stages:
     def _pooled(self, pooling: Pooling, is_final: bool) -> Value:
         stored = pooling.over_entries()
         plan = self.plan(stored, Algebra(stored))
-        counts = self.compute(pooling.counting(plan), False)
+        counts = replace(self, explain=lambda _: None).compute(pooling.counting(plan), False)
         return self.compute(pooling.finishing(self._emit(plan, False), counts), is_final)
 
     def compute_plainly(self, kernel: Formula) -> Value:
@@ -171,15 +171,16 @@ class Stages:
     def _with_short_workspace(self, plan: Plan) -> Value:
         """An equation computes with coordinates, so they can be renumbered only once it is gone."""
         loop = plan.kernel.output.variables[-1].dimension
-        expansion = Expansion.of(plan, is_forced=True) if plan.kernel.is_tied(loop) else None
-        if expansion is None or (is_long := is_too_long(plan, loop, self.slack)) is None:
+        is_long = is_too_long(plan, loop, self.slack) if plan.kernel.is_tied(loop) else None
+        tests = [each for each in (is_long, has_many_rows(plan, self.slack)) if each is not None]
+        if not tests or not (expansion := Expansion.of(plan, is_forced=True)):
             return self._build(renumbered(plan, loop, self.slack))
         quiet = replace(self, explain=lambda _: None, shares_buffers=False)
         return branch(
-            is_long,
+            any_of(tests),
             [plan.kernel.output.value.type],
             lambda: [quiet.compute(quiet._expanded(expansion), False)],
-            lambda: [self._build(plan)],
+            lambda: [self._build(renumbered(plan, loop, self.slack))],
         )[0]
 
 
