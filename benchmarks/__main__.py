@@ -4,13 +4,24 @@ import os
 from itertools import chain
 from pathlib import Path
 
-from benchmarks import costs, formats, growth, leaks, loading, matrices, peers, scaling, speed
+from benchmarks import (
+    costs,
+    formats,
+    growth,
+    leaks,
+    loading,
+    matrices,
+    peers,
+    scaling,
+    speed,
+    windows,
+)
 from benchmarks.contest import Figures, Settings
 from benchmarks.kernels import KERNELS, Kernel
 from benchmarks.workloads import GENERATED, Workloads
 
 _KERNEL_SUITES = tuple(dict.fromkeys(kernel.name.partition("-")[0] for kernel in KERNELS))
-_SUITES = (*_KERNEL_SUITES, "formats", "growth", "costs", "leaks", "loading", "scaling")
+_SUITES = (*_KERNEL_SUITES, "formats", "windows", "growth", "costs", "leaks", "loading", "scaling")
 _PARTS = tuple(kernel.name for kernel in KERNELS if kernel.name not in _SUITES)
 
 
@@ -37,6 +48,8 @@ def main() -> None:
     for suite in suites:
         if suite == "formats":
             formats.run(settings)
+        elif suite == "windows":
+            windows.run(flags.rounds, flags.scale)
         elif suite == "growth":
             growth.run(settings)
         elif suite == "costs":
