@@ -1,6 +1,6 @@
 """Turns the values of `passloom.check.values` into those that rules work on, and back."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from passloom.check.interpreter.memory import laid_out
 from passloom.check.interpreter.packing import pack
 from passloom.check.interpreter.poison import Poison
 from passloom.check.interpreter.scalars import Complex, Float, Integer
+from passloom.check.interpreter.symbols import Primitive, Symbol
 from passloom.check.interpreter.types import (
     MemRef,
     Shaped,
@@ -24,20 +25,23 @@ from passloom.check.interpreter.types import (
 from passloom.check.values import SparseValue, Value
 from passloom_plugin.core.errors import PassloomError
 
+as_numpy = Primitive(lambda *_: None)
+"""Takes a type, a shape and the elements. If any is a symbol, it gives what acts as their array."""
+
 
 def take_in(machine: RunState, of: Type, value: Any) -> Any:
     _require_numbers(of)
     if not isinstance(of, Shaped):
         if np.ndim(value) or isinstance(value, SparseValue):
             raise PassloomError(f"expected one {of}")
-        return _elements(of, value).item()
+        return elements_of(of, value).item()
     if isinstance(of, TensorType) and of.encoding:
         sparse = value if isinstance(value, SparseValue) else SparseValue.from_dense(value)
         _require_shape(of, sparse.shape)
         at = (tuple(point) for point in sparse.coordinates.tolist())
-        entries = list(zip(at, _elements(of.element, sparse.values), strict=True))
+        entries = list(zip(at, elements_of(of.element, sparse.values), strict=True))
         return pack(machine, of, tuple(map(int, sparse.shape)), entries)
-    array = _elements(of.element, value.toarray() if isinstance(value, SparseValue) else value)
+    array = elements_of(of.element, value.toarray() if isinstance(value, SparseValue) else value)
     _require_shape(of, array.shape)
     if not isinstance(of, MemRef):
         return array
@@ -78,13 +82,15 @@ def _is_exact(of: Float, dtype: np.dtype[Any]) -> bool:
     return of.name in ("f16", "f32") and dtype == of.dtype
 
 
-def _elements(element: Type, data: Any) -> Array:
-    array = np.asarray(data)
+def elements_of(element: Type, data: Any) -> Array:
+    array: Any = data if isinstance(data, Symbol) else np.asarray(data)
     if isinstance(element, Vector):
         lanes = element.sizes()
         shape = array.shape[: array.ndim - len(lanes)]
         _require_shape(element, array.shape[len(shape) :])
-        return array_of(shape, (_elements(element.element, array[at]) for at in points(shape)))
+        return array_of(shape, (elements_of(element.element, array[at]) for at in points(shape)))
+    if isinstance(data, Symbol):
+        return cast(Array, data.elements(element))
     kinds, convert = {Integer: ("biuO", int), Float: ("biuf", float)}.get(
         type(element), ("biufc", complex)
     )
@@ -106,8 +112,10 @@ def _numbers(element: Type, array: Array, what: str) -> NDArray[Any]:
     if Poison in map(type, elements):
         next(each for each in elements if type(each) is Poison).report(f"{what} holds")
     if isinstance(element, Vector):
-        lanes = [_numbers(element.element, each, what) for each in elements]
-        return np.array(lanes, element.element.dtype).reshape(array.shape + element.sizes())
+        lanes = (lane for each in elements for lane in each.flat)
+        return _numbers(element.element, array_of(array.shape + element.sizes(), lanes), what)
+    if (symbolic := as_numpy(element, array.shape, *elements)) is not None:
+        return cast(NDArray[Any], symbolic)
     if isinstance(element, Float) and _is_exact(element, element.dtype):
         bits = np.array(list(map(element.to_bits, elements)), f"u{element.width // 8}")
         return bits.view(element.dtype).reshape(array.shape)

@@ -1,6 +1,5 @@
 """Rules for ops on numbers, which also apply to each element of vectors and tensors."""
 
-import cmath
 import functools
 import math
 import re
@@ -13,6 +12,7 @@ from passloom.check.interpreter.arrays import array_of, require_same_shape
 from passloom.check.interpreter.code import Name, Op
 from passloom.check.interpreter.machine import RULES, Frame, Rule, Step, not_covered, step_of
 from passloom.check.interpreter.poison import Poison
+from passloom.check.interpreter.symbols import Primitive, is_infinite, is_nan
 from passloom.check.interpreter.types import Opaque, Shaped, element_of
 
 Function = Callable[..., Any]
@@ -20,6 +20,11 @@ _Function = TypeVar("_Function", bound=Function)
 
 FUNCTIONS: dict[str, Function] = {}
 """By op name. Each takes an op and numbers, for those rules that are built from others."""
+
+evaluate = Primitive(lambda function, op, *numbers: function(op, *numbers))
+"""Calls such a function. On symbols, it joins all the ways through it into one result."""
+
+_PLAIN = frozenset({int, float, complex})
 
 
 def elementwise(*names: str, takes_poison: bool = False) -> Callable[[_Function], _Function]:
@@ -66,8 +71,10 @@ def _on_numbers(function: Function, takes_poison: bool, fast_math: str) -> _OnNu
         function = functools.partial(_keeping_promises, function)
 
     def rule(_: Frame, op: Op, *numbers: Any) -> Any:
-        if takes_poison or Poison not in map(type, numbers):
+        if _PLAIN.issuperset(map(type, numbers)):
             return function(op, *numbers)
+        if takes_poison or Poison not in map(type, numbers):
+            return evaluate(function, op, *numbers)
         poison = next(number for number in numbers if type(number) is Poison)
         return [poison] * len(op.results) if op.results[1:] else poison
 
@@ -76,7 +83,7 @@ def _on_numbers(function: Function, takes_poison: bool, fast_math: str) -> _OnNu
     def shortcut(frame: Frame, op: Op, values: dict[Name, Any]) -> None:
         names = op.operands
         left, right = values[names[0]], values[names[-1]]
-        if type(left) is Poison or type(right) is Poison:
+        if type(left) not in _PLAIN or type(right) not in _PLAIN:
             step(frame, op, values)
         elif len(names) == 2:
             values[op.results[0]] = function(op, left, right)
@@ -105,7 +112,7 @@ def _keeping_promises(function: Function, op: Op, *numbers: Any) -> Any:
     """The other fast-math flags only allow results that are near the exact one."""
     result, flags = function(op, *numbers), op.flags("fastmath")
     floats = [each for each in (*numbers, result) if isinstance(each, float | complex)]
-    for flag, is_excluded in (("nnan", cmath.isnan), ("ninf", cmath.isinf)):
+    for flag, is_excluded in (("nnan", is_nan), ("ninf", is_infinite)):
         if (flag in flags or "fast" in flags) and any(map(is_excluded, floats)):
             poison = Poison(op, f"a value that '{flag}' rules out")
             return [poison] * len(op.results) if op.results[1:] else poison

@@ -5,16 +5,19 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from passloom.check.interpreter.arrays import array_of
 from passloom.check.interpreter.boundary import give_out, take_in
 from passloom.check.interpreter.machine import RunState
 from passloom.check.interpreter.memory import View
 from passloom.check.interpreter.scalars import Integer
-from passloom.check.interpreter.types import MemRef, Type
+from passloom.check.interpreter.symbols import Symbol
+from passloom.check.interpreter.types import MemRef, TensorType, Type
 
 
 def wrapped(machine: RunState, of: Type, given: Any) -> Any:
     """Like `take_in`, but an integer wraps around, as in MLIR."""
-    if isinstance(of, Integer) and isinstance(given, int | np.integer):
+    is_whole = isinstance(given, int | np.integer) and not isinstance(given, Symbol)
+    if isinstance(of, Integer) and is_whole:
         return of.fit(int(given))
     return take_in(machine, of, given)
 
@@ -36,9 +39,9 @@ class LiveBuffer(NDArrayOperatorsMixin):
 
     def __getitem__(self, key: Any) -> Any:
         points, shape = self._points(key)
-        elements = [give_out(self._element, self.view[each], "an element") for each in points]
-        array = np.array(elements, self._element.dtype).reshape(shape)
-        array.flags.writeable = False
+        elements = array_of(shape, map(self.view.__getitem__, points))
+        array: Any = give_out(TensorType(shape, self._element), elements, "the buffer")
+        array.setflags(write=False)
         return array[()]
 
     def __setitem__(self, key: Any, given: Any) -> None:

@@ -59,7 +59,7 @@ class Program:
         block: Sizes = None,
     ) -> Outcome:
         """Calls a function, or launches a kernel with `grid` and `block`. Changes no argument."""
-        function, machine = self._find(entry), RunState(step_limit)
+        function, machine = self.function(entry), RunState(step_limit)
         try:
             return _run(machine, function, arguments, grid, block)
         except RecursionError:
@@ -72,7 +72,7 @@ class Program:
         error.printed = "".join(machine.printed)
         raise error
 
-    def _find(self, entry: str) -> Op:
+    def function(self, entry: str) -> Op:
         """With no module in `entry`, a host function comes before a kernel."""
         found = [op for path, op in self._functions if path == entry]
         found = found or [op for path, op in self._functions if path.endswith(f"::{entry}")]

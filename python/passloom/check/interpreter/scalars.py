@@ -1,7 +1,8 @@
 """The types of numbers, and what their values are.
 
 An integer is a Python `int` in the signed range of its width, so a true `i1` is -1. A float is a
-Python `float` that its type can hold exactly, and a complex number is a pair of those.
+Python `float` that its type can hold exactly, and a complex number is a pair of those. In a proof,
+a `Symbol` may stand for any of them.
 """
 
 import math
@@ -11,6 +12,8 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+
+from passloom.check.interpreter.symbols import Symbol, complex_of
 
 TRUE, FALSE = -1, 0
 
@@ -29,8 +32,10 @@ class Integer:
         object.__setattr__(self, "lowest", -(1 << self.width >> 1))
         object.__setattr__(self, "mask", (1 << self.width) - 1)
 
-    def fit(self, exact: int) -> int:
+    def fit(self, exact: int | Symbol) -> Any:
         """Wraps around."""
+        if type(exact) is not int and isinstance(exact, Symbol):
+            return exact.fit(self)
         if self.lowest <= exact < -self.lowest:
             return +exact  # The sign makes an int of a bool.
         return ((exact - self.lowest) & self.mask) + self.lowest
@@ -68,10 +73,12 @@ class Float:
     """Its format character in `struct` and NumPy. A bf16 is the upper half of an f32."""
     zero = 0.0
 
-    def fit(self, exact: float) -> float:
+    def fit(self, exact: float | Symbol) -> Any:
         """Rounds to the nearest value, and to the even one of two."""
         if self.width == 64:
             return exact
+        if isinstance(exact, Symbol):
+            return exact.fit(self)
         if self.name == "bf16" and math.isfinite(exact):
             unit = max(2.0 ** (math.frexp(exact)[1] - self.precision), 2.0**-133)
             exact = math.copysign(round(exact / unit) * unit, exact)
@@ -81,8 +88,10 @@ class Float:
             return math.copysign(math.inf, exact)
         return rounded
 
-    def nearest(self, exact: int | Fraction) -> float:
+    def nearest(self, exact: int | Fraction | Symbol) -> Any:
         """Like `fit`, for a number that becoming a Python float would round once already."""
+        if isinstance(exact, Symbol):
+            return exact.fit(self)
         try:
             double = float(exact)
         except OverflowError:
@@ -92,14 +101,18 @@ class Float:
             double = math.nextafter(double, math.inf if exact > double else -math.inf)
         return self.fit(double)
 
-    def to_bits(self, value: float) -> int:
+    def to_bits(self, value: float | Symbol) -> Any:
+        if isinstance(value, Symbol):
+            return value.to_bits(self)
         if math.isnan(value):  # By hand, as a conversion would change its payload.
             double = int.from_bytes(struct.pack(">d", value))
             fraction = (double & (1 << 52) - 1) >> 53 - self.precision
             return double >> 63 << self.width - 1 | self._infinity | fraction
         return int.from_bytes(struct.pack(">" + self.code, value)[: self.width // 8])
 
-    def from_bits(self, bits: int) -> float:
+    def from_bits(self, bits: int | Symbol) -> Any:
+        if isinstance(bits, Symbol):
+            return bits.from_bits(self)
         sign, magnitude = divmod(bits, 1 << self.width - 1)
         if magnitude > self._infinity:
             fraction = magnitude - self._infinity << 53 - self.precision
@@ -111,7 +124,7 @@ class Float:
 
     @property
     def smallest_normal(self) -> float:
-        return self.from_bits(1 << self.precision - 1)
+        return float(self.from_bits(1 << self.precision - 1))
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -134,15 +147,15 @@ class Complex:
     def width(self) -> int:
         return 2 * self.part.width
 
-    def fit(self, exact: complex) -> complex:
-        return complex(self.part.fit(exact.real), self.part.fit(exact.imag))
+    def fit(self, exact: complex) -> Any:
+        return complex_of(self.part.fit(exact.real), self.part.fit(exact.imag))
 
-    def to_bits(self, value: complex) -> int:
+    def to_bits(self, value: complex) -> Any:
         return self.part.to_bits(value.real) | self.part.to_bits(value.imag) << self.part.width
 
-    def from_bits(self, bits: int) -> complex:
+    def from_bits(self, bits: int) -> Any:
         imaginary, real = divmod(bits, 1 << self.part.width)
-        return complex(self.part.from_bits(real), self.part.from_bits(imaginary))
+        return complex_of(self.part.from_bits(real), self.part.from_bits(imaginary))
 
     @property
     def dtype(self) -> np.dtype[Any]:

@@ -24,7 +24,7 @@ class Shaped:
         sizes = tuple(next(given) if size is None else size for size in self.shape)
         if any(size < 0 for size in sizes):
             raise UndefinedBehaviourError(f"the shape {sizes} has a negative size")
-        return sizes
+        return tuple(map(int, sizes))
 
     def admits(self, sizes: Sequence[int]) -> bool:
         return self.shape is None or agrees(self.shape, sizes)

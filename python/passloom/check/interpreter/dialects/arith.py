@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from passloom.check.interpreter.code import Op
-from passloom.check.interpreter.elementwise import FUNCTIONS, elementwise, ieee
+from passloom.check.interpreter.elementwise import FUNCTIONS, elementwise, evaluate, ieee
 from passloom.check.interpreter.errors import NotCoveredError, UndefinedBehaviourError
 from passloom.check.interpreter.literals import Literal
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.poison import Poison, defined
 from passloom.check.interpreter.scalars import boolean
+from passloom.check.interpreter.symbols import copysign, is_nan
 from passloom.check.interpreter.ties import break_tie
 from passloom.check.interpreter.types import Opaque, Type
 
@@ -133,7 +134,7 @@ def shift(op: Op, value: int, amount: int) -> Number:
         return Poison(op, f"a shift by {amount} bits")
     if op.name == "arith.shli":
         return _wrapping(op, lambda value: value << amount, value)
-    if "isExact" in op.attributes and value % (1 << amount):
+    if "isExact" in op.attributes and value & (1 << amount) - 1:
         return Poison(op, "a shift that is not exact")
     return op.type.fit((op.type.to_bits(value) if op.name == "arith.shrui" else value) >> amount)
 
@@ -173,12 +174,12 @@ elementwise("arith.negf")(lambda op, value: -value)
 @elementwise("arith.maximumf", "arith.minimumf", "arith.maxnumf", "arith.minnumf")
 def extremum(op: Op, left: float, right: float) -> float:
     """The `num` forms ignore a NaN, and take either of 0 and -0. For the others -0 is less."""
-    numbers = [each for each in (left, right) if not math.isnan(each)]
+    numbers = [each for each in (left, right) if not is_nan(each)]
     if len(numbers) < 2:
         return numbers[0] if numbers and op.name.endswith("numf") else math.nan
     choose = max if op.name.startswith("arith.max") else min
-    result = choose(numbers, key=lambda number: (number, math.copysign(1, number)))
-    is_tie = left == right and math.copysign(1, left) != math.copysign(1, right)
+    result = choose(numbers, key=lambda number: (number, copysign(1.0, number)))
+    is_tie = left == right and copysign(1.0, left) != copysign(1.0, right)
     if is_tie and (op.name.endswith("numf") or {"nsz", "fast"} & set(op.flags("fastmath"))):
         return break_tie(result)
     return result
@@ -225,9 +226,9 @@ def truncf(op: Op, value: float) -> Number:
 @elementwise("arith.fptosi", "arith.fptoui")
 def float_to_integer(op: Op, value: float) -> Number:
     lowest = op.type.lowest if op.name == "arith.fptosi" else 0
-    if not math.isfinite(value) or not lowest <= int(value) <= lowest + op.type.mask:
+    if not lowest <= (whole := ieee(np.trunc, value)) < lowest + op.type.mask + 1:
         return Poison(op, f"a conversion of {value} to {op.type}")
-    return op.type.fit(int(value))
+    return op.type.fit(math.trunc(whole))
 
 
 def apply(name: str, at: Op, of: Type, *numbers: Number) -> Number:
@@ -235,7 +236,7 @@ def apply(name: str, at: Op, of: Type, *numbers: Number) -> Number:
     for number in numbers:
         if type(number) is Poison:
             return number
-    return FUNCTIONS[name](at.as_scalar(name, of), *numbers)
+    return evaluate(FUNCTIONS[name], at.as_scalar(name, of), *numbers)
 
 
 # The cases of `arith::AtomicRMWKind`, in order.

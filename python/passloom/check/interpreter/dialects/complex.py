@@ -10,6 +10,7 @@ from passloom.check.interpreter.dialects import arith
 from passloom.check.interpreter.elementwise import elementwise, ieee
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.scalars import boolean
+from passloom.check.interpreter.symbols import complex_of
 
 _UFUNCS: dict[str, Callable[..., Any]] = {
     f"complex.{name}": getattr(np, name)
@@ -36,18 +37,18 @@ def function(op: Op, *numbers: complex) -> Any:
 
 
 @elementwise("complex.mul")
-def mul(op: Op, left: complex, right: complex) -> complex:
+def mul(op: Op, left: complex, right: complex) -> Any:
     """By the textbook formula, with each step rounded."""
     fit = op.type.part.fit
     real = fit(left.real * right.real) - fit(left.imag * right.imag)
     imaginary = fit(left.imag * right.real) + fit(left.real * right.imag)
-    return complex(fit(real), fit(imaginary))
+    return complex_of(fit(real), fit(imaginary))
 
 
 elementwise("complex.add")(lambda op, left, right: op.type.fit(left + right))
 elementwise("complex.sub")(lambda op, left, right: op.type.fit(left - right))
 elementwise("complex.neg")(lambda op, value: -value)
-elementwise("complex.create")(lambda op, real, imaginary: complex(real, imaginary))
+elementwise("complex.create")(lambda op, real, imaginary: complex_of(real, imaginary))
 elementwise("complex.re")(lambda op, value: value.real)
 elementwise("complex.im")(lambda op, value: value.imag)
 elementwise("complex.eq")(lambda op, left, right: boolean(left == right))

@@ -11,6 +11,7 @@ from passloom.check.interpreter.errors import NotCoveredError
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.poison import Poison
 from passloom.check.interpreter.scalars import Float, Integer, boolean
+from passloom.check.interpreter.symbols import copysign, is_nan
 from passloom.check.interpreter.types import Opaque
 
 Path = tuple[int, ...]
@@ -82,13 +83,11 @@ def extremum(op: Op, left: float, right: float) -> Any:
 @elementwise("llvm.intr.is.fpclass")
 def is_fpclass(op: Op, value: float) -> int:
     """The mask has two bits for NaN, then one for each class from -inf up to +inf."""
-    if math.isnan(value):
+    if is_nan(value):
         return boolean(op.attributes["bit"] & 0b11)
     thresholds = math.ulp(0), op.operands[0].type.smallest_normal, math.inf
     size = sum(abs(value) >= each for each in thresholds)  # Zero, subnormal, normal or infinite.
-    return boolean(
-        op.attributes["bit"] >> (5 - size if math.copysign(1, value) < 0 else 6 + size) & 1
-    )
+    return boolean(op.attributes["bit"] >> (5 - size if copysign(1.0, value) < 0 else 6 + size) & 1)
 
 
 @rule("llvm.intr.expect", takes_poison=True)

@@ -11,7 +11,8 @@ from passloom.check.interpreter.code import Op
 from passloom.check.interpreter.dialects.arith import apply
 from passloom.check.interpreter.elementwise import elementwise, ieee
 from passloom.check.interpreter.errors import UndefinedBehaviourError
-from passloom.check.interpreter.scalars import boolean
+from passloom.check.interpreter.scalars import FLOATS, Float, boolean
+from passloom.check.interpreter.symbols import Primitive, copysign, is_finite, is_infinite, is_nan
 
 _UFUNCS: dict[str, Callable[..., Any]] = {
     f"math.{name}": getattr(np, name)
@@ -33,11 +34,13 @@ def function(op: Op, *numbers: float) -> Any:
     return op.type.fit(ieee(_UFUNCS[op.name], *numbers))
 
 
-elementwise("math.erf")(lambda op, value: op.type.fit(math.erf(value)))
-elementwise("math.erfc")(lambda op, value: op.type.fit(math.erfc(value)))
-elementwise("math.isnan")(lambda op, value: boolean(math.isnan(value)))
-elementwise("math.isinf")(lambda op, value: boolean(math.isinf(value)))
-elementwise("math.isfinite")(lambda op, value: boolean(math.isfinite(value)))
+erf, erfc, modular_power = Primitive(math.erf), Primitive(math.erfc), Primitive(pow)
+
+elementwise("math.erf")(lambda op, value: op.type.fit(erf(value)))
+elementwise("math.erfc")(lambda op, value: op.type.fit(erfc(value)))
+elementwise("math.isnan")(lambda op, value: boolean(is_nan(value)))
+elementwise("math.isinf")(lambda op, value: boolean(is_infinite(value)))
+elementwise("math.isfinite")(lambda op, value: boolean(is_finite(value)))
 
 
 @elementwise("math.isnormal")
@@ -51,10 +54,10 @@ def sincos(op: Op, angle: float) -> list[float]:
 
 
 @elementwise("math.round")
-def round_(op: Op, value: float) -> float:
+def round_(op: Op, value: float) -> Any:
     """A half goes away from zero."""
-    fraction, whole = math.modf(abs(value))
-    return math.copysign(whole + (fraction >= 0.5), value)
+    whole = ieee(np.trunc, abs(value))
+    return copysign(whole + 1 if abs(value) - whole >= 0.5 else whole, value)
 
 
 @elementwise("math.clampf")
@@ -63,20 +66,23 @@ def clampf(op: Op, value: float, lowest: float, highest: float) -> Any:
     return apply("arith.maximumf", op, op.type, capped, lowest)
 
 
-@elementwise("math.fma")
-def fma(op: Op, left: float, right: float, addend: float) -> Any:
+@Primitive
+def fused(of: Float, left: float, right: float, addend: float) -> Any:
     if not (math.isfinite(left) and math.isfinite(right)):
         return left * right + addend
     if not math.isfinite(addend):
         return addend
     exact = Fraction(left) * Fraction(right) + Fraction(addend)
-    return op.type.nearest(exact) if exact else left * right + addend
+    return of.nearest(exact) if exact else left * right + addend
+
+
+elementwise("math.fma")(lambda op, *numbers: fused(op.type, *numbers))
 
 
 @elementwise("math.fpowi")
 def fpowi(op: Op, base: float, power: int) -> Any:
-    size = ieee(np.float_power, abs(base), float(power))
-    return op.type.fit(math.copysign(size, base) if power % 2 else size)
+    size = ieee(np.float_power, abs(base), FLOATS["f64"].nearest(power))
+    return op.type.fit(copysign(size, base) if power % 2 else size)
 
 
 @elementwise("math.ipowi")
@@ -85,7 +91,7 @@ def ipowi(op: Op, base: int, power: int) -> Any:
         raise UndefinedBehaviourError("zero to a negative power divides by zero")
     if power < 0 and abs(base) > 1:
         return 0
-    return op.type.fit(pow(base, abs(power), op.type.mask + 1))
+    return op.type.fit(modular_power(base, abs(power), op.type.mask + 1))
 
 
 elementwise("math.absi")(lambda op, value: op.type.fit(abs(value)))

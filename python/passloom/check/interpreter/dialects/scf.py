@@ -55,7 +55,8 @@ def if_(frame: Frame, op: Op, condition: int) -> list[Any]:
 @rule("scf.index_switch")
 def index_switch(frame: Frame, op: Op, index: int) -> list[Any]:
     default, *regions = op.regions
-    return frame.run(dict(zip(op.attributes["cases"], regions, strict=True)).get(index, default))
+    cases = zip(op.attributes["cases"], regions, strict=True)
+    return frame.run(next((region for case, region in cases if case == index), default))
 
 
 @rule("scf.execute_region")
