@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks import (
     costs,
+    foreign,
     formats,
     growth,
     leaks,
@@ -21,7 +22,17 @@ from benchmarks.kernels import KERNELS, Kernel
 from benchmarks.workloads import GENERATED, Workloads
 
 _KERNEL_SUITES = tuple(dict.fromkeys(kernel.name.partition("-")[0] for kernel in KERNELS))
-_SUITES = (*_KERNEL_SUITES, "formats", "windows", "growth", "costs", "leaks", "loading", "scaling")
+_SUITES = (
+    *_KERNEL_SUITES,
+    "formats",
+    "foreign",
+    "windows",
+    "growth",
+    "costs",
+    "leaks",
+    "loading",
+    "scaling",
+)
 _PARTS = tuple(kernel.name for kernel in KERNELS if kernel.name not in _SUITES)
 
 
@@ -48,6 +59,8 @@ def main() -> None:
     for suite in suites:
         if suite == "formats":
             formats.run(settings)
+        elif suite == "foreign":
+            foreign.run(settings)
         elif suite == "windows":
             windows.run(flags.rounds, flags.scale)
         elif suite == "growth":

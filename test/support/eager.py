@@ -20,10 +20,10 @@ def compile_with(source, passes):
 def compile_eagerly(source, threads=3, collapse=True, accumulators=4):
     """With no fallback, and with threads and prefetches however small the data."""
     eager = {
-        Sparsify: Sparsify(fallback=False, threads=threads, grain=1, slack=1),
+        Sparsify: Sparsify(fallback=False, threads=threads, grain=1, slack=1, demands=True),
         Parallelize: Parallelize(threads=threads, grain=1),
         Interleave: Interleave(accumulators=accumulators),
         Prefetch: Prefetch(cached_bytes=0),
     }
-    members = Lower(fallback=False, collapse=collapse, runtime=True).members()
+    members = Lower(fallback=False, collapse=collapse, runtime=True, raw=True).members()
     return compile_with(source, [eager.get(type(each), each) for each in members])

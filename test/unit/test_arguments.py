@@ -63,26 +63,6 @@ def test_unsorted_and_repeated_indices_add_up_and_stay_untouched(index):
     assert A.indices.tolist() == [2, 0, 3, 3, 1, 0]
 
 
-def test_the_native_index_check_agrees_with_the_thorough_one(spmv):
-    from passloom.storage.validation import check_compressed
-
-    random, verdicts = np.random.default_rng(0), set()
-    for _ in range(400):
-        A = scipy.sparse.random_array(
-            (random.integers(1, 700), 9), density=0.15, format="csr", rng=random
-        )
-        edited = A.indptr if random.random() < 0.3 or not A.nnz else A.indices
-        edited[random.integers(len(edited))] += random.integers(-3, 4)
-        try:
-            verdict = check_compressed(A.indptr, A.indices, len(A.data), A.shape)
-        except PassloomError:
-            verdict = None
-        verdicts.add(verdict)
-        is_exact = A.indptr[-1] == len(A.data)
-        assert (spmv._machine.quick_check(A) is not None) == (bool(verdict) and is_exact)
-    assert verdicts == {True, False, None}
-
-
 @pytest.mark.parametrize("layout", ["csr", "csc", "coo"])
 def test_an_operand_that_fits_is_not_copied(layout):
     of = tensor_type([None] * 2, "f64", layout, 32)

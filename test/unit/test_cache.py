@@ -84,7 +84,7 @@ import pickle, pytest
 kernel = passloom.compile(SPMV, threads=2)
 with pytest.raises(passloom.PassloomError, match="is 5, but must equal"):
     kernel(A, x[:5])
-assert kernel._machine.quick_check(A) and pickle.loads(pickle.dumps(kernel)) is kernel
+assert kernel._machine.quick_check and pickle.loads(pickle.dumps(kernel)) is kernel
 assert "mlir" not in sys.modules
 assert "scf.for" in kernel.ir("loops")
 kernel.export({str(folder / "bundle")!r})

@@ -41,7 +41,8 @@ pytest.raises(passloom.PassloomError, kernel, A, x[1:]).match("%x")
 
 @needs_linker
 def test_a_description_of_version_1_opens(tmp_path):
-    passloom.compile(EXAMPLES / "spmv.mlir").export(tmp_path)
+    # After a user's passes, the code takes its arguments as that version lays them out.
+    passloom.compile(EXAMPLES / "spmv.mlir", passes={"llvm": "cse"}).export(tmp_path)
     fresh, stored = (
         json.loads(p.read_text()) for p in (tmp_path / "kernel.json", STORED / "spmv-1.json")
     )
@@ -50,7 +51,7 @@ def test_a_description_of_version_1_opens(tmp_path):
     assert passloom.load_kernel(tmp_path)([[1, 2]], [3, 4]).tolist() == [11]
 
     for change, complaint in [
-        ({"version": 2}, "it has version 2"),
+        ({"version": 3}, "it has version 3"),
         ({"cpu_features": ["abacus"]}, "needs a processor with"),
         ({"code": "gone.so"}, "gone.so"),
     ]:
@@ -60,10 +61,11 @@ def test_a_description_of_version_1_opens(tmp_path):
 
 
 @pytest.mark.skipif("avx2" not in cpu_features(), reason="the sample is for x86-64-v3")
-def test_a_bundle_of_the_first_release_runs(tmp_path):
+@pytest.mark.parametrize("sample", ["cpu-1", "cpu-2"])
+def test_a_stored_bundle_runs(tmp_path, sample):
     A = scipy.sparse.random_array((3000, 2000), density=0.02, format="csr", rng=0)
-    passloom.load_kernel(STORED / "cpu-1").export(tmp_path)
-    for directory in (STORED / "cpu-1", tmp_path):
+    passloom.load_kernel(STORED / sample).export(tmp_path)
+    for directory in (STORED / sample, tmp_path):
         np.testing.assert_allclose(passloom.load_kernel(directory)(A, np.ones(2000)), A.sum(axis=1))
 
 

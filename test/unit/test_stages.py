@@ -77,7 +77,7 @@ def test_passes_run_here_once_and_in_the_order_of_the_stages():
 
     kernel = passloom.compile(SPMV, passes={stage: spy(stage) for stage in reversed(STAGES)})
     assert [(stage, kernel.ir(stage)) for stage in STAGES] == seen
-    assert kernel.ir("llvm") == passloom.compile(SPMV).ir("llvm")
+    assert kernel.ir("llvm") == passloom.compile(SPMV, passes={"llvm": "symbol-dce"}).ir("llvm")
 
 
 def test_a_python_pass_depends_on_a_variable_runs_again():
@@ -196,7 +196,7 @@ def test_loom_lower_runs_what_compile_runs(stage):
         module = Pipeline().run(text)
         return [op.name for op in ops_in(module.operation)]
 
-    lowered = Pipeline(f"loom-lower{{runtime threads=2 until={stage}}}").run(SPMV)
+    lowered = Pipeline(f"loom-lower{{runtime raw threads=2 until={stage}}}").run(SPMV)
     assert op_names(str(lowered)) == op_names(passloom.compile(SPMV, threads=2).ir(stage))
 
 

@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 
 from mlir import ir
 
-from passloom_plugin.core.building import declare_function
+from passloom_plugin.core.building import Value, declare_function
 from passloom_plugin.core.traversal import (
     AnyOp,
     body_of,
     enclosing,
+    function_type,
     has_body,
     ops_in,
     ops_of,
@@ -28,6 +29,17 @@ def runtime_function(
         with ir.InsertionPoint.at_block_begin(body_of(module)):
             declare_function(name, inputs, results)
     return ir.FlatSymbolRefAttr.get(name)
+
+
+def append_argument(function: ir.Operation, of: ir.Type) -> Value:
+    """Its callers are left as they are."""
+    signature = function_type(function)
+    extended = ir.FunctionType.get([*signature.inputs, of], signature.results)
+    function.attributes["function_type"] = ir.TypeAttr.get(extended)
+    if "arg_attrs" in function.attributes:
+        each = [*ir.ArrayAttr(function.attributes["arg_attrs"]), ir.DictAttr.get({})]
+        function.attributes["arg_attrs"] = ir.ArrayAttr.get(each)
+    return body_of(function).add_argument(of, function.location)
 
 
 def defined_functions(module: ir.Module | ir.Operation) -> dict[str, ir.Operation]:

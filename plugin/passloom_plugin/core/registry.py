@@ -24,6 +24,8 @@ _OURS = {
     "loom-label-accesses": "guards.hazards",
     "loom-guard-hazards": "guards.hazards",
     "loom-guard-overlaps": "guards.overlaps",
+    "loom-mark-row-loops": "guards.rows",
+    "loom-guard-rows": "guards.rows",
     "loom-guard-shapes": "guards.shapes",
     "loom-guard-sparse-buffers": "guards.sparse_buffers",
     "loom-guard-stack": "guards.stack",

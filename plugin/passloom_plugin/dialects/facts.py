@@ -39,7 +39,13 @@ WALKS = "loom.walks"
 CONSECUTIVE = "loom.consecutive"
 """The loop runs over stored positions, and ends where it will begin for the next parent."""
 
-_NAMES = (PARALLEL, REDUCE, SCATTER, WORKERS, THREADED, STREAMS, SAME_SIZE, WALKS, CONSECUTIVE)
+ROWS = "loom.rows"
+"""Iteration i is the first to read row i of the argument with this number, and reads no other."""
+
+_NAMES = (
+    *(PARALLEL, REDUCE, SCATTER, WORKERS, THREADED, STREAMS),
+    *(SAME_SIZE, WALKS, CONSECUTIVE, ROWS),
+)
 
 GUARDED = "loom.guarded"
 """On a load or a store: whether it will get a guard."""
@@ -84,6 +90,9 @@ def verify(op: ir.Operation) -> None:
             raise PassError(op, f"unknown fact '{name}': expected {', '.join(_NAMES)}")
         if name in (REDUCE, SCATTER):
             _verify_combiner(op, name, fact)
+        elif name == ROWS:
+            if not isinstance(fact, ir.IntegerAttr):
+                raise PassError(op, f"{name} must be the number of an argument, not {fact}")
         elif fact == ir.BoolAttr.get(False):
             raise PassError(op, f"{name} cannot be false: leave it out")
         elif fact not in (ir.UnitAttr.get(), ir.BoolAttr.get(True)):

@@ -1,11 +1,13 @@
 """What lowered code asks of whoever runs it. Stored bundles depend on these names and codes."""
 
+import enum
+
 LAUNCH = "loom_parallel"
 """`void loom_parallel(function, context, chunks, threads)` runs a task on the thread pool."""
 
 FAIL = "loom_fail"
 """`void loom_fail(code, a, b)` ends the kernel's call. A guard's code counts from 1."""
-OUT_OF_MEMORY, LIBRARY_FAILURE = -1, -2
+OUT_OF_MEMORY, LIBRARY_FAILURE, UNFIT_ROWS = -1, -2, -3
 TOO_NARROW = 1 << 30
 """Added to the code of a guard that wider indices would satisfy."""
 
@@ -17,3 +19,27 @@ NUMBER = "loom_number"
 FORMS = "loom.forms"
 """On a module: for each argument that was appended to its public function, the `argument` that the
 caller is to pass once more, and the `type` in which."""
+
+DEMANDS = "loom.demands"
+"""On a module: for some matrices that its public function takes, the `argument` and the `demand`
+that the code makes on its rows. That on any other is `SORTED`."""
+
+
+class Demand(enum.IntEnum):
+    """What the coordinates in each row of a compressed matrix must be."""
+
+    IN_RANGE = 0
+    DISTINCT = 1
+    SORTED = 2
+
+
+ROW_CHECKS = "loom.row_checks"
+"""On a module: the matrices whose rows its public function checks as it goes. For each, an argument
+was appended: the address of a record as in `row_checks.mlir`, or 0 if the matrix needs no check."""
+
+CHECK_ROWS = "loom_check_rows"
+"""`index loom_check_rows(record, first, stop)` checks a strip of rows from `first`, and returns its
+end. That is `first` if a row is unfit, which it notes in the record."""
+
+REQUIRE_ROWS = "loom_require_rows"
+"""`void loom_require_rows(record)` ends the call with `UNFIT_ROWS` if the record has that note."""

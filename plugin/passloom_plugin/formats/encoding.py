@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.formats.levels import COMPRESSED, LevelFormat
+from passloom_plugin.formats.levels import COMPRESSED, DENSE, LevelFormat
 
 
 @dataclass(frozen=True)
@@ -98,6 +98,13 @@ class Encoding:
     def is_packed(self) -> bool:
         """Whether there are no gaps between the entries of one parent and those of the next."""
         return all(level.format.consecutive or level.is_full for level in self.levels)
+
+    @property
+    def has_compressed_rows(self) -> bool:
+        """Whether it has the buffers of CSR, perhaps with a dense block for each entry."""
+        formats = [level.format for level in self.levels]
+        is_unique = all(level.unique for level in self.levels)
+        return is_unique and formats == [DENSE, COMPRESSED, *[DENSE] * (len(formats) - 2)]
 
     @property
     def regions(self) -> list[range]:

@@ -11,6 +11,7 @@ from passloom_plugin.guards.deferred import DeferGuards
 from passloom_plugin.guards.failures import RUNTIME_HELP, GuardAssertions, LowerGuards
 from passloom_plugin.guards.hazards import FindHazards, GuardHazards, LabelAccesses
 from passloom_plugin.guards.overlaps import GuardOverlaps
+from passloom_plugin.guards.rows import GuardRows, MarkRowLoops
 from passloom_plugin.guards.shapes import GuardShapes
 from passloom_plugin.guards.sparse_buffers import GuardSparseBuffers
 from passloom_plugin.guards.stack import GuardStack
@@ -100,6 +101,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
     library: bool = option(False, "Run products, and any library handles, on a sparse library")
     link_pool: bool = option(True, LINK_HELP)
     runtime: bool = option(False, RUNTIME_HELP)
+    raw: bool = option(False, "With `runtime`: take matrices unsorted and unchecked, where it can")
     target: Literal["cpu", "cuda", "vulkan"] = option("cpu", "Where the loops will run")
     has_kernels: bool = option(False, "For cuda: the module brings its kernels, and needs no more")
     subgroup_size: int = option(32, SUBGROUP_HELP, minimum=1)
@@ -122,6 +124,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
             threads=self.threads,
             gpu=gpu,
             runtime=self.runtime,
+            demands=self.raw,
         )
         return {
             "tensors": [
@@ -143,6 +146,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
                 ReuseBuffers(),
                 sparsify,
                 *([SpaceCollapse()] if self.collapse else []),
+                *([MarkRowLoops()] if self.raw else []),
                 _TRUST,
             ],
             "loops": [
@@ -194,6 +198,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
                 LimitUnrolling(),
                 "cse",
                 GuardHazards(),
+                *([GuardRows()] if self.raw else []),
             ],
             "llvm": [
                 LowerGuards(runtime=self.runtime),

@@ -145,6 +145,7 @@ def _fuse(loops: list[For]) -> None:
         return clone_block(last.body, [counter, *carried])
 
     known = {name: fact for loop in loops for name, fact in facts.facts_of(loop.op).items()}
+    known.pop(facts.ROWS, None)  # It may not have them all, and others now read beside it.
     results = for_loop(0, shortest, last.initial, body, attributes=known)
     for loop in loops:
         if loop is not last:

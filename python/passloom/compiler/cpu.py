@@ -6,7 +6,7 @@ from dataclasses import replace
 from mlir import ir
 
 from passloom.compiler.builds import CpuKernelBuild, FunctionBuild, MachineCode
-from passloom.compiler.entry import data_type, equal_sizes, read_signature, take_forms
+from passloom.compiler.entry import data_type, equal_sizes, read_signature, take_forms, with_demands
 from passloom.compiler.jit import declared_functions, machine_code
 from passloom.compiler.modules import run_passes
 from passloom.compiler.overlaps import find_conflicts
@@ -54,7 +54,7 @@ def prepare_function(
         add_packed_caller(lowered, caller)
         run_passes(lowered, "symbol-dce", verify=True)
         prints = any("print" in n.lower() or n == "puts" for n in declared_functions(lowered))
-        called = replace(signature, forms=take_forms(lowered))
+        called = with_demands(replace(signature, forms=take_forms(lowered)), lowered)
         return FunctionBuild(called, failures_of(lowered.operation), generate(lowered), prints)
 
     return finish

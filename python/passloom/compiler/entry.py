@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 from mlir import ir
 
@@ -19,7 +20,7 @@ from passloom_plugin.core.traversal import (
     ops_in,
     symbol_name,
 )
-from passloom_plugin.dialects.runtime import FORMS
+from passloom_plugin.dialects.runtime import DEMANDS, FORMS, ROW_CHECKS, Demand
 from passloom_plugin.formats.types import encoding_of
 from passloom_plugin.guards.shapes import guard_shapes
 from passloom_plugin.guards.sizes import Equalities
@@ -61,8 +62,7 @@ def read_signature(
 
 def form_types(module: ir.Module) -> list[tuple[int, ir.Type]]:
     """The arguments that the sparsifier has appended to the entry: whose form each is, and how."""
-    attributes = module.operation.attributes
-    listed = map(ir.DictAttr, ir.ArrayAttr(attributes[FORMS]) if FORMS in attributes else ())
+    listed = map(ir.DictAttr, _listed(module, FORMS))
     return [
         (ir.IntegerAttr(each["argument"]).value, ir.TypeAttr(each["type"]).value) for each in listed
     ]
@@ -74,6 +74,24 @@ def take_forms(module: ir.Module) -> tuple[Form, ...]:
     if FORMS in module.operation.attributes:
         del module.operation.attributes[FORMS]
     return forms
+
+
+def with_demands(signature: Signature, module: ir.Module) -> Signature:
+    """Adds what the lowered module demands of each matrix, and which it checks by itself."""
+    parameters = list(signature.parameters)
+    for each in map(ir.DictAttr, _listed(module, DEMANDS)):
+        parameter = parameters[ir.IntegerAttr(each["argument"]).value]
+        demand = Demand[ir.StringAttr(each["demand"]).value.upper()]
+        parameters[parameter.number] = replace(
+            parameter, type=replace(parameter.type, demand=demand)
+        )
+    checked = tuple(ir.IntegerAttr(each).value for each in _listed(module, ROW_CHECKS))
+    return replace(signature, parameters=tuple(parameters), row_checks=checked)
+
+
+def _listed(module: ir.Module, name: str) -> list[ir.Attribute]:
+    attributes = module.operation.attributes
+    return list(ir.ArrayAttr(attributes[name])) if name in attributes else []
 
 
 def equal_sizes(function: ir.Operation) -> tuple[Equalities, Equalities]:

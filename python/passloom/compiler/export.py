@@ -10,7 +10,7 @@ from mlir import ir
 from passloom.compiler.c.functions import add_c_interface
 from passloom.compiler.jit import declared_functions
 from passloom.compiler.linking import link_library, pipe
-from passloom.compiler.support import link_support, lowered_numbering, resource
+from passloom.compiler.support import link_support, lowered_numbering, lowered_row_checks, resource
 from passloom.compiler.wrapper import forward_imports
 from passloom.interrupts import holding_interrupts
 from passloom.pipeline.contexts import new_context
@@ -64,6 +64,9 @@ def _self_contained(lowered: bytes, description: Description) -> bytes:
             texts += [pool_source(), resource("shared_pool.mlir")]
         if NUMBER in declared_functions(module):
             texts.append(lowered_numbering())
+        encodings = filter(None, (each.type.encoding for each in description.signature.parameters))
+        if any(each.has_compressed_rows for each in encodings):
+            texts += lowered_row_checks()
         forward_imports(module, LIBRARY_FUNCTIONS)
         link_support(module, texts)
         add_c_interface(module, description)

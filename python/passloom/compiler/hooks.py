@@ -43,6 +43,7 @@ def run_hooks(request: Request, passes: Mapping[str, Passes]) -> Request:
         )
     steps = {stages_through(stage)[-1]: steps_in(each) for stage, each in passes.items()}
     for stage in filter(steps.get, STAGES):
+        request = replace(request, has_hooks=True)
         _refuse_unsound(steps[stage], stage)
         before, remarks = ask_builder("module_after", request, stage)
         for remark in remarks:

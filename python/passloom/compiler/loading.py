@@ -16,7 +16,7 @@ from passloom.runtime.kernel import Kernel, Origin
 from passloom.runtime.launching import CpuLauncher, LaunchedKernel, Launcher
 from passloom.runtime.library.library import Connection, function_kernel, sparse_library
 from passloom.runtime.plans.kernel import PlanKernel, connection_to
-from passloom.runtime.quick_check import quick_check
+from passloom.runtime.quick_check import CHECK_ALL_ROWS, QuickCheck
 from passloom.runtime.shared_library import SharedLibrary
 from passloom.runtime.threads import pool
 from passloom_plugin.core.errors import Diagnostic
@@ -63,7 +63,8 @@ def describe(build: FunctionBuild, request: Request) -> Description:
 def _machine(build: FunctionBuild, request: Request, connection: Connection | None) -> Machine:
     imported = _support_for(request) | (connection.addresses if connection else {})
     owner, addresses = _link(build.code, imported)
-    return Machine(owner, addresses[PACKED], imported[CALL], build.prints, quick_check(imported))
+    check = QuickCheck(imported[CHECK_ALL_ROWS])
+    return Machine(owner, addresses[PACKED], imported[CALL], build.prints, check)
 
 
 def _link(code: MachineCode, imported: Mapping[str, int]) -> tuple[object, dict[str, int]]:

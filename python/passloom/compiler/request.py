@@ -60,6 +60,7 @@ class Request:
     """What `options.threads` comes to in this process."""
     rewritten: tuple[tuple[Stage, Source], ...] = ()
     """What a user's passes have left after each stage that they follow. Lowering resumes there."""
+    has_hooks: bool = False
     generate: "Callable[[], ir.Module] | None" = None
     """Builds the module, if it is passloom's own. `source` then only gives it a name."""
     subgroup_size: int = WARP

@@ -10,27 +10,22 @@ from passloom.compiler.jit import machine_code
 from passloom.compiler.modules import run_passes
 from passloom.pipeline.contexts import new_context
 from passloom.pipeline.source import Source
-from passloom.runtime.abi import ALLOCATE, CALL, RELEASE, SET_UP
-from passloom.runtime.quick_check import NATIVE_CHECKS
+from passloom.runtime.abi import SET_UP, SHARED
+from passloom.runtime.quick_check import CHECK_ALL_ROWS
 from passloom.runtime.threads import POOL_FUNCTIONS
 from passloom_plugin.core.llvm import link
 from passloom_plugin.core.traversal import ops_in
-from passloom_plugin.dialects.runtime import FAIL, NUMBER, STACK_HAS_ROOM
 from passloom_plugin.schedule.cpu.tasks import pool_source
 from passloom_plugin.sparse.numbering import numbering_source
 
 
 def build() -> MachineCode:
-    checks = [
-        f"!int = i{bits}\n" + resource("quick_check.mlir").replace("@", f"@i{bits}_")
-        for bits in NATIVE_CHECKS
-    ]
-    symbols = (CALL, FAIL, ALLOCATE, RELEASE, SET_UP, STACK_HAS_ROOM, NUMBER, *POOL_FUNCTIONS)
+    symbols = (*SHARED, SET_UP, CHECK_ALL_ROWS, *POOL_FUNCTIONS)
     with new_context(), ir.Location.unknown():
         module = ir.Module.create()
-        link_support(module, [pool_source(), lowered_numbering(), *checks])
+        link_support(module, [pool_source(), lowered_numbering(), *lowered_row_checks()])
         lower_support(module)
-        return machine_code(module, Source.of(module).content, (*symbols, *NATIVE_CHECKS.values()))
+        return machine_code(module, Source.of(module).content, symbols)
 
 
 def link_support(module: ir.Module, others: Iterable[str]) -> None:
@@ -48,7 +43,17 @@ def lower_support(module: ir.Module) -> None:
 
 
 def lowered_numbering() -> str:
-    module = ir.Module.parse(numbering_source())
+    return _lowered(numbering_source())
+
+
+def lowered_row_checks() -> list[str]:
+    template = resource("quick_check.mlir")
+    by_width = (f"!int = i{bits}\n" + template.replace("@", f"@i{bits}_") for bits in (32, 64))
+    return list(map(_lowered, [*by_width, resource("row_checks.mlir")]))
+
+
+def _lowered(source: str) -> str:
+    module = ir.Module.parse(source)
     run_passes(module, "arith-expand", verify=False)
     lower_support(module)
     return str(module)

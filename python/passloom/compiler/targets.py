@@ -40,6 +40,8 @@ def stages_for(module: ir.Module, request: Request) -> Mapping[Stage, Sequence[s
         reassociate=options.reassociate,
         library=options.library is not None,
         runtime=True,
+        # A user's pass may rely on the types, and on the signature.
+        raw=options.target == "cpu" and not (options.library or request.has_hooks),
         target=cast(Any, options.target),
         has_kernels=has_kernels,
         subgroup_size=request.subgroup_size,

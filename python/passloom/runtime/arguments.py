@@ -4,19 +4,28 @@ import functools
 import math
 import struct
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from passloom.runtime.abi import QuickCheck
+from passloom.runtime.quick_check import QuickCheck, Record, Rows
 from passloom.runtime.signature import DataType
-from passloom.storage.arrays import Array, address_of, convert, convert_indices, numeric_array
+from passloom.storage.arrays import (
+    Array,
+    DType,
+    address_of,
+    convert,
+    convert_indices,
+    numeric_array,
+)
 from passloom.storage.conversion import host_tensor, stored_as
 from passloom.storage.foreign import adopt
-from passloom.storage.scipy_formats import scipy_format
+from passloom.storage.scipy_formats import block_shape, scipy_format
 from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.dialects.runtime import Demand
 from passloom_plugin.formats.encoding import Encoding
 
 Bound = tuple[bytes, tuple[int, ...], tuple[Any, ...]]
@@ -27,15 +36,12 @@ Binder = Callable[[Any], Bound]
 NOT_OWNED = 0xDEADBEEF
 """As a memref's allocated pointer, marks memory that must not be freed. MLIR's globals have it."""
 
-_COMPRESSED_TYPES: dict[str, tuple[type, ...]] = {
-    "csr": (scipy.sparse.csr_array, scipy.sparse.csr_matrix),
-    "csc": (scipy.sparse.csc_array, scipy.sparse.csc_matrix),
-}
 _pack_pointers = struct.Struct("2q").pack
 _pack_vector = struct.Struct("5q").pack
 
 
-def binder(declared: DataType, quick_check: QuickCheck | None) -> Binder:
+def binder(declared: DataType, quick_check: QuickCheck | None, defers: bool = False) -> Binder:
+    """If it `defers` the check of a matrix to the code, a `Record` follows the arrays."""
     if declared.shape is None:
         return lambda argument: _bind_scalar(argument, declared)
     if declared.is_buffer:
@@ -43,7 +49,7 @@ def binder(declared: DataType, quick_check: QuickCheck | None) -> Binder:
     return (
         _dense_binder(declared)
         if declared.encoding is None
-        else _sparse_binder(declared, quick_check)
+        else _sparse_binder(declared, quick_check, defers)
     )
 
 
@@ -147,24 +153,40 @@ def has_strides(
     )
 
 
-def _sparse_binder(declared: DataType, quick_check: QuickCheck | None) -> Binder:
+def _sparse_binder(declared: DataType, quick_check: QuickCheck | None, defers: bool) -> Binder:
     encoding, key = declared.encoding, repr(declared)
     assert encoding is not None
-    direct = _COMPRESSED_TYPES.get(scipy_format(encoding) or "", ())
+    blocks = _blocks_by_class(encoding) if quick_check else {}
+    widths = (encoding.position_width or 64) // 8, (encoding.coordinate_width or 64) // 8
+    demand = declared.demand
+    if blocks and not encoding.levels[1].ordered:
+        demand = min(demand, Demand.DISTINCT)
 
-    def bound(shape: tuple[int, ...], buffers: tuple[Array, ...]) -> Bound:
+    def bound(shape: tuple[int, ...], buffers: tuple[Array, ...], *record: Record) -> Bound:
         frame = b"".join([*map(_descriptor, buffers), specifier(encoding, shape, buffers)])
-        return frame, shape, buffers
+        return frame, shape, buffers + record
+
+    def as_it_is(matrix: Any) -> Bound | None:
+        declared.check_shape(shape := matrix.shape)
+        rows = Rows.of(matrix, blocks[type(matrix)])
+        if rows is None or (values := _same_values(rows.values, declared.dtype)) is None:
+            return None
+        indptr, indices = rows.indptr, rows.indices
+        if defers and widths == (indptr.itemsize, indices.itemsize):
+            record = rows.record(demand is not Demand.IN_RANGE)
+            return bound(shape, (indptr, indices, values), record)
+        if not (quick_check and quick_check(rows, demand)):
+            return None
+        indptr = convert_indices(indptr, encoding.position_width, "positions")
+        indices = convert_indices(indices, encoding.coordinate_width, "coordinates")
+        return bound(shape, (indptr, indices, values))
 
     def bind(argument: Any) -> Bound:
         if type(argument) is Tensor and (known := argument._bound.get(key)):
             return known
-        if type(argument) in direct and getattr(argument.data, "dtype", "V") == declared.dtype:
-            declared.check_shape(argument.shape)
-            if quick_check and (buffers := quick_check(argument)):
-                indptr = convert_indices(buffers[0], encoding.position_width, "positions")
-                indices = convert_indices(buffers[1], encoding.coordinate_width, "coordinates")
-                return bound(argument.shape, (indptr, indices, buffers[2]))
+        is_compressed = type(argument) in blocks or type(argument := adopt(argument)) in blocks
+        if is_compressed and (direct := as_it_is(argument)):
+            return direct
         if isinstance(argument, list | tuple):
             argument = _dense_array(argument, declared)
         given = host_tensor(argument, declared.dtype)
@@ -173,3 +195,27 @@ def _sparse_binder(declared: DataType, quick_check: QuickCheck | None) -> Binder
         return given._bound[key]
 
     return bind
+
+
+def _blocks_by_class(encoding: Encoding) -> dict[type, tuple[int, ...]]:
+    """SciPy's classes whose arrays can be the buffers, each with the block that it must have."""
+    by_format: dict[str | None, dict[str, tuple[int, ...]]] = {
+        "csr": {"csr": (), "bsr": (1, 1)},
+        "csc": {"csc": ()},
+        "bsr": {"bsr": block_shape(encoding)},
+    }
+    return {
+        getattr(scipy.sparse, f"{format}_{kind}"): block
+        for format, block in by_format.get(scipy_format(encoding), {}).items()
+        for kind in ("array", "matrix")
+    }
+
+
+def _same_values(values: Array, dtype: DType) -> Array | None:
+    """None if the cast needs a closer look, or must wait until repeats have been added up."""
+    if values.dtype == dtype:
+        return values if values.flags.carray else np.require(values, requirements=["C", "A"])
+    if dtype.kind in "fc" and values.dtype.kind in "iufc":
+        with suppress(PassloomError):
+            return convert(values, dtype)
+    return None

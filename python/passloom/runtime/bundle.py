@@ -31,6 +31,7 @@ from passloom.runtime.description import (
 from passloom.runtime.kernel import Kernel
 from passloom.runtime.library.library import Connection, function_kernel, sparse_library
 from passloom.runtime.plans.kernel import PlanKernel, connection_to
+from passloom.runtime.quick_check import CHECK_ALL_ROWS, QuickCheck
 from passloom.runtime.shared_library import SharedLibrary
 from passloom.runtime.threads import POOL_FUNCTIONS, RESET, default_threads, pool
 from passloom_plugin.core.errors import PassloomError
@@ -84,7 +85,8 @@ def _kernel(description: Description | CudaDescription, contents: Sequence[bytes
     elif description.library:
         connection = sparse_library(description.library)
     code = _load(content, connection)
-    machine = Machine(code, code.address(PACKED), code.address(CALL))
+    check = QuickCheck(code.address(CHECK_ALL_ROWS)) if CHECK_ALL_ROWS in code else None
+    machine = Machine(code, code.address(PACKED), code.address(CALL), quick_check=check)
     if isinstance(description, PlanDescription):
         kernels = CudaCode(contents[1], description.kernels)
         return PlanKernel(description, machine, bundle, "cuda", kernels)

@@ -15,13 +15,15 @@ from passloom.replacing import replacing
 from passloom.runtime.shared_library import SharedLibrary
 from passloom.runtime.signature import Conflict, DataType, Form, Parameter, Signature
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.dialects.runtime import Demand
 from passloom_plugin.formats.encoding import Axis, Encoding, Level
 from passloom_plugin.formats.named import level_format_spelled
 from passloom_plugin.guards.sizes import Size
 
 FILE_NAME = "kernel.json"
-VERSIONS = {"cpu": 1, "cuda": 1, "cuda-plan": 1}
-"""By a description's `target`: a function for the CPU, a `gpu.func`, and a function for CUDA."""
+VERSIONS = {"cpu": 2, "cuda": 1, "cuda-plan": 1}
+"""By a description's `target`: a function for the CPU, a `gpu.func`, and a function for CUDA.
+Version 2 may demand less of a matrix's rows, and take records for checking them."""
 C_HEADER = "loom_c_header"
 """The text of the header, in the code that it declares: a loaded bundle can write it again."""
 
@@ -108,8 +110,8 @@ def from_json(text: str) -> Description | CudaDescription:
     target, version = fields.pop("target", "cpu"), fields.pop("version")
     if target not in VERSIONS:
         raise ValueError(f"it is for the target {target!r}, which this release cannot load")
-    if version != (known := VERSIONS[target]):
-        raise ValueError(f"it has version {version}, and this release reads version {known}")
+    if version not in range(1, (known := VERSIONS[target]) + 1):
+        raise ValueError(f"it has version {version}, and this release reads up to version {known}")
     fields["signature"] = _signature(fields["signature"])
     if target == "cpu":
         return Description(**fields)
@@ -190,8 +192,13 @@ def _write(path: Path, content: bytes) -> None:
 
 def _to_json(fields: dict[str, Any]) -> str:
     del fields["signature"]["likely_equal_sizes"]  # No call depends on them.
-    if not fields["signature"]["forms"]:
-        del fields["signature"]["forms"]
+    for name in ("forms", "row_checks"):
+        if not fields["signature"][name]:
+            del fields["signature"][name]
+    parameters, results = fields["signature"]["parameters"], fields["signature"]["results"]
+    for of in (*(each["type"] for each in parameters), *results):
+        if of["demand"] is Demand.SORTED:
+            del of["demand"]
     fields = json.loads(json.dumps(fields, default=str))
     fields["signature"]["digest"] = _signature_digest(fields["signature"])
     return json.dumps(fields, indent=1) + "\n"
@@ -232,6 +239,7 @@ def _signature(fields: dict[str, Any]) -> Signature:
         forms=tuple(
             Form(each["argument"], _encoding(each["encoding"])) for each in fields.get("forms", ())
         ),
+        row_checks=tuple(fields.get("row_checks", ())),
     )
 
 
@@ -241,6 +249,7 @@ def _type(fields: dict[str, Any]) -> DataType:
         name: tuple(fields[name]) for name in ("shape", "strides") if fields[name] is not None
     }
     fields["encoding"] = _encoding(fields["encoding"])
+    fields["demand"] = Demand(fields.get("demand", Demand.SORTED))
     return DataType(**fields)
 
 

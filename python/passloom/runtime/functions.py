@@ -9,17 +9,21 @@ from typing import Any, NoReturn
 import numpy as np
 
 from passloom.runtime.abi import LIBC, Machine
-from passloom.runtime.arguments import Bound, binder
+from passloom.runtime.arguments import Binder, Bound, binder
 from passloom.runtime.buffers import is_same_view
 from passloom.runtime.description import Description
 from passloom.runtime.forms import binders_of
 from passloom.runtime.kernel import Extent, Kernel, Origin
+from passloom.runtime.quick_check import Record
 from passloom.runtime.results import Owned, ResultReader
 from passloom.storage.residence import tensor
 from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.dialects.runtime import LIBRARY_FAILURE, OUT_OF_MEMORY, TOO_NARROW
+from passloom_plugin.dialects.runtime import LIBRARY_FAILURE, OUT_OF_MEMORY, TOO_NARROW, UNFIT_ROWS
 from passloom_plugin.guards.sizes import Size, mismatch
+
+_pack_word = struct.Struct("q").pack
+_NO_RECORD = _pack_word(0)
 
 
 class IndexWidthError(PassloomError):
@@ -38,7 +42,11 @@ class FunctionKernel(Kernel):
         self._failures = description.failures
         self._machine = machine  # It keeps the code loaded.
         self._count = len(signature.parameters)
-        self._binders = binders_of(signature, lambda of: binder(of, machine.quick_check))
+        self._thorough = binders_of(signature, lambda of: binder(of, machine.quick_check))
+        self._binders, self._row_checks = list(self._thorough), signature.row_checks
+        for number in self._row_checks:
+            of = signature.parameters[number].type
+            self._binders[number] = number, binder(of, machine.quick_check, defers=True)
         self._buffers = [each.number for each in signature.parameters if each.type.is_buffer]
         # Guards test these too, but not in the oldest bundles.
         self._equalities = [
@@ -59,19 +67,25 @@ class FunctionKernel(Kernel):
     def __call__(
         self, *arguments: object, grid: Extent | None = None, block: Extent | None = None
     ) -> Any:
-        # A small call takes a few microseconds, so this avoids comprehensions.
         if grid is not None or block is not None or len(arguments) != self._count:
             self._refuse(arguments, grid, block)
+        return self._call_with(arguments, self._binders)
+
+    def _call_with(self, arguments: Sequence[object], binders: list[tuple[int, Binder]]) -> Any:
+        # A small call takes a few microseconds, so this avoids comprehensions.
         frame = b""
         alive: list[Bound] = []
         try:
-            for number, bind in self._binders:
+            for number, bind in binders:
                 bound = bind(arguments[number])
                 frame += bound[0]
                 alive.append(bound)
         except PassloomError as error:
             raise PassloomError(f"{self.signature.parameters[number]}: {error}") from None
         self._check_sizes(alive)
+        for number in self._row_checks:
+            last = alive[number][2][-1]
+            frame += _pack_word(last.address) if type(last) is Record else _NO_RECORD
         if self._buffers:
             for first, second, may_be_same in self.signature.conflicts:
                 if np.shares_memory(alive[first][2][0], alive[second][2][0]):
@@ -82,12 +96,16 @@ class FunctionKernel(Kernel):
         results = self._new_results()
         owned: Owned = {}
         try:
-            if failure := self._call(self._entry, frame, results):
+            if not (failure := self._call(self._entry, frame, results)):
+                return self._read(results, owned)
+            if failure != UNFIT_ROWS:
                 self._raise(failure, *struct.unpack_from("2q", results))
-            return self._read(results, owned)
         except BaseException:  # Ctrl-C during the call is raised just as it returns.
             self._discard(results, owned)
             raise
+        return self._call_with(
+            arguments, self._thorough
+        )  # These repair the rows, or name the fault.
 
     def _refuse(self, arguments: Sequence[object], grid: object, block: object) -> None:
         if grid is not None or block is not None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from passloom.storage.arrays import DType
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.dialects.runtime import Demand
 from passloom_plugin.formats.encoding import Encoding
 from passloom_plugin.guards.sizes import Equalities
 from passloom_plugin.tiles.sizes import Triple
@@ -25,6 +26,8 @@ class DataType:
     strides: tuple[int | None, ...] | None = None
     """In elements, for a memref with a strided layout."""
     offset: int = 0
+    demand: Demand = Demand.SORTED
+    """What the code needs of a matrix's rows. That may be less than its encoding says."""
 
     def __str__(self) -> str:
         return self.spelling
@@ -76,6 +79,8 @@ class Signature:
     """Those that only a loop or a branch relies on. Guards check them; passloom-run uses them."""
     conflicts: tuple[Conflict, ...] = ()
     forms: tuple[Form, ...] = ()
+    row_checks: tuple[int, ...] = ()
+    """The matrices that the code can check as it goes. It takes a record for each, at the end."""
 
     @property
     def passed(self) -> tuple[Parameter, ...]:

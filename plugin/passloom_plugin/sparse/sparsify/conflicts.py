@@ -62,14 +62,14 @@ def _reason(
         return "it may repeat an entry anywhere in its storage"
     for variable, level in zip(wanted, encoding.levels, strict=True):
         depth = plan.order.index(variable)
-        if not level.ordered and _needs_order(plan, number, depth, level.unique):
+        if not level.ordered and needs_order(plan, number, depth, level.unique):
             return "the loops need a 'nonordered' level in order"
     if needs_lookup and not encoding.levels[0].unique and is_merged(plan, number, wanted[0]):
         return "the loops look up its rows, which COO can only search for"
     return None
 
 
-def _needs_order(plan: Plan, number: int, depth: int, is_unique: bool) -> bool:
+def needs_order(plan: Plan, number: int, depth: int, is_unique: bool = True) -> bool:
     variable, result = plan.order[depth], plan.kernel.output.encoding
     if plan.kernel.is_reduction(variable) and plan.algebra.combiner is None:
         return True
@@ -81,6 +81,10 @@ def _needs_order(plan: Plan, number: int, depth: int, is_unique: bool) -> bool:
         is_last = depth == len(result.levels) - 1
         if depth == 0 or not is_last or result.levels[depth].ordered:
             return True
+    # As in a row's maximum, the absent entries are only counted.
+    is_alone = result is None and len(plan.operands) == 1 and not plan.kernel.equations
+    if is_alone and plan.only_reductions_from(depth) and plan.algebra.one_visit_covers_absence():
+        return not is_unique
     return is_merged(plan, number, variable)
 
 

@@ -26,6 +26,8 @@ class DenseEmitter:
     output: DenseOutput
     initialized: bool = False
     """Whether the part of the result under the current point holds its initial value."""
+    repeating: frozenset[int] = frozenset()
+    """The operands whose rows may repeat a coordinate, though their types rule that out."""
 
     def update(self, point: Point, _: Values | None = None) -> Values:
         """The loops that choose an element of the result."""
@@ -67,8 +69,11 @@ class DenseEmitter:
         plan = self.nest.plan
         if tiled := self.nest.next_tiled(point):
             return {} if plan.kernel.is_reduction(tiled) else facts.parallel()
-        levels = [walker.level for walker in plan.walkers(point.depth, point.present)]
+        walkers = plan.walkers(point.depth, point.present)
+        levels = [walker.level for walker in walkers]
         if not plan.kernel.is_reduction(plan.order[point.depth]):
+            if any(each.operand in self.repeating and each.number == 1 for each in walkers):
+                return {facts.SCATTER: ir.StringAttr.get(plan.combiner or "")}
             may_repeat = any(not (level.unique or level.ordered) for level in levels)
             return {} if may_repeat else facts.parallel()
         known: facts.Facts = {} if plan.operands else {facts.STREAMS: ir.UnitAttr.get()}

@@ -24,15 +24,13 @@ class Factored:
 
     @staticmethod
     def of(body: Expression, varies: Callable[[Expression], bool]) -> "Factored | None":
-        if not isinstance(body, Apply) or body.name not in _PRODUCT_OF_SUM:
-            return None
-        terms = [each for each in body.operands if not isinstance(each, Accumulator)]
-        if len(terms) != 1 or not isinstance(terms[0], Apply) or reads(terms[0], Accumulator):
-            return None
-        factors = _factors(terms[0], _PRODUCT_OF_SUM[body.name])
+        factors = factors_of_term(body)
         rest = list(filter(varies, factors))
         shared = [each for each in factors if each not in rest]
-        return Factored(body, terms[0], shared, rest) if shared and rest else None
+        if not (shared and rest and isinstance(body, Apply)):
+            return None
+        product = next(each for each in body.operands if isinstance(each, Apply))
+        return Factored(body, product, shared, rest)
 
     @property
     def inner(self) -> Expression:
@@ -45,6 +43,16 @@ class Factored:
     def _added(self, factors: list[Expression]) -> Expression:
         product = functools.reduce(lambda *pair: replace(self._product, operands=pair), factors)
         return replace(self._sum, operands=(Accumulator(product.type), product))
+
+
+def factors_of_term(body: Expression) -> list[Expression]:
+    """Of what the body adds to the accumulator. There are none if it does anything else."""
+    if not isinstance(body, Apply) or body.name not in _PRODUCT_OF_SUM:
+        return []
+    terms = [each for each in body.operands if not isinstance(each, Accumulator)]
+    if len(terms) != 1 or reads(terms[0], Accumulator):
+        return []
+    return _factors(terms[0], _PRODUCT_OF_SUM[body.name])
 
 
 def _factors(node: Expression, product: str) -> list[Expression]:

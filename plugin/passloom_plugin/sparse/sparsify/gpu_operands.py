@@ -10,11 +10,11 @@ from mlir import ir
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, allocate, integer_attr
+from passloom_plugin.core.call_graph import append_argument
 from passloom_plugin.core.control import bisect, for_each
 from passloom_plugin.core.traversal import (
     ancestors,
     body_of,
-    function_type,
     is_public,
     outside_loops,
 )
@@ -142,10 +142,4 @@ def _kept_form(argument: Value, encoding: Encoding) -> Value:
     if form in forms:
         return block.arguments[len(block.arguments) - len(forms) + forms.index(form)]
     module.attributes[FORMS] = ir.ArrayAttr.get([*forms, form])
-    signature = function_type(function)
-    extended = ir.FunctionType.get([*signature.inputs, of], signature.results)
-    function.attributes["function_type"] = ir.TypeAttr.get(extended)
-    if "arg_attrs" in function.attributes:
-        each = [*ir.ArrayAttr(function.attributes["arg_attrs"]), ir.DictAttr.get({})]
-        function.attributes["arg_attrs"] = ir.ArrayAttr.get(each)
-    return block.add_argument(of, argument.location)
+    return append_argument(function, of)

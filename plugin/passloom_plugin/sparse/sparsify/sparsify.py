@@ -25,6 +25,7 @@ from passloom_plugin.sparse.sparsify.conversions import (
     plain_types_first,
 )
 from passloom_plugin.sparse.sparsify.coupled import are_coupled, compute_together
+from passloom_plugin.sparse.sparsify.demands import Demands
 from passloom_plugin.sparse.sparsify.dense import is_blank, keep_readable, starts_beside_identity
 from passloom_plugin.sparse.sparsify.dense_result import emit_on_buffers
 from passloom_plugin.sparse.sparsify.gpu_operands import plain_form
@@ -42,6 +43,7 @@ FALLBACK_HELP = "Leave an unsupported op to upstream's sparsifier; if false, it 
 REASSOCIATE_HELP = "Allow floating-point reductions to be regrouped and fused with products"
 GPU_HELP = "Build loops for the threads of a GPU"
 _RUNTIME_HELP = "Leave the function that renumbers coordinates to passloom's runtime"
+_DEMANDS_HELP = "List the arguments whose rows need not be sorted, or may repeat entries"
 _OTHER_START = (
     "'sparse_tensor.reduce' starts from the constant in 'outs', which is not its identity; "
     "upstream's sparsifier would start from the identity"
@@ -64,17 +66,20 @@ class Sparsify(Pass, name="loom-sparsify"):
     slack: int = option(SLACK, SLACK_HELP, minimum=0)
     gpu: bool = option(False, GPU_HELP)
     runtime: bool = option(False, _RUNTIME_HELP)
+    demands: bool = option(False, _DEMANDS_HELP)
 
     def run(self, root: ir.Operation) -> None:
         insertions = ops_in(root, "tensor.insert", "sparse_tensor.compress")
         shares_buffers = not any(is_sparse(op.result.type) for op in insertions)
 
+        demands = Demands(root) if self.demands else None
+
         def stages(op: AnyOp) -> Stages:
             def explain(message: str) -> None:
                 remark(op, f"{name_in(op.location) or repr(op.operation.name)}: {message}")
 
-            sizes = self.threads, self.grain
-            return Stages(self.reassociate, *sizes, shares_buffers, explain, self.gpu, self.slack)
+            options = self.reassociate, self.threads, self.grain
+            return Stages(*options, shares_buffers, explain, self.gpu, self.slack, demands)
 
         def sparsify(*names: str) -> Pattern:
             return pattern(*names)(sparsify_op).given(stages, self.fallback)
@@ -91,6 +96,8 @@ class Sparsify(Pass, name="loom-sparsify"):
         lower_reads(root)
         for view in ops_in(root, VIEW):
             _give_buffers(view, replace(stages(view), shares_buffers=False))
+        if demands:
+            demands.state()
         if self.gpu:
             refuse_building(root)
         if not self.runtime:

@@ -18,6 +18,7 @@ from passloom_plugin.sparse.counting import Team
 from passloom_plugin.sparse.sorting import Entries, sorted_tensor
 from passloom_plugin.sparse.sparsify.algebra import Algebra
 from passloom_plugin.sparse.sparsify.conflicts import OrderConflict, next_conflict
+from passloom_plugin.sparse.sparsify.demands import Demands
 from passloom_plugin.sparse.sparsify.dense import DenseOutput, is_blank
 from passloom_plugin.sparse.sparsify.dense_result import DenseEmitter
 from passloom_plugin.sparse.sparsify.expansion import Expansion, has_many_rows
@@ -54,6 +55,7 @@ class Stages:
     """Gets a remark for each step that costs more than the formula shows."""
     for_gpu: bool = False
     slack: int = SLACK
+    demands: Demands | None = None
 
     def compute(self, kernel: Formula, is_final: bool = True) -> Value:
         kernel = _with_old_entries_as_input(kernel)
@@ -148,6 +150,7 @@ class Stages:
 
     def _emit(self, plan: Plan, is_final: bool) -> Value:
         kernel, algebra = plan.kernel, plan.algebra
+        repeating = self.demands.note(plan) if self.demands else frozenset()
         if (
             self.shares_buffers
             and kernel.request == Request()
@@ -157,7 +160,8 @@ class Stages:
         if not kernel.output.encoding:
             nest = LoopNest(plan)
             output = DenseOutput.fresh(kernel, nest.sizes, algebra.overwrites, is_final)
-            (GpuDenseEmitter if self.for_gpu else DenseEmitter)(nest, output).update(nest.root)
+            emitter = GpuDenseEmitter if self.for_gpu else DenseEmitter
+            emitter(nest, output, repeating=repeating).update(nest.root)
             return output.as_tensor()
         if self.for_gpu:
             return emit_on_pattern(LoopNest(plan))

@@ -34,7 +34,7 @@ def packed_arguments(
                 any_of([one.is_apart_from(other), may_be_same and one.is_same(other)]),
                 f"it overlaps {signature.parameters[first]}: pass a copy of one",
             )
-    return words
+    return [*words, *[0] * len(signature.row_checks)]  # C's caller answers for the indices.
 
 
 class _CArgument:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from passloom.devices.memory import Device, DeviceArray
-from passloom.runtime.abi import QuickCheck
 from passloom.runtime.arguments import Bound, binder, descriptor, specifier
 from passloom.runtime.buffers import Mirror, mirror_among, resident_buffer
+from passloom.runtime.quick_check import QuickCheck
 from passloom.runtime.signature import DataType
 from passloom.storage.residence import as_tensor, buffers_on, device_of
 from passloom.storage.tensors import Tensor
