@@ -6,6 +6,7 @@ from passloom_plugin.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from passloom.check.checker import Checker
+    from passloom.check.defaults import Bounds
     from passloom.check.values import SparseValue
     from passloom.check.verdict import Kind, Verdict
 else:
@@ -14,9 +15,10 @@ else:
         __name__,
         {
             "passloom.check.checker": "Checker",
+            "passloom.check.defaults": "Bounds",
             "passloom.check.values": "SparseValue",
             "passloom.check.verdict": "Kind Verdict",
         },
     )
 
-__all__ = ["Checker", "Kind", "SparseValue", "Verdict"]
+__all__ = ["Bounds", "Checker", "Kind", "SparseValue", "Verdict"]

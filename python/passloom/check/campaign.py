@@ -42,7 +42,7 @@ class Tally:
         self.kinds[verdict.kind] += 1
         self.changed += verdict.changed
         self.native += verdict.ran_natively
-        if verdict.kind is not Kind.SAME:
+        if not verdict:
             group = self._groups.setdefault(Symptom.of(verdict), SymptomGroup(finding))
             group.smallest = min(group.smallest, finding, key=_size)
             group.seeds.append(finding.program.seed)
@@ -118,7 +118,12 @@ class Campaign:
         try:
             program = generate(seed, self.families)
             verdict = checker.check(
-                program.text, trial.steps, seed=seed, native=trial.native, quick=not self.all_inputs
+                program.text,
+                trial.steps,
+                seed=seed,
+                native=trial.native,
+                quick=not self.all_inputs,
+                prove=trial.prove or False,
             )
         except Exception as error:
             error.add_note(f"The program's seed was {seed}.")

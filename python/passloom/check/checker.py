@@ -12,12 +12,14 @@ from passloom.check import reporting
 from passloom.check.baseline import Baseline, measure
 from passloom.check.blame import blame
 from passloom.check.comparison import Tolerance, default_tolerance
-from passloom.check.defaults import DEFAULT_MEMORY, DEFAULT_SECONDS
+from passloom.check.defaults import DEFAULT_MEMORY, DEFAULT_SECONDS, Bounds
 from passloom.check.execution import Executor, last_words
 from passloom.check.inputs.recipes import Input, generate
 from passloom.check.inputs.sampling import sample
 from passloom.check.judging import Judge, Judgement
 from passloom.check.literals import as_arguments, calls_in, read_call
+from passloom.check.prove import prover
+from passloom.check.prove.outcomes import Counterexample
 from passloom.check.survey import Survey, SurveyedFunction, Traits, survey
 from passloom.check.transforming import SinglePass, Stage, single_passes, transform
 from passloom.check.verdict import Kind, Verdict
@@ -75,6 +77,7 @@ class Checker(AbstractContextManager["Checker"]):
         seed: int = 0,
         native: bool = False,
         quick: bool = False,
+        prove: bool | Bounds = False,
     ) -> Verdict:
         """Does the program mean the same after the passes?
 
@@ -89,12 +92,14 @@ class Checker(AbstractContextManager["Checker"]):
             seed: Varies the generated arguments.
             native: Whether to compile and run the result even if it can be interpreted.
             quick: Whether to try only four of the generated inputs, as if they were given.
+            prove: Whether to prove it, and within what bounds. The verdict is then never "same".
         """
         if seed < 0:
             raise PassloomError(f"the seed must be zero or more, not {seed}")
+        bounds = prover.checked(prove) if prove else None
         text = Source.of(source)
         calls = calls_in(text.lines) if arguments is None else _calls(arguments)
-        request = _Request(text, single_passes(passes), entry, calls, seed, native, quick)
+        request = _Request(text, single_passes(passes), entry, calls, seed, native, quick, bounds)
         if self._count % _CHECKS_PER_PROCESS == 0:
             self._worker.restart()  # Its context keeps every type and attribute that it has seen.
         self._count += 1
@@ -134,6 +139,7 @@ class _Request:
     seed: int
     native: bool
     quick: bool
+    bounds: Bounds | None
 
 
 @dataclass(frozen=True)
@@ -142,6 +148,8 @@ class _Check:
     executor: Executor
     rtol: float | None
     atol: float | None
+    only: Input | None = None
+    """The one input to try."""
 
     def verdict(self) -> Verdict:
         request = self.request
@@ -154,10 +162,33 @@ class _Check:
         stages, broken = transform(found.program, request.passes, self.executor, request.source)
         if broken is not None and not stages:
             return broken
-        verdict = self._compare(found, stages)
+        verdict = (self._prove if request.bounds and not broken else self._compare)(found, stages)
         # A pass that breaks may only be the victim of an earlier one.
         verdict = verdict if broken is None or verdict.is_failure else broken
         return replace(verdict, changed=bool(stages))
+
+    def _prove(self, found: Survey, stages: list[Stage]) -> Verdict:
+        request = self.request
+        assert request.bounds is not None
+        attempt = prover.Attempt(request.bounds, found, stages, request.calls, self.executor)
+        for name, example in attempt.counterexamples.items():
+            if (replay := self._replay(found, stages, name, example)).is_failure:
+                return replay
+        # Tests reach what lies beyond a proof: larger sizes, the rounding of sums, native code.
+        is_enough = attempt.covers_everything and not request.native
+        if not is_enough and (tested := self._compare(found, stages)).is_failure:
+            return tested
+        return attempt.verdict(request.passes)
+
+    def _replay(
+        self, found: Survey, stages: list[Stage], name: str, example: Counterexample
+    ) -> Verdict:
+        given = Input(reporting.SOLVED, example.arguments, example.is_exact, is_extreme=True)
+        check = replace(self, only=given)
+        if example.is_exact:
+            check = replace(check, rtol=self.rtol or 0, atol=self.atol or 0)
+        functions = tuple(each for each in found.functions if each.name == name)
+        return check._compare(replace(found, functions=functions), stages)
 
     def _compare(self, found: Survey, stages: list[Stage]) -> Verdict:
         if not found.functions:
@@ -210,7 +241,11 @@ class _Check:
             if name in function.named_as
         ]
         try:
-            inputs = inputs or self._generated(signature, function.traits)
+            inputs = (
+                [[self.only]]
+                if self.only
+                else inputs or self._generated(signature, function.traits)
+            )
         except PassloomError as error:
             return str(error)
         default = default_tolerance(function.traits.float_bits or 64)
@@ -219,7 +254,8 @@ class _Check:
             default.absolute if self.atol is None else self.atol,
         )
         baseline = measure(signature, tolerance, default, inputs, found.program, self.executor)
-        return baseline if baseline.finishes else reporting.no_meaning(baseline)
+        has_meaning = baseline.finishes or (self.only and baseline.cases)
+        return baseline if has_meaning else reporting.no_meaning(baseline)
 
     def _generated(self, signature: Signature, traits: Traits) -> list[Iterable[Input]]:
         kinds = generate(signature, traits, self.request.seed)

@@ -16,7 +16,7 @@ from passloom.storage.arrays import Array
 _MOST_SHOWN = 3
 _PRINTED_PRECISION = 2e-5  # Floats print with six digits.
 # Where a printed buffer lies, and how, is a lowering's choice.
-_LAYOUT = re.compile(r"(?<=base@ = )(0x[0-9a-f]+|0)|(?<=offset = )-?\d+|(?<=strides = )\[.*?\]")
+LAYOUT = re.compile(r"(?<=base@ = )(0x[0-9a-f]+|0)|(?<=offset = )-?\d+|(?<=strides = )\[.*?\]")
 _NUMBER = re.compile(r"(-?(?:\d+\.?\d*(?:e[-+]?\d+)?|\bnan\b|\binf\b))")
 
 
@@ -149,7 +149,7 @@ def _unequal_output(before: str, after: str, tolerance: Tolerance) -> Iterator[s
     if before == after:
         return
     tolerance = replace(tolerance, relative=max(tolerance.relative, _PRINTED_PRECISION))
-    old, new = (_LAYOUT.sub("...", text).splitlines() for text in (before, after))
+    old, new = (LAYOUT.sub("...", text).splitlines() for text in (before, after))
     for number, (old_line, new_line) in enumerate(itertools.zip_longest(old, new)):
         if old_line is None or new_line is None or not _lines_agree(old_line, new_line, tolerance):
             counts = "" if len(old) == len(new) else f" ({len(old)} lines before, {len(new)} after)"

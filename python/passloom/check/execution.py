@@ -124,7 +124,7 @@ class Executor:
         except Exception as error:
             return [Stop(Fate.NOT_COVERED, f"the interpreter raised {error!r}")]
         return [
-            replace(each if isinstance(each, Observation) else self._stop(each), ties=ties)
+            replace(each if isinstance(each, Observation) else self.stop(each), ties=ties)
             for each, ties in outcomes
         ]
 
@@ -173,7 +173,7 @@ class Executor:
         except PassloomError as error:
             return Stop(Fate.CANNOT_RUN, f"it does not compile: {error}")
 
-    def _stop(self, error: InterpreterError) -> Stop:
+    def stop(self, error: InterpreterError) -> Stop:
         fate = Fate.ASSERTED if error.op_name == "cf.assert" else Fate.OVERFLOWED
         fate = fate if isinstance(error, AbortError) else _FATES[type(error)]
         reason = f"'{error.op_name}': {error.reason}" if error.op_name else error.reason

@@ -11,8 +11,9 @@ from passloom.check.interpreter import InterpreterError, LimitError, NotCoveredE
 from passloom.check.interpreter.ties import breaking_ties
 from passloom.check.programs import CONTEXT, load
 from passloom.check.signatures import KernelSignature
-from passloom.check.values import Value
-from passloom.runtime.signature import Signature
+from passloom.check.values import PackedValue, SparseValue, Value
+from passloom.runtime.signature import DataType, Signature
+from passloom.storage.packing import pack
 
 
 def run_interpreted(
@@ -28,7 +29,7 @@ def run_interpreted(
     for arguments in inputs:
         with breaking_ties(flips) as ties:
             try:
-                outcomes.append((_run(program, entry, arguments, step_limit), ties.count))
+                outcomes.append((observe(_read(program), entry, arguments, step_limit), ties.count))
             except InterpreterError as error:
                 outcomes.append((error, ties.count))
                 if isinstance(error, LimitError | NotCoveredError):
@@ -36,13 +37,17 @@ def run_interpreted(
     return outcomes
 
 
-def _run(
-    program: bytes, entry: EntryPoint, arguments: Sequence[Value], step_limit: int
+def observe(
+    program: Program, entry: EntryPoint, arguments: Sequence[Value], step_limit: int
 ) -> Observation:
     if entry.is_lowered:
         raise NotCoveredError("the signature is lowered")
     kernel = entry.signature if isinstance(entry.signature, KernelSignature) else None
-    outcome = _read(program).run(
+    parameters = entry.signature.parameters[len(entry.launch_sizes) :]
+    arguments = [
+        _packed(value, each.type) for value, each in zip(arguments, parameters, strict=True)
+    ]
+    outcome = program.run(
         entry.symbol,
         [*entry.launch_sizes, *arguments],
         step_limit=step_limit,
@@ -52,6 +57,17 @@ def _run(
     first = len(entry.launch_sizes)
     buffers = {number - first: buffer for number, buffer in outcome.buffers.items()}
     return Observation(outcome.results, buffers, outcome.globals, outcome.printed, is_native=False)
+
+
+def _packed(value: Value, declared: DataType) -> Value:
+    """So that the loops over a `#loom.format` read the buffers that a kernel would get."""
+    encoding = declared.encoding
+    if encoding is None or encoding.is_upstreams or type(value) is not SparseValue:
+        return value
+    entries = value.shape, encoding, list(value.coordinates.T), value.values
+    return PackedValue(
+        value.shape, value.coordinates, value.values, functools.partial(pack, *entries)
+    )
 
 
 @functools.lru_cache(maxsize=4)

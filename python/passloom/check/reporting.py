@@ -12,6 +12,7 @@ from passloom.check.transforming import SinglePass
 from passloom.check.verdict import Kind, Verdict
 from passloom.runtime.signature import Signature
 
+SOLVED = "found by the solver"
 _LONGEST_LINE = 1000
 _LONGEST_HINT = 300
 
@@ -26,7 +27,8 @@ def different(suspects: Sequence[SinglePass], mismatch: Mismatch) -> Verdict:
     elif mismatch.is_native:
         details.append("the original was interpreted, and the result ran as native code")
     line = args_line(signature.name, case.input.arguments)
-    if signature.parameters and len(line) < _LONGEST_HINT and not case.input.is_given:
+    is_new = not case.input.is_given or case.input.name == SOLVED
+    if signature.parameters and len(line) < _LONGEST_HINT and is_new:
         details.append(f"to keep this input, add the line: {line}")
     return Verdict(
         Kind.DIFFERENT,
@@ -102,19 +104,25 @@ def same(
     *,
     changed: bool,
 ) -> Verdict:
-    subject, s = (passes[0], "s") if len(passes) == 1 else (f"the {len(passes)} passes", "")
-    summary = f"{subject} keep{s} the meaning of" if changed else f"{subject} change{s} nothing in"
     details = [
         _coverage(each, each.signature.name in judgement.native)
         for each in baselines
         if each.signature.name not in obstacles
     ]
-    details += [
-        f"@{name}: only through its callers, as {reason.splitlines()[0].rstrip(':')}"
-        for name, reason in obstacles.items()
-    ]
+    details += through_callers(obstacles)
     details += _tolerances([each for each in baselines if each.signature.name in with_floats])
-    return Verdict(Kind.SAME, f"{summary} the program", tuple(details))
+    return Verdict(Kind.SAME, kept(passes, changed=changed), tuple(details))
+
+
+def through_callers(obstacles: Mapping[str, str]) -> Iterator[str]:
+    for name, reason in obstacles.items():
+        yield f"@{name}: only through its callers, as {reason.splitlines()[0].rstrip(':')}"
+
+
+def kept(passes: Sequence[SinglePass], *, changed: bool) -> str:
+    subject, s = (passes[0], "s") if len(passes) == 1 else (f"the {len(passes)} passes", "")
+    summary = f"{subject} keep{s} the meaning of" if changed else f"{subject} change{s} nothing in"
+    return f"{summary} the program"
 
 
 def _tolerances(baselines: Sequence[Baseline]) -> Iterator[str]:

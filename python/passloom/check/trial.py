@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from passloom.check.checker import Checker
-from passloom.check.defaults import DEFAULT_MEMORY, DEFAULT_SECONDS
+from passloom.check.defaults import DEFAULT_MEMORY, DEFAULT_SECONDS, Bounds
 from passloom.check.verdict import Kind, Verdict
 from passloom.pipeline.steps import Step
 
@@ -29,7 +29,7 @@ class Trial:
     steps: tuple[Step, ...]
     native: bool = False
     settings: Settings = Settings()
-    """The files that define some of the passes."""
+    prove: Bounds | None = None
 
 
 class Symptom(NamedTuple):

@@ -7,6 +7,7 @@
 | sparse tensor                | A `SparseValue`                                      |
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -48,6 +49,13 @@ class SparseValue:
         with np.errstate(all="ignore"):
             np.add.at(dense, tuple(self.coordinates.T), self.values)
         return dense
+
+
+@dataclass(frozen=True, eq=False)
+class PackedValue(SparseValue):
+    """An argument of a `#loom.format`, which the format's class packs if its buffers are read."""
+
+    buffers: Callable[[], Sequence[NDArray[Any]]]
 
 
 Value = np.generic | NDArray[Any] | SparseValue

@@ -8,6 +8,7 @@ from passloom.check.values import Value
 
 
 class Kind(enum.Enum):
+    PROVED = "proved"
     SAME = "same"
     DIFFERENT = "different"
     CRASHED = "crashed"
@@ -17,7 +18,7 @@ class Kind(enum.Enum):
 
     @property
     def exit_code(self) -> int:
-        return {Kind.SAME: 0, Kind.UNKNOWN: 2}.get(self, 1)
+        return {Kind.PROVED: 0, Kind.SAME: 0, Kind.UNKNOWN: 2}.get(self, 1)
 
 
 @dataclass(frozen=True)
@@ -48,4 +49,4 @@ class Verdict:
         return "\n".join([f"{self.kind.value}: {self.summary}", *details])
 
     def __bool__(self) -> bool:
-        return self.kind is Kind.SAME
+        return self.kind.exit_code == 0

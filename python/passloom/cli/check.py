@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from passloom.cli.check_flags import build_parser, validate
+from passloom.cli.check_flags import bounds_of, build_parser, validate
 from passloom.cli.command import exit_code
 from passloom.cli.opt_flags import obey_common_flags, parse_flags, steps_of
 from passloom.pipeline.steps import Step
@@ -35,5 +35,5 @@ def _run(flags: argparse.Namespace, steps: tuple[Step, ...]) -> int:
     from passloom.cli import check_file, check_generate
 
     settings = Settings(flags.timeout, flags.memory << 20, flags.rtol, flags.atol)
-    trial = Trial(steps, flags.native, settings)
+    trial = Trial(steps, flags.native, settings, bounds_of(flags))
     return (check_file.run if flags.generate is None else check_generate.run)(flags, trial)

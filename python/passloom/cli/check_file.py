@@ -19,6 +19,7 @@ def run(flags: argparse.Namespace, trial: Trial) -> int:
                 arguments=flags.args or None,
                 seed=flags.seed,
                 native=flags.native,
+                prove=trial.prove or False,
             )
             if flags.reduce and verdict.is_failure:
                 return check_reduce.run(flags, trial, part, verdict)

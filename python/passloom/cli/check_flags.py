@@ -3,13 +3,13 @@
 import argparse
 from pathlib import Path
 
-from passloom.check.defaults import DEFAULT_MEMORY, DEFAULT_SECONDS, FAMILIES
+from passloom.check.defaults import DEFAULT_MEMORY, DEFAULT_SECONDS, FAMILIES, Bounds
 from passloom.cli.opt_flags import FlagParser
 from passloom_plugin.core.errors import PassloomError
 
 _REDUCE_SECONDS = 300.0
 _EXIT_CODES = """exit codes:
-  0  the same, on every input that was tried
+  0  the same, on every input that was tried; with --prove, proved
   1  different, or a pass crashed, hung or left invalid IR
   2  cannot tell, or the command line is wrong
 """
@@ -49,6 +49,7 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="MIB",
         help="for each of them too (default: %(default)d)",
     )
+    _add_proving(parser)
     _add_generating(parser)
     _add_reducing(parser)
     return parser
@@ -58,6 +59,31 @@ def validate(flags: argparse.Namespace) -> None:
     """Finds what would otherwise show only after the work is done."""
     _validate_generating(flags)
     _validate_reducing(flags)
+
+
+def _add_proving(parser: argparse.ArgumentParser) -> None:
+    add, default = parser.add_argument_group("proving").add_argument, Bounds()
+    add("--prove", action="store_true", help="prove it for all values, with an SMT solver")
+    add(
+        "--prove-size",
+        type=int,
+        metavar="N",
+        help=f"cover dynamic sizes and loop counts up to N (default: {default.size})",
+    )
+    add(
+        "--prove-cases",
+        type=int,
+        metavar="N",
+        help=f"go through at most N shapes and patterns (default: {default.cases})",
+    )
+
+
+def bounds_of(flags: argparse.Namespace) -> Bounds | None:
+    given = {name: getattr(flags, f"prove_{name}") for name in Bounds._fields}
+    given = {name: number for name, number in given.items() if number is not None}
+    if given and not flags.prove:
+        raise PassloomError("--prove-size and --prove-cases need --prove")
+    return Bounds(**given) if flags.prove else None
 
 
 def _add_generating(parser: argparse.ArgumentParser) -> None:

@@ -9,8 +9,8 @@ from typing import Any
 from mlir import ir
 
 from passloom.check.checker import Checker
-from passloom.check.defaults import DEFAULT_SECONDS
-from passloom.check.verdict import Kind, Verdict
+from passloom.check.defaults import DEFAULT_SECONDS, Bounds
+from passloom.check.verdict import Verdict
 from passloom.pipeline.pipeline import Passes
 from passloom.pipeline.toolchain import program
 from passloom.scratch import memory_file, path_of
@@ -26,20 +26,23 @@ def assert_preserves(
     arguments: Iterable[Sequence[Any]] | None = None,
     seed: int = 0,
     native: bool = False,
+    prove: bool | Bounds = False,
     rtol: float | None = None,
     atol: float | None = None,
     timeout: float = DEFAULT_SECONDS,
 ) -> Verdict:
     """Fails with the checker's report unless the verdict is "same": "cannot tell" fails too.
 
+    With `prove`, it must be "proved".
+
     The arguments are those of `Checker` and `Checker.check`. Calls share a worker process.
     """
     __tracebackhide__ = True
     checker = _shared_checker(timeout=timeout, rtol=rtol, atol=atol)
     verdict = checker.check(
-        source, passes, entry=entry, arguments=arguments, seed=seed, native=native
+        source, passes, entry=entry, arguments=arguments, seed=seed, native=native, prove=prove
     )
-    if verdict.kind is not Kind.SAME:
+    if not verdict:
         raise AssertionError(str(verdict))
     return verdict
 

@@ -12,7 +12,10 @@ from passloom import testing
 
 @pytest.fixture(scope="session")
 def assert_preserves() -> Callable[..., Any]:
-    """`assert_preserves(source, passes)` fails if the passes change what the program means."""
+    """`assert_preserves(source, passes)` fails if the passes change what the program means.
+
+    With `prove=True` it also fails unless that is proved.
+    """
     return testing.assert_preserves
 
 

@@ -1,5 +1,6 @@
 """Turns the values of `passloom.check.values` into those that rules work on, and back."""
 
+import functools
 from typing import Any, cast
 
 import numpy as np
@@ -22,7 +23,7 @@ from passloom.check.interpreter.types import (
     element_of,
     is_sparse,
 )
-from passloom.check.values import SparseValue, Value
+from passloom.check.values import PackedValue, SparseValue, Value
 from passloom_plugin.core.errors import PassloomError
 
 as_numpy = Primitive(lambda *_: None)
@@ -40,7 +41,10 @@ def take_in(machine: RunState, of: Type, value: Any) -> Any:
         _require_shape(of, sparse.shape)
         at = (tuple(point) for point in sparse.coordinates.tolist())
         entries = list(zip(at, elements_of(of.element, sparse.values), strict=True))
-        return pack(machine, of, tuple(map(int, sparse.shape)), entries)
+        tensor = pack(machine, of, tuple(map(int, sparse.shape)), entries)
+        if isinstance(sparse, PackedValue):
+            tensor.packed = functools.cache(functools.partial(_packed, of.element, sparse))
+        return tensor
     array = elements_of(of.element, value.toarray() if isinstance(value, SparseValue) else value)
     _require_shape(of, array.shape)
     if not isinstance(of, MemRef):
@@ -64,6 +68,12 @@ def give_out(of: Type, value: Any, what: str) -> Value:
         values = _numbers(of.element, array_of([-1], (each for _, each in entries)), what)
         return SparseValue(value.shape, coordinates.reshape(-1, len(value.shape)), values)
     return _numbers(of.element, value.read() if isinstance(of, MemRef) else value, what)
+
+
+def _packed(element: Type, sparse: PackedValue) -> list[Array]:
+    *indices, values = sparse.buffers()
+    fields = (elements_of(Integer(8 * each.itemsize), each) for each in indices)
+    return [*fields, elements_of(element, values)]
 
 
 def _require_numbers(of: Type) -> None:

@@ -45,7 +45,8 @@ class Program:
 
     def __init__(self, module: ir.Module | ir.Operation | ir.OpView) -> None:
         copy = module.operation.clone(ip=False).operation  # An `interpret` method reads its op.
-        self._functions = list(_functions_in((reader := Reader(copy)).op(copy, {})))
+        self.root = (reader := Reader(copy)).op(copy, {})
+        self._functions = list(_functions_in(self.root))
         self.uncovered = sorted(reader.uncovered)
         """The names of the ops that have no rule. Only a run that reaches one fails."""
 

@@ -41,4 +41,4 @@ def from_bytes(of: Type, data: list[Any]) -> list[Any]:
 def _number(of: Type, data: list[Any]) -> Any:
     if Poison in map(type, data):
         return next(byte for byte in data if type(byte) is Poison)
-    return of.from_bits(int.from_bytes(data, "little"))
+    return of.from_bits(sum(byte << 8 * at for at, byte in enumerate(data)))

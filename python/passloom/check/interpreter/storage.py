@@ -7,7 +7,7 @@ position of the level above, and what the coordinate at a position is.
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -130,6 +130,8 @@ class StoredTensor:
     """Each is cut to its size in use, and has a leading dimension for each batch level."""
     inserted: tuple[Entry, ...] = ()
     """Entries that `sparse_tensor.load` has yet to add."""
+    packed: Callable[[], list[Array]] | None = None
+    """For an argument of a `#loom.format`, it gives the numbers in the format's own buffers."""
     axes: tuple[Axis, ...] = field(init=False)
     sizes: Point = field(init=False)
 

@@ -201,7 +201,7 @@ def cmpf(op: Op, left: float, right: float) -> int:
 # Casts
 
 elementwise("arith.extsi", "arith.index_cast", "arith.extf")(lambda op, value: op.type.fit(value))
-elementwise("arith.trunci")(lambda op, value: _wrapping(op, int, value))
+elementwise("arith.trunci")(lambda op, value: _wrapping(op, operator.pos, value))
 elementwise("arith.sitofp")(lambda op, value: op.type.nearest(value))
 elementwise("arith.uitofp")(lambda op, value: op.type.nearest(_source(op).to_bits(value)))
 

@@ -1,6 +1,7 @@
 """Loops over the levels of sparse tensors: `iterate` and `coiterate`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from passloom.check.interpreter.arrays import Point
@@ -41,7 +42,7 @@ def window(frame: Frame, op: Op, space: LevelRange, start: int, stop: int) -> Le
 @rule("loom.view")
 def view(frame: Frame, op: Op, tensor: StoredTensor) -> StoredTensor:
     """Here every format is stored as its plain one."""
-    return tensor
+    return replace(tensor, packed=None)
 
 
 @rule("loom.slot_count")

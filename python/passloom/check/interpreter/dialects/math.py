@@ -25,7 +25,7 @@ _UFUNCS: dict[str, Callable[..., Any]] = {
     "math.absf": np.fabs,
     "math.powf": np.float_power,
     "math.roundeven": np.rint,
-    "math.rsqrt": lambda value: 1 / np.sqrt(value),
+    "math.rsqrt": lambda value: np.divide(1.0, np.sqrt(value)),
 }
 
 

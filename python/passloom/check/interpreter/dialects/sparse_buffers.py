@@ -124,6 +124,9 @@ def to_fields(op: Op, tensor: StoredTensor) -> list[Any]:
     sizes, views = specifier.blank(op), list(tensor.buffers.values())
     for level, size in enumerate(tensor.sizes):
         sizes = sizes.set((specifier.LEVEL_SIZES, level), size)
+    if tensor.packed:
+        views = [View.holding(each, "tensor") for each in tensor.packed()]
+        return [*views, sizes.set((specifier.BUFFER_SIZES, 0), views[-1].shape[0])]
     for number, view in enumerate(views):
         sizes = sizes.set((specifier.BUFFER_SIZES, number), view.shape[-1])
     return [*views, sizes]

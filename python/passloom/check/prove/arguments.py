@@ -1,0 +1,111 @@
+"""Makes a function's arguments for a case: of symbols, or of the numbers that the solver found."""
+
+import collections
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from passloom.check.interpreter.arrays import array_of, points
+from passloom.check.interpreter.boundary import give_out
+from passloom.check.interpreter.scalars import Complex, Float, Integer
+from passloom.check.interpreter.symbols import complex_of
+from passloom.check.interpreter.types import TensorType, Type, element_of
+from passloom.check.prove import terms
+from passloom.check.prove.cases import Case
+from passloom.check.prove.numbers import number_of
+from passloom.check.prove.paths import refuse
+from passloom.check.prove.terms import Term
+from passloom.check.values import PackedValue, SparseValue, Value
+from passloom.runtime.signature import Signature
+from passloom.storage.packing import pack
+from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.formats.encoding import Encoding
+
+Values = Callable[[Term], Any]
+"""Gives each variable a number, or a symbol."""
+
+_MOST_ELEMENTS = 1 << 14
+
+
+@dataclass
+class Arguments:
+    signature: Signature
+    types: Sequence[Type]
+    most_count: int
+    counts: set[int] = field(default_factory=set)
+    """The arguments that bound loops or give sizes. Their integers are kept small, or as given."""
+
+    def of(self, case: Case, values: Values = number_of) -> tuple[Value, ...]:
+        return tuple(self._argument(n, case, values) for n in range(len(self.types)))
+
+    def narrow(self, variables: frozenset[Term]) -> bool:
+        """Takes the arguments with these integers for counts. False if that is no news."""
+        owners = {each.operands[0][0] for each in variables}
+        integers = {n for n in owners - {"tie"} if isinstance(self._element(n), Integer)}
+        new = {n for n in integers if self._element(n).width > 1} - self.counts
+        self.counts |= new
+        return bool(new)
+
+    def _element(self, number: int) -> Type:
+        return element_of(element_of(self.types[number]))
+
+    def _argument(self, number: int, case: Case, values: Values) -> Any:
+        shape, of = case.shapes[number], self._element(number)
+        if number not in case.patterns and math.prod(shape) > _MOST_ELEMENTS:
+            raise PassloomError(f"argument {number} has over {_MOST_ELEMENTS} elements")
+        if number in self.counts and case.given:
+            return case.given[number]
+
+        def array(sizes: tuple[int, ...], places: Iterator[object]) -> Any:
+            most = self.most_count if number in self.counts else None
+            make = _symbol if values is number_of else functools.partial(_number, values)
+            numbers = array_of(sizes, (make(of, most, number, each) for each in places))
+            return give_out(TensorType(sizes, of), numbers, "an argument")
+
+        if (pattern := case.patterns.get(number)) is None:
+            dense = array(shape, points(shape))
+            return dense if self.signature.parameters[number].type.shape is not None else dense[()]
+        coordinates = np.array(pattern, np.int64).reshape(len(pattern), len(shape))
+        entries = array((len(pattern),), _numbered(pattern))
+        encoding = self.signature.parameters[number].type.encoding
+        if encoding is None or encoding.is_upstreams or values is not number_of:
+            return SparseValue(shape, coordinates, entries)
+        sparse = shape, coordinates, entries
+        return PackedValue(*sparse, functools.partial(_buffers, SparseValue(*sparse), encoding))
+
+
+def _buffers(sparse: SparseValue, encoding: Encoding) -> list[Any]:
+    """The format's class packs the entries' numbers, which then pick the symbols; 0 is padding."""
+    numbers = np.arange(1, len(sparse.values) + 1)
+    if len(np.unique(sparse.coordinates, axis=0)) < len(numbers):
+        refuse("repeated entries in this format")
+    *indices, order = pack(sparse.shape, encoding, list(sparse.coordinates.T), numbers)
+    return [*indices, np.concatenate([np.zeros(1, sparse.values.dtype), sparse.values])[order]]
+
+
+def _numbered(pattern: Sequence[object]) -> Iterator[object]:
+    """Tells the repeats of an entry apart."""
+    seen = collections.Counter[object]()
+    for point in pattern:
+        seen[point] += 1
+        yield point, seen[point]
+
+
+def _number(values: Values, of: Type, most: int | None, *name: object) -> Any:
+    if isinstance(of, Complex):
+        return complex_of(*(_number(values, of.part, most, *name, part) for part in "ri"))
+    if isinstance(of, Float):
+        return of.from_bits(values(terms.variable((*name, of), 0, (1 << of.width) - 1)))
+    low, high = (of.lowest, ~of.lowest) if most is None else (-1, min(most, ~of.lowest))
+    return values(terms.variable((*name, of), low, high))
+
+
+_symbol = functools.lru_cache(maxsize=1 << 15)(functools.partial(_number, number_of))
+
+
+def type_of_variable(variable: Term) -> Any:
+    return variable.operands[0][-1]

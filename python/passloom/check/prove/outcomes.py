@@ -1,0 +1,29 @@
+"""How the proof of one function can end."""
+
+from dataclasses import dataclass
+
+from passloom.check.interpreter import InterpreterError
+from passloom.check.values import Value
+
+
+@dataclass(frozen=True)
+class Proof:
+    headline: str
+    details: tuple[str, ...]
+    is_total: bool
+    """Whether it covers every input, bit for bit."""
+
+
+@dataclass(frozen=True)
+class Counterexample:
+    """Not to be believed until the interpreter has run it."""
+
+    arguments: tuple[Value, ...]
+    is_exact: bool
+    """Whether the original gives no leave for what differs, so that the last bit counts."""
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    reason: str
+    error: InterpreterError | None = None

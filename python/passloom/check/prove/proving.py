@@ -1,0 +1,198 @@
+"""In the worker: proves that one function means the same in two programs."""
+
+import math
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from mlir import ir
+
+from passloom.check.comparison import Observation
+from passloom.check.defaults import Bounds
+from passloom.check.entries import entry_in
+from passloom.check.interpreter import (
+    AbortError,
+    InterpreterError,
+    LimitError,
+    NotCoveredError,
+    Program,
+)
+from passloom.check.interpreter.scalars import Float
+from passloom.check.interpreter.ties import breaking_ties
+from passloom.check.interpreting import observe
+from passloom.check.programs import CONTEXT, load
+from passloom.check.prove import terms
+from passloom.check.prove.arguments import Arguments, type_of_variable
+from passloom.check.prove.cases import Case, Plan, full_plan, given_plan, listed, spelled
+from passloom.check.prove.conversions import open_conversions
+from passloom.check.prove.leave import Leave, added_flags, recording, watch
+from passloom.check.prove.merging import tie_variable
+from passloom.check.prove.outcomes import Counterexample, Obstacle, Proof
+from passloom.check.prove.paths import Path, TooManyPaths, current, explore
+from passloom.check.prove.refinement import DISAGREEMENT, Refinement, pairs_in
+from passloom.check.prove.solver import solve
+from passloom.check.prove.statement import Seen, statement
+from passloom.check.prove.terms import Term
+from passloom.check.values import Value
+from passloom.runtime.signature import Signature
+from passloom.workers import note
+from passloom_plugin.core.errors import PassloomError
+
+_STEP_LIMIT = 500_000
+_DEEPEST_TERM = 10_000
+_CASES_AT_A_TIME = 256
+
+Run = tuple[Observation | InterpreterError, Leave]
+
+
+def prove(
+    before: bytes,
+    after: bytes,
+    signature: Signature,
+    given: Sequence[Sequence[Value]],
+    bounds: Bounds,
+    has_sparse: bool,
+) -> Proof | Counterexample | Obstacle:
+    def plan() -> Plan:
+        has_shapes = any(each.type.shape is not None for each in signature.parameters)
+        if given and has_shapes:
+            return given_plan(given)
+        return full_plan(signature, bounds, has_sparse=has_sparse)
+
+    try:
+        with open_conversions(), _deep_recursion():
+            old, new = _Side(before, signature), _Side(after, signature)
+            arguments = Arguments(
+                signature, old.function.attributes["function_type"].inputs, bounds.size
+            )
+            while True:
+                try:
+                    return _Prover(old, new, arguments).follow(plan())
+                except TooManyPaths as error:
+                    if not arguments.narrow(error.variables):
+                        return Obstacle(error.reason)
+    except InterpreterError as error:
+        return Obstacle("it is beyond the prover", error)
+    except PassloomError as error:
+        return Obstacle(str(error))
+    except RecursionError:
+        return Obstacle("its formulas nest too deeply")
+
+
+@contextmanager
+def _deep_recursion() -> Iterator[None]:
+    usual = sys.getrecursionlimit()
+    sys.setrecursionlimit(_DEEPEST_TERM)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(usual)
+
+
+class _Side:
+    def __init__(self, program: bytes, signature: Signature) -> None:
+        with CONTEXT, ir.Location.unknown():
+            self._entry, self._program = (
+                entry_in(module := load(program), signature),
+                Program(module),
+            )
+        if self._entry.is_lowered:
+            raise PassloomError("the passes lower its signature: prove it through a caller")
+        self.function = self._program.function(self._entry.symbol)
+        watch(self._program.root)
+
+    def run(self, arguments: Sequence[Any]) -> Run:
+        with recording() as leave, breaking_ties(tie_variable("of constants")):
+            try:
+                return observe(self._program, self._entry, arguments, _STEP_LIMIT), leave
+            except NotCoveredError:
+                raise
+            except LimitError as error:
+                raise TooManyPaths(current.get().truths, error.reason) from None
+            except InterpreterError as error:
+                return error, leave
+
+
+def _is_assertion(outcome: object) -> bool:
+    return isinstance(outcome, AbortError) and outcome.op_name == "cf.assert"
+
+
+class _Prover:
+    def __init__(self, old: _Side, new: _Side, arguments: Arguments) -> None:
+        self._old, self._new, self._arguments = old, new, arguments
+        self._seen, self._finishes = Seen(), False
+        self._first_stop: InterpreterError | None = None
+
+    def follow(self, plan: Plan) -> Proof | Counterexample | Obstacle:
+        for case in self._cases(plan):
+            for path, runs in explore(lambda: self._runs(case)):  # noqa: B023
+                if runs and (outcome := self._compare(case, path, *runs)):
+                    return outcome
+        if not self._finishes:
+            return Obstacle("the original finishes on none of the inputs", self._first_stop)
+        return statement(plan, self._arguments, self._old.function, self._seen)
+
+    def _cases(self, plan: Plan) -> Iterator[Case]:
+        for number, case in (each for group in plan.groups for each in enumerate(group)):
+            if number % _CASES_AT_A_TIME == 0:
+                note(listed([spelled(each) for each in case.shapes if each]))
+            self._seen.cases += 1
+            yield case
+
+    def _runs(self, case: Case) -> tuple[Run, Run] | None:
+        """None where the original allows anything."""
+        arguments = self._arguments.of(case)
+        outcome, _ = before = self._old.run(arguments)
+        if isinstance(outcome, InterpreterError):
+            self._first_stop = self._first_stop or outcome
+            if not _is_assertion(outcome):
+                self._seen.undefined = True
+                return None
+        else:
+            self._finishes = True
+        return before, self._new.run(arguments)
+
+    def _compare(
+        self, case: Case, path: Path, before: Run, after: Run
+    ) -> Counterexample | Obstacle | None:
+        (old, leave), (new, new_leave) = before, after
+        if isinstance(old, Observation) and isinstance(new, Observation):
+            pairs = pairs_in(old, new, path.spelled)
+        else:
+            pairs = [] if _is_assertion(old) and isinstance(new, AbortError) else [DISAGREEMENT]
+        self._seen.floats |= any(each.old.is_float for each in pairs)
+        open_pairs = [each for each in pairs if each.old is not each.new]
+        if open_pairs and (failure := self._failure(Refinement([*path.truths], open_pairs), leave)):
+            return Counterexample(self._example(case, failure), leave.is_strict_about(failure))
+        if added := added_flags(leave, new_leave):
+            used = terms.parts_of([*path.truths, *(each.new for each in pairs)])
+            if flags := set[str]().union(*(added.get(each, ()) for each in used)):
+                return Obstacle(
+                    f"the passes add fastmath<{','.join(sorted(flags))}> or its like, "
+                    "for which the original gives no leave"
+                )
+        return None
+
+    def _failure(self, exact: Refinement, leave: Leave) -> frozenset[Term] | None:
+        if not leave.met:
+            return next(exact.failures(), None)
+        loose = exact.with_any_zero(leave)
+        if any(loose.regrouped(leave).failures()) and (found := next(loose.failures(), None)):
+            return found
+        self._seen.leave |= leave.met
+        return None
+
+    def _example(self, case: Case, truths: frozenset[Term]) -> tuple[Value, ...]:
+        """Small whole floats are the easiest to read, and no rounding explains their difference."""
+        variables = sorted(set().union(*map(terms.variables_of, truths)), key=lambda v: v.serial)
+        floats = [each for each in variables if isinstance(type_of_variable(each), Float)]
+        for numbers in (range(2, 2 + len(floats)), [math.inf] * len(floats), []):
+            pins = [
+                terms.equal(each, terms.integer(type_of_variable(each).to_bits(float(number))))
+                for each, number in zip(floats, numbers, strict=False)
+            ]
+            if (values := solve([*truths, *pins], variables)) is not None:
+                break
+        found = dict(zip(variables, values or (), strict=True))
+        return self._arguments.of(case, lambda variable: found.get(variable, 0))

@@ -1,0 +1,61 @@
+"""Says exactly what a proof covers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from passloom.check.interpreter.code import Op
+from passloom.check.prove.arguments import Arguments
+from passloom.check.prove.cases import Plan, listed, name_of, spelled
+from passloom.check.prove.outcomes import Proof
+from passloom.check.signatures import KernelSignature
+
+
+@dataclass
+class Seen:
+    """What came up during a proof."""
+
+    cases: int = 0
+    undefined: bool = False
+    floats: bool = False
+    leave: set[str] = field(default_factory=set)
+    """The flags without which the programs might not agree."""
+
+
+def statement(plan: Plan, arguments: Arguments, function: Op, seen: Seen) -> Proof:
+    limits = [*plan.details, *_limits(plan, arguments, function)]
+    if plan.headline:
+        headline = f"{plan.headline}, with all {'other ' * bool(arguments.counts)}values"
+    else:
+        headline = "all inputs within these limits" if limits else "all inputs"
+    headline += f" ({seen.cases} cases)" if seen.cases > 1 else ""
+    is_total = not (plan.headline or limits or seen.leave)
+    return Proof(headline, (*limits, *_agreement(seen)), is_total)
+
+
+def _limits(plan: Plan, arguments: Arguments, function: Op) -> Iterator[str]:
+    signature = arguments.signature
+    if arguments.counts:
+        names = listed([name_of(signature.parameters[each]) for each in sorted(arguments.counts)])
+        span = "as given" if plan.is_given else f"from -1 to {arguments.most_count}"
+        yield f"{names} can steer it in too many ways, and so only {span}"
+    for each in signature.parameters:
+        if None in (each.type.strides or ()) or "offset: ?" in each.type.spelling:
+            yield f"{name_of(each)} has one choice of its dynamic strides and offset"
+    if sum(each.type.is_buffer for each in signature.parameters) > 1:
+        yield "its memrefs do not overlap"
+    if isinstance(signature, KernelSignature):
+        yield f"the grid is {spelled(signature.grid)}, and the block {spelled(signature.block)}"
+    declared = function.scope.values()
+    if any(op.name == "memref.global" and "constant" not in op.attributes for op in declared):
+        yield "globals start from their initial values"
+
+
+def _agreement(seen: Seen) -> Iterator[str]:
+    if seen.undefined:
+        yield "on some inputs the original is undefined, which allows anything"
+    if "reassoc" in seen.leave:
+        yield "floats agree as real numbers, as the original lets sums be regrouped"
+    elif seen.leave:
+        yield f"floats agree up to what fastmath<{','.join(sorted(seen.leave))}> allows"
+    elif seen.floats:
+        yield "floats agree bit for bit, except that all NaNs are alike"
