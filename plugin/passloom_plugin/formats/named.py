@@ -43,10 +43,12 @@ def coo_levels(rank: int) -> Levels:
 
 
 def bsr_levels(rows: int, columns: int, *, has_padding: bool = False) -> Levels:
+    """A side of 1 needs no level, so blocks of 1 x 1 give CSR."""
     axes = [
         Axis(n, size, inner) for inner in (False, True) for n, size in enumerate((rows, columns))
     ]
-    *outer, last = nested_levels(axes, [True, False, True, True])
+    axes = [each for each in axes if each.block > 1 or not each.within_block]
+    *outer, last = nested_levels(axes, [True, False, True, True][: len(axes)])
     return (*outer, Level(MASKED, last.axis) if has_padding else last)
 
 

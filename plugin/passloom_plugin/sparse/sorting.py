@@ -140,9 +140,24 @@ def _unsorted_levels(given: Sequence[Axis], wanted: Sequence[Axis]) -> int:
     return next(
         count
         for count in range(len(wanted) + 1)
-        if count == len(wanted)
-        or [each for each in given if each not in wanted[:count]] == list(wanted[count:])
+        if count == len(wanted) or _among_ties(given, wanted[:count]) == _joined(wanted[count:])
     )
+
+
+def _among_ties(order: Sequence[Axis], equal: Sequence[Axis]) -> list[Axis]:
+    """What is left of an order among entries that are equal along some axes."""
+    return _joined([each for each in order if not {each, Axis(each.dimension)} & {*equal}])
+
+
+def _joined(order: Sequence[Axis]) -> list[Axis]:
+    """A block and then the place in it are in the order of the whole dimension."""
+    axes: list[Axis] = []
+    for axis in order:
+        if axis.within_block and axes[-1:] == [Axis(axis.dimension, axis.block)]:
+            axes[-1] = Axis(axis.dimension)
+        else:
+            axes.append(axis)
+    return axes
 
 
 def _encoding(axes: Sequence[Axis], dense: int, entries: Entries) -> Encoding:

@@ -45,18 +45,33 @@ def from_scipy(array: Any, dtype: DType | None = None) -> Tensor:
     )
     if len(shape) == 1:
         return _from_coordinates(shape, [indices], values, is_canonical)
-    if not is_canonical or 1 in block:
-        # A new object, because the caller's remembers whether it was sorted once.
-        # SciPy would leave Fortran-ordered blocks behind when it sorts their indices.
-        wide = values.astype(np.float32 if dtype == np.float16 else dtype, order="C")
-        copy = type(array)((wide, indices.astype(int), indptr.astype(int)), shape=shape)
-        if 1 in block:  # No encoding has such blocks.
-            copy = copy.tocoo()
-            return _from_coordinates(shape, copy.coords, copy.data.astype(dtype), False)
-        copy.sum_duplicates()
-        values, indices, indptr = copy.data.astype(dtype, copy=False), copy.indices, copy.indptr
+    if not is_canonical:
+        indptr, indices, values = _sorted(indptr, indices, values)
     levels = bsr_levels(*block) if block else CSR_LEVELS if array.format == "csr" else CSC_LEVELS
     return Tensor(shape, Encoding(levels), [indptr, indices, values.reshape(-1)])
+
+
+def _sorted(indptr: Array, indices: Array, values: Array) -> tuple[Array, Array, Array]:
+    """Copies of valid rows, in which repeats are added up. Each value may be a block."""
+    columns = int(indices.max(initial=0)) + 1
+    index = _INT32 if max(columns, len(indices), len(indptr)) < 2**31 else _INT64
+    index = index if indices.itemsize <= 4 else _INT64
+    is_plain = values.ndim == 1 and values.dtype != np.float16
+    # SciPy sorts blocks slowly, and adds them up in Python. So it gets their numbers instead.
+    data = values.copy() if is_plain else np.arange(len(values))
+    arrays = {"data": data, "indices": indices.astype(index), "indptr": indptr.astype(index)}
+    rows = unchecked("csr", (len(indptr) - 1, columns), **arrays)
+    rows.sort_indices()
+    if is_plain:
+        rows.sum_duplicates()
+        return rows.indptr, rows.indices, rows.data
+    values, rows.data = values[rows.data], np.ones_like(rows.data)
+    rows.sum_duplicates()
+    if rows.nnz < len(values):
+        wide = np.float32 if values.dtype == np.float16 else values.dtype
+        sums = np.add.reduceat(values, np.cumsum(rows.data) - rows.data, dtype=wide)
+        values = sums.astype(values.dtype)
+    return rows.indptr, rows.indices, values
 
 
 def _from_coordinates(
@@ -90,7 +105,7 @@ def scipy_format(encoding: Encoding) -> str | None:
         len(levels)
     ):
         return "coo"
-    if len(levels) == 4 and levels == bsr_levels(*block_shape(encoding)):
+    if len(levels) > 2 and levels == bsr_levels(*block_shape(encoding)):
         return "bsr"
     return "csr" if levels == CSR_LEVELS else "csc" if levels == CSC_LEVELS else None
 

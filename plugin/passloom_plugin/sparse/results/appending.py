@@ -94,6 +94,11 @@ class Writing(Counter):
         create("memref.store", [value, self._values, position])
         return super().append(coordinates, cursors, value)
 
+    def store_in_block(self, block: Value, volume: int, at: Index, value: Value) -> None:
+        """Where all levels below the last sparse one are dense. `close` then adds the block."""
+        position = ix.value(ix.add(ix.mul(block, volume), at))
+        create("memref.store", [value, self._values, position])
+
     def update(self, position: Index, update: Update) -> None:
         at = ix.value(position)
         create("memref.store", [update(emit("memref.load", self._values, at)), self._values, at])

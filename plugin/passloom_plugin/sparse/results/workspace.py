@@ -64,37 +64,36 @@ class Marks:
 class Workspace:
     """Holds a row back until it is complete: a value for each coordinate, and a list of them."""
 
-    def __init__(self, workers: Index, size: Index, encoding: Encoding, element: ir.Type) -> None:
+    def __init__(
+        self, workers: Index, size: Index, encoding: Encoding, element: ir.Type, block: int = 1
+    ) -> None:
+        """Each coordinate has `block` values in a row."""
         is_full = encoding.levels[-1].is_full
-        self.values = Scratch(workers, size, element)
+        self.values = Scratch(workers, ix.mul(size, block), element)
         self._listed = Scratch(
             workers, size, ix.of_width(0 if is_full else encoding.coordinate_width)
         )
-        self._order = None if is_full else RowSort(workers, size)
+        self._order = (
+            RowSort(workers, size) if encoding.levels[-1].ordered and not is_full else None
+        )
 
     def prepare(self, worker: Index) -> None:
         if self._order:
             self._order.prepare(worker)
 
-    def add(self, worker: Index, count: Index, coordinate: Value, value: Value) -> None:
+    def add(self, worker: Index, count: Index, coordinate: Value) -> None:
         listed = self._listed[worker]
         listed[count] = ix.cast(coordinate, listed.element)
-        self.values[worker][coordinate] = value
 
     def drain(
         self,
         worker: Index,
         count: Index,
         carried: Values,
-        take: Callable[[Value, Value, Values], Values],
+        take: Callable[[Value, Values], Values],
     ) -> Values:
-        """Hands `take` each coordinate with its value, in order if the level is sparse."""
+        """Hands `take` each coordinate, in order if the level is sparse and needs that."""
         listed = self._listed[worker]
         if self._order:
             self._order.sort(listed, count)
-
-        def step(at: Value, carried: Values) -> Values:
-            coordinate = listed.index(at)
-            return take(coordinate, self.values[worker][coordinate], carried)
-
-        return for_loop(0, count, carried, step)
+        return for_loop(0, count, carried, lambda at, own: take(listed.index(at), own))

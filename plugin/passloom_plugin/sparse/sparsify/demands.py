@@ -71,14 +71,15 @@ def _demand(plan: Plan, number: int) -> Demand:
     is_transposed = walked.variables == given.variables[::-1]
     if not (is_transposed or walked.variables == given.variables):
         return Demand.SORTED
-    depth = plan.order.index(walked.variables[1])
-    if not _takes_any_order(plan, number, depth):
+    if not takes_any_order(plan, number):
         # A transposition sorts the rows anyway.
         return Demand.DISTINCT if is_transposed else Demand.SORTED
-    return Demand.IN_RANGE if _takes_repeats(plan, number, depth) else Demand.DISTINCT
+    return Demand.IN_RANGE if _takes_repeats(plan, number) else Demand.DISTINCT
 
 
-def _takes_any_order(plan: Plan, number: int, depth: int) -> bool:
+def takes_any_order(plan: Plan, number: int) -> bool:
+    """In the rows of an operand: that is its second level."""
+    depth = plan.order.index(plan.operands[number].variables[1])
     output, sampler = plan.kernel.output, plan.algebra.sampler
     if output.encoding and (depth < plan.entry_depth or number == sampler):
         return False
@@ -88,9 +89,10 @@ def _takes_any_order(plan: Plan, number: int, depth: int) -> bool:
     return bool(is_regrouped) and not (is_searched or needs_order(plan, number, depth))
 
 
-def _takes_repeats(plan: Plan, number: int, depth: int) -> bool:
+def _takes_repeats(plan: Plan, number: int) -> bool:
     """The loop must not run in lockstep or on threads, and the body must be linear."""
     kernel, algebra = plan.kernel, plan.algebra
+    depth = plan.order.index(plan.operands[number].variables[1])
     is_parallel = not (kernel.output.encoding or kernel.is_reduction(plan.order[depth]))
     if is_parallel and (depth < len(plan.order) - 1 or kernel.request.thread_loop is not None):
         return False

@@ -53,6 +53,7 @@ class Problem:
     requested: Sequence[int] = ()
     """The order that all the loops must have. Only those within blocks are then left to place."""
     equations: Sequence[Equation] = ()
+    enters_blocks_last: bool = False
 
 
 @dataclass(frozen=True, order=True)
@@ -144,6 +145,8 @@ def variables_of(problem: Problem) -> list[Axis]:
 
 def candidates(problem: Problem, remaining: list[Axis]) -> Iterator[Axis]:
     """A sparse result is built in the order of its levels; only the last may have a workspace."""
+    if problem.enters_blocks_last:
+        remaining = [each for each in remaining if not each.within_block] or remaining
     result = [each for each in problem.result if each in remaining]
     if result[1:] or (result and not problem.allows_workspace):
         yield result[0]

@@ -42,17 +42,25 @@ class Plan:
     for_gpu: bool = False
     numberings: Mapping[int, Numbering] = field(default_factory=dict)
     """For the loops whose coordinates, in `operands`, may have been replaced by smaller ones."""
+    gathers_blocks: bool = False
+    """Whether each slot of the workspace holds a dense block of the result."""
 
     @staticmethod
-    def of(kernel: Formula, algebra: Algebra, reassociate: bool, for_gpu: bool = False) -> "Plan":
+    def of(
+        kernel: Formula,
+        algebra: Algebra,
+        reassociate: bool,
+        for_gpu: bool = False,
+        gathers_blocks: bool = False,
+    ) -> "Plan":
         numbered = enumerate((*kernel.inputs, kernel.output))
         operands = {number: each for number, each in numbered if number in algebra.all_present}
-        plan = Plan(kernel, algebra, [], operands, reassociate, for_gpu)
+        plan = Plan(kernel, algebra, [], operands, reassociate, for_gpu, {}, gathers_blocks)
         problem = Problem(
             kernel.loops,
             {number: Stored(each.variables, each.levels) for number, each in operands.items()},
             kernel.output.dimensions,
-            kernel.output.variables,
+            plan.result_variables,
             algebra.terms if algebra.seed is None else _with_seed(algebra),
             algebra.sampler,
             not for_gpu and algebra.allows_workspace(),
@@ -60,6 +68,7 @@ class Plan:
             visits_absence_once=algebra.one_visit_covers_absence(),
             allows_scatter=not for_gpu or plan.scatters,
             equations=kernel.equations,
+            enters_blocks_last=gathers_blocks,
         )
         streams = not (operands or kernel.output.encoding or kernel.equations or for_gpu)
         subscripts = [each.dimensions for each in kernel.inputs]
@@ -138,15 +147,21 @@ class Plan:
         return self.kernel.output.encoding
 
     @property
+    def result_variables(self) -> tuple[Axis, ...]:
+        """Those that choose an entry of a sparse result, or a block of entries."""
+        variables = self.kernel.output.variables
+        return tuple(each for each in variables if not (self.gathers_blocks and each.within_block))
+
+    @property
     def has_workspace(self) -> bool:
         """Whether a reduction encloses the loop over a sparse result's last level."""
-        levels = self.kernel.output.variables
+        levels = self.result_variables
         return tuple(self.order[: len(levels)]) != levels
 
     @property
     def entry_depth(self) -> int:
         """How many outer loops choose a place in a sparse result, in the order of its levels."""
-        return len(self.kernel.output.variables) - self.has_workspace
+        return len(self.result_variables) - self.has_workspace
 
     def before_renumbering(self, tensor: Value) -> Value:
         for numbering in reversed(list(self.numberings.values())):

@@ -45,7 +45,7 @@ class Rows(ABC):
     def __init__(self, nest: LoopNest, workers: Index) -> None:
         self._nest, self._plan, self._algebra = nest, nest.plan, nest.plan.algebra
         self._workers, self._blank = workers, blank_element(nest.plan.kernel)
-        self._last = nest.plan.kernel.output.variables[-1]
+        self._last = nest.plan.result_variables[-1]
 
     @staticmethod
     def of(nest: LoopNest, workers: Index) -> "Rows":
@@ -240,15 +240,17 @@ class _Sorted(_Gathered):
 
         def add(coordinate: Value, update: Update, cursor: Value) -> Value:
             def first_time() -> None:
-                self._workspace.add(worker, ix.sub(cursor, start), coordinate, update(self._blank))
+                self._workspace.add(worker, ix.sub(cursor, start), coordinate)
+                values[coordinate] = update(self._blank)
 
             def again(_: Index) -> None:
                 values[coordinate] = update(values[coordinate])
 
             return self._marks.visit(worker, start, coordinate, cursor, first_time, again)
 
-        def take(coordinate: Value, value: Value, cursors: Values) -> Values:
-            return result.append([*point.coordinates.values(), coordinate], cursors, value)
+        def take(coordinate: Value, cursors: Values) -> Values:
+            coordinates = [*point.coordinates.values(), coordinate]
+            return result.append(coordinates, cursors, values[coordinate])
 
         count = ix.sub(self._gather(point, cursors, add)[-1], start)
         return self._workspace.drain(worker, count, cursors, take)

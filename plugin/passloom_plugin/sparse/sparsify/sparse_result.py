@@ -19,6 +19,7 @@ from passloom_plugin.sparse.iteration.window import Window
 from passloom_plugin.sparse.numbering import Numbering
 from passloom_plugin.sparse.results.appending import Counter, ValueWriter, Writer, Writing
 from passloom_plugin.sparse.results.chunks import Chunks, Job, OneChunk
+from passloom_plugin.sparse.sparsify.block_rows import BlockRows
 from passloom_plugin.sparse.sparsify.nest import LoopNest, Point
 from passloom_plugin.sparse.sparsify.plan import Plan
 from passloom_plugin.sparse.sparsify.renumbering import level_of
@@ -39,7 +40,7 @@ def emit_sparse_result(nest: LoopNest, threads: int, grain: int, shares_pattern:
     # A bound spares a merge its counting pass, but leaves a gap to close after each chunk.
     most = threads * (1 if is_bounded else MOST_CHUNKS_PER_THREAD)
     chunks = _chunks(nest, counter.cursor_count, threads, most, grain)
-    rows = Rows.of(nest, chunks.workers)
+    rows = (BlockRows if plan.gathers_blocks else Rows.of)(nest, chunks.workers)
 
     def count() -> Values:
         return chunks.count(rows.prepare_count, _job(nest, counter, rows.count, plan.entry_depth))

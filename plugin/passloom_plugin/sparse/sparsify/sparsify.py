@@ -38,6 +38,7 @@ from passloom_plugin.sparse.sparsify.kernel import (
 )
 from passloom_plugin.sparse.sparsify.renumbering import SLACK, SLACK_HELP
 from passloom_plugin.sparse.sparsify.stages import Stages
+from passloom_plugin.sparse.sparsify.temporaries import choose_formats
 
 FALLBACK_HELP = "Leave an unsupported op to upstream's sparsifier; if false, it is an error"
 REASSOCIATE_HELP = "Allow floating-point reductions to be regrouped and fused with products"
@@ -72,6 +73,8 @@ class Sparsify(Pass, name="loom-sparsify"):
         insertions = ops_in(root, "tensor.insert", "sparse_tensor.compress")
         shares_buffers = not any(is_sparse(op.result.type) for op in insertions)
 
+        if not self.gpu:
+            choose_formats(root, self.reassociate)
         demands = Demands(root) if self.demands else None
 
         def stages(op: AnyOp) -> Stages:

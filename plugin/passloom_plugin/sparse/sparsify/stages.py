@@ -17,6 +17,7 @@ from passloom_plugin.formats.types import unblocked_type
 from passloom_plugin.sparse.counting import Team
 from passloom_plugin.sparse.sorting import Entries, sorted_tensor
 from passloom_plugin.sparse.sparsify.algebra import Algebra
+from passloom_plugin.sparse.sparsify.blocks import plan_in_blocks
 from passloom_plugin.sparse.sparsify.conflicts import OrderConflict, next_conflict
 from passloom_plugin.sparse.sparsify.demands import Demands
 from passloom_plugin.sparse.sparsify.dense import DenseOutput, is_blank
@@ -73,6 +74,8 @@ class Stages:
         if algebra is None:
             raise UnsupportedError(TOO_MANY_CASES)
         if _gathers_blocks(kernel) and not self.for_gpu:
+            if plan := plan_in_blocks(kernel, algebra, self.reassociate):
+                return self._emit(plan, is_final)
             self.explain("its result is computed without blocks, and then converted")
             return self.convert(kernel.op, self.compute_plainly(kernel), kernel.output.value.type)
         notes: list[str] = []  # They wait until it is sure that the op is not refused.
@@ -174,7 +177,7 @@ class Stages:
 
     def _with_short_workspace(self, plan: Plan) -> Value:
         """An equation computes with coordinates, so they can be renumbered only once it is gone."""
-        loop = plan.kernel.output.variables[-1].dimension
+        loop = plan.result_variables[-1].dimension
         is_long = is_too_long(plan, loop, self.slack) if plan.kernel.is_tied(loop) else None
         tests = [each for each in (is_long, has_many_rows(plan, self.slack)) if each is not None]
         if not tests or not (expansion := Expansion.of(plan, is_forced=True)):
