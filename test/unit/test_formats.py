@@ -16,7 +16,8 @@ from passloom_plugin import COORDINATES, POSITIONS, LevelFormat, Packed, Passloo
 from passloom_plugin.core import registry
 
 ROOT = Path(__file__).parents[2]
-NAMES = ["csr", "csc", "coo", "bsr", "dcsr", "csf", "dia", "ell"]
+NAMES = ["csr", "csc", "coo", "bsr", "dcsr", "csf", "dia", "ell", "offsets", "runs(8)"]
+NAMES += [("sorted(5)", "slices(16)")]
 
 
 @pytest.fixture(autouse=True)
@@ -136,7 +137,7 @@ def _pattern(A):
     return sp.coo_array((np.ones(A.nnz, bool), A.coords), shape=A.shape).toarray()
 
 
-@pytest.mark.parametrize("name", ["dia", "ell", "bsr", *OTHERS])
+@pytest.mark.parametrize("name", ["dia", "ell", "bsr", ("sorted", "runs"), *OTHERS])
 def test_products_and_patterns(name):
     format = OTHERS[name]() if name in OTHERS else name
     A, B = sample(3), sample(4)
@@ -186,7 +187,7 @@ def test_the_checker_knows_them(checker):
 
 
 @pytest.mark.vulkan
-@pytest.mark.parametrize("levels", ["j : dia", "j : ell", "j : bitmap"])
+@pytest.mark.parametrize("levels", ["j : dia", "j : ell", "j : bitmap", "j : runs(16)"])
 def test_a_gpu_walks_them(levels):
     bitmap()
     attribute = f'#loom.format<{{map = "(i, j) -> (i : dense, {levels})"}}>'

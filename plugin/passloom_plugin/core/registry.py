@@ -59,6 +59,7 @@ _OURS = {
     "loom-prefetch": "schedule.cpu.prefetch",
     "loom-launch-tasks": "schedule.cpu.tasks",
     "loom-limit-unrolling": "schedule.cpu.unrolling",
+    "loom-vectorize-slices": "schedule.cpu.slices",
     "loom-vectorize": "schedule.cpu.vectorize",
     "loom-place-buffers": "schedule.gpu.buffers",
     "loom-map-to-gpu": "schedule.gpu.mapping",

@@ -42,9 +42,18 @@ CONSECUTIVE = "loom.consecutive"
 ROWS = "loom.rows"
 """Iteration i is the first to read row i of the argument with this number, and reads no other."""
 
+SLICE = "loom.slice"
+"""The loop runs over the slots of a slice of so many rows, and ends where the next slice begins.
+
+The `scf.if` in it only leaves out padding, whose value and coordinate may be read all the same.
+"""
+
+FEW_COLUMNS = 4
+"""Up to so many dense columns, vectors across a slice's rows beat vectors along each row."""
+
 _NAMES = (
     *(PARALLEL, REDUCE, SCATTER, WORKERS, THREADED, STREAMS),
-    *(SAME_SIZE, WALKS, CONSECUTIVE, ROWS),
+    *(SAME_SIZE, WALKS, CONSECUTIVE, ROWS, SLICE),
 )
 
 GUARDED = "loom.guarded"
@@ -93,6 +102,9 @@ def verify(op: ir.Operation) -> None:
         elif name == ROWS:
             if not isinstance(fact, ir.IntegerAttr):
                 raise PassError(op, f"{name} must be the number of an argument, not {fact}")
+        elif name == SLICE:
+            if not (isinstance(fact, ir.IntegerAttr) and fact.value in (2, 4, 8, 16, 32, 64)):
+                raise PassError(op, f"{name} must be a power of two from 2 to 64, not {fact}")
         elif fact == ir.BoolAttr.get(False):
             raise PassError(op, f"{name} cannot be false: leave it out")
         elif fact not in (ir.UnitAttr.get(), ir.BoolAttr.get(True)):

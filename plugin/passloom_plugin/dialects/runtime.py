@@ -16,6 +16,9 @@ STACK_HAS_ROOM = "loom_stack_has_room"
 NUMBER = "loom_number"
 """`sparse/numbering.mlir`. Compiling it once spares each kernel with a workspace that time."""
 
+TUNED = "loom.tuned"
+"""On a module, and spelled as `FORMS` is: forms that the sparsifier may take if they pay."""
+
 FORMS = "loom.forms"
 """On a module: for each argument that was appended to its public function, the `argument` that the
 caller is to pass once more, and the `type` in which."""

@@ -8,6 +8,9 @@ from dataclasses import dataclass, replace
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.levels import COMPRESSED, DENSE, LevelFormat
 
+NARROW_TYPES = {"i8": "int8", "i16": "int16", "f32": "float32"}
+"""With their names in NumPy, narrowest first."""
+
 
 @dataclass(frozen=True)
 class Axis:
@@ -49,19 +52,24 @@ class Encoding:
     """In bits; 0 stands for `index`."""
     coordinate_width: int = 0
     is_slice: bool = False
+    narrow: str | None = None
+    """One of `NARROW_TYPES`, in which the values are stored in place of their own type."""
 
     @functools.cached_property
     def is_upstreams(self) -> bool:
         """Whether upstream's attribute can spell it. If not, `#loom.format` does."""
-        return all(level.format.bits for level in self.levels)
+        return not self.narrow and all(level.format.bits for level in self.levels)
 
     @property
     def plain(self) -> "Encoding":
         """Upstream's format with the same entries in the same order."""
         levels = (
-            each if each.format.bits else replace(each, format=COMPRESSED) for each in self.levels
+            each
+            if each.format.bits
+            else replace(each, format=DENSE if each.is_full else COMPRESSED)
+            for each in self.levels
         )
-        return replace(self, levels=tuple(levels))
+        return replace(self, levels=tuple(levels), narrow=None)
 
     @property
     def batch_rank(self) -> int:

@@ -57,6 +57,10 @@ class Layout:
         return next(f for f in self.fields if f.kind is FieldKind.COORDINATES and level in f.levels)
 
     @property
+    def narrow_values(self) -> Field:
+        return self.fields[-3]
+
+    @property
     def specifier_arrays(self) -> tuple[int, ...]:
         """The lengths of the specifier's i64 arrays, which `SpecifierArray` names."""
         slicing = (self.level_rank, self.level_rank) if self.is_slice else ()
@@ -89,5 +93,7 @@ def layout_of(encoding: Encoding) -> Layout:
             fields.append(Field(role, own, width, name))  # type: ignore[arg-type]
     values = Field(FieldKind.VALUES, range(0), None, "values")
     if not encoding.is_upstreams:
+        if encoding.narrow:  # `values` is then empty, and only says their type.
+            fields.append(Field(FieldKind.OTHER, range(0), int(encoding.narrow[1:]), "narrow"))
         return Layout(len(encoding.levels), 0, (*fields, ENTRY_COUNT, values), False)
     return Layout(len(encoding.levels), encoding.batch_rank, (*fields, values), encoding.is_slice)

@@ -80,11 +80,17 @@ def level_format_spelled(text: str) -> LevelFormat:
     name, *parameters = re.findall(r"-?\w+", text)
     if (cls := registry.find_format(name)) is None:
         raise PassloomError(f"unknown level format '{name}': import the module that declares it")
-    return cls(*map(int, parameters))  # type: ignore[no-any-return]
+    try:
+        return cls(*map(int, parameters))  # type: ignore[no-any-return]
+    except (TypeError, ValueError):
+        raise PassloomError(
+            f"the level format '{name}' cannot take the parameters of {text}"
+        ) from None
 
 
 def _level_format(given: object) -> LevelFormat:
-    found = registry.find_format(given) if isinstance(given, str) else given
+    is_known = isinstance(given, str) and registry.find_format(given.partition("(")[0])
+    found = level_format_spelled(str(given)) if is_known else given
     if isinstance(found, type) and issubclass(found, LevelFormat):
         found = found()
     if isinstance(found, LevelFormat) and not hasattr(found, "name"):

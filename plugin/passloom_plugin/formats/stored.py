@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value, emit, integer
+from passloom_plugin.core.building import Value, element_type, emit, integer
 from passloom_plugin.core.control import Condition
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import after_definition, defining_op
@@ -15,6 +15,7 @@ from passloom_plugin.formats.assembly import buffer_of
 from passloom_plugin.formats.encoding import Axis, Level
 from passloom_plugin.formats.layout import Field, layout_of
 from passloom_plugin.formats.levels import LevelFormat
+from passloom_plugin.formats.narrow import widened
 from passloom_plugin.formats.numbers import Functions, Number, unwrap
 from passloom_plugin.formats.types import encoding_of
 from passloom_plugin.formats.views import source_of, viewed_buffer
@@ -61,6 +62,9 @@ class Storage:
         return ix.load(self.buffer(field), [*batch, at])
 
     def value(self, batch: Batch, at: Index) -> Value:
+        if narrow := self.encoding.narrow:
+            bits = emit("memref.load", self.buffer(self.layout.narrow_values), ix.value(at))
+            return widened(bits, narrow, element_type(self.tensor))
         return emit("memref.load", self.buffer(self.layout.fields[-1]), *ix.values([*batch, at]))
 
     def buffer(self, field: Field) -> Value:
@@ -89,6 +93,7 @@ class StoredLevel:
     number: int
     parent: Index | None = None
     """The position above, which the slots of other formats need."""
+    part: LevelFormat | None = None
 
     @property
     def traits(self) -> Level:
@@ -96,7 +101,12 @@ class StoredLevel:
 
     @property
     def format(self) -> LevelFormat:
-        return self.traits.format
+        return self.part or self.traits.format
+
+    @property
+    def parts(self) -> list["StoredLevel"]:
+        """Each child has its slot in one of them."""
+        return [replace(self, part=each) for each in self.format.parts] or [self]
 
     @property
     def consecutive(self) -> bool:

@@ -9,9 +9,10 @@ from mlir.dialects import sparse_tensor
 
 from passloom_plugin.core.diagnostics import PassError, collect_diagnostics
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.formats.encoding import Axis, Encoding, Level
+from passloom_plugin.formats.encoding import NARROW_TYPES, Axis, Encoding, Level
 from passloom_plugin.formats.levels import BY_BITS, COMPRESSED, DENSE, LevelFormat
 from passloom_plugin.formats.named import dense_levels, level_format_spelled, nested_levels
+from passloom_plugin.formats.narrow import can_widen
 
 _NONUNIQUE, _NONORDERED, _SOA = 1, 2, 4
 _ENCODING = "#sparse_tensor.encoding"
@@ -32,6 +33,8 @@ def encoding_of(tensor: ir.Type) -> Encoding | None:
         rank = len({axis.dimension for axis in encoding.axes or ()})
         if rank != tensor.rank:
             raise PassError(None, f"the format of {tensor} is for {rank} dimension(s)")
+        if encoding.narrow and not can_widen(encoding.narrow, tensor.element_type):
+            raise PassError(None, f"{encoding.narrow} is no narrower form of {tensor.element_type}")
     return encoding
 
 
@@ -43,6 +46,7 @@ def sparse_type(shape: Sequence[int], element: ir.Type, encoding: Encoding) -> i
         f"{_ENCODING}<{{map = {levels}" if encoding.is_upstreams else f'{_OURS}<{{map = "{levels}"'
     )
     widths = f"posWidth = {encoding.position_width}, crdWidth = {encoding.coordinate_width}"
+    widths += f", values = {encoding.narrow}" if encoding.narrow else ""
     return ir.RankedTensorType.get(list(shape), element, ir.Attribute.parse(f"{head}, {widths}}}>"))
 
 
@@ -156,6 +160,9 @@ def _our_encoding(fields: ir.Attribute) -> Encoding:
     given = {each.name: each.attr for each in fields} if isinstance(fields, ir.DictAttr) else {}  # type: ignore[attr-defined]
     if not isinstance(levels := given.pop("map", None), ir.StringAttr):
         raise PassError(None, f'{_OURS} needs a map, such as "(i, j) -> (i : dense, j : ell)"')
+    narrow = str(given.pop("values")) if "values" in given else None
+    if narrow and narrow not in NARROW_TYPES:
+        raise PassError(None, f"values cannot be {narrow}: expected {', '.join(NARROW_TYPES)}")
     formats = list(map(_level_format, _LEVEL_FORMAT.findall(levels.value)))
     plain = _LEVEL_FORMAT.sub(": compressed", levels.value)
     rest = "".join(f", {name} = {str(each).removesuffix(' : i64')}" for name, each in given.items())
@@ -167,10 +174,11 @@ def _our_encoding(fields: ir.Attribute) -> Encoding:
     encoding = parsed and read_encoding(parsed)
     if not encoding or not encoding.axes or not all(each.ordered for each in encoding.levels):
         raise PassError(None, f"cannot read the format {fields}")
-    if all(each.bits for each in formats):
+    if all(each.bits for each in formats) and not narrow:
         raise PassError(None, f"write {levels} as a {_ENCODING}, which can spell it")
     pairs = zip(encoding.levels, formats, strict=True)
-    return replace(encoding, levels=tuple(Level(f, x.axis, ordered=f.ordered) for x, f in pairs))
+    named = tuple(Level(format, level.axis, ordered=format.ordered) for level, format in pairs)
+    return replace(encoding, levels=named, narrow=narrow)
 
 
 def _level_format(text: str) -> LevelFormat:

@@ -37,6 +37,7 @@ from passloom_plugin.schedule.cpu.interleave import Interleave
 from passloom_plugin.schedule.cpu.losses import ExplainLosses
 from passloom_plugin.schedule.cpu.parallelize import Parallelize
 from passloom_plugin.schedule.cpu.prefetch import Prefetch
+from passloom_plugin.schedule.cpu.slices import VectorizeSlices
 from passloom_plugin.schedule.cpu.tasks import LINK_HELP, LaunchTasks
 from passloom_plugin.schedule.cpu.unrolling import LimitUnrolling
 from passloom_plugin.schedule.cpu.vectorize import Vectorize
@@ -189,6 +190,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
                 FuseLoops(),
                 "convert-complex-to-standard",
                 ExplainLosses(threads=self.threads),
+                VectorizeSlices(),
                 Parallelize(threads=self.threads),
                 WidenBools(),
                 Vectorize(),

@@ -24,7 +24,7 @@ from passloom_plugin.dialects.facts import THREADED
 from passloom_plugin.dialects.runtime import FAIL, STACK_HAS_ROOM
 
 LOOPS = ("scf.for", "scf.while")
-LOADS = ("memref.load", "vector.load")
+LOADS = ("memref.load", "vector.load", "vector.gather")
 STORES = ("memref.store", "vector.store")
 PREFETCH = "memref.prefetch"
 LINE_BYTES = 64
@@ -133,8 +133,10 @@ def recipe(value: Value, scope: AnyOp, inputs: Values) -> list[ir.Operation] | N
     def add(value: Value) -> bool:
         if value in ops or value in inputs or is_defined_outside(value, scope):
             return True
-        op = defining_op(value, *_ADDRESS_ARITHMETIC, "memref.load")
+        op = defining_op(value, *_ADDRESS_ARITHMETIC, *_DIVISIONS, "memref.load")
         if op is None or (op.name == "memref.load" and len(op.operands) != 2):
+            return False
+        if op.name in _DIVISIONS and not ix.known(op.operands[1]):
             return False
         if not all(map(add, op.operands)):
             return False
@@ -144,6 +146,7 @@ def recipe(value: Value, scope: AnyOp, inputs: Values) -> list[ir.Operation] | N
     return list(ops.values()) if add(value) else None
 
 
+_DIVISIONS = ("arith.divui", "arith.remui")
 # None of these can trap, whatever their operands.
 _ADDRESS_ARITHMETIC = tuple(
     f"arith.{name}"

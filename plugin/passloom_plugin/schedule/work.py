@@ -3,12 +3,15 @@
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value, constant, emit
+from passloom_plugin.core.building import Value, constant, emit, read_integer
 from passloom_plugin.core.control import branch
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.traversal import AnyOp, blocks_of, ops_in, ops_of
-from passloom_plugin.dialects.facts import CONSECUTIVE, WORKERS
+from passloom_plugin.dialects.facts import CONSECUTIVE, SLICE, WORKERS
 from passloom_plugin.schedule.loops import For, load_clamped, recipe, replay
+
+# A slot of a slice takes as long as a single entry does, for so many of its rows.
+_LANES_AT_ONCE = 2
 
 
 def work_before(loop: For, iteration: Value) -> Index:
@@ -25,7 +28,12 @@ def work_before(loop: For, iteration: Value) -> Index:
 def is_even(loop: For) -> bool:
     """Whether the estimate gives every iteration the same work."""
     inner = ops_in(loop.op, "scf.for")[1:]
-    return WORKERS in loop.op.attributes or not any(CONSECUTIVE in op.attributes for op in inner)
+    return WORKERS in loop.op.attributes or not any(map(_goes_on, inner))
+
+
+def _goes_on(loop: AnyOp) -> bool:
+    """Whether it begins where it has ended for the parent before."""
+    return CONSECUTIVE in loop.attributes or SLICE in loop.attributes
 
 
 def _total(root: For, loop: For, count: Index, known: dict[Value, Value]) -> Index:
@@ -33,8 +41,10 @@ def _total(root: For, loop: For, count: Index, known: dict[Value, Value]) -> Ind
     for inner in loops_directly_in(loop.op):
         start = _evaluate(inner.start, root, known)
         inside = known if start is None else {**known, inner.counter: start}
-        if CONSECUTIVE in inner.op.attributes:
+        if _goes_on(inner.op):
             work = _total(root, inner, count if start is None else start, inside)
+            if SLICE in inner.op.attributes:
+                work = ix.mul(work, read_integer(inner.op, SLICE) // _LANES_AT_ONCE)
         else:
             work = ix.mul(_total(root, inner, count, inside), _fixed_trip_count(inner, root))
         total = ix.add(total, work)

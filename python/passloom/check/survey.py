@@ -7,7 +7,7 @@ from mlir import ir
 
 from passloom.check.programs import CONTEXT, collected_errors, store
 from passloom.check.signatures import callables, scalar_of, signature_of
-from passloom.compiler.entry import equal_sizes, find_entry
+from passloom.compiler.entry import find_entry, inlined_copy
 from passloom.pipeline.parsing import parse, raising
 from passloom.pipeline.source import Source
 from passloom.pipeline.steps import MODULE
@@ -23,6 +23,7 @@ from passloom_plugin.core.traversal import (
     symbol_name,
 )
 from passloom_plugin.formats.types import is_sparse
+from passloom_plugin.guards.shapes import guard_shapes
 
 _FUNCTIONS = ("func.func", "gpu.func")
 _CONSTANTS = ("arith.constant", "index.constant")
@@ -151,7 +152,7 @@ def _callees(function: ir.Operation) -> Iterator[str]:
 
 def _with_equal_sizes(signature: Signature, function: ir.Operation) -> Signature:
     with collected_errors():
-        always, sometimes = equal_sizes(function)
+        always, sometimes = guard_shapes(inlined_copy(function))
     return replace(signature, equal_sizes=always + sometimes)
 
 

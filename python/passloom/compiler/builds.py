@@ -34,6 +34,8 @@ class FunctionBuild:
     failures: tuple[Diagnostic, ...]
     code: MachineCode
     prints: bool
+    tunable: tuple[int, ...] = ()
+    """The arguments for which a format chosen for their entries may be worth another compile."""
 
     listing = ""
 

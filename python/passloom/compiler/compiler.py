@@ -22,8 +22,10 @@ from passloom.interrupts import holding_interrupts
 from passloom.pipeline.source import Source
 from passloom.runtime.cuda.code import CudaCode
 from passloom.runtime.description import write_bundle
+from passloom.runtime.functions import FunctionKernel, Tuned
 from passloom.runtime.kernel import Kernel
 from passloom.runtime.library.library import sparse_library
+from passloom.runtime.signature import Signature
 from passloom_plugin.core import registry
 from passloom_plugin.core.errors import Diagnostic, PassloomError
 from passloom_plugin.lowering.stages import stages_through
@@ -102,14 +104,29 @@ def build(request: Request) -> Build:
         if request.rewritten or request.formats  # The key would not cover a user's code.
         else cached(request.cache_key, make, lambda each: is_worth_keeping(each[0]))
     )
-    for remark in remarks:
+    for remark in () if request.tuned else remarks:  # Its first compile has made them.
         request.source.log(remark)
     return made
 
 
 @holding_interrupts()
 def kernel_of(request: Request, build: Build) -> Kernel:
-    return load(build, request, _Compiled(request, build))
+    kernel = load(build, request, _Compiled(request, build))
+    is_open = not (request.tuned or request.rewritten or request.options.library)
+    if isinstance(build, FunctionBuild) and isinstance(kernel, FunctionKernel) and is_open:
+        kernel.tune(build.tunable, functools.partial(_tuned_kernel, request, build.signature))
+    return kernel
+
+
+def _tuned_kernel(request: Request, signature: Signature, tuned: Tuned) -> Kernel:
+    """It takes the same arguments, and finds their other formats itself."""
+    made = build(request := replace(request, tuned=tuned))
+    assert isinstance(made, FunctionBuild)
+    dtypes = (
+        [each.type.dtype for each in signature.parameters],
+        [r.dtype for r in signature.results],
+    )
+    return kernel_of(request, replace(made, signature=made.signature.with_dtypes(*dtypes)))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,13 @@ from dataclasses import replace
 from mlir import ir
 
 from passloom.compiler.builds import CpuKernelBuild, FunctionBuild, MachineCode
-from passloom.compiler.entry import data_type, equal_sizes, read_signature, take_forms, with_demands
+from passloom.compiler.entry import (
+    data_type,
+    inlined_copy,
+    read_signature,
+    take_forms,
+    with_demands,
+)
 from passloom.compiler.jit import declared_functions, machine_code
 from passloom.compiler.modules import run_passes
 from passloom.compiler.overlaps import find_conflicts
@@ -20,6 +26,8 @@ from passloom_plugin.core.building import Value, create, declare_function, emit,
 from passloom_plugin.core.call_graph import defined_functions
 from passloom_plugin.core.traversal import ancestors, body_of, function_type, symbol_name
 from passloom_plugin.guards.failures import failures_of
+from passloom_plugin.guards.shapes import guard_shapes
+from passloom_plugin.sparse.sparsify.tuned import tunable_arguments
 from passloom_plugin.tiles.cpu.modules import host_name
 from passloom_plugin.tiles.cpu.to_vector import TilesToVector
 
@@ -44,7 +52,9 @@ def prepare_function(
         if parameter.name:  # For the messages of guards.
             argument.set_location(ir.Location.name(parameter.name, argument.location))
     hide_functions(module, entry)
-    always, sometimes = equal_sizes(entry)
+    copy = inlined_copy(entry)
+    tunable = tunable_arguments(copy)
+    always, sometimes = guard_shapes(copy)
     signature = replace(
         signature, equal_sizes=always, likely_equal_sizes=sometimes, conflicts=conflicts
     )
@@ -55,7 +65,8 @@ def prepare_function(
         run_passes(lowered, "symbol-dce", verify=True)
         prints = any("print" in n.lower() or n == "puts" for n in declared_functions(lowered))
         called = with_demands(replace(signature, forms=take_forms(lowered)), lowered)
-        return FunctionBuild(called, failures_of(lowered.operation), generate(lowered), prints)
+        failures = failures_of(lowered.operation)
+        return FunctionBuild(called, failures, generate(lowered), prints, tunable)
 
     return finish
 

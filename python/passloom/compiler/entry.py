@@ -1,7 +1,7 @@
 """Finds the function to compile, and reads its signature."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from mlir import ir
@@ -9,7 +9,7 @@ from mlir import ir
 from passloom.compiler.modules import run_passes
 from passloom.pipeline.source import Source
 from passloom.runtime.signature import DTYPES, DataType, Form, Parameter, Signature
-from passloom_plugin.core.building import Value
+from passloom_plugin.core.building import Value, element_type
 from passloom_plugin.core.call_graph import defined_functions
 from passloom_plugin.core.diagnostics import position_of
 from passloom_plugin.core.errors import PassloomError
@@ -20,10 +20,11 @@ from passloom_plugin.core.traversal import (
     ops_in,
     symbol_name,
 )
-from passloom_plugin.dialects.runtime import DEMANDS, FORMS, ROW_CHECKS, Demand
-from passloom_plugin.formats.types import encoding_of
-from passloom_plugin.guards.shapes import guard_shapes
-from passloom_plugin.guards.sizes import Equalities
+from passloom_plugin.dialects.runtime import DEMANDS, FORMS, ROW_CHECKS, TUNED, Demand
+from passloom_plugin.formats.encoding import Encoding
+from passloom_plugin.formats.forms import form_attribute, listed_forms
+from passloom_plugin.formats.narrow import can_widen
+from passloom_plugin.formats.types import encoding_of, with_format
 from passloom_plugin.lowering.lower import SHOW_SIZES
 
 
@@ -60,17 +61,11 @@ def read_signature(
         return Signature(symbol_name(function), tuple(parameters), tuple(results))
 
 
-def form_types(module: ir.Module) -> list[tuple[int, ir.Type]]:
-    """The arguments that the sparsifier has appended to the entry: whose form each is, and how."""
-    listed = map(ir.DictAttr, _listed(module, FORMS))
-    return [
-        (ir.IntegerAttr(each["argument"]).value, ir.TypeAttr(each["type"]).value) for each in listed
-    ]
-
-
 def take_forms(module: ir.Module) -> tuple[Form, ...]:
     """The list goes, as the translation to LLVM IR cannot read sparse types."""
-    forms = tuple(Form(argument, encoding_of(of)) for argument, of in form_types(module))
+    forms = tuple(
+        Form(argument, encoding_of(of)) for argument, of in listed_forms(module.operation)
+    )
     if FORMS in module.operation.attributes:
         del module.operation.attributes[FORMS]
     return forms
@@ -94,13 +89,24 @@ def _listed(module: ir.Module, name: str) -> list[ir.Attribute]:
     return list(ir.ArrayAttr(attributes[name])) if name in attributes else []
 
 
-def equal_sizes(function: ir.Operation) -> tuple[Equalities, Equalities]:
-    """What `loom-guard-shapes` would find for a function, which is left as it is."""
+def inlined_copy(function: ir.Operation) -> ir.Operation:
+    """In a module of its own, with all that it does to its arguments laid bare."""
     scratch = next(ancestors(function)).clone(ip=False).operation
     copy = ir.SymbolTable(scratch)[symbol_name(function)].operation
     copy.attributes["sym_visibility"] = ir.StringAttr.get("public")
     run_passes(scratch, *SHOW_SIZES)
-    return guard_shapes(copy)
+    return copy
+
+
+def offer_tuned(entry: ir.Operation, tuned: Sequence[tuple[int, Encoding]]) -> None:
+    forms = []
+    for number, encoding in tuned:
+        argument = body_of(entry).arguments[number]
+        if encoding.narrow and not can_widen(encoding.narrow, element_type(argument)):
+            encoding = replace(encoding, narrow=None)
+        forms.append(form_attribute(argument, with_format(argument.type, encoding)))
+    if forms:
+        next(ancestors(entry)).attributes[TUNED] = ir.ArrayAttr.get(forms)
 
 
 def _name_of(argument: Value, source: Source) -> str | None:

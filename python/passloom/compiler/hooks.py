@@ -6,7 +6,6 @@ from dataclasses import replace
 from mlir import ir
 
 from passloom.compiler.builder import ask_builder
-from passloom.compiler.entry import form_types
 from passloom.compiler.request import Request
 from passloom.interrupts import holding_interrupts
 from passloom.pipeline.parsing import parse
@@ -20,6 +19,7 @@ from passloom_plugin.core.errors import Diagnostic, PassloomError, Position
 from passloom_plugin.core.traversal import has_body, is_public, ops_in, symbol_name
 from passloom_plugin.dialects.known import users_irdl
 from passloom_plugin.dialects.requests import requests_on
+from passloom_plugin.formats.forms import listed_forms
 from passloom_plugin.formats.layout import layout_of
 from passloom_plugin.formats.specifier import specifier_struct
 from passloom_plugin.formats.types import encoding_of
@@ -70,7 +70,7 @@ def _refuse_unsound(steps: Iterable[Step], stage: Stage) -> None:
 
 def _compare(before: ir.Module, after: ir.Module, stage: Stage, source: Source) -> None:
     found = _entry_points(after)
-    forms = [of for _, of in form_types(after)[len(form_types(before)) :]]
+    forms = [of for _, of in listed_forms(after.operation)[len(listed_forms(before.operation)) :]]
     for name, of in _entry_points(before).items():
         if found.get(name) not in _equivalents(of, forms):
             raise CompileError(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from passloom.pipeline.source import Source
 from passloom.runtime.threads import MOST_THREADS, default_threads
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.formats.encoding import Encoding
 from passloom_plugin.lowering.stages import Stage
 from passloom_plugin.tiles.nvvm.hardware import WARP
 
@@ -69,8 +70,10 @@ class Request:
     """The users' dialects by name, with which another process reads a pickle's source."""
     formats: tuple[type, ...] = ()
     """The classes of users' formats that it may name."""
+    tuned: tuple[tuple[int, Encoding], ...] = ()
+    """The arguments that also come in a format chosen for their entries."""
 
     @property
     def cache_key(self) -> str:
         machine = self.threads, self.subgroup_size
-        return repr((self.source.content, self.generate, self.options, *machine))
+        return repr((self.source.content, self.generate, self.options, self.tuned, *machine))

@@ -8,7 +8,7 @@ from mlir import ir
 from passloom.compiler import cpu, vulkan
 from passloom.compiler.builds import Build
 from passloom.compiler.cuda import building as cuda
-from passloom.compiler.entry import find_entry, read_signature
+from passloom.compiler.entry import find_entry, offer_tuned, read_signature
 from passloom.compiler.kernel_entry import find_kernel, kernel_data_type
 from passloom.compiler.modules import keep_only
 from passloom.compiler.plans import prepare_plan
@@ -53,7 +53,9 @@ def prepare(module: ir.Module, request: Request) -> Finish:
     options, source = request.options, request.source
     kernel = find_kernel(module, options.entry)
     if kernel is None and options.target == "cpu":
-        return cpu.prepare_function(module, find_entry(module, options.entry), source)
+        entry = find_entry(module, options.entry)
+        offer_tuned(entry, request.tuned)
+        return cpu.prepare_function(module, entry, source)
     if _is_plan(module, options):
         return _prepare_plan(module, request)
     if options.library is not None:

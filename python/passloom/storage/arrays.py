@@ -114,8 +114,16 @@ def convert_indices(indices: Array, width: int, what: str) -> Array:
 
 def aligned_copy(buffer: Array) -> Array:
     """Starts on a cache line, as NumPy's own arrays do not: vector loads then straddle none."""
-    memory = np.empty(buffer.nbytes + 64, np.uint8)
-    dtype = buffer.dtype.newbyteorder("=")
-    copy: Array = np.ndarray(buffer.shape, dtype, memory, -address_of(memory) % 64)
+    copy = _on_a_line(np.empty, buffer.shape, buffer.dtype.newbyteorder("="))
     copy[...] = buffer
     return copy
+
+
+def aligned_zeros(count: int, dtype: DType) -> Array:
+    check_addressable([count], dtype)
+    return _on_a_line(np.zeros, (count,), dtype)
+
+
+def _on_a_line(allocate: Callable[..., Array], shape: tuple[int, ...], dtype: DType) -> Array:
+    memory = allocate(math.prod(shape) * dtype.itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, -address_of(memory) % 64)

@@ -18,11 +18,13 @@ from passloom.storage.arrays import (
 )
 from passloom.storage.foreign import adopt
 from passloom.storage.packing import pack
+from passloom.storage.row_packing import pack_rows, packs_by_rows
 from passloom.storage.scipy_formats import block_shape, from_scipy, scipy_format, to_scipy
 from passloom.storage.tensors import Tensor, dense_encoding, resident_error
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Encoding
 from passloom_plugin.formats.layout import layout_of
+from passloom_plugin.formats.named import CSR_LEVELS
 
 _COLUMNS_PER_ENTRY = 64
 
@@ -68,6 +70,9 @@ def _restructured(tensor: Tensor, encoding: Encoding) -> tuple[Array, ...]:
     leading = zip(encoding.levels, encoding.axes or (), strict=False)
     full = takewhile(lambda pair: pair[0].is_full, leading)
     check_addressable([axis.size(tensor.shape) for _, axis in full], np.dtype(np.int64))
+    csr = to_scipy(tensor) if tensor._encoding.levels == CSR_LEVELS else None
+    if csr is not None and packs_by_rows(encoding):
+        return tuple(pack_rows(encoding, csr))
     name = scipy_format(encoding)
     if (
         tensor.ndim == 2
@@ -91,6 +96,8 @@ def _restructured(tensor: Tensor, encoding: Encoding) -> tuple[Array, ...]:
 
 def serves(given: Encoding, wanted: Encoding) -> bool:
     """Whether buffers in one encoding are valid in the other, but for their index widths."""
+    if given.narrow != wanted.narrow:
+        return False
     return given.levels == wanted.levels or (
         len(given.levels) == len(wanted.levels)
         and all(

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from passloom.storage.arrays import Array
+from passloom.storage.children import Children
 from passloom.storage.unpacking import LevelArrays
 from passloom_plugin.core import registry
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Encoding
+from passloom_plugin.formats.levels import Packed
 
-Placed = tuple[int, Array, Array, Array, int]
-"""The number of parents; each child's parent, coordinate and position; the number of positions."""
+Placed = tuple[Children, Packed]
 
 
 def check_users_levels(
@@ -29,8 +30,9 @@ def check_users_levels(
 
 
 def _problem(stored: LevelArrays, placed: Placed) -> str | None:
-    parent_count, *given, position_count = placed
-    format, positions = stored.traits.format, given[-1]
+    children, (_, positions, position_count) = placed
+    format, parent_count = stored.traits.format, children.parent_count
+    given = children.parents, children.coordinates, positions
     if positions.size and not 0 <= positions.min() <= positions.max() < position_count:
         return f"`pack` gives a position outside the {position_count} that it counts"
     if len(np.unique(positions)) < len(positions):

@@ -1,18 +1,22 @@
 """Where data lies, and its buffers on a device."""
 
+import math
 from dataclasses import replace
 
 from passloom.devices.cuda.device import the_device
 from passloom.devices.memory import Device, DeviceArray
-from passloom.devices.names import device_named
+from passloom.devices.names import device_named, name_of
 from passloom.storage import conversion
 from passloom.storage.arrays import Array, DType, convert
 from passloom.storage.borrowing import from_gpu
+from passloom.storage.choosing import choose_format
 from passloom.storage.foreign import is_on_gpu
 from passloom.storage.reformatting import reformatted
 from passloom.storage.tensors import Tensor, frozen_copy, remark_on_detour
 from passloom_plugin.formats.encoding import Encoding
 from passloom_plugin.formats.layout import layout_of
+
+_ROWS_PER_ENTRY = 16
 
 
 def device_of(data: object) -> Device | None:
@@ -45,10 +49,13 @@ def tensor(
     memory of `data` if it can, and `data` must then not change.
 
     `format` is "csr", "csc", "coo", "bsr" (with a `blocksize`), "dcsr", "csf", "dia", "ell" or a
-    `LevelFormat`. By default it keeps that of `data`.
+    `LevelFormat`. By default it keeps that of `data`. "auto" is CSR, and beside it the format in
+    which products are predicted to be fastest.
     """
     target = device_of(data) if device is None else device_named(device)
     view = as_tensor(data)
+    if isinstance(format, str) and format == "auto":
+        return _in_best_format(view, blocksize, target)
     if format is not None or blocksize is not None:
         host = view._on(None)
         if (changed := reformatted(host, format, blocksize)) is not host:
@@ -58,6 +65,22 @@ def tensor(
     if target is None:
         return frozen_copy(view.shape, view._encoding, view._buffers)
     return Tensor(view.shape, view._encoding, [each.copy() for each in view._buffers])
+
+
+def _in_best_format(
+    view: Tensor, blocksize: tuple[int, int] | None, target: Device | None
+) -> Tensor:
+    """Only a matrix on the host has a choice. CSR would take memory for each of its rows."""
+    rows = view.shape[0] if view.ndim == 2 else math.inf
+    is_matrix = rows <= _ROWS_PER_ENTRY * max(view.nnz, 1 << 16)
+    made = tensor(view, "csr" if is_matrix else None, blocksize=blocksize, device=name_of(target))
+    if target is not None:
+        return made
+    if made is view:  # It may share the caller's memory.
+        made = frozen_copy(view.shape, view._encoding, view._buffers)
+    if is_matrix:
+        choose_format(made)
+    return made
 
 
 def packed_like(result: object, encoding: Encoding) -> Tensor:

@@ -100,6 +100,8 @@ def _as_coo(array: Any) -> Any:
 @functools.cache
 def scipy_format(encoding: Encoding) -> str | None:
     """SciPy's name for a format, whatever its order and index widths."""
+    if encoding.narrow:
+        return None
     levels = tuple(replace(level, ordered=True) for level in encoding.levels)
     if tuple(replace(level, soa=n > 0) for n, level in enumerate(levels)) == coo_levels(
         len(levels)

@@ -13,6 +13,7 @@ from passloom.devices.cuda import dlpack
 from passloom.devices.memory import Device, DeviceArray
 from passloom.devices.names import device_named, name_of
 from passloom.storage.arrays import Array, DType, aligned_copy, check_addressable
+from passloom.storage.choices import Choice
 from passloom.storage.unpacking import unpack
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Encoding
@@ -34,6 +35,7 @@ class Tensor:
         "__weakref__",
         "_bound",
         "_buffers",
+        "_choice",
         "_converted",
         "_encoding",
         "_is_writable",
@@ -55,6 +57,7 @@ class Tensor:
         self._placed: dict[tuple[Device, Encoding | None, DType], tuple[DeviceArray, ...]] = {}
         self._converted: dict[object, Tensor] = {}
         self._bound: dict[object, tuple[bytes, tuple[int, ...], tuple[Any, ...]]] = {}
+        self._choice: Choice | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -144,17 +147,20 @@ class Tensor:
     def __repr__(self) -> str:
         formats = ", ".join(str(level.format) for level in self._encoding.levels)
         stored = f"{self.nnz} stored" + (f" on {self.device}" if self._device else "")
+        stored += f"; {self._choice}" if self._choice else ""
         return f"<passloom.Tensor {self._shape} of {self.dtype}, ({formats}), {stored}>"
 
     def __sizeof__(self) -> int:
         """Dask, for one, decides by this what fits in a worker."""
-        return super().__sizeof__() + sum(buffer.nbytes for buffer in self._buffers)
+        forms = self._converted.values() if self._choice else ()
+        buffers = {id(each): each for tensor in (self, *forms) for each in tensor._buffers}
+        return super().__sizeof__() + sum(buffer.nbytes for buffer in buffers.values())
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The caches hold addresses, which mean nothing in a copy.
         if self._device:
             return Tensor.to, (self._on(None), self.device)
-        return frozen_copy, (self._shape, self._encoding, self._buffers)
+        return frozen_copy, (self._shape, self._encoding, self._buffers, self._choice)
 
     @property
     def _device(self) -> Device | None:
@@ -234,6 +240,13 @@ def dense_encoding(rank: int) -> Encoding:
     return Encoding(dense_levels(rank))
 
 
-def frozen_copy(shape: tuple[int, ...], encoding: Encoding, buffers: Sequence[Array]) -> Tensor:
+def frozen_copy(
+    shape: tuple[int, ...],
+    encoding: Encoding,
+    buffers: Sequence[Array],
+    choice: Choice | None = None,
+) -> Tensor:
     """Also unpickles a tensor: someone else may hold the out-of-band buffers of a pickle."""
-    return Tensor(shape, encoding, list(map(aligned_copy, buffers)))._freeze()
+    tensor = Tensor(shape, encoding, list(map(aligned_copy, buffers)))._freeze()
+    tensor._choice = choice
+    return tensor

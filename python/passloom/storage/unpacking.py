@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from passloom.storage.arrays import Array
-from passloom_plugin.formats.encoding import Encoding
+from passloom_plugin.formats.encoding import NARROW_TYPES, Encoding
 from passloom_plugin.formats.layout import layout_of
+from passloom_plugin.formats.levels import LevelFormat
 
 
 def unpack(
@@ -26,6 +27,9 @@ def unpack(
     by_dimension = [np.zeros(len(positions), np.int64) for _ in shape]
     for axis, coordinates in zip(encoding.axes, by_level, strict=True):
         by_dimension[axis.dimension] += coordinates * (1 if axis.within_block else axis.block)
+    if encoding.narrow:
+        narrow = buffers[-3].view(NARROW_TYPES[encoding.narrow])
+        return by_dimension, narrow[positions].astype(buffers[-1].dtype)
     return by_dimension, buffers[-1][(*by_level[: encoding.batch_rank], positions)]
 
 
@@ -59,7 +63,18 @@ class LevelArrays:
         self._batch = batch
 
     def slots_under(self, positions: Array) -> Slots:
-        format = self.traits.format
+        if not (parts := self.traits.format.parts):
+            return self._slots_in(self.traits.format, positions)
+        parents, coordinates, masks, below = zip(
+            *(self._slots_in(part, positions) for part in parts), strict=True
+        )
+        is_entry = [
+            np.ones(len(own), bool) if isinstance(mask, slice) else mask
+            for own, mask in zip(parents, masks, strict=True)
+        ]
+        return Slots(*map(np.concatenate, (parents, coordinates, is_entry, below)))
+
+    def _slots_in(self, format: LevelFormat, positions: Array) -> Slots:
         first, end = _spread(positions, format.first_slot, format.end_slot, given=(self, positions))
         counts = np.maximum(end - first, 0)
         parents = np.repeat(np.arange(len(positions)), counts)

@@ -1,7 +1,7 @@
 """The questions that every level format answers. See docs/formats.md."""
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from passloom_plugin.core import registry
@@ -36,12 +36,16 @@ class LevelFormat:
     """
 
     name: ClassVar[str]
-    buffers: ClassVar[Mapping[str, FieldKind | int]] = {}
+    buffers: Mapping[str, FieldKind | int] = {}
     """What the numbers of each are, which the encoding gives a width, or else their bits."""
     ordered: ClassVar[bool] = True
     """Whether the coordinates rise from slot to slot."""
+    parts: Sequence["LevelFormat"] = ()
+    """If it has some, each gives the slots of some children, from this format's buffers."""
+    slice_height: ClassVar[int] = 0
+    """Parents come in slices of so many, which have the same slots and may run in lockstep."""
 
-    # Only upstream's formats have these, which let passes do more than read a level.
+    # Only our own formats have these, which let passes do more than read a level.
     bits: ClassVar[int] = 0
     """In MLIR's level type."""
     is_full: ClassVar[bool] = False
@@ -53,7 +57,7 @@ class LevelFormat:
     positions_per_parent: ClassVar[int] = 0
     """Children are appended to a list. This many positions say where those of a parent lie."""
     consecutive: ClassVar[bool] = False
-    """A parent's slots end where the next one's begin, and a coordinate needs no parent."""
+    """A parent's slots end where the next one's begin, and each is a child."""
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is None:
@@ -64,7 +68,7 @@ class LevelFormat:
             if kind not in (POSITIONS, COORDINATES, 8, 16, 32, 64):
                 expected = "POSITIONS, COORDINATES, or 8, 16, 32 or 64 bits"
                 raise PassloomError(f"the buffer '{buffer}' must have {expected}, not {kind!r}")
-        cls.name = name
+        cls.name, cls.ordered = name, cls.ordered and not cls.parts
         registry.register_format(cls)
 
     def __init__(self, *parameters: int) -> None:
@@ -105,7 +109,7 @@ class LevelFormat:
         return type(other) is type(self) and vars(other) == vars(self)
 
     def __hash__(self) -> int:
-        return hash((self.name, self.parameters))
+        return hash((type(self), self.parameters))
 
     def __str__(self) -> str:
         listed = ", ".join(map(str, self.parameters))

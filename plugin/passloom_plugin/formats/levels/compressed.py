@@ -58,3 +58,29 @@ class Singleton(Listed, name="singleton"):
         count = children.parent_count
         coordinates = children.spread(children.coordinates, children.parents, count)
         return Packed({"coordinates": coordinates}, children.parents, count)
+
+
+class Offsets(LevelFormat, name="offsets"):
+    """Like `compressed`, with each coordinate counted from its parent's first.
+
+    That takes 16 bits, or those that its parameter says.
+    """
+
+    consecutive = True
+
+    def __init__(self, bits: int = 16) -> None:
+        super().__init__(bits)
+        if bits not in (8, 16, 32):
+            raise PassloomError(f"'{self}' takes the bits of an offset: 8, 16 or 32")
+        self.buffers = {"starts": POSITIONS, "bases": COORDINATES, "offsets": bits}
+
+    def first_slot(self, level: Any, parent: Index) -> Index:
+        return level.starts[parent]
+
+    def coordinate(self, level: Any, parent: Index, slot: Index) -> Index:
+        return level.bases[parent] + level.offsets[slot]
+
+    def pack(self, children: Any) -> Packed:
+        bases, offsets = children.as_offsets(1, *self.parameters)
+        buffers = {"starts": children.starts, "bases": bases, "offsets": offsets}
+        return Packed(buffers, children.numpy.arange(len(offsets)), len(offsets))

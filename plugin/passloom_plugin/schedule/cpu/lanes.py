@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, element_type, is_contiguous
 from passloom_plugin.core.control_flow import dependents, receivers
 from passloom_plugin.core.traversal import ops_in, users
@@ -63,10 +64,24 @@ class Lanes:
         return None if any(isinstance(v.type, ir.ShapedType) for v in lanes.varying) else lanes
 
     @staticmethod
-    def regardless(loop: For) -> "Lanes":
-        """The lanes that `loop` would have, whether or not they can run in lockstep."""
-        varying, counting = dependents(list(loop.body.arguments)), {loop.counter}
+    def regardless(loop: For, multiple: int | None = None) -> "Lanes":
+        """The lanes that `loop` would have, whether or not they can run in lockstep.
+
+        If they are `multiple` lanes and begin at such a multiple, they share their quotient by it.
+        """
+
+        def divided(name: str) -> set[Value]:
+            ops = (op for op in users(loop.counter) if op.name == name and multiple)
+            return {op.result for op in ops if ix.known(op.operands[1]) == multiple}
+
+        shared, counting = divided("arith.divui"), {loop.counter, *divided("arith.remui")}
+        varying = dependents(list(loop.body.arguments), lambda value: value not in shared)
+        branches = ops_in(loop.op, "scf.if") if multiple else []
+        while diverging := [op for op in branches if op.operands[0] in varying]:
+            varying |= dependents([result for op in diverging for result in op.results])
+            branches = [op for op in branches if op not in diverging]
         ops = [op for op in ops_in(loop.op)[1:] if any(each in varying for each in op.operands)]
+        ops = [op for op in ops if shared.isdisjoint(op.results)]
         for op in ops:
             moving = [operand for operand in op.operands if operand in varying]
             if op.name == "arith.addi" and len(moving) == 1 and moving[0] in counting:

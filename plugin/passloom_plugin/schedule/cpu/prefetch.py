@@ -5,6 +5,7 @@ run time decides. A loop over single entries cannot spare a branch, and is kept 
 """
 
 import functools
+import math
 from collections.abc import Callable
 
 from mlir import ir
@@ -27,9 +28,17 @@ from passloom_plugin.core.traversal import (
     ops_in,
     ops_of,
 )
-from passloom_plugin.dialects.facts import CONSECUTIVE, WALKS
+from passloom_plugin.dialects.facts import CONSECUTIVE, SLICE, WALKS
 from passloom_plugin.schedule.cpu.locality import Locality
-from passloom_plugin.schedule.loops import LINE_BYTES, LOADS, PREFETCH, For, recipe
+from passloom_plugin.schedule.loops import (
+    LINE_BYTES,
+    LOADS,
+    PREFETCH,
+    For,
+    load_clamped,
+    recipe,
+    replay,
+)
 from passloom_plugin.schedule.work import loops_directly_in
 
 
@@ -42,6 +51,7 @@ class Prefetch(Pass, name="loom-prefetch"):
 
     entries: int = option(160, "How far ahead to fetch values and coordinates", minimum=1)
     rows: int = option(16, "How many entries ahead to fetch rows", minimum=1)
+    slot_bytes: int = option(2048, "How far ahead to fetch slices and blocks", minimum=0)
     cached_bytes: int = option(
         4 << 20, "Smaller streams are not prefetched; 0 always prefetches", minimum=0
     )
@@ -50,6 +60,51 @@ class Prefetch(Pass, name="loom-prefetch"):
         locality = Locality(self.cached_bytes)
         apply_once(root, [prefetch_sparse_rows.given(self, locality)])
         apply_once(root, [prefetch_rows.given(self, locality), prefetch_streams.given(self)])
+        apply_once(root, [prefetch_slots.given(self)])
+
+
+@pattern("scf.for")
+def prefetch_slots(op: ir.OpView, options: Prefetch) -> Rewrite:
+    """For a loop that sums the slots of a slice, or whole blocks, in vectors."""
+    loop = For(op)
+    is_over_blocks = CONSECUTIVE in op.attributes and not loop.is_innermost
+    if not (SLICE in op.attributes or is_over_blocks) or not _carries_vectors(loop):
+        return None
+    if not (streams := _slot_streams(loop)):
+        return None
+
+    def add_prefetches(copy: For) -> None:
+        for buffer, (index, count) in _slot_streams(copy).items():
+            size, inner = element_bytes(buffer), list(map(For, ops_in(copy.op, "scf.for")[1:]))
+            with ir.InsertionPoint.at_block_begin(copy.body):
+                mapping = {each.counter: ix.value(0) for each in inner}
+                replay(
+                    recipe(index, copy.op, [copy.counter, *mapping]) or [], mapping, load_clamped
+                )
+                for line in range(0, count * size, LINE_BYTES):
+                    _prefetch(buffer, [mapping[index]], (options.slot_bytes + line) // size)
+
+    is_large = ix.less(options.cached_bytes, functools.reduce(ix.add, map(ix.bytes_of, streams)))
+    return _in_two_versions(loop, is_large, add_prefetches)
+
+
+def _carries_vectors(loop: For) -> bool:
+    return any(isinstance(each.type, ir.VectorType) for each in loop.initial)
+
+
+def _slot_streams(loop: For) -> dict[Value, tuple[Value, int]]:
+    """The buffers with several elements for each iteration: the first's index, and their number."""
+    counters = [For(each).counter for each in ops_in(loop.op, "scf.for")]
+    streams: dict[Value, tuple[Value, int]] = {}
+    for load in ops_in(loop.op, "memref.load", "vector.load"):
+        buffer, *indices = load.operands
+        steps = recipe(indices[0], loop.op, counters) if len(indices) == 1 else None
+        if not steps or any(each.name in LOADS for each in steps):
+            continue
+        if any(loop.counter in list(each.operands) for each in steps):
+            factors = (ix.known(each.operands[1]) for each in steps if each.name == "arith.muli")
+            streams.setdefault(buffer, (indices[0], math.prod(each or 1 for each in factors)))
+    return {buffer: each for buffer, each in streams.items() if is_defined_outside(buffer, loop.op)}
 
 
 @pattern("scf.for")

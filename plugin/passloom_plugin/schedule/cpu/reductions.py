@@ -26,21 +26,14 @@ def widen_reduction(op: ir.OpView) -> Rewrite:
         return None
     if (lanes := Lanes.of_reduction(loop)) is None:
         return None
-    name = combiner.replace("complex.add", "arith.addf")
+    name = _of_parts(combiner)
     size = max(element_bytes(load.operands[0]) for load in ops_in(op, "memref.load"))
     narrow = max(_REGISTER_BYTES // size, 2)
     if loop.trip_count is not None and loop.trip_count < narrow:
         return None
-    parts = [part for value in loop.initial for part in _parts(value)]
-    widths = sorted({narrow * max(_REGISTERS // len(parts), 2), narrow}, reverse=True)
-    partials = [
-        emit(
-            "vector.broadcast",
-            combiners.partial_start(name, part),
-            to=ir.VectorType.get(widths[:1], part.type),
-        )
-        for part in parts
-    ]
+    parts = sum(1 + is_complex(each) for each in loop.initial)
+    widths = sorted({narrow * max(_REGISTERS // parts, 2), narrow}, reverse=True)
+    partials = partial_vectors(combiner, loop.initial, widths[0])
     done, end = loop.start, loop.end()
     hints = keep_as_scheduled() if loop.trip_count is None else {}
     for width in widths:
@@ -54,24 +47,41 @@ def widen_reduction(op: ir.OpView) -> Rewrite:
             attributes=hints,
         )
         done = stop
-    first = ir.DenseI64ArrayAttr.get([0])
-    totals = (
-        emit(name, part, emit("vector.extract", _folded(name, partial, 1), static_position=first))
-        for part, partial in zip(parts, partials, strict=True)
-    )
-    so_far = [
-        emit("complex.create", next(totals), next(totals), to=each.type)
-        if is_complex(each)
-        else next(totals)
-        for each in loop.initial
-    ]
+    so_far = totals_of(combiner, loop.initial, partials)
     return for_loop(
         done, end, so_far, lambda at, own: clone_block(loop.body, [at, *own]), attributes=hints
     )
 
 
-def _parts(scalar: Value) -> Values:
-    return [emit(part, scalar) for part in COMPLEX_PARTS] if is_complex(scalar) else [scalar]
+def partial_vectors(combiner: str, initial: Values, width: int) -> Values:
+    """What further partial results start from, with two vectors for a complex value."""
+    starts = (combiners.partial_start(_of_parts(combiner), part) for part in _parts(initial))
+    return [emit("vector.broadcast", s, to=ir.VectorType.get([width], s.type)) for s in starts]
+
+
+def totals_of(combiner: str, initial: Values, partials: Values) -> Values:
+    name, first = _of_parts(combiner), ir.DenseI64ArrayAttr.get([0])
+    totals = (
+        emit(name, part, emit("vector.extract", _folded(name, partial, 1), static_position=first))
+        for part, partial in zip(_parts(initial), partials, strict=True)
+    )
+    return [
+        emit("complex.create", next(totals), next(totals), to=each.type)
+        if is_complex(each)
+        else next(totals)
+        for each in initial
+    ]
+
+
+def _of_parts(combiner: str) -> str:
+    return combiner.replace("complex.add", "arith.addf")
+
+
+def _parts(scalars: Values) -> Values:
+    split = (
+        [emit(n, each) for n in COMPLEX_PARTS] if is_complex(each) else [each] for each in scalars
+    )
+    return [part for parts in split for part in parts]
 
 
 def _folded(combiner: str, partials: Value, width: int) -> Value:

@@ -56,7 +56,7 @@ class RegisterTile:
             self._copy_hint(op)
         elif is_control(op):
             self._copy_control(op)
-        elif not any(operand in self._lanes.varying for operand in op.operands):
+        elif self._lanes.varying.isdisjoint([*op.results] or op.operands):
             clone(op, self._shared)
         elif self._as_vectors and op.name.startswith("memref."):
             with op.location:  # A guard that fails names it.

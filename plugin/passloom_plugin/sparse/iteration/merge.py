@@ -102,7 +102,9 @@ class _Merge:
             return self._visit(coordinates[level.number], {leader: SpaceEntry(cursor)}, values)
 
         parent = self.parents[leader].cursor
-        return walk([level], parent, [level.number], carried, body, self.facts, self.window)
+        return walk(
+            [level], parent, [level.number], carried, body, self.facts, self.window, looks_up=True
+        )
 
     def over_all_coordinates(self, carried: Values) -> Values:
         starts, stops = self._ranges()

@@ -4,6 +4,7 @@ Inner ops are lowered first. Until its loop is lowered too, an iterator's cursor
 placeholder cast.
 """
 
+import functools
 from collections.abc import Callable
 
 from mlir import ir
@@ -95,8 +96,8 @@ def lower_slot_count(op: ir.OpView) -> Value:
     if Space.of(op.operands[0]) is None:
         raise PassError(op, f"an iteration space must come straight from '{EXTRACT_SPACE}'")
     (level, *_), parent = _open(op.operands[0])
-    start, stop = level.under(parent).children(parent)
-    return ix.value(ix.sub(stop, start))
+    ranges = (part.children(parent) for part in level.under(parent).parts)
+    return ix.value(functools.reduce(ix.add, (ix.sub(stop, start) for start, stop in ranges)))
 
 
 @pattern(ITERATE)
@@ -110,7 +111,7 @@ def lower_iterate(op: ir.OpView) -> Values:
         # An unused coordinate is not computed; its argument stands for itself.
         arguments = [coordinates.get(number, value) for number, value in named.items()]
         iterator = _iterator_at(cursor, loop.iterator.type)
-        return inline_block(loop.body, [*carried, *arguments, iterator])
+        return _copier(levels)(loop.body, [*carried, *arguments, iterator])
 
     return walk(levels, parent, needed, loop.initial, visit, _facts(op), _window_of(op))
 
@@ -130,7 +131,7 @@ def lower_foreach(op: ir.OpView) -> Values:
         at = [joined(known, n) if is_used(each) else each for n, each in enumerate(indices)]
 
         def run(position: Index, values: Values) -> Values:
-            return inline_block(body, [*at, storage.value(cursor.batch, position), *values])
+            return _copier(levels)(body, [*at, storage.value(cursor.batch, position), *values])
 
         if cursor.end is None:
             return run(cursor.position, carried)
@@ -200,6 +201,11 @@ def _dispatch(op: AnyOp, coordinates: Values, entries: list[SpaceEntry], carried
         return lambda: branch(holds(case), types, lambda: run(case), first_of(remaining[1:]))
 
     return first_of(sorted(cases, key=len, reverse=True))()
+
+
+def _copier(levels: list[StoredLevel]) -> Callable[[ir.Block, Values], Values]:
+    """A level in several parts has a loop for each. Otherwise the body can be moved."""
+    return clone_block if any(level.format.parts for level in levels) else inline_block
 
 
 def _window_of(loop: AnyOp) -> Window | None:

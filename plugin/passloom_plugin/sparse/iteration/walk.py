@@ -1,15 +1,24 @@
 """Loops over the entries of one iteration space."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value, Values
+from passloom_plugin.core.building import Value, Values, integer_attr
 from passloom_plugin.core.control import all_of, branch, for_loop, negate, scan_while, while_loop
 from passloom_plugin.core.indices import Index
-from passloom_plugin.dialects.facts import CONSECUTIVE, PARALLEL, SCATTER, WALKS, Facts, order_free
+from passloom_plugin.dialects.facts import (
+    CONSECUTIVE,
+    PARALLEL,
+    REDUCE,
+    SCATTER,
+    SLICE,
+    WALKS,
+    Facts,
+    order_free,
+)
 from passloom_plugin.formats.stored import Batch, Cursor, StoredLevel
 from passloom_plugin.sparse.iteration.window import Window, coordinates_in
 
@@ -30,10 +39,12 @@ def walk(
     visit: Visit,
     facts: Facts,
     window: Window | None = None,
+    looks_up: bool = False,
 ) -> Values:
     """Calls `visit` in loops over `levels`, with the coordinates of the `needed` ones.
 
     It leaves out padding, and the coordinates of the first level that lie outside `window`.
+    `looks_up` says that `visit` also reads other sparse levels.
     """
     if parent.end is not None and not levels[0].format.shares_positions:
 
@@ -56,11 +67,17 @@ def walk(
         return walk(rest, cursor, needed, values, visit_below, facts)
 
     loop = _Loop(run, parent, needed, descend if rest else visit, facts, window)
-    if run[0].traits.is_full and count == 1:
+    # A dense level of ours may have its slots in another order than its coordinates.
+    is_order_free = not window and (REDUCE in facts or (PARALLEL in facts and not carried))
+    if run[0].traits.is_full and count == 1 and (run[0].format.bits or not is_order_free):
         return loop.over_coordinates(run[0], carried)
-    if rest or run[-1].traits.unique:
-        return loop.over_positions(carried)
-    return loop.over_segments(carried)
+    if not (rest or run[-1].traits.unique):
+        return loop.over_segments(carried)
+    for part in run[0].parts:
+        height = 0 if looks_up or window else part.format.slice_height
+        known = facts | ({SLICE: integer_attr(height)} if height else {})
+        carried = replace(loop, run=[part, *run[1:]], facts=known).over_positions(carried)
+    return carried
 
 
 def segment_end(levels: Sequence[StoredLevel], batch: Batch, start: Index, stop: Index) -> Value:
@@ -90,7 +107,8 @@ def _levels_in_one_loop(levels: Sequence[StoredLevel], needed: Collection[int]) 
         if level.format.shares_positions:
             continue  # It shares the positions, so coordinates above it can still be read.
         above_is_needed = any(above.number in needed for above in levels[:count])
-        if above_is_needed or not level.consecutive or level.number == segmented:
+        is_listed = level.consecutive and level.format.bits  # Ours need a parent for a coordinate.
+        if above_is_needed or not is_listed or level.number == segmented:
             return count
     return len(levels)
 

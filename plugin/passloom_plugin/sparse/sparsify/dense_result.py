@@ -9,6 +9,7 @@ from passloom_plugin.core.control import for_loop
 from passloom_plugin.dialects import facts
 from passloom_plugin.formats.axes import Coordinates
 from passloom_plugin.sparse.sparsify.algebra import Algebra
+from passloom_plugin.sparse.sparsify.block_sums import sum_blocks, sums_blocks
 from passloom_plugin.sparse.sparsify.dense import DenseOutput
 from passloom_plugin.sparse.sparsify.kernel import Formula
 from passloom_plugin.sparse.sparsify.nest import LoopNest, Point
@@ -32,8 +33,12 @@ class DenseEmitter:
     def update(self, point: Point, _: Values | None = None) -> Values:
         """The loops that choose an element of the result."""
         plan, output = self.nest.plan, self.output
+        read = output.load if self.initialized else output.initial
+        if sums_blocks(self.nest, point):
+            for element, coordinates in sum_blocks(self.nest, point, read):
+                output.store(element, coordinates)
+            return []
         if plan.only_reductions_from(point.depth):
-            read = output.load if self.initialized else output.initial
             output.store(self.nest.reduce(point, read(point.coordinates)), point.coordinates)
             return []
         inner = self

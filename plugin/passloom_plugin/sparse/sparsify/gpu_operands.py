@@ -6,22 +6,16 @@ Sorting would take one thread, so the caller brings an operand in any other orde
 from collections.abc import Callable
 from dataclasses import replace
 
-from mlir import ir
-
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value, allocate, integer_attr
-from passloom_plugin.core.call_graph import append_argument
+from passloom_plugin.core.building import Value, allocate
 from passloom_plugin.core.control import bisect, for_each
 from passloom_plugin.core.traversal import (
-    ancestors,
-    body_of,
-    is_public,
     outside_loops,
 )
 from passloom_plugin.dialects import facts
-from passloom_plugin.dialects.runtime import FORMS
 from passloom_plugin.formats.assembly import assemble, buffers_of, level_sizes
 from passloom_plugin.formats.encoding import Axis, Encoding
+from passloom_plugin.formats.forms import is_argument, kept_form
 from passloom_plugin.formats.named import CSR_LEVELS, nested_levels
 from passloom_plugin.formats.types import encoding_of, with_format
 from passloom_plugin.formats.views import source_of
@@ -50,17 +44,17 @@ def for_threads(plan: Plan, number: int, explain: Callable[[str], None]) -> Valu
                 return _with_all_rows(operand.value)
         if not repeats:
             return operand.value
-    if not _is_argument(source or operand.value):
+    if not is_argument(source or operand.value):
         return operand.value
     reason = conflict.reason if conflict else "a GPU cannot share out runs of equal coordinates"
     explain(f"{_CONVERTED}: {reason}")
-    return _kept_form(source or operand.value, _in_loop_order(plan, operand))
+    return kept_form(source or operand.value, _in_loop_order(plan, operand))
 
 
 def plain_form(view: Value) -> Value:
     source, encoding = source_of(view), encoding_of(view.type)
     assert source is not None and encoding is not None
-    return _kept_form(source, encoding)
+    return kept_form(source, encoding)
 
 
 def _is_dense_anywhere(plan: Plan, loop: int) -> bool:
@@ -121,25 +115,3 @@ def _in_loop_order(plan: Plan, operand: Operand) -> Encoding:
     widths = operand.encoding.position_width, operand.encoding.coordinate_width
     positions, coordinates = (width and max(width, 32) for width in widths)
     return Encoding(nested_levels(axes, map(is_dense, wanted)), positions, coordinates)
-
-
-def _is_argument(value: Value) -> bool:
-    owner = value.owner
-    function = owner.owner.operation if isinstance(owner, ir.Block) else None
-    if function is None or function.name != "func.func":
-        return False
-    return is_public(function) and owner == body_of(function)
-
-
-def _kept_form(argument: Value, encoding: Encoding) -> Value:
-    """A further argument of the function, which its caller makes of `argument`."""
-    block, of = ir.BlockArgument(argument).owner, with_format(argument.type, encoding)
-    function = block.owner.operation
-    module = next(ancestors(function))
-    number = integer_attr(ir.BlockArgument(argument).arg_number)
-    form = ir.DictAttr.get({"argument": number, "type": ir.TypeAttr.get(of)})
-    forms = list(ir.ArrayAttr(module.attributes[FORMS])) if FORMS in module.attributes else []
-    if form in forms:
-        return block.arguments[len(block.arguments) - len(forms) + forms.index(form)]
-    module.attributes[FORMS] = ir.ArrayAttr.get([*forms, form])
-    return append_argument(function, of)

@@ -39,6 +39,7 @@ from passloom_plugin.sparse.sparsify.renumbering import (
 )
 from passloom_plugin.sparse.sparsify.sparse_result import emit_sparse_result, shared_pattern
 from passloom_plugin.sparse.sparsify.splitting import Split
+from passloom_plugin.sparse.sparsify.tuned import emit_in_best_format
 
 # A union of three operands, and the case in which none is present.
 _MOST_CASES_UNSPLIT = 8
@@ -163,8 +164,10 @@ class Stages:
         if not kernel.output.encoding:
             nest = LoopNest(plan)
             output = DenseOutput.fresh(kernel, nest.sizes, algebra.overwrites, is_final)
-            emitter = GpuDenseEmitter if self.for_gpu else DenseEmitter
-            emitter(nest, output, repeating=repeating).update(nest.root)
+            if self.for_gpu:
+                GpuDenseEmitter(nest, output).update(nest.root)
+            else:
+                emit_in_best_format(DenseEmitter(nest, output, repeating=repeating))
             return output.as_tensor()
         if self.for_gpu:
             return emit_on_pattern(LoopNest(plan))

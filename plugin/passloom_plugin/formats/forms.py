@@ -1,0 +1,45 @@
+"""Further arguments of a function, in which its caller passes an argument in another format."""
+
+from mlir import ir
+
+from passloom_plugin.core.building import Value, integer_attr
+from passloom_plugin.core.call_graph import append_argument
+from passloom_plugin.core.traversal import ancestors, body_of, is_public
+from passloom_plugin.dialects.runtime import FORMS
+from passloom_plugin.formats.encoding import Encoding
+from passloom_plugin.formats.types import with_format
+
+
+def is_argument(value: Value) -> bool:
+    owner = value.owner
+    function = owner.owner.operation if isinstance(owner, ir.Block) else None
+    if function is None or function.name != "func.func":
+        return False
+    return is_public(function) and owner == body_of(function)
+
+
+def form_attribute(argument: Value, of: ir.Type) -> ir.Attribute:
+    number = integer_attr(ir.BlockArgument(argument).arg_number)
+    return ir.DictAttr.get({"argument": number, "type": ir.TypeAttr.get(of)})
+
+
+def listed_forms(module: ir.Operation, name: str = FORMS) -> list[tuple[int, ir.Type]]:
+    """Whose form each is, and its type."""
+    attributes = module.attributes
+    listed = map(ir.DictAttr, ir.ArrayAttr(attributes[name]) if name in attributes else ())
+    return [
+        (ir.IntegerAttr(each["argument"]).value, ir.TypeAttr(each["type"]).value) for each in listed
+    ]
+
+
+def kept_form(argument: Value, encoding: Encoding) -> Value:
+    """A further argument of the function, which its caller makes of `argument`."""
+    block, of = ir.BlockArgument(argument).owner, with_format(argument.type, encoding)
+    function = block.owner.operation
+    module = next(ancestors(function))
+    form = form_attribute(argument, of)
+    forms = list(ir.ArrayAttr(module.attributes[FORMS])) if FORMS in module.attributes else []
+    if form in forms:
+        return block.arguments[len(block.arguments) - len(forms) + forms.index(form)]
+    module.attributes[FORMS] = ir.ArrayAttr.get([*forms, form])
+    return append_argument(function, of)
