@@ -5,6 +5,7 @@ from itertools import chain
 from pathlib import Path
 
 from benchmarks import (
+    auto,
     costs,
     foreign,
     formats,
@@ -24,6 +25,7 @@ from benchmarks.workloads import GENERATED, Workloads
 _KERNEL_SUITES = tuple(dict.fromkeys(kernel.name.partition("-")[0] for kernel in KERNELS))
 _SUITES = (
     *_KERNEL_SUITES,
+    "auto",
     "formats",
     "foreign",
     "windows",
@@ -57,7 +59,9 @@ def main() -> None:
 
     means: dict[str, Figures] = {}
     for suite in suites:
-        if suite == "formats":
+        if suite == "auto":
+            auto.run(settings)
+        elif suite == "formats":
             formats.run(settings)
         elif suite == "foreign":
             foreign.run(settings)
@@ -98,7 +102,7 @@ def _parser() -> argparse.ArgumentParser:
         "--matrices",
         type=Path,
         metavar="DIR",
-        help="add its real .mtx files of 50,000 entries or more",
+        help="add its real .mtx and .npz files of 50,000 entries or more",
     )
     add(
         "--only",

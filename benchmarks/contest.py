@@ -62,7 +62,10 @@ class Contest:
 
     @cached_property
     def wrapped(self) -> Operands:
-        return wrap_each(passloom.tensor, self.operands)
+        first, *others = wrapped = wrap_each(passloom.tensor, self.operands)
+        return (
+            (passloom.tensor(first, self.kernel.format), *others) if self.kernel.format else wrapped
+        )
 
     def ours(self, source: str | None = None) -> list[Entrant]:
         compiled = partial(passloom.compile, source or self.kernel.source, fallback=False)
@@ -73,7 +76,7 @@ class Contest:
 
     def of_peer(self, peer: Peer) -> list[Entrant]:
         """Empty if the peer lacks the kernel."""
-        if (prepare := peer.KERNELS.get(self.kernel.name)) is None:
+        if (prepare := peer.KERNELS.get(self.kernel.formula)) is None:
             return []
         entrants = []
         for count in self.threads:

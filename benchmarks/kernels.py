@@ -1,7 +1,7 @@
 """The kernels of the benchmark, each described once for all suites."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -28,6 +28,8 @@ class Kernel:
     """The stem of its file in examples/."""
     example_into: str | None = None
     """The same kernel, writing into one more argument."""
+    format: str | None = None
+    """In which passloom gets the first operand."""
     family: workloads.Family = workloads.MATRICES
     operands: Callable[[Any], Operands]
     """All arguments, as SciPy and NumPy arrays, given a member of the family."""
@@ -45,6 +47,11 @@ class Kernel:
     """The largest error, in units of the last place of the largest value."""
     share_of_rounds: float = 1
     """Short calls can afford more turns, and long ones need fewer."""
+
+    @property
+    def formula(self) -> str:
+        """The name under which the peers know it."""
+        return self.name.removesuffix(f"-{self.format}")
 
     @property
     def source(self) -> str:
@@ -93,6 +100,14 @@ SPMV = Kernel(
     target=(1.25, 2.3),
     grown="poisson",
     share_of_rounds=2,
+)
+SPMV_AUTO = replace(
+    SPMV,
+    name="spmv-auto",
+    title="SpMV, auto",
+    format="auto",
+    family=workloads.FOR_AUTO,
+    target=(1.9, 3.3),
 )
 SPMV_CSC = Kernel(
     name="spmv-csc",
@@ -197,8 +212,9 @@ CG = Kernel(
     tolerance=1e7,  # Each step feeds its rounding errors to the next.
     share_of_rounds=0.2,
 )
+CG_AUTO = replace(CG, name="cg-auto", title="CG, auto", format="auto", target=(2.3, 4.5))
 
 KERNELS = (
-    *(SPMV, SPMV_CSC, SPMM, SDDMM, SPGEMM_UNSORTED, SPGEMM_SORTED, SPGEMM_REUSED),
-    *(ADD, TRANSPOSE, MTTKRP, CG),
+    *(SPMV_AUTO, SPMV, SPMV_CSC, SPMM, SDDMM, SPGEMM_UNSORTED, SPGEMM_SORTED, SPGEMM_REUSED),
+    *(ADD, TRANSPOSE, MTTKRP, CG, CG_AUTO),
 )

@@ -37,6 +37,25 @@ def fem(side: int = 35) -> Any:
     return _canonical(pattern)
 
 
+def with_random_values(matrix: Any) -> Any:
+    values = np.random.default_rng(0).random(matrix.nnz)
+    return scipy.sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def others(scale: float) -> dict[str, Any]:
+    """Further kinds of matrix, on which a choice of format must hold too."""
+    random, grid = np.random.default_rng(0), poisson(round(700 * scale**0.5))
+    kept = np.flatnonzero(random.random(grid.shape[0]) > 0.1)
+    nodes, rows = round(20_000 * scale), round(200_000 * scale)
+    patterns = {
+        "grid with holes": grid[kept][:, kept],
+        "3x3 blocks": scipy.sparse.kron(power_law(nodes, 10 * nodes), np.ones((3, 3))),
+        "uniform": scipy.sparse.random_array((rows, rows), density=10 / rows, rng=random),
+        "documents": scipy.sparse.random_array((rows // 4, 30_000), density=0.003, rng=random),
+    }
+    return {name: with_random_values(_canonical(each)) for name, each in patterns.items()}
+
+
 def fibres(slices: int = 10_000) -> Any:
     """A COO tensor of rank 3. On average a slice has 20 fibres, and a fibre 10 entries."""
     random, side = np.random.default_rng(0), 10_000
@@ -59,7 +78,7 @@ def partly_moved(matrix: Any) -> Any:
 def read_all(directory: Path) -> dict[str, Any]:
     """The real matrices in `directory` that are large enough, by name."""
     matrices = {}
-    for path in sorted(directory.glob("*.mtx*")):
+    for path in sorted([*directory.glob("*.mtx*"), *directory.glob("*.npz")]):
         matrix = passloom.load(path)
         is_real = scipy.sparse.issparse(matrix) and matrix.dtype.kind != "c"
         if is_real and matrix.nnz >= _FEWEST_ENTRIES:

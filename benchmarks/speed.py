@@ -82,7 +82,7 @@ def _over_reusing(mkl: Peer, contest: Contest, rounds: int) -> ByThreads:
     entrants, source = [], EXAMPLES / f"{kernel.example_into}.mlir"
     for count in contest.threads:
         mkl.use_threads(count)
-        theirs = mkl.KERNELS[kernel.name](mkl.wrap(matrix), operand, out)
+        theirs = mkl.KERNELS[kernel.formula](mkl.wrap(matrix), operand, out)
         compiled = passloom.compile(source, threads=count, fallback=False)
         entrants += [
             entered(OURS, count, partial(ours, compiled)),

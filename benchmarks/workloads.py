@@ -39,6 +39,15 @@ MATRICES = Family(
     {"poisson": _poisson, "power-law": _power_law(250_000, 4_000_000), "fem": _fem},
     takes_files=True,
 )
+# Only a format that narrows its values can tell these two apart.
+FOR_AUTO = Family(
+    {
+        "poisson": _poisson,
+        "poisson-random": lambda scale: matrices.with_random_values(_poisson(scale)),
+        **MATRICES.generators,
+    },
+    takes_files=True,
+)
 # A product of the large power-law matrix with itself has too many entries.
 FACTORS = Family(
     {**MATRICES.generators, "power-law": _power_law(30_000, 200_000)}, takes_files=True
@@ -46,7 +55,7 @@ FACTORS = Family(
 POSITIVE_DEFINITE = Family({"poisson": _poisson}, takes_files=False)
 TENSORS = Family({"fibres": _fibres}, takes_files=False)
 
-GENERATED = (*MATRICES.generators, *TENSORS.generators)
+GENERATED = (*FOR_AUTO.generators, *TENSORS.generators)
 
 
 @dataclass(frozen=True)
@@ -56,6 +65,10 @@ class Workloads:
     names: Collection[str]
     files: Mapping[str, Any]
     scale: float
+
+    @property
+    def are_all(self) -> bool:
+        return set(self.names) >= set(GENERATED)
 
     def of(self, family: Family) -> Iterator[tuple[str, Any]]:
         for name, generator in family.generators.items():

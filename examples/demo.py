@@ -39,8 +39,11 @@ def main() -> int:
     print(f"The schedule and LLVM follow. A is {name}: {A.shape[0]:,} x {A.shape[1]:,},")
     print(f"with {A.nnz:,} entries of {A.dtype}.\n")
     random = np.random.default_rng(0)
-    is_right = compare("spmv.mlir", "A @ x", A, random.random(A.shape[1]))
-    is_right &= compare("spmm.mlir", "A @ B, 32 columns", A, random.random((A.shape[1], 32)))
+    x, B = random.random(A.shape[1]), random.random((A.shape[1], 32))
+    csr, chosen = passloom.tensor(A), passloom.tensor(A, format="auto")
+    is_right = compare("spmv.mlir", "A @ x in CSR", A, csr, x)
+    is_right &= compare("spmv.mlir", f'A @ x with format="auto", for\n{chosen!r}', A, chosen, x)
+    is_right &= compare("spmm.mlir", "A @ B, 32 columns", A, csr, B)
     return 0 if is_right else 1
 
 
@@ -60,20 +63,20 @@ def show(title: str, text: str) -> None:
     print(f"{title}:\n\n{textwrap.indent(text.strip(), '    ')}\n")
 
 
-def compare(file: str, title: str, A: Any, operand: Any) -> bool:
+def compare(file: str, title: str, A: Any, snapshot: passloom.Tensor, operand: Any) -> bool:
     source = (HERE / file).read_text()
     if A.dtype.kind == "c":
         source = source.replace("arith.constant 0.0", "complex.constant [0.0, 0.0]")
         source = source.replace("f64", "complex<f64>")
-    operand, snapshot = operand.astype(A.dtype), passloom.tensor(A)
+    operand = operand.astype(A.dtype)
     expected, scale = A @ operand, abs(A) @ abs(operand)
     print(title)
     is_right = True
     for threads in sorted({1, len(os.sched_getaffinity(0))}):
         start = time.perf_counter()
         kernel = passloom.compile(source, threads=threads, fallback=False)
+        result = kernel(snapshot, operand)  # A chosen format is compiled for in the first call.
         compiling = time.perf_counter() - start
-        result = kernel(snapshot, operand)
         agrees = bool(np.isclose(result, expected, 0, 1e-12 * scale, equal_nan=True).all())
         ours, theirs = best_times(functools.partial(kernel, snapshot, operand), lambda: A @ operand)
         print(
