@@ -38,6 +38,7 @@ _FORMULAS: dict[str, tuple[Formula, type]] = {
     "complex": (_product(), np.complex128),
     "min-plus": (_min_plus, np.float64),
     "2 columns": (_product(2), np.float64),
+    "3 columns": (_product(3), np.float64),
     "4 columns": (_product(4), np.float64),
 }
 

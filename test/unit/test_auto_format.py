@@ -98,7 +98,7 @@ def test_other_types_and_few_columns(dtype):
     A = grid(61, holes=0.1).astype(dtype) * (1 + 2j if dtype is np.complex128 else 1)
     T = passloom.tensor(A, "auto")
     assert T._choice.encoding
-    for columns in 0, 3, 9:
+    for columns in {np.float32: (1, 3), np.int32: (0, 4, 9)}.get(dtype, (2,)):
         X = (
             np.arange(A.shape[1] * columns).reshape(A.shape[1], columns).astype(dtype) % np.int8(5)
             if dtype is not np.complex128
@@ -111,13 +111,13 @@ def test_a_solver_reads_the_chosen_format():
     A, solve = grid(61), passloom.compile(EXAMPLES / "conjugate_gradient.mlir", threads=2)
     T, b = passloom.tensor(A, "auto"), np.ones(A.shape[0])
     np.testing.assert_allclose(solve(T, b, 30), solve(A, b, 30), rtol=1e-8)
-    assert solve._tuned
+    assert any(solve.variants.compiled.values())
 
 
 def test_other_formulas_compile_nothing_more():
     A, square = grid(61), passloom.compile(EXAMPLES / "spgemm.mlir")
     T = passloom.tensor(A, "auto")
-    assert (square(T, T) != A @ A).nnz == 0 and not square._tuned
+    assert (square(T, T) != A @ A).nnz == 0 and not square.variants
 
 
 def test_ordered_sums_keep_csr():

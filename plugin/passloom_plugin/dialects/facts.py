@@ -48,9 +48,6 @@ SLICE = "loom.slice"
 The `scf.if` in it only leaves out padding, whose value and coordinate may be read all the same.
 """
 
-FEW_COLUMNS = 4
-"""Up to so many dense columns, vectors across a slice's rows beat vectors along each row."""
-
 _NAMES = (
     *(PARALLEL, REDUCE, SCATTER, WORKERS, THREADED, STREAMS),
     *(SAME_SIZE, WALKS, CONSECUTIVE, ROWS, SLICE),

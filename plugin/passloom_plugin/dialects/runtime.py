@@ -19,6 +19,9 @@ NUMBER = "loom_number"
 TUNED = "loom.tuned"
 """On a module, and spelled as `FORMS` is: forms that the sparsifier may take if they pay."""
 
+TUNED_COLUMNS = "loom.tuned_columns"
+"""On such a module: the number of dense columns for which they pay too."""
+
 FORMS = "loom.forms"
 """On a module: for each argument that was appended to its public function, the `argument` that the
 caller is to pass once more, and the `type` in which."""

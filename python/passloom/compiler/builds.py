@@ -1,8 +1,8 @@
 """What a compile gives, as data that can leave a process or wait in the cache."""
 
 import ctypes
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from passloom.runtime.description import CudaDescription
 from passloom.runtime.plans.code import DeviceCode
@@ -34,7 +34,7 @@ class FunctionBuild:
     failures: tuple[Diagnostic, ...]
     code: MachineCode
     prints: bool
-    tunable: tuple[int, ...] = ()
+    tunable: Mapping[int, bool] = field(default_factory=dict)
     """The arguments for which a format chosen for their entries may be worth another compile."""
 
     listing = ""

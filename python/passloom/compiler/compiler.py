@@ -22,10 +22,11 @@ from passloom.interrupts import holding_interrupts
 from passloom.pipeline.source import Source
 from passloom.runtime.cuda.code import CudaCode
 from passloom.runtime.description import write_bundle
-from passloom.runtime.functions import FunctionKernel, Tuned
+from passloom.runtime.functions import FunctionKernel
 from passloom.runtime.kernel import Kernel
 from passloom.runtime.library.library import sparse_library
 from passloom.runtime.signature import Signature
+from passloom.runtime.variants import Tuning, Variants
 from passloom_plugin.core import registry
 from passloom_plugin.core.errors import Diagnostic, PassloomError
 from passloom_plugin.lowering.stages import stages_through
@@ -104,7 +105,7 @@ def build(request: Request) -> Build:
         if request.rewritten or request.formats  # The key would not cover a user's code.
         else cached(request.cache_key, make, lambda each: is_worth_keeping(each[0]))
     )
-    for remark in () if request.tuned else remarks:  # Its first compile has made them.
+    for remark in () if request.tuning.formats else remarks:  # Its first compile has made them.
         request.source.log(remark)
     return made
 
@@ -112,15 +113,18 @@ def build(request: Request) -> Build:
 @holding_interrupts()
 def kernel_of(request: Request, build: Build) -> Kernel:
     kernel = load(build, request, _Compiled(request, build))
-    is_open = not (request.tuned or request.rewritten or request.options.library)
+    is_open = not (request.tuning.formats or request.rewritten or request.options.library)
     if isinstance(build, FunctionBuild) and isinstance(kernel, FunctionKernel) and is_open:
-        kernel.tune(build.tunable, functools.partial(_tuned_kernel, request, build.signature))
+        compile = functools.partial(_tuned_kernel, request, build.signature)
+        kernel.variants = (
+            Variants(build.signature, build.tunable, compile) if build.tunable else None
+        )
     return kernel
 
 
-def _tuned_kernel(request: Request, signature: Signature, tuned: Tuned) -> Kernel:
+def _tuned_kernel(request: Request, signature: Signature, tuning: Tuning) -> Kernel:
     """It takes the same arguments, and finds their other formats itself."""
-    made = build(request := replace(request, tuned=tuned))
+    made = build(request := replace(request, tuning=tuning))
     assert isinstance(made, FunctionBuild)
     dtypes = (
         [each.type.dtype for each in signature.parameters],

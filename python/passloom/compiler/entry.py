@@ -1,7 +1,7 @@
 """Finds the function to compile, and reads its signature."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 from mlir import ir
@@ -9,7 +9,8 @@ from mlir import ir
 from passloom.compiler.modules import run_passes
 from passloom.pipeline.source import Source
 from passloom.runtime.signature import DTYPES, DataType, Form, Parameter, Signature
-from passloom_plugin.core.building import Value, element_type
+from passloom.runtime.variants import Tuning
+from passloom_plugin.core.building import Value, element_type, integer_attr
 from passloom_plugin.core.call_graph import defined_functions
 from passloom_plugin.core.diagnostics import position_of
 from passloom_plugin.core.errors import PassloomError
@@ -20,8 +21,14 @@ from passloom_plugin.core.traversal import (
     ops_in,
     symbol_name,
 )
-from passloom_plugin.dialects.runtime import DEMANDS, FORMS, ROW_CHECKS, TUNED, Demand
-from passloom_plugin.formats.encoding import Encoding
+from passloom_plugin.dialects.runtime import (
+    DEMANDS,
+    FORMS,
+    ROW_CHECKS,
+    TUNED,
+    TUNED_COLUMNS,
+    Demand,
+)
 from passloom_plugin.formats.forms import form_attribute, listed_forms
 from passloom_plugin.formats.narrow import can_widen
 from passloom_plugin.formats.types import encoding_of, with_format
@@ -98,15 +105,18 @@ def inlined_copy(function: ir.Operation) -> ir.Operation:
     return copy
 
 
-def offer_tuned(entry: ir.Operation, tuned: Sequence[tuple[int, Encoding]]) -> None:
+def offer_tuned(entry: ir.Operation, tuning: Tuning) -> None:
     forms = []
-    for number, encoding in tuned:
+    for number, encoding in tuning.formats:
         argument = body_of(entry).arguments[number]
         if encoding.narrow and not can_widen(encoding.narrow, element_type(argument)):
             encoding = replace(encoding, narrow=None)
         forms.append(form_attribute(argument, with_format(argument.type, encoding)))
     if forms:
-        next(ancestors(entry)).attributes[TUNED] = ir.ArrayAttr.get(forms)
+        attributes = next(ancestors(entry)).attributes
+        attributes[TUNED] = ir.ArrayAttr.get(forms)
+        if tuning.columns:
+            attributes[TUNED_COLUMNS] = integer_attr(tuning.columns)
 
 
 def _name_of(argument: Value, source: Source) -> str | None:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from passloom.pipeline.source import Source
 from passloom.runtime.threads import MOST_THREADS, default_threads
+from passloom.runtime.variants import Tuning
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.formats.encoding import Encoding
 from passloom_plugin.lowering.stages import Stage
 from passloom_plugin.tiles.nvvm.hardware import WARP
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from mlir import ir
 
 TARGETS = ("cpu", "cuda", "vulkan")
+_UNTUNED = Tuning()
 
 
 @dataclass(frozen=True)
@@ -70,10 +71,9 @@ class Request:
     """The users' dialects by name, with which another process reads a pickle's source."""
     formats: tuple[type, ...] = ()
     """The classes of users' formats that it may name."""
-    tuned: tuple[tuple[int, Encoding], ...] = ()
-    """The arguments that also come in a format chosen for their entries."""
+    tuning: Tuning = _UNTUNED
 
     @property
     def cache_key(self) -> str:
         machine = self.threads, self.subgroup_size
-        return repr((self.source.content, self.generate, self.options, self.tuned, *machine))
+        return repr((self.source.content, self.generate, self.options, self.tuning, *machine))

@@ -54,7 +54,7 @@ def prepare(module: ir.Module, request: Request) -> Finish:
     kernel = find_kernel(module, options.entry)
     if kernel is None and options.target == "cpu":
         entry = find_entry(module, options.entry)
-        offer_tuned(entry, request.tuned)
+        offer_tuned(entry, request.tuning)
         return cpu.prepare_function(module, entry, source)
     if _is_plan(module, options):
         return _prepare_plan(module, request)

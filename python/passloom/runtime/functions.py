@@ -16,18 +16,15 @@ from passloom.runtime.forms import binders_of
 from passloom.runtime.kernel import Extent, Kernel, Origin
 from passloom.runtime.quick_check import Record
 from passloom.runtime.results import Owned, ResultReader
+from passloom.runtime.variants import Variants
 from passloom.storage.residence import tensor
 from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.dialects.runtime import LIBRARY_FAILURE, OUT_OF_MEMORY, TOO_NARROW, UNFIT_ROWS
-from passloom_plugin.formats.encoding import Encoding
 from passloom_plugin.guards.sizes import Size, mismatch
 
 _pack_word = struct.Struct("q").pack
 _NO_RECORD = _pack_word(0)
-
-Tuned = tuple[tuple[int, Encoding], ...]
-"""The numbers of some arguments, each with the format that `format="auto"` chose for it."""
 
 
 class IndexWidthError(PassloomError):
@@ -67,25 +64,15 @@ class FunctionKernel(Kernel):
         # With no argument types to convert, ctypes is quickest. It releases the GIL for the call.
         call = ctypes.CFUNCTYPE(ctypes.c_int)(machine.call)
         self._call = _flushing(call) if machine.prints else call
-        self._tunable: Sequence[int] = ()
-        self._tuned: dict[tuple[int, ...], Callable[..., Any]] = {}
-
-    def tune(self, arguments: Sequence[int], compile: Callable[[Tuned], Kernel]) -> None:
-        """Calls in which any of these arguments has a chosen format go to a kernel for it."""
-        self._tunable, self._compile_tuned = arguments, compile
+        self.variants: Variants | None = None
 
     def __call__(
         self, *arguments: object, grid: Extent | None = None, block: Extent | None = None
     ) -> Any:
         if grid is not None or block is not None or len(arguments) != self._count:
             self._refuse(arguments, grid, block)
-        formats: tuple[int, ...] = ()
-        for number in self._tunable:
-            choice = getattr(arguments[number], "_choice", None)
-            if choice and choice.number:
-                formats += number, choice.number
-        if formats:
-            return (self._tuned.get(formats) or self._add_tuned(formats, arguments))(*arguments)
+        if self.variants and (variant := self.variants(arguments)):
+            return variant(*arguments)
         return self._call_with(arguments, self._binders)
 
     def _call_with(self, arguments: Sequence[object], binders: list[tuple[int, Binder]]) -> Any:
@@ -122,11 +109,6 @@ class FunctionKernel(Kernel):
             raise
         # These repair the rows, or name the fault.
         return self._call_with(arguments, self._thorough)
-
-    def _add_tuned(self, formats: tuple[int, ...], arguments: Sequence[Any]) -> Callable[..., Any]:
-        chosen = ((number, arguments[number]._choice.encoding) for number in formats[::2])
-        kernel = self._compile_tuned(tuple(chosen))
-        return self._tuned.setdefault(formats, kernel.__call__)
 
     def _refuse(self, arguments: Sequence[object], grid: object, block: object) -> None:
         if grid is not None or block is not None:

@@ -4,6 +4,7 @@ import functools
 from dataclasses import dataclass
 
 from passloom_plugin.formats.encoding import Encoding
+from passloom_plugin.formats.levels.slices import FEW_COLUMNS
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,12 @@ class Choice:
     def number(self) -> int:
         """Stands for the encoding in this process, as that is too slow to hash in each call."""
         return id(_interned(self.encoding)) if self.encoding else 0
+
+    @property
+    def most_columns(self) -> int:
+        """Of a dense factor, with which the format still beats CSR. Blocks and gathers do not."""
+        formats = [level.format for level in self.encoding.levels] if self.encoding else []
+        return FEW_COLUMNS if len(formats) == 2 and formats[1].parameters != (0,) else 0
 
     def __reduce__(self) -> tuple[object, ...]:
         return Choice, (self.encoding, self.bytes_per_entry)

@@ -8,6 +8,9 @@ from passloom_plugin.formats.levels.base import COORDINATES, POSITIONS, Index, L
 HEIGHT = 8
 """The rows in a slice. A slot has a place for each, and a byte that says which are entries."""
 
+FEW_COLUMNS = 4
+"""Up to so many dense columns, vectors across a slice's rows beat vectors along each row."""
+
 FEWEST_IN_RUN = 4
 
 

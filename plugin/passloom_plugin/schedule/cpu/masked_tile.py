@@ -18,6 +18,8 @@ from passloom_plugin.schedule.cpu.lanes import ACCESSES, COMPLEX_PARTS, Lanes, i
 from passloom_plugin.schedule.cpu.tile import RegisterTile
 from passloom_plugin.schedule.loops import address_of
 
+ANY_ACCESS = (*ACCESSES, "vector.load", "vector.store")
+
 _WORD = 64
 
 
@@ -89,8 +91,11 @@ class MaskedTile(RegisterTile):
                 self._copy(nested)
             sides.append([part for value in terminator.operands for part in self._spread(value)])
         (mask,) = self._spread(op.operands[0])
-        chosen = [emit("arith.select", mask, *pair) for pair in zip(*sides, strict=True)]
+        chosen = [self._select(mask, *pair) for pair in zip(*sides, strict=True)]
         self._bind(list(op.results), chosen)
+
+    def _select(self, mask: Value, then: Value, otherwise: Value) -> Value:
+        return emit("arith.select", mask, then, otherwise)
 
     def _each_lane(self, value: Value) -> Values:
         if value in self._scalars:
@@ -129,9 +134,9 @@ def _scalar_ops(lanes: Lanes, gathers: set[ir.Operation]) -> set[ir.Operation]:
     ops: set[ir.Operation] = set()
     addresses: set[Value] = set()
     for op in reversed([each for each in lanes.ops if each not in gathers]):
-        is_scattered = op.name in ACCESSES and not lanes.has_vector_form(op)
+        is_scattered = op.name in ANY_ACCESS and not lanes.has_vector_form(op)
         is_address = not len(op.regions) and addresses.intersection(op.results) - lanes.counting
         if is_scattered or is_address:
             ops.add(op)
-            addresses.update(address_of(op) if op.name in ACCESSES else op.operands)
+            addresses.update(address_of(op) if op.name in ANY_ACCESS else op.operands)
     return ops

@@ -12,7 +12,7 @@ from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import ERASE, MODIFIED, Pattern, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import AnyOp, body_of, is_used, ops_in, ops_of
 from passloom_plugin.dialects.requests import refuse_requests, requests_on
-from passloom_plugin.dialects.runtime import TUNED
+from passloom_plugin.dialects.runtime import TUNED, TUNED_COLUMNS
 from passloom_plugin.dialects.tasks import GRAIN, GRAIN_HELP, THREADS_HELP
 from passloom_plugin.formats.assembly import copy_of, empty, shape_of
 from passloom_plugin.formats.types import is_sparse
@@ -98,8 +98,8 @@ class Sparsify(Pass, name="loom-sparsify"):
         apply_once(root, [erase_unused, sparsify("linalg.fill")])
         apply_once(root, [erase_unused])
         lower_reads(root)
-        if TUNED in root.attributes:
-            del root.attributes[TUNED]
+        for name in {TUNED, TUNED_COLUMNS}.intersection(root.attributes):
+            del root.attributes[name]
         for view in ops_in(root, VIEW):
             _give_buffers(view, replace(stages(view), shares_buffers=False))
         if demands:
