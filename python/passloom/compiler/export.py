@@ -8,7 +8,7 @@ from pathlib import Path
 from mlir import ir
 
 from passloom.compiler.c.functions import add_c_interface
-from passloom.compiler.jit import declared_functions
+from passloom.compiler.jit import CODEGEN_OPTIONS, declared_functions
 from passloom.compiler.linking import link_library, pipe
 from passloom.compiler.support import link_support, lowered_numbering, lowered_row_checks, resource
 from passloom.compiler.wrapper import forward_imports
@@ -44,7 +44,8 @@ def export_bundle(
         [program("mlir-translate"), "--mlir-to-llvmir"], _self_contained(lowered, description)
     )
     data = pipe([program("opt"), "-O2", *target], data)
-    data = pipe([program("llc"), "-O2", *target, "-relocation-model=pic", "-filetype=obj"], data)
+    flags = "-relocation-model=pic", "-filetype=obj", *CODEGEN_OPTIONS
+    data = pipe([program("llc"), "-O2", *target, *flags], data)
     # Linking to a stand-in makes the bundle load libm, but not need this machine's version.
     libm = link_library(data, "-soname=libm.so.6")
     # dlclose must not unload the code that the pool's threads run.

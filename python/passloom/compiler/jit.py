@@ -2,6 +2,8 @@
 
 import ctypes
 import functools
+import os
+import platform
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -11,6 +13,7 @@ from mlir.execution_engine import ExecutionEngine
 
 from passloom.compiler.builds import ADDRESSES, MachineCode, read_addresses
 from passloom.compiler.linking import link_library
+from passloom.once import once
 from passloom.pipeline.contexts import free_dead_contexts, new_context
 from passloom.pipeline.parsing import raising
 from passloom.pipeline.progress import activity
@@ -30,6 +33,20 @@ _FLAGS = (
     *("-l:libm.so.6", "-l:libpthread.so.0", "-l:libc.so.6"),
 )
 
+# By default a short loop may straddle two lines of the instruction cache, and then loses a fifth.
+CODEGEN_OPTIONS = ("-x86-experimental-pref-innermost-loop-alignment=5",) * (
+    platform.machine() == "x86_64"
+)
+
+
+@once
+def _set_codegen_options() -> None:
+    """The engine takes none, but LLVM reads its own."""
+    words = [b"passloom", *map(str.encode, CODEGEN_OPTIONS)]
+    with suppress(OSError):  # Other builds of the bindings have LLVM linked in.
+        library = ctypes.PyDLL("libLLVM.so", os.RTLD_NOLOAD)
+        library.LLVMParseCommandLineOptions(len(words), (ctypes.c_char_p * len(words))(*words), b"")
+
 
 class NativeCode:
     """The code lives as long as this object does."""
@@ -48,6 +65,7 @@ class NativeCode:
                     llvm.make_internal(function)
             _define_address_table(module, exported)
         libraries = list(map(str, runner_libraries()))
+        _set_codegen_options()
         try:
             self.engine: Any = ExecutionEngine(module, 2, libraries)
         except RuntimeError:
