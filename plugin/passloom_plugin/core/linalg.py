@@ -14,18 +14,18 @@ def indexing_map(subscripts: Iterable[object], loops: Sequence[object]) -> ir.At
 
 
 def create_generic(
-    operands: Values, maps: list[ir.Attribute], kinds: Iterable[str]
+    operands: Values, maps: list[ir.Attribute], kinds: Iterable[str], result_count: int = 1
 ) -> ir.Operation:
-    """On tensors, of which the last is the initial result. The caller fills in the body."""
+    """On tensors, of which the last are the initial results. The caller fills in the body."""
     iterators = [ir.Attribute.parse(f"#linalg.iterator_type<{kind}>") for kind in kinds]
     generic = create(
         "linalg.generic",
         operands,
-        [operands[-1].type],
+        [each.type for each in operands[-result_count:]],
         regions=1,
         indexing_maps=ir.ArrayAttr.get(maps),
         iterator_types=ir.ArrayAttr.get(iterators),
-        operandSegmentSizes=segments(len(operands) - 1, 1),
+        operandSegmentSizes=segments(len(operands) - result_count, result_count),
     )
     generic.regions[0].blocks.append(*map(element_type, operands))
     return generic

@@ -5,7 +5,16 @@ from typing import NamedTuple
 DEFAULT_SECONDS = 30.0
 DEFAULT_MEMORY = 4 << 30
 
-FAMILY_SHARES = {"iterate": 7, "coiterate": 4, "linalg": 7, "specifier": 2}
+FAMILY_SHARES = {
+    "iterate": 4,
+    "coiterate": 2,
+    "linalg": 4,
+    "specifier": 1,
+    "subscripts": 3,
+    "movement": 3,
+    "long": 1,
+    "formats": 2,
+}
 """The kinds of generated program, and how many of each there are in twenty."""
 FAMILIES = tuple(FAMILY_SHARES)
 

@@ -5,34 +5,23 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mlir import ir
-from mlir.dialects import linalg
 
 from passloom.check.generate.bodies import RandomBody, arithmetic_of
-from passloom.check.generate.dice import Dice
-from passloom.check.generate.formats import Freedom, is_read_only, random_encoding
-from passloom.check.generate.function import FunctionBuilder
+from passloom.check.generate.formats import has_long_side
+from passloom.check.generate.tensors import Tensors, is_structured, named_op
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import (
-    Value,
-    Values,
-    constant,
-    create,
-    emit,
-    integer,
-    integer_attr,
-    segments,
-)
+from passloom_plugin.core.building import Value, Values, create, emit, integer_attr
 from passloom_plugin.core.control import for_loop
 from passloom_plugin.core.linalg import create_generic, indexing_map
 from passloom_plugin.core.traversal import body_of
-from passloom_plugin.formats.assembly import empty
 from passloom_plugin.formats.encoding import Axis, Encoding, Level
 from passloom_plugin.formats.levels import COMPRESSED
-from passloom_plugin.formats.types import encoding_of, is_sparse, sparse_type
+from passloom_plugin.formats.types import is_sparse, sparse_type
 
 _SIZES = {1: (1, 4, 8, 12, 37), 2: (1, 2, 3, 4, 4, 6, 8), 3: (1, 2, 3, 4, 4), 4: (1, 2, 2, 3)}
 """By the number of loops, so that interpreting all of them stays quick."""
 _LONG = (17, 20, 36)  # More than a vector or a register tile holds.
+_VAST = (3 << 20, 3 << 32, 3 << 40)  # No workspace may have room for each coordinate.
 _PRODUCTS = {(1, 1): "dot", (1, 2): "vecmat", (2, 1): "matvec", (2, 2): "matmul"}
 """By the ranks of the factors."""
 
@@ -43,28 +32,39 @@ class _RandomTensor(NamedTuple):
     """The loop that indexes each dimension."""
 
 
-def linalg_program(dice: Dice, function: FunctionBuilder) -> Values:
-    algebra = _Algebra(dice, function)
-    tensors: list[_RandomTensor] = []
-    for _ in range(dice.weighted({1: 8, 2: 3, 3: 1})):
-        tensors.append(algebra.step(tensors))
-    *earlier, last = (tensor.value for tensor in tensors)
+def linalg_program(tensors: Tensors) -> Values:
+    dice = tensors.dice
+    count = dice.weighted({1: 2, 2: 10, 3: 7, 4: 1})
+    sizes = [dice.choice(_SIZES[count]) for _ in range(count)]
+    if count in (2, 3) and dice.chance(0.1):
+        sizes = dice.shuffled([dice.choice(_LONG), *[dice.pick(2, 3)] * (count - 1)])
+    *earlier, last = _Algebra(tensors, sizes).steps()
     return [*dice.subset(earlier, 0.3), _flattened(last) if dice.chance(0.1) else last]
 
 
-class _Algebra:
-    def __init__(self, dice: Dice, function: FunctionBuilder) -> None:
-        self._dice, self._function = dice, function
-        count = dice.weighted({1: 2, 2: 10, 3: 7, 4: 1})
-        self._sizes = [dice.choice(_SIZES[count]) for _ in range(count)]
-        if count in (2, 3) and dice.chance(0.1):
-            self._sizes = dice.shuffled([dice.choice(_LONG), *[dice.pick(2, 3)] * (count - 1)])
-        self._dynamic = dice.subset(range(count), dice.pick(0, 0, 0.5, 1))
-        real = {integer(64): 4, integer(32): 4, ir.F64Type.get(): 5, ir.F32Type.get(): 2}
-        rare = dict.fromkeys([integer(1), integer(8), ir.ComplexType.get(ir.F64Type.get())], 1)
-        self._element = dice.weighted({**real, **rare})
+def long_program(tensors: Tensors) -> Values:
+    """Some loops are far too long to run, so only those over entries will do."""
+    dice = tensors.dice
+    others = (dice.pick(3, 4, *_VAST) for _ in range(dice.pick(1, 2, 2)))
+    *earlier, last = _Algebra(tensors, dice.shuffled([dice.choice(_VAST), *others])).steps()
+    return [*dice.subset(earlier, 0.3), last]
 
-    def step(self, earlier: list[_RandomTensor]) -> _RandomTensor:
+
+class _Algebra:
+    def __init__(self, tensors: Tensors, sizes: list[int]) -> None:
+        self._tensors, self._dice, self._function = tensors, tensors.dice, tensors.function
+        self._element, self._sizes, self._is_long = tensors.element, sizes, has_long_side(sizes)
+        # The checker would choose a short size for a long loop.
+        share = 0 if self._is_long else self._dice.pick(0, 0, 0.5, 1)
+        self._dynamic = self._dice.subset(range(len(sizes)), share)
+
+    def steps(self) -> Values:
+        tensors: list[_RandomTensor] = []
+        for _ in range(self._dice.weighted({1: 8, 2: 3, 3: 1})):
+            tensors.append(self._step(tensors))
+        return [tensor.value for tensor in tensors]
+
+    def _step(self, earlier: list[_RandomTensor]) -> _RandomTensor:
         dice = self._dice
         inputs = [each for each in earlier[-1:] if each.loops]
         if dice.chance(0.3):
@@ -90,14 +90,11 @@ class _Algebra:
 
     def _type(self, loops: Sequence[int], sparse: float, *, is_result: bool = False) -> ir.Type:
         sizes = [self._sizes[loop] for loop in loops]
-        dynamic = ir.ShapedType.get_dynamic_size()
-        shape = [dynamic if loop in self._dynamic else self._sizes[loop] for loop in loops]
-        if not loops or not self._dice.chance(sparse):
-            return ir.RankedTensorType.get(shape, self._element)
+        dynamic = [at for at, loop in enumerate(loops) if loop in self._dynamic]
         # Only a parameter's blocks tell the checker what a dynamic size must be a multiple of.
-        blocks = not (is_result and dynamic in shape)
-        encoding = random_encoding(self._dice, sizes, Freedom(blocks, read_only=not is_result))
-        return sparse_type(shape, self._element, encoding)
+        blocks = not (is_result and dynamic)
+        encoding = self._tensors.encoding(sizes, sparse, blocks=blocks, is_result=is_result)
+        return self._tensors.type(sizes, dynamic, encoding)
 
     def _parameter(self, loops: tuple[int, ...], sparse: float = 0.8) -> _RandomTensor:
         return _RandomTensor(self._function.parameter(self._type(loops, sparse)), loops)
@@ -117,17 +114,16 @@ class _Algebra:
             name, other, result = self._dice.pick("add", "mul"), source.loops, source.loops
         inputs = [source, self._parameter(other, sparse=0.5)]
         operands = [*(each.value for each in inputs), self._initial(result, inputs, is_read=True)]
-        counts = segments(2, 1)
-        op = create(
-            f"linalg.{name}", operands, [operands[-1].type], regions=1, operandSegmentSizes=counts
-        )
-        linalg.fill_builtin_region(op)  # type: ignore[attr-defined]
-        return _RandomTensor(op.result, result)
+        return _RandomTensor(named_op(name, operands), result)
 
     def _elementwise(self, source: _RandomTensor) -> _RandomTensor:
         """An `arith` op on whole tensors."""
         ops = arithmetic_of(self._element)
-        if isinstance(self._element, ir.ComplexType) or self._dynamic or not _can_build(source):
+        if (
+            isinstance(self._element, ir.ComplexType)
+            or self._dynamic
+            or is_structured(source.value)
+        ):
             return self._convert(source)
         other = self._function.parameter(source.value.type)
         name = self._dice.pick(ops.add, ops.subtract, ops.multiply)
@@ -143,7 +139,7 @@ class _Algebra:
             output = inputs[0] if self._dice.chance(0.3) else _RandomTensor(blank, source.loops)
             return [self._compute(inputs, output, accumulates=True).value]
 
-        if not _can_build(source):
+        if is_structured(source.value):
             return self._convert(source)
         return _RandomTensor(for_loop(0, 2, [source.value], body)[0], source.loops)
 
@@ -177,7 +173,12 @@ class _Algebra:
             is_sparse(each.value.type) and self._function.takes(each.value) for each in inputs
         )
         with ir.InsertionPoint(body_of(generic)):
-            if is_semiring and dice.chance(0.25):
+            if self._is_long:
+                alike: dict[frozenset[int], Values] = {}
+                for each, element in zip(inputs, elements, strict=True):
+                    alike.setdefault(frozenset(each.loops), []).append(element)
+                term, combine = body.product_of_sums(alike.values()), body.sum
+            elif is_semiring and dice.chance(0.25):
                 term = body.semiring_term(elements)
                 combine = body.semiring_sum
             else:
@@ -203,17 +204,7 @@ class _Algebra:
             is_dynamic = loop in self._dynamic
             return ix.size_of(source.value, source.loops.index(loop)) if is_dynamic else 0
 
-        blank = empty(of, [size(loop) for loop in loops])
-        if is_sparse(of) or not is_read:
-            return blank
-        start = constant(self._element, dice.pick(0, 0, 1))
-        filled: Value = linalg.fill(start, outs=[blank])  # type: ignore[call-arg]
-        return filled
-
-
-def _can_build(like: _RandomTensor) -> bool:
-    encoding = encoding_of(like.value.type)
-    return encoding is None or not is_read_only(encoding)
+        return self._tensors.initial(of, list(map(size, loops)), is_read=is_read)
 
 
 def _loops_of(tensors: list[_RandomTensor]) -> list[int]:

@@ -4,13 +4,15 @@ No comparison takes a computed float, and no body divides by one, so that a diff
 stays small.
 """
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from mlir import ir
 
 from passloom.check.generate.dice import Dice
 from passloom_plugin.core.building import Value, Values, constant, create, emit, integer_attr
+from passloom_plugin.core.control import branch
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class RandomBody:
         if len(leaves) == 1:
             return self._decorated(leaves[0], is_leaf=True) if dice.chance(0.2) else leaves[0]
         cut = dice.randrange(1, len(leaves))
+        if ops.compare and dice.chance(0.08):
+            return self._branch(leaves[0], leaves[:cut], leaves[cut:])
         rare = dict.fromkeys(ops.extremes + ops.others, 0.5)
         name = dice.weighted({**rare, ops.multiply: 8, ops.add: 4, ops.subtract: 2})
         value = emit(name, self.term(leaves[:cut]), self.term(leaves[cut:]))
@@ -78,6 +82,40 @@ class RandomBody:
         name = dice.weighted({**dict.fromkeys(rare, 0.7), ops.add: 10, ops.subtract: 1})
         may_swap = name != ops.subtract or self._is_exact
         return emit(name, *((term, total) if may_swap and dice.chance(0.2) else (total, term)))
+
+    def product_of_sums(self, groups: Iterable[Values]) -> Value:
+        """It has a term only where some leaf of each group has an entry."""
+        ops = self._ops
+
+        def joined(left: Value, right: Value) -> Value:
+            return emit(self._dice.pick(ops.add, ops.subtract, ops.multiply), left, right)
+
+        sums = [functools.reduce(joined, leaves) for leaves in groups]
+        return functools.reduce(functools.partial(emit, ops.multiply), sums)
+
+    def sum(self, total: Value, term: Value) -> Value:
+        return emit(self._ops.add, total, term)
+
+    def best(self, leaves: Values, best: Value, place: Value) -> Values:
+        """The next `best` and `place` of a search such as an argmax."""
+        dice = self._dice
+        score = self.term(leaves) if self._is_exact else leaves[0]
+        wins = self._compared(score, best)
+        if dice.chance(0.2):  # It counts how often the best has changed.
+            mark = emit("arith.addi", place, constant(place.type, 1))
+        else:
+            mark = emit("arith.index_cast", self._loop_index(), to=place.type)
+        new, old = [score, mark], [best, place]
+        if dice.chance(0.3):
+            return branch(wins, [best.type, place.type], lambda: new, lambda: old)
+        return [emit("arith.select", wins, *pair) for pair in zip(new, old, strict=True)]
+
+    def number(self, index: Value) -> Value:
+        """As an element, which must be a real one."""
+        if self._is_exact:
+            return emit("arith.index_cast", index, to=self._element)
+        word = emit("arith.index_cast", index, to=ir.IntegerType.get_signless(32))
+        return emit("arith.sitofp", word, to=self._element)
 
     def semiring_term(self, leaves: Values) -> Value:
         """Tells stored entries from absent ones. `leaves` are one or two sparse elements."""
@@ -107,7 +145,7 @@ class RandomBody:
     def semiring_sum(self, total: Value, term: Value) -> Value:
         zero = constant(self._element, 0)
         op = create("sparse_tensor.reduce", [total, term, zero], [self._element], regions=1)
-        self._fill(op.regions[0], 2, lambda values: emit(self._ops.add, *values))
+        self._fill(op.regions[0], 2, lambda values: self.sum(*values))
         return op.result
 
     def _fill(self, region: ir.Region, count: int, compute: Callable[[Values], Value]) -> None:
@@ -127,29 +165,37 @@ class RandomBody:
         match dice.weighted(kinds | {"index": has_order and is_in_generic, "divide": has_order}):
             case "unary":
                 return emit(dice.choice(ops.unary), value)
+            case "select" if dice.chance(0.4):
+                return self._branch(value, [value], [self._constant()])
             case "select":
                 outcomes = dice.shuffled([value, self._constant()])
                 return emit("arith.select", self._test(value), *outcomes)
             case "index":
-                return emit(dice.pick(ops.add, ops.multiply), value, self._loop_index())
+                return emit(
+                    dice.pick(ops.add, ops.multiply), value, self.number(self._loop_index())
+                )
             case "divide":
                 name = dice.pick("divsi", "remsi", "divui", "shli") if self._is_exact else "divf"
                 return emit(f"arith.{name}", value, constant(self._element, dice.pick(2, 4)))
         name = dice.pick(ops.add, ops.subtract, ops.multiply, ops.multiply, *ops.extremes[:2])
         return emit(name, *dice.shuffled([value, self._constant()]))
 
+    def _branch(self, tested: Value, *sides: Values) -> Value:
+        """An `scf.if` whose arms each compute with the leaves of one side."""
+        first, second = self._dice.shuffled(sides)
+        arms = (lambda: [self.term(first)]), (lambda: [self.term(second)])
+        return branch(self._test(tested), [self._element], *arms)[0]
+
     def _test(self, value: Value) -> Value:
+        return self._compared(value, self._constant())
+
+    def _compared(self, *sides: Value) -> Value:
         assert self._ops.compare is not None
         predicate = integer_attr(self._dice.choice(self._ops.predicates))
-        operands = self._dice.shuffled([value, self._constant()])
-        return emit(self._ops.compare, *operands, predicate=predicate)
+        return emit(self._ops.compare, *self._dice.shuffled(sides), predicate=predicate)
 
     def _loop_index(self) -> Value:
-        index = emit("linalg.index", dim=integer_attr(self._dice.randrange(self._loop_count)))
-        if self._is_exact:
-            return emit("arith.index_cast", index, to=self._element)
-        word = emit("arith.index_cast", index, to=ir.IntegerType.get_signless(32))
-        return emit("arith.sitofp", word, to=self._element)
+        return emit("linalg.index", dim=integer_attr(self._dice.randrange(self._loop_count)))
 
     def _constant(self) -> Value:
         numbers = (0, 1) if self._ops is _BOOL else (-2, -1, 0, 0, 1, 2, 3)

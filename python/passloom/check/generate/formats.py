@@ -4,44 +4,92 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from passloom.check.generate.dice import Dice
+from passloom.check.inputs.patterns import is_long
+from passloom_plugin.core import registry
 from passloom_plugin.formats.encoding import Axis, Encoding, Level
 from passloom_plugin.formats.levels import (
     BATCH,
     COMPRESSED,
     DENSE,
     LOOSE_COMPRESSED,
+    MASKED,
     SINGLETON,
     STRUCTURED,
     LevelFormat,
 )
 
 _GROUP, _STORED_PER_GROUP = 4, 2  # Of a 2:4 level.
+_COO_HEADS = {COMPRESSED: 9, LOOSE_COMPRESSED: 1}
 
 
 @dataclass(frozen=True)
 class Freedom:
-    """What a format may have, beyond dense, compressed and COO levels in any dimension order."""
+    """What a format may have, beyond dense, batch, compressed and COO levels in any order."""
 
     blocks: bool = True
     unordered: bool = True
-    read_only: bool = True
-    """Batch and n:m levels, which no op can build."""
+    structured: bool = True
+    """An n:m level, which few results would fit."""
+    own: bool = False
+    """The levels of a `#loom.format`."""
 
 
 def random_encoding(dice: Dice, shape: Sequence[int], freedom: Freedom) -> Encoding:
-    """A format whose blocks divide `shape`."""
-    order = dice.shuffled(range(len(shape))) if dice.chance(0.3) else list(range(len(shape)))
-    if freedom.blocks and freedom.read_only and shape[order[-1]] % _GROUP == 0 and dice.chance(0.1):
-        levels = _structured_levels(order)
-    else:
-        blocked = freedom.blocks and dice.chance(0.2)
-        axes = _blocked_axes(dice, order, shape) if blocked else [Axis(each) for each in order]
-        levels = _levels(dice, axes, freedom)
+    """A format whose blocks divide `shape`, and that stores no long dimension densely."""
+    while True:
+        levels = _any_levels(dice, shape, freedom)
+        roomy = (each.axis for each in levels if each.is_full or each.format == MASKED)
+        if not has_long_side([axis.size(shape) for axis in roomy if axis]):
+            return Encoding(
+                tuple(levels), _width(dice), 0 if has_long_side(shape) else _width(dice)
+            )
+
+
+def coo_encoding(dice: Dice, rank: int) -> Encoding:
+    axes = list(map(Axis, _order(dice, rank)))
+    levels = _coo_region(dice, axes, COMPRESSED) if rank > 1 else [Level(COMPRESSED, axes[0])]
     return Encoding(tuple(levels), _width(dice), _width(dice))
 
 
-def is_read_only(encoding: Encoding) -> bool:
-    return any(level.format in (BATCH, STRUCTURED) for level in encoding.levels)
+def has_long_side(shape: Sequence[int]) -> bool:
+    return any(map(is_long, shape))
+
+
+def _order(dice: Dice, rank: int) -> list[int]:
+    return dice.shuffled(range(rank)) if dice.chance(0.3) else list(range(rank))
+
+
+def _any_levels(dice: Dice, shape: Sequence[int], freedom: Freedom) -> list[Level]:
+    order = _order(dice, len(shape))
+    has_groups = freedom.blocks and freedom.structured and shape[order[-1]] % _GROUP == 0
+    if has_groups and dice.chance(0.1):
+        return _structured_levels(order)
+    blocked = freedom.blocks and dice.chance(0.2)
+    axes = _blocked_axes(dice, order, shape) if blocked else [Axis(each) for each in order]
+    if freedom.own and dice.chance(0.7):
+        return _own_levels(dice, axes)
+    return _levels(dice, axes, freedom)
+
+
+def _own_levels(dice: Dice, axes: list[Axis]) -> list[Level]:
+    """Mostly with the padding in the last level, as DIA, ELL and masked blocks have it."""
+
+    def padded(axis: Axis) -> LevelFormat:
+        return MASKED if axis.within_block and dice.chance(0.6) else dice.choice(_own_formats())
+
+    *outer, last = axes
+    formats = [padded(x) if dice.chance(0.1) else dice.pick(DENSE, COMPRESSED) for x in outer]
+    is_plain = all(each.bits for each in formats)
+    formats.append(padded(last) if is_plain or dice.chance(0.4) else dice.pick(DENSE, COMPRESSED))
+    return [
+        Level(each, axis, ordered=each.ordered) for each, axis in zip(formats, axes, strict=True)
+    ]
+
+
+def _own_formats() -> list[LevelFormat]:
+    """Those that passloom adds to upstream's. A user's would change what a seed gives."""
+    classes = (cls for _, cls in sorted(registry.formats().items()))
+    return [cls() for cls in classes if registry.is_ours(cls) and not cls.bits]
 
 
 def _width(dice: Dice) -> int:
@@ -74,8 +122,8 @@ def _levels(dice: Dice, axes: list[Axis], freedom: Freedom) -> list[Level]:
     is_blocked = any(axis.block > 1 for axis in axes)
     if len(axes) > 1 and not is_blocked and dice.chance(0.3):
         head = dice.randrange(len(axes) - 1)
-        levels[head:] = _coo_region(dice, axes[head:])
-    elif len(axes) > 1 and freedom.read_only and not is_blocked and dice.chance(0.08):
+        levels[head:] = _coo_region(dice, axes[head:], dice.weighted(_COO_HEADS))
+    elif len(axes) > 1 and not is_blocked and dice.chance(0.08):
         levels[0] = Level(BATCH, axes[0])
     if freedom.unordered and levels[-1].format != DENSE and dice.chance(0.08):
         levels[-1] = replace(levels[-1], ordered=False)
@@ -87,10 +135,9 @@ def _format(dice: Dice, axis: Axis, number: int) -> LevelFormat:
     return dice.weighted({DENSE: dense, COMPRESSED: 7, LOOSE_COMPRESSED: 1})
 
 
-def _coo_region(dice: Dice, axes: list[Axis]) -> list[Level]:
+def _coo_region(dice: Dice, axes: list[Axis], outer: LevelFormat) -> list[Level]:
     head, *middle, last = axes
     soa = dice.chance(0.6)
-    outer = dice.weighted({COMPRESSED: 9, LOOSE_COMPRESSED: 1})
     return [
         Level(outer, head, unique=False),
         *(Level(SINGLETON, axis, unique=False, soa=soa) for axis in middle),

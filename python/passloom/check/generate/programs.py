@@ -7,20 +7,41 @@ from dataclasses import dataclass
 from mlir import ir
 
 from passloom.check.defaults import FAMILIES, FAMILY_SHARES
-from passloom.check.generate.algebra import linalg_program
+from passloom.check.generate.algebra import linalg_program, long_program
 from passloom.check.generate.dice import Dice
 from passloom.check.generate.function import FunctionBuilder
 from passloom.check.generate.loops import coiterate_program, iterate_program
+from passloom.check.generate.movement import movement_program
 from passloom.check.generate.specifiers import specifier_program
+from passloom.check.generate.subscripts import subscripts_program
+from passloom.check.generate.tensors import Tensors
 from passloom.check.module_text import text_of
 from passloom.check.programs import CONTEXT
 from passloom_plugin.core.building import Values
 
-_BUILDERS: dict[str, Callable[[Dice, FunctionBuilder], Values]] = {
+_Builder = Callable[[Dice, FunctionBuilder], Values]
+
+
+def _on_tensors(*programs: Callable[[Tensors], Values], own_formats: bool = False) -> _Builder:
+    """It builds one of the `programs`."""
+
+    def build(dice: Dice, function: FunctionBuilder) -> Values:
+        return dice.choice(programs)(Tensors.random(dice, function, own_formats=own_formats))
+
+    return build
+
+
+_BUILDERS: dict[str, _Builder] = {
     "iterate": iterate_program,
     "coiterate": coiterate_program,
-    "linalg": linalg_program,
+    "linalg": _on_tensors(linalg_program),
     "specifier": specifier_program,
+    "subscripts": _on_tensors(subscripts_program),
+    "movement": _on_tensors(movement_program),
+    "long": _on_tensors(long_program),
+    "formats": _on_tensors(
+        *[linalg_program, subscripts_program, movement_program] * 2, long_program, own_formats=True
+    ),
 }
 _SEED_BITS = 40
 

@@ -11,6 +11,8 @@ from passloom_plugin.formats.encoding import Encoding
 from passloom_plugin.formats.levels import SINGLETON
 
 _MOST_ENTRIES = 1024
+_LONG = 1 << 20
+_LANDMARKS = 7
 
 
 class Sparsity(enum.Enum):
@@ -23,6 +25,16 @@ class Sparsity(enum.Enum):
     """The least, the middle and the greatest coordinates."""
 
 
+def is_long(size: int) -> bool:
+    """Whether the entries of two tensors would hardly ever meet, if they lay at random."""
+    return size >= _LONG
+
+
+def room(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """How many coordinates of each dimension the entries use."""
+    return tuple(_LANDMARKS if is_long(size) else size for size in shape)
+
+
 def places(
     pattern: Sparsity,
     shape: tuple[int, ...],
@@ -30,7 +42,8 @@ def places(
     random: np.random.Generator,
 ) -> Array:
     """One row of coordinates for each entry. They are distinct, and the format can hold them."""
-    reach = shape if encoding is None else _reach(shape, encoding)
+    extent = shape if encoding is None else _reach(shape, encoding)
+    reach = room(extent)
     if pattern is Sparsity.EMPTY or 0 in shape:
         chosen = np.zeros((0, len(shape)), np.int64)
     elif pattern is Sparsity.ONE_ENTRY:
@@ -48,6 +61,10 @@ def places(
         chosen = chosen[(rows % 2 == 1) & ((rows < reach[row] - 1) | (rows == 1))]
     if pattern in (Sparsity.HALF, Sparsity.EMPTY_ROWS):
         chosen = chosen[random.random(len(chosen)) < 0.6]
+    for dimension, size in enumerate(extent):
+        if is_long(size):  # Neighbours, and coordinates that differ only in their high bits.
+            landmarks = np.array([0, 1, size // 3, size // 2, size // 2 + 1, size - 2, size - 1])
+            chosen[:, dimension] = landmarks[chosen[:, dimension]]
     return chosen if encoding is None else fitted(random.permutation(chosen), shape, encoding)
 
 

@@ -8,6 +8,7 @@ import random
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from passloom.check.inputs.patterns import room
 from passloom.check.inputs.recipes import Input
 
 _COUNT = 4
@@ -21,7 +22,7 @@ def sample(kinds: Iterable[Iterator[Input]], seed: int) -> list[Input]:
     takes_large = dice.random() < _SHARE_WITH_LARGE
     for number, attempts in dice.sample(pool, len(pool)):
         first = next(attempts)
-        is_small = all(math.prod(each.shape) <= _SMALL for each in first.arguments)
+        is_small = all(math.prod(room(each.shape)) <= _SMALL for each in first.arguments)
         if is_small or takes_large or number < _COUNT:
             chosen[number] = replace(first, is_given=True)
         if len(chosen) == _COUNT:

@@ -119,6 +119,12 @@ def add(of: Type, left: Any, right: Any) -> Any:
     return left | right if of.width == 1 else of.fit(left + right)
 
 
+class SliceOrigin(NamedTuple):
+    source: "StoredTensor"
+    offsets: Sequence[int]
+    strides: Sequence[int]
+
+
 @dataclass(eq=False)
 class StoredTensor:
     """The value of a sparse tensor."""
@@ -132,12 +138,19 @@ class StoredTensor:
     """Entries that `sparse_tensor.load` has yet to add."""
     packed: Callable[[], list[Array]] | None = None
     """For an argument of a `#loom.format`, it gives the numbers in the format's own buffers."""
+    origin: SliceOrigin | None = None
+    """What a tensor with a slice encoding is a view of."""
     axes: tuple[Axis, ...] = field(init=False)
     sizes: Point = field(init=False)
 
     def __post_init__(self) -> None:
         self.axes = axes_of(self.encoding)
         self.sizes = level_sizes(self.axes, self.shape)
+
+    @property
+    def owner(self) -> "StoredTensor":
+        """The tensor whose buffers a program sees. A slice has none of its own."""
+        return self.origin.source.owner if self.origin else self
 
     def coordinates(self, level: int) -> View:
         """The coordinates of one level, picked out from any that share their buffer."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
+from passloom.check.inputs.patterns import is_long
 from passloom.check.reduce.data import cropped
 from passloom.check.reduce.draft import Draft, Edit, InapplicableError, runs
 from passloom.check.values import SparseValue
@@ -41,10 +42,12 @@ def oddities(encoding: Encoding) -> int:
 
 def simplify_formats(draft: Draft) -> Iterator[Edit]:
     sparse = {of.encoding: of for of in shaped_types(draft) if isinstance(of, ir.RankedTensorType)}
+    has_long_shape = any(is_long(size) for of in shaped_types(draft) for size in of.shape)
     for attribute, tensor in sparse.items():
         encoding = encoding_of(tensor)
         if attribute is not None and encoding and encoding.axes and not encoding.is_slice:
-            yield partial(_make_dense, draft, attribute)
+            if not has_long_shape:
+                yield partial(_make_dense, draft, attribute)
             for simpler in dict.fromkeys(_simpler(encoding, tensor.rank)):
                 yield partial(_change_format, draft, tensor, simpler)
 

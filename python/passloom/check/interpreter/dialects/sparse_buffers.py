@@ -27,7 +27,7 @@ from passloom_plugin.formats.levels import LOOSE_COMPRESSED
 def _buffer(tensor: StoredTensor, field: StoredField) -> View:
     if field not in tensor.buffers:
         raise UndefinedBehaviourError(f"level {field.level} stores no {field.kind}")
-    return tensor.buffers[field]
+    return tensor.owner.buffers[field]
 
 
 @rule("sparse_tensor.positions")
@@ -39,7 +39,7 @@ def positions(frame: Frame, op: Op, tensor: StoredTensor) -> View:
 def coordinates(frame: Frame, op: Op, tensor: StoredTensor) -> View:
     level = op.attributes["level"]
     _buffer(tensor, StoredField("coordinates", sharers(tensor.encoding, level)[0]))
-    return tensor.coordinates(level)
+    return tensor.owner.coordinates(level)
 
 
 @rule("sparse_tensor.coordinates_buffer")
@@ -48,7 +48,7 @@ def coordinates_buffer(frame: Frame, op: Op, tensor: StoredTensor) -> View:
     return _buffer(tensor, StoredField("coordinates", next(each[0] for each in groups if each[1:])))
 
 
-rule("sparse_tensor.values")(lambda frame, op, tensor: tensor.buffers[VALUES])
+rule("sparse_tensor.values")(lambda frame, op, tensor: _buffer(tensor, VALUES))
 rule("sparse_tensor.number_of_entries")(lambda frame, op, tensor: tensor.buffers[VALUES].shape[-1])
 
 

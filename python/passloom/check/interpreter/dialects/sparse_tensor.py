@@ -102,6 +102,14 @@ def foreach(frame: Frame, op: Op, tensor: AnyTensor, *carried: Any) -> list[Any]
     return state
 
 
+@rule("sparse_tensor.slice.offset", "sparse_tensor.slice.stride")
+def slicing(frame: Frame, op: Op, tensor: StoredTensor) -> int:
+    if tensor.origin is None:
+        raise NotCoveredError("the slice does not come from a sparse tensor")
+    numbers = tensor.origin.offsets if op.name.endswith("offset") else tensor.origin.strides
+    return size_of(numbers, op.attributes["dim"])
+
+
 # Levels
 
 

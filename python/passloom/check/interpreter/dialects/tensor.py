@@ -26,7 +26,7 @@ from passloom.check.interpreter.literals import Literal
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.packing import from_dense, pack
 from passloom.check.interpreter.poison import Poison, defined, read_by
-from passloom.check.interpreter.storage import Entry, StoredTensor
+from passloom.check.interpreter.storage import Entry, SliceOrigin, StoredTensor
 from passloom.check.interpreter.types import TensorType, is_sparse
 
 AnyTensor = Array | StoredTensor
@@ -173,7 +173,10 @@ def extract_slice(frame: Frame, op: Op, tensor: AnyTensor, *operands: int) -> An
             for point, value in tensor.by_point().items()
             for place in itertools.product(*map(_places, taken, point))
         ]
-        return _stored(frame, op, shape, entries)
+        part = _stored(frame, op, shape, entries)
+        if op.type.encoding.is_slice:
+            part.origin = SliceOrigin(tensor, *([where[n][at] for at in kept] for n in (0, 2)))
+        return part
     frame.machine.spend_on(where[1])
     source = dense(frame, tensor) if isinstance(tensor, StoredTensor) else tensor
     return _result(frame, op, source[_taken(tensor.shape, where)].reshape(shape))
