@@ -6,7 +6,7 @@ from passloom_plugin import Pass
 
 
 class Rewrite(Pass, name="test-rewrite", anchor="builtin.module"):
-    """Replace text in the printed module."""
+    """Replace text in the printed module. With no `old`, `new` is all of it."""
 
     old: str
     new: str
@@ -14,7 +14,7 @@ class Rewrite(Pass, name="test-rewrite", anchor="builtin.module"):
     def run(self, root):
         text, body = str(root), root.regions[0].blocks[0]
         assert self.old in text, text
-        changed = ir.Module.parse(text.replace(self.old, self.new))
+        changed = ir.Module.parse(text.replace(self.old, self.new) if self.old else self.new)
         for op in list(body.operations):
             op.erase()
         for op in list(changed.body.operations):

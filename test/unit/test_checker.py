@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import sys
 import time
 from pathlib import Path
@@ -166,14 +167,16 @@ def test_written_buffers_are_compared(checker):
     assert verdict.details[-1] == "  [0] was 7, and is now 1"
 
 
-def test_floats_have_a_tolerance_and_integers_none(checker):
+def test_floats_with_leave_to_round_have_a_tolerance_and_integers_none(checker):
     def scaled_by(factor):
         return Rewrite(old="3.000000e+00", new=repr(factor))
 
-    assert checker.check(SCALE, scaled_by(3 + 1e-14)).kind is Kind.SAME
-    assert "rtol 1e-10 and atol 1e-12" in str(checker.check(SCALE, scaled_by(3 + 1e-8)))
-    assert checker.check(SCALE, scaled_by(3 + 1e-8)).kind is Kind.DIFFERENT
-    assert checker.check(SCALE.replace("f64", "f32"), scaled_by(3 + 1e-6)).kind is Kind.SAME
+    loose = re.sub(r"(arith.mulf .*) :", r"\1 fastmath<reassoc> :", SCALE)
+    assert "bit for bit" in str(checker.check(SCALE, scaled_by(3 + 1e-14)))
+    assert checker.check(loose, scaled_by(3 + 1e-14)).kind is Kind.SAME
+    assert "rtol 1e-10 and atol 1e-12" in str(checker.check(loose, scaled_by(3 + 1e-8)))
+    assert checker.check(loose, scaled_by(3 + 1e-8)).kind is Kind.DIFFERENT
+    assert checker.check(loose.replace("f64", "f32"), scaled_by(3 + 1e-6)).kind is Kind.SAME
     wide = ADD.replace("i32", "i64")
     assert checker.check(wide, SUBTRACT, arguments=[(2**62, 1)]).kind is Kind.DIFFERENT
     printing = wide.replace("return %sum", "vector.print %sum : i64\nreturn %x")

@@ -57,7 +57,7 @@ class Bug:
 
 
 COLLAPSE, TO_SCF, TO_LLVM = "loom-space-collapse", "loom-iteration-to-scf", "loom-specifier-to-llvm"
-WALK, LEVELS = "sparse.iteration.walk", "formats.levels"
+WALK, STORED = "sparse.iteration.walk", "formats.stored"
 BUGS = {
     "a dropped effect": Bug(
         COLLAPSE,
@@ -101,21 +101,21 @@ BUGS = {
         ITERATION / "dcsr_sum.mlir",
         imports=(WALK,),
     ),
-    "a loose level read as a packed one": Bug(
+    "shared coordinates read without their stride": Bug(
         TO_SCF,
-        "batch, ix.mul(parent, 2))",
-        "batch, parent)",
-        ITERATION / "loose_coords.mlir",
-        "extra output",
-        imports=(LEVELS, f"{LEVELS}.compressed"),
+        "ix.mul(at, len(field.levels))",
+        "at",
+        (ITERATION / "coo_coords.mlir").read_text().replace("(soa)", ""),
+        imports=(STORED,),
     ),
     "coordinates extended with a sign": Bug(
         TO_SCF,
-        "return ix.load(self.buffer(field), [*batch, at])\n\n    def value",
+        "return ix.load(self.buffer(field), [*batch, at])",
         'stored = emit("memref.load", self.buffer(field), *ix.values([*batch, at]))\n'
-        '        return emit("arith.index_cast", stored, to=ir.IndexType.get())\n\n    def value',
+        '        return emit("arith.index_cast", stored, to=ir.IndexType.get()) '
+        "if field.width else stored",
         NARROW_COORDINATES,
-        imports=(LEVELS, f"{LEVELS}.storage"),
+        imports=(STORED,),
     ),
     "one slot for all buffer sizes": Bug(
         TO_LLVM,

@@ -10,7 +10,7 @@ from mlir import ir
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, element_type, emit, index_attr
-from passloom_plugin.core.casts import cast
+from passloom_plugin.core.casts import CAST, cast
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
@@ -64,7 +64,7 @@ def insert_views(root: ir.Operation) -> None:
                     raise PassError(
                         op, "a function that takes such a format and is called must be private"
                     )
-                elif any(user.name != VIEW for user in users(value)):
+                elif any(user.name not in (VIEW, CAST) for user in users(value)):
                     with after_definition(value):
                         view = emit(VIEW, value, to=plain(value.type))
                     value.replace_all_uses_except(view, view.owner.operation)

@@ -6,13 +6,19 @@ from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import ops_in
 
+_PLAIN = ("gpu.yield", "loom.slot_count", "loom.view", "loom.window")
+
+
+def needs_library(op: ir.Operation) -> bool:
+    return op.name.startswith(("loom.", "gpu.")) and op.name not in _PLAIN
+
 
 class CheckNoHandles(Pass, name="loom-check-no-handles"):
     """Fail on ops that only a sparse library can run."""
 
     def run(self, root: ir.Operation) -> None:
         for op in ops_in(root):
-            if op.name.startswith(("loom.", "gpu.")) and op.name != "gpu.yield":
+            if needs_library(op):
                 message = "the module uses the gpu or loom dialect: name a library to run it"
                 raise PassError(op, f"'{op.name}' has no lowering to LLVM; {message}")
 

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from passloom.check.comparison import Observation, Tolerance, differences
-from passloom.check.execution import FILLS, Executor, Fate, Run, Stop, fate_of
+from passloom.check.execution import Executor, Fate, Run, Stop, fate_of
 from passloom.check.inputs.recipes import Input
+from passloom.check.native.memory import FILLS
 from passloom.runtime.signature import Signature
 
 _STEPS_FOR_GENERATED = 200_000
@@ -49,15 +50,10 @@ class Baseline:
 
 
 def measure(
-    signature: Signature,
-    tolerance: Tolerance,
-    rounding: Tolerance,
-    inputs: Iterable[Iterable[Input]],
-    program: bytes,
-    executor: Executor,
+    baseline: Baseline, inputs: Iterable[Iterable[Input]], program: bytes, executor: Executor
 ) -> Baseline:
-    """Each series of attempts is tried until one finishes."""
-    baseline, seen = Baseline(signature, tolerance, rounding), set[bytes]()
+    """Fills in a baseline with no cases. Each series of attempts is tried until one finishes."""
+    signature, seen = baseline.signature, set[bytes]()
     waiting: list[tuple[Iterator[Input], Case | None]] = [(iter(each), None) for each in inputs]
     runner = _Runner(signature, program, executor)
     while waiting:
@@ -130,10 +126,10 @@ def _compile_long_runs(baseline: Baseline, program: bytes, executor: Executor) -
 
 def _run_twice(program: bytes, signature: Signature, given: Input, executor: Executor) -> Run:
     """Native code reports no undefined behaviour, but two runs on other garbage may disagree."""
-    first = executor.run_natively(program, signature, given.arguments, FILLS[0])
+    first = executor.run_natively(program, signature, given.arguments, FILLS[0], plainly=True)
     if isinstance(first, Stop):
         return first
-    second = executor.run_natively(program, signature, given.arguments, FILLS[1])
+    second = executor.run_natively(program, signature, given.arguments, FILLS[1], plainly=True)
     if isinstance(second, Stop):
         return second
     if any(differences(first, second, signature, _EXACT)):

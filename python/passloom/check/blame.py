@@ -14,12 +14,14 @@ def blame(
 
     There are several if the programs between them cannot be run.
     """
+    judge.executor.drop_native_code()
     native = native and mismatch.is_native
     one_input = replace(
         judge, baselines=[replace(mismatch.baseline, cases=[mismatch.case], skipped=[])]
     )
     sound, guilty = 0, len(stages)
     for number, stage in enumerate(stages[:-1], 1):
+        judge.executor.drop_native_code()
         judgement = one_input.judge(stage.program, native=native)
         if judgement.mismatch is not None:
             guilty, mismatch = number, judgement.mismatch

@@ -21,6 +21,7 @@ from passloom.check.literals import as_arguments, calls_in, read_call
 from passloom.check.prove import prover
 from passloom.check.prove.outcomes import Counterexample
 from passloom.check.survey import Survey, SurveyedFunction, Traits, survey
+from passloom.check.sweeping import Swept, sweep
 from passloom.check.transforming import SinglePass, Stage, single_passes, transform
 from passloom.check.verdict import Kind, Verdict
 from passloom.pipeline.pipeline import Passes
@@ -41,7 +42,8 @@ class Checker(AbstractContextManager["Checker"]):
     Args:
         timeout: The seconds that one pass, or one run of the program, may take.
         memory: The bytes that it may allocate.
-        rtol, atol: The tolerance for floats. By default it suits the program's narrowest float.
+        rtol, atol: The tolerance for floats. By default floats must keep every bit, unless the
+            original gives leave to round otherwise. There it suits the narrowest float.
     """
 
     def __init__(
@@ -202,10 +204,18 @@ class _Check:
         baselines, obstacles = self._baselines(found)
         native = self.request.native
         judge = Judge(found.program, baselines, self.executor)
+        self.executor.drop_native_code()
         # The original has been run, so a program that no pass has changed needs no second run.
         judgement = judge.judge(stages[-1].program, native=native) if stages else Judgement()
-        if judgement.mismatch is not None:
-            return reporting.different(*blame(judge, stages, judgement.mismatch, native=native))
+        mismatch, swept = judgement.mismatch, dict[str, Swept]()
+        programs = [each.program for each in stages]
+        if not mismatch and (hidden := judge.probe(programs, judgement.native)):
+            return reporting.different([stages[hidden[0]].made_by], hidden[1])
+        if not mismatch and stages and not (self.request.quick or self.only):
+            swept = sweep(found, judge, programs[-1], judgement, self.request.seed)
+            mismatch = next((each.mismatch for each in swept.values() if each.mismatch), None)
+        if mismatch is not None:
+            return reporting.different(*blame(judge, stages, mismatch, native=native))
         obstacles |= {name: f"after the passes, {why}" for name, why in judgement.obstacles.items()}
         for baseline in baselines:
             if stages and baseline.is_mostly_skipped:
@@ -216,7 +226,9 @@ class _Check:
             return reporting.unknown(fatal)
         floats = {each.name for each in found.functions if each.traits.float_bits}
         passes = self.request.passes
-        return reporting.same(passes, baselines, judgement, obstacles, floats, changed=bool(stages))
+        return reporting.same(
+            passes, baselines, judgement, swept, obstacles, floats, changed=bool(stages)
+        )
 
     def _baselines(self, found: Survey) -> tuple[list[Baseline], dict[str, str]]:
         """Those of the functions that finish on some input, and why the others do not."""
@@ -252,8 +264,10 @@ class _Check:
         tolerance = Tolerance(
             default.relative if self.rtol is None else self.rtol,
             default.absolute if self.atol is None else self.atol,
+            leeway=None if self.rtol or self.atol else function.traits.leeway,
         )
-        baseline = measure(signature, tolerance, default, inputs, found.program, self.executor)
+        blank = Baseline(signature, tolerance, default)
+        baseline = measure(blank, inputs, found.program, self.executor)
         has_meaning = baseline.finishes or (self.only and baseline.cases)
         return baseline if has_meaning else reporting.no_meaning(baseline)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from passloom.check.leeway import Leave, Leeway
 from passloom.check.literals import spell
 from passloom.check.values import SparseValue, Value
 from passloom.runtime.signature import Signature
@@ -28,15 +29,38 @@ class Tolerance:
     absolute: float
     blurs_overflow: bool = False
     """Whether infinities and NaN all agree. Which one an overflow leaves depends on the order."""
+    leeway: Leeway | None = None
+    """If there is one, the tolerance holds only where it gives leave to round."""
+    leave: Leave = Leave.ROUNDING
+
+    def for_part(self, result: int | None = None) -> "Tolerance":
+        """For one result, or else for the effects."""
+        if self.leeway is None:
+            return self
+        leave = self.leeway.effects if result is None else self.leeway.results[result]
+        return self if leave is Leave.ROUNDING else Tolerance(0, 0, leave=leave)
 
     def agree(self, before: Any, after: Any) -> Any:
+        if self.leave is not Leave.ROUNDING:
+            if np.iscomplexobj(before):
+                return self.agree(before.real, after.real) & self.agree(before.imag, after.imag)
+            is_alike = (np.signbit(before) == np.signbit(after)) | (self.leave is Leave.ZERO_SIGN)
+            return (before == after) & is_alike | np.isnan(before) & np.isnan(after)
         with np.errstate(all="ignore"):
             wide = [np.asarray(each, np.result_type(each, np.float64)) for each in (before, after)]
             close = np.isclose(wide[1], wide[0], self.relative, self.absolute, equal_nan=True)
             return close | (self.blurs_overflow & ~np.isfinite(before) & ~np.isfinite(after))
 
     def __str__(self) -> str:
-        return f"rtol {self.relative:g} and atol {self.absolute:g}"
+        parts = [self.leave]
+        if self.leeway is not None:
+            parts = sorted({*self.leeway.results} | {self.leeway.most})
+        words = {
+            Leave.NONE: "bit for bit",
+            Leave.ZERO_SIGN: "exactly, but for the sign of zero",
+            Leave.ROUNDING: f"with rtol {self.relative:g} and atol {self.absolute:g}",
+        }
+        return ", or where the original allows it ".join(words[each] for each in parts)
 
 
 def default_tolerance(float_bits: int) -> Tolerance:
@@ -56,6 +80,9 @@ class Observation:
     is_native: bool
     ties: int = 0
     """How often the interpreter chose between 0 and -0, where MLIR allows either."""
+    steps: int = 0
+    threads: int = 1
+    """The most that shared a loop of native code."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +93,7 @@ class Difference:
     details: tuple[str, ...]
     part: str = ""
     """Which of the things that a run leaves behind differs."""
+    may_be_rounding: bool = False
 
 
 def differences(
@@ -79,8 +107,12 @@ def differences(
     name = f"@{signature.name}"
     for number, pair in enumerate(zip(before.results, after.results, strict=True)):
         which = "the result" if len(before.results) == 1 else f"result {number}"
-        if details := tuple(_unequal_values(*pair, which, tolerance)):
-            yield Difference("result", f"changes {which} of {name}", details, which)
+        own = tolerance.for_part(number)
+        if details := tuple(_unequal_values(*pair, which, own)):
+            rounds = own.leave is Leave.ROUNDING
+            yield Difference("result", f"changes {which} of {name}", details, which, rounds)
+    tolerance = tolerance.for_part()
+    rounds = tolerance.leave is Leave.ROUNDING
     for number, buffer in before.buffers.items():
         which = signature.parameters[number].name or f"argument {number}"
         now = after.buffers[number]
@@ -88,15 +120,30 @@ def differences(
             is_right = tolerance.agree(buffer, now) if buffer.dtype.kind in "fc" else buffer == now
             is_lost = bool(arguments) and bool(np.all(is_right | (now == arguments[number])))
             cause = "lost write" if is_lost else "written buffer"
-            yield Difference(cause, f"changes what {name} writes to {which}", details, which)
+            yield Difference(
+                cause, f"changes what {name} writes to {which}", details, which, rounds
+            )
     for which, was, now in _common_globals(before, after):
         if details := tuple(_unequal_values(was, now, which, tolerance)):
-            yield Difference("global", f"changes what {name} leaves in {which}", details, which)
+            yield Difference(
+                "global", f"changes what {name} leaves in {which}", details, which, rounds
+            )
     if details := tuple(_unequal_output(before.printed, after.printed, tolerance)):
         old, new = before.printed.count("\n"), after.printed.count("\n")
         cause = "printed output" if old == new else "lost output" if new < old else "extra output"
         for part in ["the lines"] * (old != new) + ["the output"]:
-            yield Difference(cause, f"changes what {name} prints", details, part)
+            yield Difference(cause, f"changes what {name} prints", details, part, rounds)
+
+
+def changed_patterns(before: Observation, after: Observation) -> Iterator[str]:
+    """For each sparse result that stores other entries, one of them."""
+    for number, (old, new) in enumerate(zip(before.results, after.results, strict=True)):
+        if isinstance(old, SparseValue) and isinstance(new, SparseValue):
+            had, has = (set(map(tuple, each.coordinates.tolist())) for each in (old, new))
+            which = "the result" if len(before.results) == 1 else f"result {number}"
+            if at := min(had ^ has, default=None):
+                how = "no longer" if at in had else "now"
+                yield f"{which} {how} stores {list(at)}, and has {len(has)} entries for {len(had)}"
 
 
 def _common_globals(before: Observation, after: Observation) -> Iterator[tuple[str, Array, Array]]:
@@ -124,7 +171,7 @@ def _unequal_values(before: Value, after: Value, name: str, tolerance: Tolerance
             at = np.unravel_index(each, before.shape) if places is None else places[each]
             yield f"  {list(map(int, at))} was {spell(old[each])}, and is now {spell(new[each])}"
     if is_float:
-        yield f"floats were compared with {tolerance}"
+        yield f"floats were compared {tolerance}"
 
 
 def _aligned(before: Value, after: Value) -> tuple[Array | None, Array, Array]:
@@ -165,7 +212,7 @@ def _lines_agree(before: str, after: str, tolerance: Tolerance) -> bool:
     old, new = _NUMBER.split(before), _NUMBER.split(after)
     return old[::2] == new[::2] and all(
         int(a) == int(b)
-        if a.lstrip("-").isdigit() and b.lstrip("-").isdigit()
+        if a.lstrip("-").isdigit() and b.lstrip("-").isdigit() and "-0" not in (a, b)
         else tolerance.agree(float(a), float(b))
         for a, b in zip(old[1::2], new[1::2], strict=True)
     )

@@ -11,14 +11,18 @@ from typing import TypeVar, TypeVarTuple
 from passloom.check.comparison import Observation
 from passloom.check.interpreter import (
     AbortError,
+    FalseFactError,
     InterpreterError,
     LimitError,
     NotCoveredError,
     UndefinedBehaviourError,
 )
 from passloom.check.interpreting import run_interpreted
-from passloom.check.native.memory import MalformedError
-from passloom.check.native.running import RUNNING, compile_program, run_natively
+from passloom.check.native.memory import FILLS, MalformedError
+from passloom.check.native.running import RUNNING, NativeProgram, compile_program, run_natively
+from passloom.check.native.supplies import GUARD_FAILED
+from passloom.check.probing import find_fault
+from passloom.check.sifting import Sieve, Sifted
 from passloom.check.values import Value
 from passloom.pipeline.source import Source
 from passloom.runtime.signature import Signature
@@ -35,12 +39,10 @@ from passloom_plugin.core.errors import Diagnostic, PassloomError
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
-FILLS = (0xA5, 0x3B)
-"""Two bytes for memory that native code has not written."""
-
 
 class Fate(enum.Enum):
     UNDEFINED = "has undefined behaviour"
+    RACES = "has a race or a false fact"
     ASSERTED = "fails an assertion"
     OVERFLOWED = "outgrows an index width"
     UNSTABLE = "magnifies rounding errors"
@@ -66,6 +68,7 @@ Run = Observation | Stop
 
 _FATES: dict[type[InterpreterError], Fate] = {
     UndefinedBehaviourError: Fate.UNDEFINED,
+    FalseFactError: Fate.RACES,
     NotCoveredError: Fate.NOT_COVERED,
     LimitError: Fate.TOO_LONG,
 }
@@ -80,8 +83,8 @@ class Executor:
 
     def __init__(self, worker: Worker, limits: Limits, source: Source) -> None:
         self._worker, self._limits, self._source = worker, limits, source
-        self._native: bytes | None = None
-        self._compiled: dict[bytes, bool | Stop] = {}
+        self._native: NativeProgram | None = None
+        self._compiled: dict[NativeProgram, bool | Stop] = {}
         self._signatures = b""
         self.ran_natively = False
 
@@ -130,19 +133,53 @@ class Executor:
 
     def needs_lowering(self, program: bytes) -> bool:
         """Whether a program that ran natively went through passloom's lowering first."""
-        return self._compiled[program] is True
+        return self._compiled[self.compiled(program)] is True
+
+    def compiled(self, program: bytes, *, plainly: bool = False) -> NativeProgram:
+        """By the passes of `compile`; or `plainly`, also if they refuse IR that is half lowered."""
+        native = NativeProgram(program, self._signatures, plainly)
+        if native not in self._compiled:
+            self._switch_to(native)
+            self._compiled[native] = self._compile(native)
+        is_refused = isinstance(self._compiled[native], Stop)
+        return self.compiled(program, plainly=True) if is_refused and not plainly else native
+
+    def probe(
+        self, programs: Sequence[bytes], signature: Signature, inputs: Sequence[Sequence[Value]]
+    ) -> tuple[int, int, Stop] | None:
+        """The number of a program and of an input on which it is undefined, and why."""
+        try:
+            fault = self._worker.call(
+                find_fault, programs, signature, inputs, limits=self._limits
+            ).value
+        except WorkerFailedError:
+            return None
+        return fault and (fault.stage, fault.input, self.stop(fault.error))
+
+    def sift(self, sieve: Sieve, inputs: Sequence[Sequence[Value]], most_steps: int) -> Sifted:
+        if sieve.native:
+            self._switch_to(sieve.native)
+        try:
+            return self._worker.call(sieve.sift, inputs, most_steps, limits=self._limits).value
+        except WorkerFailedError as error:
+            if isinstance(error.note, int):
+                return Sifted(error.note, skipped=error.note)
+            return Sifted(None, skipped=len(inputs), steps=most_steps + 1)
 
     def run_natively(
-        self, program: bytes, signature: Signature, arguments: Sequence[Value], fill: int = FILLS[0]
+        self,
+        program: bytes,
+        signature: Signature,
+        arguments: Sequence[Value],
+        fill: int = FILLS[0],
+        *,
+        plainly: bool = False,
     ) -> Run:
-        if program != self._native:
-            self.drop_native_code()
-            self._native = program
-        if program not in self._compiled:
-            self._compiled[program] = self._compile(program)
-        if isinstance(refusal := self._compiled[program], Stop):
+        native = self.compiled(program, plainly=plainly)
+        if isinstance(refusal := self._compiled[native], Stop):
             return refusal
-        call = (program, self._signatures, signature.name, arguments, fill)
+        self._switch_to(native)
+        call = (native, signature.name, arguments, fill)
         try:
             reply = self._worker.call(run_natively, *call, limits=self._limits)
         except WorkerFailedError as error:
@@ -160,22 +197,27 @@ class Executor:
         self.ran_natively = True
         return run
 
-    def _compile(self, program: bytes) -> bool | Stop:
+    def _switch_to(self, native: NativeProgram) -> None:
+        if native != self._native:
+            self.drop_native_code()
+            self._native = native
+
+    def _compile(self, native: NativeProgram) -> bool | Stop:
         limits = replace(
             self._limits, seconds=self._limits.seconds and max(self._limits.seconds, 60)
         )
         try:
-            return self._worker.call(
-                compile_program, program, self._signatures, limits=limits
-            ).value
+            return self._worker.call(compile_program, native, limits=limits).value
         except WorkerFailedError as error:
             return Stop(Fate.CANNOT_RUN, f"compiling it {last_words(error)}")
         except PassloomError as error:
             return Stop(Fate.CANNOT_RUN, f"it does not compile: {error}")
 
     def stop(self, error: InterpreterError) -> Stop:
-        fate = Fate.ASSERTED if error.op_name == "cf.assert" else Fate.OVERFLOWED
-        fate = fate if isinstance(error, AbortError) else _FATES[type(error)]
+        if isinstance(error, AbortError):
+            fate = Fate.ASSERTED if error.is_own else Fate.OVERFLOWED
+        else:
+            fate = _FATES[type(error)]
         reason = f"'{error.op_name}': {error.reason}" if error.op_name else error.reason
         reason = reason.replace(" at -:", f" at {self._source.name}:")
         if error.position is None:
@@ -189,7 +231,8 @@ def _death(error: WorkerFailedError) -> Stop:
         return Stop(Fate.HUNG, f"it {error.what}", is_native=True)
     # `cf.assert` prints to stdout and aborts. The C library explains itself on stderr.
     is_abort = isinstance(error, WorkerCrashedError) and error.signal == signal.SIGABRT
-    fate = Fate.ASSERTED if is_abort and not error.stderr else Fate.CRASHED
+    is_guard = error.stderr.startswith(GUARD_FAILED)
+    fate = Fate.ASSERTED if is_abort and (is_guard or not error.stderr) else Fate.CRASHED
     return Stop(fate, f"it {last_words(error)}", is_native=True)
 
 

@@ -1,7 +1,7 @@
 """In the worker: runs a program on the reference interpreter."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from mlir import ir
 
@@ -15,6 +15,9 @@ from passloom.check.values import PackedValue, SparseValue, Value
 from passloom.runtime.signature import DataType, Signature
 from passloom.storage.packing import pack
 
+Interpreted = tuple[Observation | InterpreterError, int]
+"""How a run ended, and the number of its ties."""
+
 
 def run_interpreted(
     program: bytes,
@@ -22,19 +25,31 @@ def run_interpreted(
     inputs: Sequence[Sequence[Value]],
     step_limit: int,
     flips: int,
-) -> list[tuple[Observation | InterpreterError, int]]:
-    """Each input's outcome and count of ties, up to the first that is beyond the interpreter."""
-    entry = _entry(program, signature)
-    outcomes: list[tuple[Observation | InterpreterError, int]] = []
+) -> list[Interpreted]:
+    """Up to the first input that is beyond the interpreter."""
+    run, outcomes = interpreter_for(program, signature, flips), []
     for arguments in inputs:
+        outcomes.append(run(arguments, step_limit))
+        if isinstance(outcomes[-1][0], LimitError | NotCoveredError):
+            break
+    return outcomes
+
+
+def interpreter_for(
+    program: bytes, signature: Signature, flips: int = 0
+) -> Callable[[Sequence[Value], int], Interpreted]:
+    """It takes the arguments, and the most steps."""
+    entry = _entry(program, signature)
+    read = _read(program)
+
+    def run(arguments: Sequence[Value], step_limit: int) -> Interpreted:
         with breaking_ties(flips) as ties:
             try:
-                outcomes.append((observe(_read(program), entry, arguments, step_limit), ties.count))
+                return observe(read, entry, arguments, step_limit), ties.count
             except InterpreterError as error:
-                outcomes.append((error, ties.count))
-                if isinstance(error, LimitError | NotCoveredError):
-                    break
-    return outcomes
+                return error, ties.count
+
+    return run
 
 
 def observe(
@@ -47,7 +62,7 @@ def observe(
     arguments = [
         _packed(value, each.type) for value, each in zip(arguments, parameters, strict=True)
     ]
-    outcome = program.run(
+    ran = program.run(
         entry.symbol,
         [*entry.launch_sizes, *arguments],
         step_limit=step_limit,
@@ -55,8 +70,8 @@ def observe(
         block=kernel.block if kernel else None,
     )
     first = len(entry.launch_sizes)
-    buffers = {number - first: buffer for number, buffer in outcome.buffers.items()}
-    return Observation(outcome.results, buffers, outcome.globals, outcome.printed, is_native=False)
+    buffers = {number - first: buffer for number, buffer in ran.buffers.items()}
+    return Observation(ran.results, buffers, ran.globals, ran.printed, False, steps=ran.steps)
 
 
 def _packed(value: Value, declared: DataType) -> Value:

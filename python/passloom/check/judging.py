@@ -1,10 +1,10 @@
 """Compares a transformed program with the baselines of the original."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from passloom.check.baseline import Baseline, Case
-from passloom.check.comparison import Difference, Tolerance, differences
+from passloom.check.comparison import Difference, Observation, changed_patterns, differences
 from passloom.check.execution import Executor, Fate, Run, Stop, fate_of
 from passloom.check.interpreter.ties import FLIP_ALL, MOST_ENUMERATED, other_flips
 from passloom.check.stability import unstable_parts
@@ -15,6 +15,7 @@ _STEP_LIMIT = 500_000
 
 _EFFECTS = {
     Fate.UNDEFINED: ("undefined behaviour", "gives {} undefined behaviour"),
+    Fate.RACES: ("race or false fact", "gives {} a race or a false fact"),
     Fate.ASSERTED: ("failed assertion", "makes {} fail an assertion"),
     Fate.OVERFLOWED: ("index overflow", "makes {} outgrow an index width"),
     Fate.CRASHED: ("the program crashes", "makes {} go wrong as native code"),
@@ -29,16 +30,30 @@ class Mismatch:
     difference: Difference
     is_native: bool
 
+    @property
+    def is_failed_assertion(self) -> bool:
+        return self.difference.cause == _EFFECTS[Fate.ASSERTED][0]
+
 
 @dataclass
 class Judgement:
     mismatch: Mismatch | None = None
     obstacles: dict[str, str] = field(default_factory=dict)
     """Why a function could not be compared, by its name."""
-    native: set[str] = field(default_factory=set)
-    """The functions that ran as native code."""
+    native: dict[str, int] = field(default_factory=dict)
+    """The functions that ran as native code, each with the most threads that it had."""
+    patterns: dict[str, str] = field(default_factory=dict)
+    """For a function whose sparse results have the same values in other entries, an example."""
     in_doubt: set[str] = field(default_factory=set)
     """Those that differ, perhaps through the fault of the lowering to native code."""
+
+    def record(self, name: str, case: Case, run: Run) -> None:
+        if run.is_native:
+            threads = run.threads if isinstance(run, Observation) else 1
+            self.native[name] = max(self.native.get(name, 1), threads)
+        if isinstance(case.run, Observation) and isinstance(run, Observation):
+            for change in changed_patterns(case.run, run):
+                self.patterns.setdefault(name, f"on the input '{case.input.name}', {change}")
 
 
 @dataclass(frozen=True)
@@ -50,11 +65,9 @@ class Judge:
     def judge(self, program: bytes, *, native: bool) -> Judgement:
         """With `native`, what the interpreter finds to be the same is compiled and run too."""
         judgement = Judgement()
-        self.executor.drop_native_code()
         for baseline, case, run in self._runs(program, native):
             name = baseline.signature.name
-            if run.is_native:
-                judgement.native.add(name)
+            judgement.record(name, case, run)
             if isinstance(run, Stop) and run.fate is Fate.CANNOT_RUN:
                 judgement.obstacles.setdefault(name, run.reason)
             elif case not in baseline.cases or not (found := _differences(baseline, case, run)):
@@ -73,11 +86,27 @@ class Judge:
                 break
         return judgement
 
+    def probe(
+        self, programs: Sequence[bytes], names: Container[str]
+    ) -> tuple[int, Mismatch] | None:
+        """Looks for undefined behaviour in those functions. Gives the first program that has it."""
+        for baseline in (each for each in self.baselines if each.signature.name in names):
+            cases = [
+                c for c in baseline.cases if isinstance(c.run, Observation) and not c.run.is_native
+            ]
+            inputs = [case.input.arguments for case in cases]
+            if fault := self.executor.probe(programs, baseline.signature, inputs):
+                stage, number, stop = fault
+                (difference,) = _differences(baseline, cases[number], stop)
+                return stage, Mismatch(baseline, cases[number], difference, is_native=False)
+        return None
+
     def _runs(self, program: bytes, native: bool) -> Iterator[tuple[Baseline, Case, Run]]:
         """Native ones come last, as they cost more and can spoil the worker."""
         to_compile = []
         for baseline in self.baselines:
             cases = rest = list(baseline.cases)
+            is_long = False
             while rest:
                 inputs = [case.input.arguments for case in rest]
                 runs = self.executor.interpret(program, baseline.signature, inputs, _STEP_LIMIT)
@@ -88,12 +117,15 @@ class Judge:
                         yield baseline, case, flipped
                     rest = rest[1:]
                 if is_beyond:
+                    is_long = fate_of(runs[-1]) is Fate.TOO_LONG
                     break
-            to_compile += [(baseline, case) for case in (cases if native else rest)]
-        for baseline, case in to_compile:
+            # The passes of `compile` would remove an endless loop that has no effect.
+            plainly = is_long and not native
+            to_compile += [(baseline, case, plainly) for case in (cases if native else rest)]
+        for baseline, case, plainly in to_compile:
             if case in baseline.cases:
                 call = (baseline.signature, case.input.arguments)
-                yield baseline, case, self.executor.run_natively(program, *call)
+                yield baseline, case, self.executor.run_natively(program, *call, plainly=plainly)
 
     def _flipped(self, program: bytes, baseline: Baseline, case: Case, flips: int) -> Run | None:
         """None if the run is beyond the interpreter."""
@@ -108,7 +140,7 @@ class Judge:
                 yield Case(case.input, run)
 
     def _ties_matter(self, baseline: Baseline, case: Case) -> bool:
-        exact = replace(baseline, tolerance=Tolerance(0, 0))
+        exact = replace(baseline, tolerance=replace(baseline.tolerance, relative=0, absolute=0))
         return any(_differences(exact, case, each.run) for each in self._tied(baseline, case))
 
     def _fair(self, baseline: Baseline, case: Case, found: list[Difference]) -> Difference | None:
@@ -116,18 +148,20 @@ class Judge:
 
         def run(arguments: Sequence[Value]) -> Run:
             if case.run.is_native:
-                return self.executor.run_natively(self.original, signature, arguments)
+                return self.executor.run_natively(self.original, signature, arguments, plainly=True)
             return self.executor.interpret(self.original, signature, [arguments], _STEP_LIMIT)[0]
 
         signature, given = baseline.signature, case.input
-        if isinstance(case.run, Stop) or given.is_given or not found[0].part:
+        if isinstance(case.run, Stop) or given.is_given:
             return found[0]
+        if certain := [each for each in found if not each.may_be_rounding]:
+            return certain[0]
         unstable = unstable_parts(run, given.arguments, case.run, signature, baseline.rounding)
         return next((each for each in found if each.part not in unstable), None)
 
     def _excuse(self, baseline: Baseline, case: Case, run: Run, program: bytes) -> str | None:
         """If the original goes wrong too when it is compiled, the passes are not shown at fault."""
-        if not run.is_native or case.run.is_native or not self.executor.needs_lowering(program):
+        if not run.is_native or not self.executor.needs_lowering(program):
             return None
         control = self.executor.run_natively(
             self.original, baseline.signature, case.input.arguments

@@ -1,6 +1,7 @@
 """Arguments as text, for reports, for `--args`, and for the `// ARGS:` lines of a test.
 
     @f(3, [[1.5, 0.0], [nan, -inf]], sparse([4, 6], {(0, 1): 2, (3, 5): 0}), zeros([0, 3]))
+    @g(at(2, [7]), at(0, [5, 6, 7, 8]))
 
 The text gives shapes and numbers. Their types come from the function's signature.
 """
@@ -13,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from passloom.check.values import SparseValue, Value
+from passloom.check.values import Placed, SparseValue, Value
 from passloom.runtime.signature import DataType, Signature
 from passloom_plugin.core.errors import PassloomError
 
@@ -31,6 +32,8 @@ def spell(value: Value) -> str:
         pairs = zip(value.coordinates.tolist(), value.values, strict=True)
         entries = (f"{at[0] if len(at) == 1 else tuple(at)}: {spell(each)}" for at, each in pairs)
         return f"sparse({list(value.shape)}, {{{', '.join(entries)}}})"
+    if isinstance(value, Placed):
+        return f"at({value.start}, {spell(np.asarray(value))})"
     if value.ndim == 0:
         return _spell_number(np.asarray(value)[()])
     if value.size == 0 or (value.size > 8 and not any(value.tobytes())):
@@ -75,12 +78,16 @@ def _read(node: ast.expr | None) -> Any:
             return complex(_read(real), _read(imaginary))
         case ast.Call(ast.Name("zeros"), [shape], []):
             return np.zeros(_read(shape), np.int8)
+        case ast.Call(ast.Name("at"), [ast.Constant(int() as start), elements], []):
+            return Placed(start, np.array(_read(elements), object))
         case ast.Call(ast.Name("sparse"), [shape, ast.Dict(keys, values)], []):
             sizes = tuple(_read(shape))
             at = np.array(list(map(_read, keys)), np.int64).reshape(len(keys), len(sizes))
             return SparseValue(sizes, at, np.array(list(map(_read, values)), object))
     found = "**" if node is None else ast.unparse(node)
-    raise ValueError(f"'{found}' is no number, list, zeros([...]) or sparse([...], {{...}})")
+    raise ValueError(
+        f"'{found}' is no number, list, at(...), zeros([...]) or sparse([...], {{...}})"
+    )
 
 
 def as_arguments(given: Sequence[Any], signature: Signature) -> tuple[Value, ...]:
@@ -96,6 +103,10 @@ def as_arguments(given: Sequence[Any], signature: Signature) -> tuple[Value, ...
 
 
 def _as_value(given: Any, declared: DataType) -> Value:
+    if isinstance(given, Placed):
+        if not declared.is_buffer:
+            raise PassloomError(f"only a memref can share memory, not {declared}")
+        return Placed(given.start, np.asarray(_as_value(np.asarray(given), declared)))
     if hasattr(given, "tocoo"):
         entries = given.tocoo()
         given = SparseValue(given.shape, np.stack(entries.coords, 1).astype(np.int64), entries.data)

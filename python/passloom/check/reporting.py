@@ -8,6 +8,7 @@ from passloom.check.comparison import Observation
 from passloom.check.execution import Fate, Stop
 from passloom.check.judging import Judgement, Mismatch
 from passloom.check.literals import args_line, spell
+from passloom.check.sweeping import Swept
 from passloom.check.transforming import SinglePass
 from passloom.check.verdict import Kind, Verdict
 from passloom.runtime.signature import Signature
@@ -99,17 +100,19 @@ def same(
     passes: Sequence[SinglePass],
     baselines: Sequence[Baseline],
     judgement: Judgement,
+    swept: Mapping[str, Swept],
     obstacles: Mapping[str, str],
     with_floats: Container[str],
     *,
     changed: bool,
 ) -> Verdict:
     details = [
-        _coverage(each, each.signature.name in judgement.native)
+        _coverage(each, judgement, swept.get(each.signature.name, Swept()))
         for each in baselines
         if each.signature.name not in obstacles
     ]
     details += through_callers(obstacles)
+    details += [f"@{name} stores other entries: {how}" for name, how in judgement.patterns.items()]
     details += _tolerances([each for each in baselines if each.signature.name in with_floats])
     return Verdict(Kind.SAME, kept(passes, changed=changed), tuple(details))
 
@@ -128,21 +131,27 @@ def kept(passes: Sequence[SinglePass], *, changed: bool) -> str:
 def _tolerances(baselines: Sequence[Baseline]) -> Iterator[str]:
     names = collections.defaultdict(list)
     for each in baselines:
-        names[each.tolerance].append(f"@{each.signature.name}")
+        names[str(each.tolerance)].append(f"@{each.signature.name}")
     for tolerance, functions in names.items():
         where = f" in {', '.join(functions)}" if len(names) > 1 else ""
-        yield f"floats were compared with {tolerance}{where}"
+        yield f"floats were compared {tolerance}{where}"
 
 
-def _coverage(baseline: Baseline, is_native: bool) -> str:
-    count = len(baseline.cases)
+def _coverage(baseline: Baseline, judgement: Judgement, swept: Swept) -> str:
+    count, threads = (
+        len(baseline.cases) + swept.count,
+        judgement.native.get(baseline.signature.name, 0),
+    )
     runs = f"{count} input{'s' * (count > 1)}" if baseline.signature.parameters else "1 run"
+    if swept.is_exhaustive:
+        runs = f"all {swept.count} inputs on which it is defined"
     was_native = any(c.run.is_native for c in baseline.cases if isinstance(c.run, Observation))
     how = {
         (False, False): "interpreted",
         (False, True): "interpreted before and compiled after",
         (True, False): "compiled before and interpreted after",
         (True, True): "compiled",
-    }[was_native, is_native]
+    }[was_native, threads > 0]
+    how += f", on up to {threads} threads" * (threads > 1)
     skipped = (f"; skipped {each}" for each in _skipped(baseline))
     return f"@{baseline.signature.name}: {runs}, {how}{''.join(skipped)}"

@@ -1,11 +1,14 @@
 """In the worker: finds the functions to check, and what their arguments should be like."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from mlir import ir
 
-from passloom.check.programs import CONTEXT, collected_errors, store
+from passloom.check.aliasing import Overlap, overlaps_allowed
+from passloom.check.inputs.landmarks import landmarks
+from passloom.check.leeway import Leeway, leeway_of
+from passloom.check.programs import CONTEXT, collected_errors, load, store
 from passloom.check.signatures import callables, scalar_of, signature_of
 from passloom.compiler.entry import find_entry, inlined_copy
 from passloom.pipeline.parsing import parse, raising
@@ -45,6 +48,14 @@ class Traits:
     floats: tuple[float, ...] = ()
     only_calculates: bool = False
     """Whether no number in it can be a count, a size or a position."""
+    landmarks: tuple[int | float, ...] = ()
+    leeway: Leeway = field(default_factory=Leeway)
+    may_overlap: tuple[Overlap, ...] = ()
+
+    @property
+    def is_ieee(self) -> bool:
+        """Sparse code may take 0 * inf for 0, and fast math may assume that there is no inf."""
+        return not (self.has_sparse or self.has_fast_math)
 
 
 @dataclass(frozen=True)
@@ -90,7 +101,11 @@ def survey(source: Source, entry: str | None, named: frozenset[str | None]) -> S
                     signature = _with_equal_sizes(signature, defined[name])
             except PassloomError as error:
                 signature = str(error)
-            traits = _traits(_ops_run_by(name, module, defined))
+            ops = _ops_run_by(name, module, defined)
+            traits = _traits(defined[name], ops)
+            if not isinstance(signature, str):
+                allowed = overlaps_allowed(defined[name], signature, ops, defined)
+                traits = replace(traits, may_overlap=tuple(allowed))
             is_callable = is_public(defined[name]) and "::" not in name
             functions.append(
                 SurveyedFunction(name, signature, name in required, named_as, traits, is_callable)
@@ -98,6 +113,13 @@ def survey(source: Source, entry: str | None, named: frozenset[str | None]) -> S
         if entry is None and None not in named:
             functions += _out_of_reach(module)
         return Survey(store(module), tuple(functions))
+
+
+def landmarks_in(program: bytes, name: str) -> tuple[int | float, ...]:
+    """Those of a function after the passes, which may have brought constants of their own."""
+    with CONTEXT, ir.Location.unknown():
+        defined = callables(module := load(program))
+        return landmarks(_ops_run_by(name, module, defined)) if name in defined else ()
 
 
 def _out_of_reach(module: ir.Module) -> Iterator[SurveyedFunction]:
@@ -156,7 +178,7 @@ def _with_equal_sizes(signature: Signature, function: ir.Operation) -> Signature
     return replace(signature, equal_sizes=always + sometimes)
 
 
-def _traits(ops: list[ir.Operation]) -> Traits:
+def _traits(function: ir.Operation, ops: list[ir.Operation]) -> Traits:
     made = {result.type for op in ops for result in op.results}
     taken = {of for op in ops if op.name in _FUNCTIONS for of in function_type(op).inputs}
     widths = [
@@ -172,6 +194,8 @@ def _traits(ops: list[ir.Operation]) -> Traits:
         tuple(sorted({each.value for each in constants if isinstance(each, ir.IntegerAttr)})),
         tuple(dict.fromkeys(each.value for each in constants if isinstance(each, ir.FloatAttr))),
         all(op.name.startswith(_CALCULATING) for op in ops),
+        landmarks(ops),
+        leeway_of(function, ops),
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from passloom.check.execution import Executor, last_words
+from passloom.check.native.threads import in_small_chunks
 from passloom.check.programs import Applied, apply
 from passloom.check.verdict import Kind, Verdict
 from passloom.pipeline.pipeline import Passes, steps_in
@@ -48,7 +49,7 @@ def _flattened(steps: Iterable[Step]) -> Iterator[SinglePass]:
             for inner in _flattened(step.steps):
                 yield SinglePass(inner.name, NestedSteps(step.anchor, (inner.step,)))
         else:
-            yield SinglePass(step.name, step)
+            yield SinglePass(step.name, in_small_chunks(step))
 
 
 def transform(

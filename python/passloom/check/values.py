@@ -58,4 +58,36 @@ class PackedValue(SparseValue):
     buffers: Callable[[], Sequence[NDArray[Any]]]
 
 
+class Placed(np.ndarray[Any, Any]):
+    """A memref argument that shares one memory with a call's other such arguments of its dtype.
+
+    Where they overlap, the later argument's elements count.
+    """
+
+    start: int
+    """The element of that memory at which its buffer begins."""
+
+    def __new__(cls, start: int, elements: ArrayLike) -> Self:
+        if start < 0:
+            raise ValueError(f"a buffer cannot begin at the element {start}")
+        placed = np.asarray(elements).view(cls)
+        placed.start = start
+        return placed
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.start = getattr(source, "start", 0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Placed, (self.start, np.asarray(self))
+
+
 Value = np.generic | NDArray[Any] | SparseValue
+
+
+def overlapping(arguments: Sequence[object]) -> list[dict[int, int]]:
+    """For each memory that arguments share: their numbers, and where each begins."""
+    memories: dict[object, dict[int, int]] = {}
+    for number, each in enumerate(arguments):
+        if isinstance(each, Placed):
+            memories.setdefault(each.dtype, {})[number] = each.start
+    return list(memories.values())

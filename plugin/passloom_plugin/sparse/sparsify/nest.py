@@ -188,7 +188,9 @@ class LoopNest:
             return accumulator
 
         root = root or self.plan.algebra.body(point.present)
-        return scalar.build(root, leaf, self.plan.reassociate)
+        # Only a reduction gives leave to round otherwise.
+        is_loose = self.plan.reassociate and bool(self.plan.kernel.reductions)
+        return scalar.build(root, leaf, is_loose)
 
     def with_elements(self, point: Point) -> Point:
         """Reads the elements that are fixed by now. LLVM cannot move them past a loop's stores."""

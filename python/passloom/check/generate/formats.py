@@ -39,7 +39,7 @@ def random_encoding(dice: Dice, shape: Sequence[int], freedom: Freedom) -> Encod
     while True:
         levels = _any_levels(dice, shape, freedom)
         roomy = (each.axis for each in levels if each.is_full or each.format == MASKED)
-        if not has_long_side([axis.size(shape) for axis in roomy if axis]):
+        if not has_long_side([shape[x.dimension] for x in roomy if x and not x.within_block]):
             return Encoding(
                 tuple(levels), _width(dice), 0 if has_long_side(shape) else _width(dice)
             )

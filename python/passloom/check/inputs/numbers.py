@@ -27,7 +27,26 @@ class Numbers(enum.Enum):
 def draw(
     numbers: Numbers, count: int, declared: DataType, traits: Traits, random: np.random.Generator
 ) -> Array:
-    drawn = _draw(numbers, count, declared.dtype, traits, random)
+    return narrowed(_draw(numbers, count, declared.dtype, traits, random), declared)
+
+
+def bits_of(declared: DataType) -> int:
+    if isinstance(declared, NarrowData):
+        return declared.bits
+    return 1 if declared.dtype.kind == "b" else 8 * declared.dtype.itemsize
+
+
+def from_bits(bits: Array, declared: DataType) -> Array:
+    """The real numbers whose bits are the lowest of these."""
+    dtype, spare = declared.dtype, 64 - bits_of(declared)
+    highest = bits.astype(np.uint64) << spare
+    if dtype.kind == "f":
+        return (highest >> 64 - 8 * dtype.itemsize).astype(f"u{dtype.itemsize}").view(dtype)
+    return (highest.view(np.int64 if dtype.kind == "i" else np.uint64) >> spare).astype(dtype)
+
+
+def narrowed(drawn: Array, declared: DataType) -> Array:
+    """The nearest numbers of a type that is narrower than its dtype."""
     if not isinstance(declared, NarrowData):
         return drawn
     if drawn.dtype.kind == "f":  # A bf16 is the upper half of an f32.
@@ -63,12 +82,10 @@ def _draw(
 
 def _extremes(dtype: DType, traits: Traits) -> Array:
     if dtype.kind == "f":
-        # Sparse code may take 0 * inf for 0, and fast math may assume that there is no inf.
-        is_ieee = not (traits.has_sparse or traits.has_fast_math)
-        special = [np.inf, -np.inf, np.nan] if is_ieee else []
+        special = [np.inf, -np.inf, np.nan] if traits.is_ieee else []
         usual = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, *special]
         # In a sum, a huge constant would make the order matter.
-        constants = traits.floats if is_ieee and traits.only_calculates else ()
+        constants = traits.floats if traits.is_ieee and traits.only_calculates else ()
         with np.errstate(over="ignore"):
             return np.array([*usual, *constants, *constants], dtype)
     limits = np.iinfo(dtype)

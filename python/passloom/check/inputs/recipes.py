@@ -56,8 +56,12 @@ def generate(signature: Signature, traits: Traits, seed: int) -> Iterator[Iterat
     if dense_elements(signature, equal) > _MOST_ELEMENTS:
         raise PassloomError("its arguments are too large to make up")
     for number, recipe in enumerate(_recipes(signature, traits, groups)):
-        maker = _InputMaker(signature, traits, np.random.default_rng([seed, number]))
+        maker = InputMaker(signature, traits, np.random.default_rng([seed, number]))
         yield map(maker.make, _attempts(recipe, equal))
+
+
+def usual_sizes(groups: list[EqualSizes]) -> Sizes:
+    return assign(groups, [_DISTINCT_SIZES[at % len(_DISTINCT_SIZES)] for at in range(len(groups))])
 
 
 def _attempts(recipe: Recipe, equal: Sizes) -> Iterator[Recipe]:
@@ -68,8 +72,7 @@ def _attempts(recipe: Recipe, equal: Sizes) -> Iterator[Recipe]:
 
 
 def _recipes(signature: Signature, traits: Traits, groups: list[EqualSizes]) -> Iterator[Recipe]:
-    usual = [_DISTINCT_SIZES[at % len(_DISTINCT_SIZES)] for at in range(len(groups))]
-    sizes = assign(groups, usual)
+    sizes = usual_sizes(groups)
     sparse = [each for each in signature.parameters if each.type.encoding]
     if all(each.type.shape is None for each in signature.parameters):
         rounds = _ROUNDS_FOR_SCALARS if signature.parameters else 0
@@ -89,7 +92,7 @@ def _recipes(signature: Signature, traits: Traits, groups: list[EqualSizes]) -> 
     yield Recipe("full", sizes, Sparsity.FULL)
     for parameter in sparse if len(sparse) > 1 else ():
         yield Recipe(f"{parameter.name or parameter} empty", sizes, empty=parameter.number)
-    yield Recipe("fractions", assign(groups, usual[::-1]), numbers=Numbers.FRACTIONS)
+    yield Recipe("fractions", usual_sizes(groups[::-1]), numbers=Numbers.FRACTIONS)
     yield Recipe("extreme values", sizes, numbers=Numbers.EXTREME)
     free = [group for group in groups if group.fixed is None]
     if free:
@@ -129,17 +132,17 @@ def _stretched(groups: list[EqualSizes], long: EqualSizes, size: int, others: in
 
 
 @dataclass(frozen=True)
-class _InputMaker:
+class InputMaker:
     signature: Signature
     traits: Traits
     random: np.random.Generator
 
     def make(self, recipe: Recipe) -> Input:
-        arguments = (
-            self._scalar(each, recipe) if each.type.shape is None else self._array(each, recipe)
-            for each in self.signature.parameters
-        )
+        arguments = (self.argument(each, recipe) for each in self.signature.parameters)
         return Input(recipe.name, tuple(arguments), is_extreme=recipe.numbers is Numbers.EXTREME)
+
+    def argument(self, parameter: Parameter, recipe: Recipe) -> Value:
+        return (self._scalar if parameter.type.shape is None else self._array)(parameter, recipe)
 
     def _scalar(self, parameter: Parameter, recipe: Recipe) -> Value:
         declared, number = parameter.type, recipe.sizes.get(Size(parameter.number, None))

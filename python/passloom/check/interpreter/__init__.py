@@ -5,6 +5,7 @@
 
 from passloom.check.interpreter.errors import (
     AbortError,
+    FalseFactError,
     InterpreterError,
     LimitError,
     NotCoveredError,
@@ -14,6 +15,7 @@ from passloom.check.interpreter.program import Outcome, Program, interpret
 
 __all__ = [
     "AbortError",
+    "FalseFactError",
     "InterpreterError",
     "LimitError",
     "NotCoveredError",

@@ -45,6 +45,10 @@ class Op:
     step: Any = None
     """Its rule, as a `Step`."""
 
+    @property
+    def described(self) -> str:
+        return f"'{self.name}' at {self.position}" if self.position else f"'{self.name}'"
+
     def on_elements(self) -> "Op":
         """An element-wise op as it applies to one element of each operand."""
         operands, results = (

@@ -30,8 +30,17 @@ class UndefinedBehaviourError(InterpreterError):
     """The program has no meaning on these arguments, so a pass may turn it into anything."""
 
 
+class FalseFactError(UndefinedBehaviourError):
+    """A parallel loop or a kernel has a race, or a loop is not the reduction that it claims."""
+
+
 class AbortError(InterpreterError):
     """The program stopped itself, as a failed `cf.assert` does. That is part of its meaning."""
+
+    @property
+    def is_own(self) -> bool:
+        """Whether an assertion or a guard failed, and not an index outgrew its width."""
+        return self.op_name in ("cf.assert", "func.call")
 
 
 class NotCoveredError(InterpreterError):

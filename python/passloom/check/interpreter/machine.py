@@ -79,6 +79,8 @@ class RunState:
     globals: dict[Op, Any] = field(default_factory=dict)
     addresses: dict[Any, int] = field(default_factory=dict)
     """Of the buffers whose address the program has asked for."""
+    op: Op | None = None
+    """The one whose rule is running."""
 
     def spend(self, steps: int) -> None:
         self.steps += steps
@@ -117,9 +119,10 @@ class Frame:
 
     def execute(self, ops: Iterable[Op]) -> Any:
         """Gives what the rule of the last op returned."""
-        values, outcome = self.values, None
+        values, machine, outer, outcome = self.values, self.machine, self.machine.op, None
         try:
             for op in ops:
+                machine.op = op
                 outcome = op.step(self, op, values)
         except InterpreterError as error:
             error.locate(op.name, op.position)
@@ -129,6 +132,7 @@ class Frame:
         except Exception as error:  # MLIR's verifier admits more than the rules foresee.
             failure = NotCoveredError(f"its rule failed with {error!r}")
             raise failure.locate(op.name, op.position) from error
+        machine.op = outer
         return outcome
 
     def release_stack(self, keep: int = 0) -> None:

@@ -8,6 +8,7 @@ from typing import Any, Self
 from passloom.check.interpreter.arrays import (
     Array,
     array_of,
+    filled,
     out_of_bounds,
     points,
     require_same_shape,
@@ -16,6 +17,7 @@ from passloom.check.interpreter.code import Op
 from passloom.check.interpreter.errors import UndefinedBehaviourError
 from passloom.check.interpreter.machine import Frame
 from passloom.check.interpreter.poison import Poison
+from passloom.check.interpreter.races import READS, WATCHES
 
 OPEN_OFFSET = 32
 """For a type that leaves it open. It is not zero, and keeps a tile aligned."""
@@ -23,13 +25,20 @@ OPEN_OFFSET = 32
 
 @dataclass(eq=False, slots=True)
 class Buffer:
-    cells: list[Any]
+    cells: Any
+    """A list, or a slice of an array of objects."""
     owner: str
     """What made it, and so what may free it: heap, stack, device, global, argument or tensor."""
     is_read_only: bool = False
     ended_by: str | None = None
+    within: "tuple[Buffer, int] | None" = None
+    """For an argument that overlaps others: the memory of them all, and where it starts there."""
 
-    def live_cells(self) -> list[Any]:
+    def cell(self, address: int) -> "tuple[Buffer, int]":
+        """The same for each name that an element has."""
+        return (self.within[0], self.within[1] + address) if self.within else (self, address)
+
+    def live_cells(self) -> Any:
         if self.ended_by:
             raise UndefinedBehaviourError(f"the buffer is used after {self.ended_by}")
         return self.cells
@@ -42,7 +51,7 @@ class Buffer:
             raise UndefinedBehaviourError(f"the buffer is freed again after {self.ended_by}")
         if self.owner not in owners:
             raise UndefinedBehaviourError(f"it cannot free {self.owner} memory")
-        self.end(f"'{op.name}'" + (f" at {op.position}" if op.position else ""))
+        self.end(op.described)
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,21 +82,27 @@ class View:
         return address
 
     def __getitem__(self, point: Sequence[int]) -> Any:
-        return self.buffer.cells[self.address(point)]
+        address = self.address(point)
+        for watch in WATCHES.get():
+            watch.touch(self.buffer.cell(address), point, READS)
+        return self.buffer.cells[address]
 
     def __setitem__(self, point: Sequence[int], element: Any) -> None:
         if self.buffer.is_read_only:
             raise UndefinedBehaviourError("the buffer is read-only")
-        self.buffer.cells[self.address(point)] = element
+        address, cells = self.address(point), self.buffer.cells
+        for watch in WATCHES.get():
+            watch.write(self.buffer.cell(address), point, cells[address], element)
+        cells[address] = element
 
     def read(self) -> Array:
-        if self._is_whole_buffer:
+        if self._is_whole_buffer and not WATCHES.get():
             return array_of(self.shape, self.buffer.live_cells())
         return array_of(self.shape, map(self.__getitem__, points(self.shape)))
 
     def write(self, array: Array) -> None:
         require_same_shape(array.shape, self.shape)
-        if self._is_whole_buffer and not self.buffer.is_read_only:
+        if self._is_whole_buffer and not self.buffer.is_read_only and not WATCHES.get():
             self.buffer.live_cells()[:] = array.flat
             return
         for point, element in zip(points(self.shape), array.flat, strict=True):
@@ -128,6 +143,16 @@ def laid_out(of: Any, shape: Sequence[int], blank: Any, owner: str) -> View:
     last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
     length = last + 1 if all(shape) else 0
     return View(Buffer([blank] * length, owner), offset, tuple(shape), strides)
+
+
+def overlay(views: Sequence[tuple[View, int]]) -> None:
+    """Moves the buffer of each view to that place in one memory. A later one's elements win."""
+    length = max(start + len(view.buffer.cells) for view, start in views)
+    memory = Buffer(filled([length], None), "argument")
+    for view, start in views:
+        elements, buffer = view.read(), view.buffer
+        buffer.cells, buffer.within = memory.cells[start:][: len(buffer.cells)], (memory, start)
+        view.write(elements)
 
 
 def allocate(frame: Frame, op: Op, of: Any, dynamic: Sequence[int], owner: str) -> View:

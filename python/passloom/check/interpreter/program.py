@@ -1,7 +1,8 @@
 """A module that is read once, and run on any number of arguments."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
@@ -14,13 +15,15 @@ from passloom.check.interpreter.code import Op
 from passloom.check.interpreter.dialects.func import invoke
 from passloom.check.interpreter.dialects.gpu import declared_sizes, launch_kernel
 from passloom.check.interpreter.dialects.memref import global_view
+from passloom.check.interpreter.dialects.specifier import holds_specifiers, specifier_of
 from passloom.check.interpreter.errors import InterpreterError, LimitError
 from passloom.check.interpreter.literals import Literal
 from passloom.check.interpreter.machine import Frame, RunState
+from passloom.check.interpreter.memory import overlay
 from passloom.check.interpreter.reading import Reader
 from passloom.check.interpreter.threads import SUBGROUP_SIZE
 from passloom.check.interpreter.types import MemRef, Type
-from passloom.check.values import Value
+from passloom.check.values import Value, overlapping
 from passloom_plugin.core.errors import PassloomError
 
 STEP_LIMIT = 2_000_000
@@ -38,6 +41,7 @@ class Outcome:
     printed: str
     globals: dict[str, NDArray[Any]]
     """What each mutable `memref.global` with an initial value holds afterwards, by its name."""
+    steps: int = field(default=0, compare=False)
 
 
 class Program:
@@ -61,17 +65,26 @@ class Program:
     ) -> Outcome:
         """Calls a function, or launches a kernel with `grid` and `block`. Changes no argument."""
         function, machine = self.function(entry), RunState(step_limit)
+        with _completing_errors(machine, function):
+            return _outcome(machine, function, *_run(machine, function, arguments, grid, block))
+
+    def probe(
+        self,
+        entry: str,
+        arguments: Sequence[Any],
+        *,
+        step_limit: int = STEP_LIMIT,
+        grid: Sizes = None,
+        block: Sizes = None,
+    ) -> InterpreterError | None:
+        """Like `run`, but only says how that fails. So the results may be of any type."""
+        function, machine = self.function(entry), RunState(step_limit)
         try:
-            return _run(machine, function, arguments, grid, block)
-        except RecursionError:
-            error: InterpreterError = LimitError("the calls nest too deeply")
-        except MemoryError:
-            error = LimitError("the run takes more memory than there is")
-        except InterpreterError as raised:
-            error = raised
-        error.position = error.position or function.position
-        error.printed = "".join(machine.printed)
-        raise error
+            with _completing_errors(machine, function):
+                _run(machine, function, arguments, grid, block)
+        except InterpreterError as error:
+            return error
+        return None
 
     def function(self, entry: str) -> Op:
         """With no module in `entry`, a host function comes before a kernel."""
@@ -107,9 +120,26 @@ def _functions_in(op: Op, prefix: str | None = None) -> Iterator[tuple[str, Op]]
             yield from _functions_in(inner, "" if prefix is None else f"{path}::")
 
 
+@contextmanager
+def _completing_errors(machine: RunState, function: Op) -> Iterator[None]:
+    try:
+        yield
+        return
+    except RecursionError:
+        error: InterpreterError = LimitError("the calls nest too deeply")
+    except MemoryError:
+        error = LimitError("the run takes more memory than there is")
+    except InterpreterError as raised:
+        error = raised
+    error.position = error.position or function.position
+    error.printed = "".join(machine.printed)
+    raise error
+
+
 def _run(
     machine: RunState, function: Op, arguments: Sequence[Any], grid: Sizes, block: Sizes
-) -> Outcome:
+) -> tuple[list[Any], list[Any]]:
+    """The values of the arguments, and those of the results."""
     name, signature = function.attributes["sym_name"], function.attributes["function_type"]
     if len(arguments) != len(signature.inputs):
         raise PassloomError(
@@ -124,6 +154,11 @@ def _run(
         results = invoke(Frame(machine), function, values)
     else:
         raise PassloomError(f"@{name} is no kernel, so it has no grid and no block")
+    return values, results
+
+
+def _outcome(machine: RunState, function: Op, values: list[Any], results: list[Any]) -> Outcome:
+    signature = function.attributes["function_type"]
     buffers: dict[int, Any] = {
         number: give_out(of, values[number], f"argument {number}")
         for number, of in enumerate(signature.inputs)
@@ -131,7 +166,8 @@ def _run(
     }
     returned = enumerate(zip(signature.results, results, strict=True))
     given = tuple(give_out(of, value, f"result {number}") for number, (of, value) in returned)
-    return Outcome(given, buffers, "".join(machine.printed), dict(_variables(machine, function)))
+    variables = dict(_variables(machine, function))
+    return Outcome(given, buffers, "".join(machine.printed), variables, machine.steps)
 
 
 def _variables(machine: RunState, function: Op) -> Iterator[tuple[str, Any]]:
@@ -152,13 +188,18 @@ def _sizes(kernel: Op, of: str, given: Sizes, default: int) -> tuple[int, ...]:
 
 
 def _take_in(machine: RunState, types: Sequence[Type], arguments: Sequence[Any]) -> list[Any]:
-    values = []
+    values: list[Any] = []
     for number, (of, argument) in enumerate(zip(types, arguments, strict=True)):
         try:
-            values.append(take_in(machine, of, argument))
+            is_specifier = isinstance(argument, list) and holds_specifiers(of)
+            values.append(
+                specifier_of(argument) if is_specifier else take_in(machine, of, argument)
+            )
         except InterpreterError as error:
             error.reason = f"argument {number}: {error.reason}"
             raise
         except PassloomError as error:
             raise PassloomError(f"argument {number}: {error}") from None
+    for starts in overlapping(arguments):
+        overlay([(values[number], start) for number, start in starts.items()])
     return values

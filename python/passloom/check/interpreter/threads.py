@@ -13,6 +13,7 @@ from greenlet import getcurrent, greenlet
 from passloom.check.interpreter.arrays import Point, points
 from passloom.check.interpreter.code import Op
 from passloom.check.interpreter.errors import UndefinedBehaviourError
+from passloom.check.interpreter.races import Strand, Watch
 
 SUBGROUP_SIZE = 32
 MOST_THREADS = 1024
@@ -28,11 +29,14 @@ class ThreadBlock:
     grid_dim: Point
     block_dim: Point
     block_id: Point
+    watch: Watch
     memory: dict[object, Any] = field(default_factory=dict)
     """Its workgroup buffers, by what declares them."""
     ready: collections.deque["Thread"] = field(default_factory=collections.deque)
     meetings: dict[tuple[Op, range], dict["Thread", Any]] = field(default_factory=dict)
     """The threads that wait at an op for the rest of a group, and what they brought."""
+    phases: collections.Counter[range] = field(default_factory=collections.Counter)
+    """It goes up whenever all of a group have met, which orders their accesses."""
 
     @property
     def size(self) -> int:
@@ -45,7 +49,9 @@ class ThreadBlock:
     def run(self, body: Callable[["Thread"], object]) -> None:
         self.ready.extend(Thread(self, n, each, body) for n, each in enumerate(ids(self.block_dim)))
         while self.ready:
-            self.ready.popleft().coroutine.switch()
+            thread = self.ready.popleft()
+            self.watch.strand = thread.strand
+            thread.coroutine.switch()
         for (op, group), arrived in self.meetings.items():
             error = UndefinedBehaviourError(f"only {len(arrived)} of {len(group)} threads reach it")
             raise error.locate(op.name, op.position)
@@ -60,6 +66,15 @@ class Thread:
         self.coroutine = greenlet(functools.partial(body, self))
         self.coroutine.gr_context = contextvars.copy_context()  # It would start with none.
         self._share: Any = None
+        self._name = f"thread {thread_id} of block {block.block_id}"
+        self._groups = range(block.size), self.subgroup
+
+    @property
+    def strand(self) -> Strand:
+        block = self.block
+        return Strand(
+            self._name, tuple(((block.block_id, each), block.phases[each]) for each in self._groups)
+        )
 
     @property
     def subgroup(self) -> range:
@@ -80,10 +95,13 @@ class Thread:
         if len(arrived) == len(group):
             del self.block.meetings[op, group]
             members = sorted(arrived, key=lambda thread: thread.number)
+            self.block.phases[group] += 1
+            self.block.watch.strand = self.strand
             for member, share in zip(
                 members, action([arrived[each] for each in members]), strict=True
             ):
                 member._share = share
+            self.block.phases[group] += 1
             self.block.ready.extend(members)
         getcurrent().parent.switch()
         return self._share

@@ -10,6 +10,9 @@ from passloom.check.interpreter.memory import spread_out
 from passloom.storage.arrays import Array, DType, array_at
 from passloom_plugin.core.errors import PassloomError
 
+FILLS = (0xA5, 0x3B)
+"""Two bytes for memory that native code has not written."""
+
 _MARGIN = 4096
 _ALIGNMENT = 256
 _PERTURB = -6  # An option of glibc's `mallopt`.
@@ -31,19 +34,32 @@ class FencedBuffer:
     """A copy of an array between two margins. It is never freed: the worker ends instead."""
 
     def __init__(
-        self, array: Array, fill: int, strides: Sequence[int | None] | None = None, offset: int = 0
+        self,
+        array: Array,
+        fill: int,
+        strides: Sequence[int | None] | None = None,
+        offset: int = 0,
+        within: "tuple[FencedBuffer, int] | None" = None,
     ) -> None:
+        """It may lie `within` another, from one of that one's elements on."""
         self._strides = spread_out(array.shape, strides)
         self._offset, self._fill = offset, fill
         steps = [max(size - 1, 0) * n for size, n in zip(array.shape, self._strides, strict=True)]
-        below = -sum(min(step, 0) for step in steps) * array.itemsize
-        length = (offset + sum(map(abs, steps)) + 1) * array.itemsize + 2 * _MARGIN
-        self._allocated = _LIBC.malloc(length)
-        if not self._allocated:
-            raise MemoryError
-        self._aligned = (self._allocated + below + _MARGIN) // _ALIGNMENT * _ALIGNMENT
-        self._bytes = view(self._allocated, [length], [1], np.dtype(np.uint8))
-        self._bytes[:] = fill
+        self.length = offset + sum(map(abs, steps)) + 1
+        """In elements, with those that it skips."""
+        if within is None:
+            below = -sum(min(step, 0) for step in steps) * array.itemsize
+            size = self.length * array.itemsize + 2 * _MARGIN
+            self._allocated: int = _LIBC.malloc(size)
+            if not self._allocated:
+                raise MemoryError
+            self._aligned: int = (self._allocated + below + _MARGIN) // _ALIGNMENT * _ALIGNMENT
+            self._bytes: Array = view(self._allocated, [size], [1], np.dtype(np.uint8))
+            self._bytes[:] = fill
+        else:
+            whole, start = within
+            self._allocated, self._bytes = whole._allocated, whole._bytes
+            self._aligned = whole._aligned + start * array.itemsize
         first = self._aligned + offset * array.itemsize
         self._elements = view(first, array.shape, self._strides, array.dtype)
         self._elements[...] = array
@@ -60,13 +76,16 @@ class FencedBuffer:
             *strides,
         ]
 
-    def take(self, name: str) -> Array:
-        """What it holds now. This spends it: all of it is filled, to find any other write."""
-        held = copied(self._elements)
-        raw = np.dtype(f"V{held.itemsize}")
-        self._elements.view(raw)[...] = np.void(bytes([self._fill] * held.itemsize))
-        if (self._bytes != self._fill).any():
-            raise MalformedError(f"it writes outside {name}")
+    @staticmethod
+    def take_all(arguments: "dict[int, FencedBuffer]") -> dict[int, Array]:
+        """What they hold now. This spends them: all of each is filled, to find any other write."""
+        held = {number: copied(each._elements) for number, each in arguments.items()}
+        for each in arguments.values():
+            size = each._elements.itemsize
+            each._elements.view(f"V{size}")[...] = np.void(bytes([each._fill] * size))
+        for number, each in arguments.items():
+            if (each._bytes != each._fill).any():
+                raise MalformedError(f"it writes outside argument {number}")
         return held
 
 

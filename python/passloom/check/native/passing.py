@@ -1,7 +1,7 @@
 """How the arguments and results of a function are passed once it is in the LLVM dialect."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +10,11 @@ from passloom.check.native import opaque
 from passloom.check.native.memory import FencedBuffer, MalformedError, copied, read_memref
 from passloom.check.native.sparse import SparseType
 from passloom.check.signatures import NarrowData, VectorData
-from passloom.check.values import Value
+from passloom.check.values import Value, overlapping
 from passloom.runtime.signature import DataType
 from passloom.storage.arrays import Array, DType
 from passloom.storage.conversion import stored_as
+from passloom.storage.packing import pack
 from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.layout import layout_of
@@ -42,12 +43,29 @@ def passing(declared: DataType, *, has_runtime_library: bool) -> Passing:
     if declared.encoding is not None and not declared.encoding.is_upstreams:
         return _Packed(declared)
     if declared.encoding is not None:
-        return (_Opaque if has_runtime_library else _Buffers)(SparseType(declared))
+        return (_Opaque if has_runtime_library else SparseBuffers)(SparseType(declared))
     lanes = declared.lanes if isinstance(declared, VectorData) else ()
     if lanes and (declared.dtype == bool or (declared.is_buffer and lanes[-1].bit_count() != 1)):
         raise PassloomError(f"memory pads or packs {declared} unlike NumPy")
     is_plain = declared.shape is None or (lanes and not declared.is_buffer)
     return _Plain(declared.dtype, lanes) if is_plain else _Dense(declared, lanes)
+
+
+def give_all(
+    parameters: Sequence[Passing], arguments: Sequence[Value], fill: int
+) -> list[tuple[list[Array], FencedBuffer | None]]:
+    given = [each.give(value, fill) for each, value in zip(parameters, arguments, strict=True)]
+    for starts in overlapping(arguments):
+        length = max(
+            start + buffer.length for n, start in starts.items() if (buffer := given[n][1])
+        )
+        dtype = np.asarray(arguments[min(starts)]).dtype
+        whole = FencedBuffer(np.full(length * dtype.itemsize, fill, np.uint8).view(dtype), fill)
+        for number, start in starts.items():
+            dense = parameters[number]
+            assert isinstance(dense, _Dense)
+            given[number] = dense.give(arguments[number], fill, (whole, start))
+    return given
 
 
 class _Plain(Passing):
@@ -84,10 +102,11 @@ class _Dense(Passing):
         self._rank = len(declared.shape or ()) - len(lanes)
         self.parameters, self.results = _members(self._rank), [_descriptor(self._rank)]
 
-    def give(self, value: Value, fill: int) -> tuple[list[Array], FencedBuffer]:
-        buffer = FencedBuffer(
-            np.asarray(value), fill, self._declared.strides, self._declared.offset
-        )
+    def give(
+        self, value: Value, fill: int, within: tuple[FencedBuffer, int] | None = None
+    ) -> tuple[list[Array], FencedBuffer]:
+        declared = self._declared
+        buffer = FencedBuffer(np.asarray(value), fill, declared.strides, declared.offset, within)
         return list(map(_slot, buffer.descriptor(self._lanes))), buffer
 
     def take(self, slots: Iterator[Array]) -> Value:
@@ -95,7 +114,7 @@ class _Dense(Passing):
         return copied(read_memref(words, self._declared.dtype, self._rank, self._lanes))
 
 
-class _Buffers(Passing):
+class SparseBuffers(Passing):
     """A sparse tensor once its storage is lowered: its buffers, and then its storage specifier."""
 
     def __init__(self, of: SparseType) -> None:
@@ -105,12 +124,16 @@ class _Buffers(Passing):
         self.parameters = [*_members(self._rank) * count, specifier]
         self.results = [*[_descriptor(self._rank)] * count, specifier]
 
-    def give(self, value: Value, fill: int) -> tuple[list[Array], None]:
+    def parts(self, value: Value) -> tuple[Sequence[Array], list[Sequence[int]]]:
+        """The buffers, and the two arrays of the specifier."""
         storage = self._type.store(value)
         arrays = self._type.buffers(storage)
+        return arrays, [storage.sizes, [array.shape[-1] for array in arrays]]
+
+    def give(self, value: Value, fill: int) -> tuple[list[Array], None]:
+        arrays, (level_sizes, buffer_sizes) = self.parts(value)
         words = [word for array in arrays for word in FencedBuffer(array, fill).descriptor()]
-        specifier = [*storage.sizes, *(array.shape[-1] for array in arrays)]
-        return [*map(_slot, words), _slot(specifier)], None
+        return [*map(_slot, words), _slot([*level_sizes, *buffer_sizes])], None
 
     def take(self, slots: Iterator[Array]) -> Value:
         of, levels = self._type, len(self._type.encoding.levels)
@@ -126,7 +149,7 @@ class _Buffers(Passing):
         return of.load(specifier[:levels], [buffer[..., :size] for buffer, size in used])
 
 
-class _Packed(_Buffers):
+class _Packed(SparseBuffers):
     """A `#loom.format`. Its class packs an argument, and a result comes in the plain format."""
 
     def __init__(self, declared: DataType) -> None:
@@ -136,12 +159,14 @@ class _Packed(_Buffers):
         specifier = f"struct<(array<{levels} x i64>, array<1 x i64>)>"
         self.parameters = [*_members(1) * len(layout_of(self._encoding).fields), specifier]
 
-    def give(self, value: Value, fill: int) -> tuple[list[Array], None]:
+    def parts(self, value: Value) -> tuple[Sequence[Array], list[Sequence[int]]]:
         storage = self._type.store(value)
         plain = Tensor(storage.shape, self._type.encoding, self._type.buffers(storage))
-        arrays = stored_as(plain, self._encoding, self._type.dtype)._buffers
-        words = [word for array in arrays for word in FencedBuffer(array, fill).descriptor()]
-        return [*map(_slot, words), _slot([*storage.sizes, len(arrays[-1])])], None
+        # A conversion would drop the zeros of dense levels, which here may be entries.
+        packed = pack(plain.shape, self._encoding, *plain._entries())
+        own = Tensor(plain.shape, self._encoding, packed)
+        arrays = stored_as(own, self._encoding, self._type.dtype)._buffers
+        return arrays, [storage.sizes, [len(arrays[-1])]]
 
 
 class _Opaque(Passing):

@@ -2,10 +2,8 @@
 
 import ctypes
 import functools
-import os
 import pickle
-import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,8 +12,9 @@ from mlir import ir
 from passloom.check.comparison import Observation
 from passloom.check.entries import EntryPoint, SignatureChangedError, entry_in
 from passloom.check.native.finishing import finish
-from passloom.check.native.memory import fill_new_memory
-from passloom.check.native.passing import Passing, passing
+from passloom.check.native.memory import FencedBuffer, fill_new_memory
+from passloom.check.native.passing import Passing, give_all, passing
+from passloom.check.native.supplies import Supplies
 from passloom.check.native.variables import LOCATOR, GlobalVariable, add_locator, locate
 from passloom.check.programs import CONTEXT, collected_errors, load
 from passloom.check.values import Value
@@ -28,11 +27,18 @@ from passloom_plugin.core import llvm
 from passloom_plugin.core.building import create
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.traversal import has_body, ops_in, rename_symbol, symbol_name
-from passloom_plugin.dialects.runtime import FAIL
-from passloom_plugin.handles.interface import PREFIX
 
 RUNNING = "the compiled program"
 """The note from the moment when a crash is the program's own."""
+
+
+@dataclass(frozen=True)
+class NativeProgram:
+    program: bytes
+    signatures: bytes
+    """Those of the functions to call, pickled, as they come with every call."""
+    plainly: bool
+    """Whether what is left to lower is spared the schedule and the guards."""
 
 
 @dataclass(frozen=True)
@@ -57,30 +63,31 @@ class _Function:
 @dataclass(frozen=True)
 class _Compiled:
     code: NativeCode
+    supplies: Supplies
     functions: dict[str, _Function | PassloomError]
     variables: dict[str, GlobalVariable]
     was_lowered: bool
 
 
-def compile_program(program: bytes, signatures: bytes) -> bool:
-    """Whether that took more lowering. The worker keeps the code for `run_natively`.
-
-    `signatures` are those of the functions to call, pickled, as they come with every call.
-    """
-    return _compile(program, signatures).was_lowered
+def compile_program(native: NativeProgram) -> bool:
+    """Whether that took more lowering. The worker keeps the code for `run_natively`."""
+    return _compile(native).was_lowered
 
 
 def run_natively(
-    program: bytes, signatures: bytes, name: str, arguments: Sequence[Value], fill: int
+    native: NativeProgram,
+    name: str,
+    arguments: Sequence[Value],
+    fill: int,
+    begin: Callable[[], None] = lambda: note(RUNNING),
 ) -> Observation:
     """What the program prints goes to stdout. Memory that it has not written holds `fill`."""
-    compiled = _compile(program, signatures)
+    compiled = _compile(native)
     function = compiled.functions[name]
     if isinstance(function, PassloomError):
         raise function
     entry = function.entry
-    pairs = zip(function.parameters, [*entry.launch_sizes, *arguments], strict=True)
-    given = [each.give(value, fill) for each, value in pairs]
+    given = give_all(function.parameters, [*entry.launch_sizes, *arguments], fill)
     results = [
         np.zeros(each.slot_size, np.uint8) for each in function.results for _ in each.results
     ]
@@ -88,32 +95,35 @@ def run_natively(
     table = (ctypes.c_void_p * len(slots))(*(slot.ctypes.data for slot in slots))
     for variable in compiled.variables.values():
         variable.reset()
-    note(RUNNING)
+    compiled.supplies.launcher.most_threads = 1
+    begin()
     fill_new_memory(fill)
     ctypes.CFUNCTYPE(None, ctypes.c_void_p)(compiled.code.addresses[function.caller])(table)
     fill_new_memory(0)
     unread = iter(results)
     returned = tuple(each.take(unread) for each in function.results)
     buffers = enumerate(buffer for _, buffer in given[len(entry.launch_sizes) :])
-    held = {number: buffer.take(f"argument {number}") for number, buffer in buffers if buffer}
+    held = FencedBuffer.take_all({number: buffer for number, buffer in buffers if buffer})
     variables = compiled.variables.items()
     left = {name: each.read() for name, each in variables if each.element is not None}
-    return Observation(returned, held, left, "", is_native=True)
+    threads = compiled.supplies.launcher.most_threads
+    return Observation(returned, held, left, "", is_native=True, threads=threads)
 
 
 @functools.lru_cache(maxsize=1)
-def _compile(program: bytes, signatures: bytes) -> _Compiled:
-    module = load(program)
+def _compile(native: NativeProgram) -> _Compiled:
+    module = load(native.program)
     functions: dict[str, _Function | PassloomError] = {}
     with CONTEXT, ir.Location.unknown(), collected_errors() as errors:
         entries = {}
-        for signature in pickle.loads(signatures):
+        for signature in pickle.loads(native.signatures):
             try:
                 entries[signature.name] = entry_in(module, signature).on_the_host()
             except PassloomError as error:
                 functions[signature.name] = error
         try:
-            was_lowered = finish(module)
+            symbols = {each.symbol for each in entries.values()}
+            was_lowered = finish(module, symbols, plainly=native.plainly)
             defined = {symbol_name(op): op for op in ops_in(module.operation, "llvm.func")}
             for name, entry in entries.items():
                 try:
@@ -122,11 +132,12 @@ def _compile(program: bytes, signatures: bytes) -> _Compiled:
                     functions[name] = error
             _keep_apart_from_libc(defined)
             callers = [each.caller for each in functions.values() if isinstance(each, _Function)]
-            elements = add_locator(module)
-            code = NativeCode(module, [*callers, LOCATOR], _imports(list(defined)))
+            elements, supplies = add_locator(module), Supplies(module)
+            code = NativeCode(module, [*callers, LOCATOR], supplies.addresses)
         except (CompileError, MLIRError) as error:
             raise PassloomError("\n".join([str(error), *(e.headline for e in errors)])) from None
-    return _Compiled(code, functions, locate(code.addresses[LOCATOR], elements), was_lowered)
+    variables = locate(code.addresses[LOCATOR], elements)
+    return _Compiled(code, supplies, functions, variables, was_lowered)
 
 
 def _add_caller(module: ir.Module, entry: EntryPoint, lowered: ir.Operation | None) -> _Function:
@@ -178,23 +189,3 @@ def _keep_apart_from_libc(functions: dict[str, ir.Operation]) -> None:
     for name, function in functions.items():
         if has_body(function) and hasattr(LIBC, name):
             rename_symbol(function, f"{name}.own")
-
-
-def _imports(names: list[str]) -> dict[str, int]:
-    return _sparse_library()[0] if any(name.startswith(PREFIX) for name in names) else {}
-
-
-@functools.cache
-def _sparse_library() -> tuple[dict[str, int], object]:
-    """The addresses of its functions, and what keeps one of them alive."""
-    from passloom.runtime.library.library import sparse_library  # SciPy is slow to import.
-
-    library = sparse_library("host")
-    library._serving = library._calls  # This process runs nothing else.
-
-    def fail() -> None:
-        print(library._error, file=sys.stderr)
-        os._exit(1)
-
-    callback = ctypes.CFUNCTYPE(None)(fail)
-    return library.addresses | {FAIL: ctypes.cast(callback, ctypes.c_void_p).value or 0}, callback

@@ -59,7 +59,7 @@ def parallel(frame: Frame, op: Op, *inputs: int) -> list[Any]:
     steps, cut = op.attributes["steps"], op.attributes["lowerBoundsMap"].input_count
     lower = list(map(max, bounds("lower", inputs[:cut])))
     upper = list(map(min, bounds("upper", inputs[cut:])))
-    rows = [frame.run(op.regions[0], *at) for at in scf.nest(frame, lower, upper, steps)]
+    rows = scf.run_in_parallel(frame, op, lower, upper, steps)
     totals = []
     for number, result in enumerate(op.results):
         kind = arith.RMW_KINDS[op.attributes["reductions"][number]]

@@ -5,17 +5,37 @@ from typing import Any
 
 from passloom.check.interpreter.code import Op
 from passloom.check.interpreter.dialects.printing import call_runner_function
+from passloom.check.interpreter.errors import AbortError
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.memory import View
 from passloom.check.interpreter.poison import defined
+from passloom.check.interpreter.races import Watch, watching
+from passloom.check.interpreter.scalars import TRUE
 
 
 def invoke(caller: Frame, function: Op, arguments: Sequence[Any]) -> list[Any]:
-    if not function.regions[0] and function.attributes["sym_name"] == "loom_number":
-        return [_number(caller, arguments[0])]
     if not function.regions[0]:
-        call_runner_function(caller, function, arguments)
-        return []
+        return _call_external(caller, function, arguments)
+    if "loom.threads" not in function.attributes:
+        return _run(caller, function, arguments)
+    first, end, *others = arguments  # A task, whose chunks threads may run one by one.
+    with watching(Watch(caller.machine)) as watch:
+        for chunk in watch.in_turn("chunk", range(first, end)):
+            _run(caller, function, [chunk, chunk + 1, *others])
+    return []
+
+
+def _call_external(caller: Frame, function: Op, arguments: Sequence[Any]) -> list[Any]:
+    match function.attributes["sym_name"]:
+        case "loom_number":
+            return [_number(caller, arguments[0])]
+        case "loom_stack_has_room":
+            return [TRUE]
+    call_runner_function(caller, function, arguments)
+    return []
+
+
+def _run(caller: Frame, function: Op, arguments: Sequence[Any]) -> list[Any]:
     frame = Frame(caller.machine, caller.thread)
     results = frame.run(function.regions[0], *arguments)
     frame.release_stack()
@@ -34,6 +54,8 @@ def _number(frame: Frame, table: View) -> int:
 
 @rule("func.call", takes_poison=True)
 def call(frame: Frame, op: Op, *arguments: Any) -> list[Any]:
+    if message := op.attributes.get("loom.message"):  # A guard.
+        raise AbortError(message.format(*arguments[1:]))
     return invoke(frame, op.symbol("callee"), arguments)
 
 

@@ -19,6 +19,7 @@ from passloom.check.interpreter.errors import NotCoveredError, UndefinedBehaviou
 from passloom.check.interpreter.machine import Frame, Rule, RunState, rule
 from passloom.check.interpreter.memory import View, allocate, copy
 from passloom.check.interpreter.poison import Poison
+from passloom.check.interpreter.races import Watch, watching
 from passloom.check.interpreter.scalars import Float, Integer, boolean
 from passloom.check.interpreter.threads import MOST_THREADS, Thread, ThreadBlock, ids
 from passloom.check.interpreter.types import Vector, element_of
@@ -63,8 +64,9 @@ def launch(
                 values.append(make("stack"))
         frame.run(op.regions[0], *values)
 
-    for block_id in ids(grid):
-        ThreadBlock(grid, block, block_id).run(body)
+    with watching(Watch(machine, on_gpu=True)) as watch:
+        for block_id in ids(grid):
+            ThreadBlock(grid, block, block_id, watch).run(body)
 
 
 def declared_sizes(kernel: Op, of: str) -> Point | None:

@@ -1,12 +1,13 @@
 """Loops over the levels of sparse tensors: `iterate` and `coiterate`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from passloom.check.interpreter.arrays import Point
 from passloom.check.interpreter.code import Op, Region
-from passloom.check.interpreter.errors import UndefinedBehaviourError
+from passloom.check.interpreter.errors import FalseFactError, UndefinedBehaviourError
+from passloom.check.interpreter.facts import held_to
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.poison import defined, read_by
 from passloom.check.interpreter.scalars import INDEX
@@ -20,6 +21,8 @@ class LevelRange(NamedTuple):
     tensor: StoredTensor
     levels: range
     parent: Node
+    facts: Mapping[str, Any]
+    """They hold for every loop over it."""
     window: range = range(2**64)
     """The coordinates of the first level that count."""
 
@@ -28,7 +31,8 @@ class LevelRange(NamedTuple):
 def extract_iteration_space(
     frame: Frame, op: Op, tensor: StoredTensor, parent: Node = ROOT
 ) -> LevelRange:
-    return LevelRange(tensor, range(op.attributes["loLvl"], op.attributes["hiLvl"]), parent)
+    levels = range(op.attributes["loLvl"], op.attributes["hiLvl"])
+    return LevelRange(tensor, levels, parent, op.attributes)
 
 
 @rule("loom.window")
@@ -58,11 +62,12 @@ def extract_value(frame: Frame, op: Op, tensor: StoredTensor, leaf: Node) -> Any
 
 @rule("sparse_tensor.iterate", takes_poison=True)
 def iterate(frame: Frame, op: Op, space: LevelRange, *carried: Any) -> list[Any]:
-    (tensor, levels, parent, window), state = defined(space), list(carried)
+    (tensor, levels, parent, facts, window), state = defined(space), list(carried)
     _check_arguments(op, op.regions[0], iterator_count=1)
-    for coordinates, node in tensor.descendants(levels, parent):
-        if coordinates[0] in window:
-            state = frame.run(op.regions[0], *state, *_named(op, coordinates), node)
+    with held_to(facts, frame, op, tensor.descendants(levels, parent)) as children:
+        for coordinates, node in children:
+            if coordinates[0] in window:
+                state = frame.run(op.regions[0], *state, *_named(op, coordinates), node)
     return state
 
 
@@ -80,14 +85,17 @@ def coiterate(frame: Frame, op: Op, *operands: Any) -> list[Any]:
         _check_arguments(op, region, len(case))
     is_lattice = any(len(case) == len(spaces) for case in cases)
     parents = {number: defined(space).parent for number, space in enumerate(spaces)}
-    for coordinates, nodes in _merged(frame, spaces, parents, frozenset() in cases):
-        fitting = [
-            case for case in cases if case == nodes.keys() or (is_lattice and case <= nodes.keys())
-        ]
-        if fitting and coordinates[0] in spaces[0].window:
-            case = max(fitting, key=len)
-            iterators = [nodes[number] for number in sorted(case)]
-            state = frame.run(cases[case], *state, *_named(op, coordinates), *iterators)
+    facts, sizes = spaces[0].facts, {each.tensor.sizes[each.levels[0]] for each in spaces}
+    if "loom.same_size" in facts and len(sizes) > 1:
+        raise FalseFactError(f"it states that its spaces have one size, not {sorted(sizes)}")
+    with held_to(facts, frame, op, _merged(frame, spaces, parents, frozenset() in cases)) as merged:
+        for coordinates, nodes in merged:
+            present = nodes.keys()
+            fitting = [c for c in cases if c == present or (is_lattice and c <= present)]
+            if fitting and coordinates[0] in spaces[0].window:
+                case = max(fitting, key=len)
+                iterators = [nodes[number] for number in sorted(case)]
+                state = frame.run(cases[case], *state, *_named(op, coordinates), *iterators)
     return state
 
 

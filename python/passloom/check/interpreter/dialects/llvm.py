@@ -19,7 +19,7 @@ Path = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Aggregate:
-    blank: Poison
+    blank: Poison | None
     """What the members hold that were never set."""
     members: dict[Path, Any]
 

@@ -80,7 +80,7 @@ def _cells(view: View, count: int) -> slice:
 
 
 def _read(view: View, count: int) -> list[Any]:
-    return view.buffer.live_cells()[_cells(view, count)]
+    return list(view.buffer.live_cells()[_cells(view, count)])
 
 
 def _write(view: View, values: Sequence[Any]) -> None:

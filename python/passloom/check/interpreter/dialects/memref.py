@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Sequence
+from contextvars import Context
 from typing import Any
 
 from passloom.check.interpreter.arrays import kept_dimensions, window
@@ -78,7 +79,8 @@ def global_view(frame: Frame, declared: Op) -> Any:
             raise NotCoveredError("the global is defined outside the module")
         view = allocate(frame, declared, of, (), "global")
         if isinstance(initial := declared.attributes["initial_value"], Literal):
-            view.write(initial.array(view.shape, of.element))
+            # In a context with no watch for races, as no thread makes these stores.
+            Context().run(view.write, initial.array(view.shape, of.element))
         elif initial != "unit":
             raise NotCoveredError(f"cannot read the constant {initial}")
         view.buffer.is_read_only = "constant" in declared.attributes
@@ -169,9 +171,10 @@ def extract_strided_metadata(frame: Frame, op: Op, view: View) -> list[Any]:
 
 @rule("memref.extract_aligned_pointer_as_index")
 def extract_aligned_pointer_as_index(frame: Frame, op: Op, view: View) -> int:
-    """Good only for asking whether two memrefs share a buffer."""
-    addresses = frame.machine.addresses
-    return addresses.setdefault(view.buffer, len(addresses) + 1 << 32)
+    """Good only for asking whether two memrefs share memory."""
+    addresses, (memory, start) = frame.machine.addresses, view.buffer.cell(0)
+    size = op.operands[0].type.element.dtype.itemsize if start else 0
+    return addresses.setdefault(memory, len(addresses) + 1 << 32) + start * size
 
 
 @rule("memref.transpose")

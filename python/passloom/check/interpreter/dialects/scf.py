@@ -1,4 +1,4 @@
-"""The scf dialect. Parallel loops run in order, which is one of the orders that they allow."""
+"""The scf dialect. Parallel loops run in order, under a watch for races."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -7,6 +7,7 @@ from typing import Any
 from passloom.check.interpreter.code import Op
 from passloom.check.interpreter.dialects.tensor import insert_slice
 from passloom.check.interpreter.errors import UndefinedBehaviourError
+from passloom.check.interpreter.facts import PARALLEL, held_to
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.poison import defined
 
@@ -26,13 +27,20 @@ def nest(frame: Frame, *bounds: Sequence[int]) -> Iterator[tuple[int, ...]]:
     return itertools.product(*ranges)
 
 
+def run_in_parallel(frame: Frame, op: Op, *bounds: Sequence[int]) -> list[list[Any]]:
+    """What the body yields for each index of a `nest`."""
+    with held_to(PARALLEL, frame, op, nest(frame, *bounds)) as points:
+        return [frame.run(op.regions[0], *indices) for indices in points]
+
+
 @rule("scf.for", takes_poison=True)
 def for_(frame: Frame, op: Op, lower: int, upper: int, step: int, *carried: Any) -> list[Any]:
     of, state = op.operands[0].type, list(carried)
     if "unsignedCmp" in op.attributes:
         lower, upper, step = (of.to_bits(defined(each)) for each in (lower, upper, step))
-    for index in steps(lower, upper, step):
-        state = frame.run(op.regions[0], of.fit(index), *state)
+    with held_to(op.attributes, frame, op, steps(lower, upper, step)) as indices:
+        for index in indices:
+            state = frame.run(op.regions[0], of.fit(index), *state)
     return state
 
 
@@ -68,8 +76,8 @@ def execute_region(frame: Frame, op: Op) -> list[Any]:
 def parallel(frame: Frame, op: Op, *operands: Any) -> list[Any]:
     *bounds, totals = op.segments(operands)
     reducers = op.regions[0][0].ops[-1].regions
-    for indices in nest(frame, *bounds):
-        terms = zip(reducers, totals, frame.run(op.regions[0], *indices), strict=True)
+    for row in run_in_parallel(frame, op, *bounds):
+        terms = zip(reducers, totals, row, strict=True)
         totals = [frame.run(reducer, total, term)[0] for reducer, total, term in terms]
     return totals
 
@@ -86,12 +94,13 @@ def forall(frame: Frame, op: Op, *operands: Any) -> list[Any]:
     bounds = map(op.mixed, ("staticLowerBound", "staticUpperBound", "staticStep"), dynamic)
     body = op.regions[0][0]
     results = dict(zip(body.arguments[len(body.arguments) - len(outputs) :], outputs, strict=True))
-    for indices in nest(frame, *bounds):
-        frame.run(op.regions[0], *indices, *outputs)
-        for insertion in body.ops[-1].regions[0][0].ops:
-            source, _, *where = (frame.values[name] for name in insertion.operands)
-            target = insertion.operands[1]
-            results[target] = insert_slice(frame, insertion, source, results[target], *where)
+    with held_to(PARALLEL, frame, op, nest(frame, *bounds)) as points:
+        for indices in points:
+            frame.run(op.regions[0], *indices, *outputs)
+            for insertion in body.ops[-1].regions[0][0].ops:
+                source, _, *where = (frame.values[name] for name in insertion.operands)
+                target = insertion.operands[1]
+                results[target] = insert_slice(frame, insertion, source, results[target], *where)
     return list(results.values())
 
 

@@ -3,6 +3,7 @@
 One is held as the struct that it lowers to, so that a cast between the two changes nothing.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from passloom.check.interpreter.code import Op
@@ -11,6 +12,7 @@ from passloom.check.interpreter.errors import UndefinedBehaviourError
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.poison import Poison, defined
 from passloom.check.interpreter.storage import VALUES, StoredField, fields_of, sharers
+from passloom.check.interpreter.types import Opaque, Specifier, Type
 from passloom_plugin.formats.encoding import Encoding
 
 LEVEL_SIZES, BUFFER_SIZES, SLICE_OFFSETS, SLICE_STRIDES = range(4)
@@ -18,6 +20,18 @@ LEVEL_SIZES, BUFFER_SIZES, SLICE_OFFSETS, SLICE_STRIDES = range(4)
 
 def blank(op: Op) -> Aggregate:
     return Aggregate(Poison(op, "a field that was never set"), {})
+
+
+def holds_specifiers(of: Type) -> bool:
+    return isinstance(of, Specifier) or (isinstance(of, Opaque) and "llvm.struct" in of.spelling)
+
+
+def specifier_of(arrays: Sequence[Sequence[int]]) -> Aggregate:
+    """An argument, from the sizes of its levels and those of its buffers."""
+    members: dict[Path, int] = {
+        (n, at): int(size) for n, sizes in enumerate(arrays) for at, size in enumerate(sizes)
+    }
+    return Aggregate(None, members)
 
 
 @rule("sparse_tensor.storage_specifier.init")
