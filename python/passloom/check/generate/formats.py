@@ -1,11 +1,13 @@
 """Random sparse formats."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from passloom.check.generate.dice import Dice
 from passloom.check.inputs.patterns import is_long
 from passloom_plugin.core import registry
+from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Axis, Encoding, Level
 from passloom_plugin.formats.levels import (
     BATCH,
@@ -19,6 +21,7 @@ from passloom_plugin.formats.levels import (
 )
 
 _GROUP, _STORED_PER_GROUP = 4, 2  # Of a 2:4 level.
+_PARAMETERS = (0, 2, 8, 16)
 _COO_HEADS = {COMPRESSED: 9, LOOSE_COMPRESSED: 1}
 
 
@@ -32,6 +35,8 @@ class Freedom:
     """An n:m level, which few results would fit."""
     own: bool = False
     """The levels of a `#loom.format`."""
+    narrow: Sequence[str] = ()
+    """The types in which that may store the values."""
 
 
 def random_encoding(dice: Dice, shape: Sequence[int], freedom: Freedom) -> Encoding:
@@ -40,9 +45,13 @@ def random_encoding(dice: Dice, shape: Sequence[int], freedom: Freedom) -> Encod
         levels = _any_levels(dice, shape, freedom)
         roomy = (each.axis for each in levels if each.is_full or each.format == MASKED)
         if not has_long_side([shape[x.dimension] for x in roomy if x and not x.within_block]):
-            return Encoding(
-                tuple(levels), _width(dice), 0 if has_long_side(shape) else _width(dice)
-            )
+            break
+    # A parameter is mostly a width, which a side at the limit of another width would outgrow.
+    is_wide = has_long_side(shape) or any(each.format.parameters for each in levels)
+    encoding = Encoding(tuple(levels), _width(dice), 0 if is_wide else _width(dice))
+    if freedom.narrow and not encoding.is_upstreams and dice.chance(0.2):
+        return replace(encoding, narrow=dice.choice(freedom.narrow))
+    return encoding
 
 
 def coo_encoding(dice: Dice, rank: int) -> Encoding:
@@ -67,18 +76,21 @@ def _any_levels(dice: Dice, shape: Sequence[int], freedom: Freedom) -> list[Leve
     blocked = freedom.blocks and dice.chance(0.2)
     axes = _blocked_axes(dice, order, shape) if blocked else [Axis(each) for each in order]
     if freedom.own and dice.chance(0.7):
-        return _own_levels(dice, axes)
+        return _own_levels(dice, axes, _own_formats(has_long_side(shape)))
     return _levels(dice, axes, freedom)
 
 
-def _own_levels(dice: Dice, axes: list[Axis]) -> list[Level]:
+def _own_levels(dice: Dice, axes: list[Axis], choices: list[list[LevelFormat]]) -> list[Level]:
     """Mostly with the padding in the last level, as DIA, ELL and masked blocks have it."""
 
     def padded(axis: Axis) -> LevelFormat:
-        return MASKED if axis.within_block and dice.chance(0.6) else dice.choice(_own_formats())
+        is_masked = axis.within_block and dice.chance(0.6)
+        return MASKED if is_masked else dice.choice(dice.choice(choices))
 
     *outer, last = axes
-    formats = [padded(x) if dice.chance(0.1) else dice.pick(DENSE, COMPRESSED) for x in outer]
+    formats = [
+        padded(x) if dice.chance(0.2) else dice.pick(DENSE, DENSE, COMPRESSED) for x in outer
+    ]
     is_plain = all(each.bits for each in formats)
     formats.append(padded(last) if is_plain or dice.chance(0.4) else dice.pick(DENSE, COMPRESSED))
     return [
@@ -86,10 +98,18 @@ def _own_levels(dice: Dice, axes: list[Axis]) -> list[Level]:
     ]
 
 
-def _own_formats() -> list[LevelFormat]:
-    """Those that passloom adds to upstream's. A user's would change what a seed gives."""
+def _own_formats(is_long: bool) -> list[list[LevelFormat]]:
+    """The variants of each that passloom adds. A user's would change what a seed gives."""
     classes = (cls for _, cls in sorted(registry.formats().items()))
-    return [cls() for cls in classes if registry.is_ours(cls) and not cls.bits]
+    usual = [cls() for cls in classes if registry.is_ours(cls) and not cls.bits]
+    return [list(_variants(each)) for each in usual if not (is_long and each.parameters)]
+
+
+def _variants(usual: LevelFormat) -> Iterator[LevelFormat]:
+    yield usual
+    for parameter in _PARAMETERS if usual.parameters else ():
+        with suppress(PassloomError):
+            yield type(usual)(parameter)
 
 
 def _width(dice: Dice) -> int:

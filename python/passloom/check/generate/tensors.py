@@ -12,7 +12,8 @@ from passloom.check.generate.function import FunctionBuilder
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, constant, create, emit, integer, segments
 from passloom_plugin.formats.assembly import empty
-from passloom_plugin.formats.encoding import Encoding
+from passloom_plugin.formats.encoding import NARROW_TYPES, Encoding
+from passloom_plugin.formats.narrow import can_widen
 from passloom_plugin.formats.types import encoding_of, is_sparse, sparse_type
 
 
@@ -46,7 +47,8 @@ class Tensors:
         """`sparse` is the chance that there is one."""
         if not has_long_side(sizes) and not (sizes and self.dice.chance(sparse)):
             return None
-        freedom = Freedom(blocks, structured=not is_result, own=self.own_formats)
+        narrow = [each for each in NARROW_TYPES if not is_result and can_widen(each, self.element)]
+        freedom = Freedom(blocks, structured=not is_result, own=self.own_formats, narrow=narrow)
         return random_encoding(self.dice, sizes, freedom)
 
     def parameter(self, sizes: Sequence[int], encoding: Encoding | None, *, hides: bool) -> Value:

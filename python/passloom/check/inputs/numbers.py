@@ -8,6 +8,7 @@ from passloom.check.signatures import NarrowData
 from passloom.check.survey import Traits
 from passloom.runtime.signature import DataType
 from passloom.storage.arrays import Array, DType
+from passloom_plugin.formats.encoding import NARROW_TYPES
 
 _SIGNS = np.array([1, 1, -1])
 
@@ -47,6 +48,8 @@ def from_bits(bits: Array, declared: DataType) -> Array:
 
 def narrowed(drawn: Array, declared: DataType) -> Array:
     """The nearest numbers of a type that is narrower than its dtype."""
+    if declared.encoding and declared.encoding.narrow:
+        return drawn.astype(NARROW_TYPES[declared.encoding.narrow]).astype(drawn.dtype)
     if not isinstance(declared, NarrowData):
         return drawn
     if drawn.dtype.kind == "f":  # A bf16 is the upper half of an f32.
