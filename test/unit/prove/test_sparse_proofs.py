@@ -34,6 +34,13 @@ def own_format(name):
 
 OURS = {name: cls for name, cls in registry.formats().items() if registry.is_ours(cls)}
 FORMATS = UPSTREAMS | {name: own_format(name) for name, cls in OURS.items() if not cls.bits}
+FORMATS |= {
+    name: f'#loom.format<{{map = "(i, j) -> (i : {rows}, j : {columns})", values = {values}}}>'
+    for name, rows, columns, values in [
+        ("bytes", "dense", "compressed", "i8"),
+        ("narrow runs", "sorted(2)", "runs(8)", "f32"),
+    ]
+}
 
 
 def kernel(name, encoding):

@@ -14,14 +14,14 @@ from passloom.check.interpreter import UndefinedBehaviourError
 from passloom.check.interpreter.arrays import filled
 from passloom.check.interpreter.boundary import elements_of, give_out
 from passloom.check.interpreter.elementwise import FUNCTIONS
-from passloom.check.interpreter.scalars import FLOATS, Complex, Integer
+from passloom.check.interpreter.scalars import FLOATS, Complex, Integer, type_of
 from passloom.check.interpreter.symbols import complex_of
 from passloom.check.interpreter.types import TensorType
 from passloom.check.prove import terms
 from passloom.check.prove.leave import recording
 from passloom.check.prove.merging import terms_in
 from passloom.check.prove.numbers import UNKNOWN_UFUNCS, number_of
-from passloom.check.prove.numpy_like import cells_of, type_of
+from passloom.check.prove.numpy_like import cells_of
 from passloom.check.prove.paths import explore
 from passloom.check.prove.solver import solve
 from passloom.check.prove.ufuncs import MEANINGS

@@ -5,6 +5,7 @@ Python `float` that its type can hold exactly, and a complex number is a pair of
 a `Symbol` may stand for any of them.
 """
 
+import functools
 import math
 import struct
 from dataclasses import dataclass, field
@@ -175,6 +176,15 @@ FLOATS = {
         Float("f64", 64, 53, "d"),
     )
 }
+
+
+@functools.cache
+def type_of(dtype: np.dtype[Any]) -> Any:
+    """The widest that has this dtype. Objects are integers of more than 64 bits."""
+    bits = {"b": 1, "O": 1 << 16}.get(dtype.kind, 8 * dtype.itemsize)
+    if dtype.kind in "fc":
+        return FLOATS[f"f{bits}"] if dtype.kind == "f" else Complex(FLOATS[f"f{bits // 2}"])
+    return Integer(bits, is_unsigned=dtype.kind == "u")
 
 
 def boolean(holds: object) -> int:

@@ -7,7 +7,7 @@ from passloom.check.interpreter import UndefinedBehaviourError
 from passloom.check.interpreter.boundary import give_out, take_in
 from passloom.check.interpreter.machine import RunState
 from passloom.check.interpreter.memory import View
-from passloom.check.interpreter.scalars import FLOATS, Complex, Integer
+from passloom.check.interpreter.scalars import type_of
 from passloom.check.interpreter.storage import (
     VALUES,
     StoredField,
@@ -16,7 +16,7 @@ from passloom.check.interpreter.storage import (
     index_type,
     shape_of_levels,
 )
-from passloom.check.interpreter.types import TensorType, Type
+from passloom.check.interpreter.types import TensorType
 from passloom.check.native.memory import MalformedError, copied
 from passloom.check.values import Value
 from passloom.runtime.signature import DataType
@@ -28,7 +28,7 @@ class SparseType:
         assert declared.encoding is not None
         self.encoding, self.dtype = declared.encoding, declared.dtype
         self.fields = fields_of(self.encoding)
-        self._type = TensorType(declared.shape, _element(declared.dtype), self.encoding)
+        self._type = TensorType(declared.shape, type_of(declared.dtype), self.encoding)
 
     def dtype_of(self, field: StoredField) -> DType:
         return self.dtype if field == VALUES else index_type(self.encoding, field.kind).dtype
@@ -60,12 +60,3 @@ class SparseType:
             return give_out(self._type, storage, "the result")
         except UndefinedBehaviourError as error:
             raise MalformedError(f"it returns a broken sparse tensor: {error.reason}") from None
-
-
-def _element(dtype: DType) -> Type:
-    bits = 8 * dtype.itemsize
-    if dtype.kind == "c":
-        return Complex(FLOATS[f"f{bits // 2}"])
-    if dtype.kind == "f":
-        return FLOATS[f"f{bits}"]
-    return Integer(1 if dtype.kind == "b" else bits, is_unsigned=dtype.kind == "u")

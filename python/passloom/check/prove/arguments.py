@@ -4,14 +4,14 @@ import collections
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from passloom.check.interpreter.arrays import array_of, points
 from passloom.check.interpreter.boundary import give_out
-from passloom.check.interpreter.scalars import Complex, Float, Integer
+from passloom.check.interpreter.scalars import Complex, Float, Integer, type_of
 from passloom.check.interpreter.symbols import complex_of
 from passloom.check.interpreter.types import TensorType, Type, element_of
 from passloom.check.prove import terms
@@ -23,7 +23,7 @@ from passloom.check.values import PackedValue, SparseValue, Value
 from passloom.runtime.signature import Signature
 from passloom.storage.packing import pack
 from passloom_plugin.core.errors import PassloomError
-from passloom_plugin.formats.encoding import Encoding
+from passloom_plugin.formats.encoding import NARROW_TYPES, Encoding
 
 Values = Callable[[Term], Any]
 """Gives each variable a number, or a symbol."""
@@ -42,8 +42,8 @@ class Arguments:
     def of(self, case: Case, values: Values = number_of) -> tuple[Value, ...]:
         return tuple(self._argument(n, case, values) for n in range(len(self.types)))
 
-    def narrow(self, variables: frozenset[Term]) -> bool:
-        """Takes the arguments with these integers for counts. False if that is no news."""
+    def take_for_counts(self, variables: frozenset[Term]) -> bool:
+        """Bounds the integer arguments that hold these. False if all were bounded already."""
         owners = {each.operands[0][0] for each in variables}
         integers = {n for n in owners - {"tie"} if isinstance(self._element(n), Integer)}
         new = {n for n in integers if self._element(n).width > 1} - self.counts
@@ -55,36 +55,45 @@ class Arguments:
 
     def _argument(self, number: int, case: Case, values: Values) -> Any:
         shape, of = case.shapes[number], self._element(number)
-        if number not in case.patterns and math.prod(shape) > _MOST_ELEMENTS:
-            raise PassloomError(f"argument {number} has over {_MOST_ELEMENTS} elements")
+        declared = self.signature.parameters[number].type
         if number in self.counts and case.given:
             return case.given[number]
 
-        def array(sizes: tuple[int, ...], places: Iterator[object]) -> Any:
+        def array(of: Type, sizes: tuple[int, ...], places: Iterator[object]) -> Any:
             most = self.most_count if number in self.counts else None
             make = _symbol if values is number_of else functools.partial(_number, values)
             numbers = array_of(sizes, (make(of, most, number, each) for each in places))
             return give_out(TensorType(sizes, of), numbers, "an argument")
 
-        if (pattern := case.patterns.get(number)) is None:
-            dense = array(shape, points(shape))
-            return dense if self.signature.parameters[number].type.shape is not None else dense[()]
+        if (encoding := declared.encoding) is None:
+            if math.prod(shape) > _MOST_ELEMENTS:
+                raise PassloomError(f"argument {number} has over {_MOST_ELEMENTS} elements")
+            dense = array(of, shape, points(shape))
+            return dense[()] if declared.shape is None else dense
+        pattern = case.patterns[number]
+        stored_as = type_of(np.dtype(NARROW_TYPES[encoding.narrow])) if encoding.narrow else of
+        stored = array(stored_as, (len(pattern),), _numbered(pattern))
         coordinates = np.array(pattern, np.int64).reshape(len(pattern), len(shape))
-        entries = array((len(pattern),), _numbered(pattern))
-        encoding = self.signature.parameters[number].type.encoding
-        if encoding is None or encoding.is_upstreams or values is not number_of:
-            return SparseValue(shape, coordinates, entries)
-        sparse = shape, coordinates, entries
-        return PackedValue(*sparse, functools.partial(_buffers, SparseValue(*sparse), encoding))
+        sparse = SparseValue(shape, coordinates, stored.astype(of.dtype))
+        if encoding.is_upstreams or values is not number_of:
+            return sparse
+        buffers = functools.partial(_buffers, sparse, stored, encoding)
+        return PackedValue(shape, coordinates, sparse.values, buffers)
 
 
-def _buffers(sparse: SparseValue, encoding: Encoding) -> list[Any]:
+def _buffers(sparse: SparseValue, stored: Any, encoding: Encoding) -> list[Any]:
     """The format's class packs the entries' numbers, which then pick the symbols; 0 is padding."""
-    numbers = np.arange(1, len(sparse.values) + 1)
+    numbers = np.arange(1.0, len(stored) + 1)
     if len(np.unique(sparse.coordinates, axis=0)) < len(numbers):
         refuse("repeated entries in this format")
-    *indices, order = pack(sparse.shape, encoding, list(sparse.coordinates.T), numbers)
-    return [*indices, np.concatenate([np.zeros(1, sparse.values.dtype), sparse.values])[order]]
+    roomy = replace(encoding, narrow=encoding.narrow and "f32")
+    buffers = pack(sparse.shape, roomy, list(sparse.coordinates.T), numbers)
+    padded = np.concatenate([np.zeros(1, stored.dtype), stored])
+    if not encoding.narrow:
+        return [*buffers[:-1], padded[buffers[-1].astype(int)]]
+    *indices, order, count, _ = buffers
+    bits = padded[order.view(np.float32).astype(int)].view(f"u{stored.itemsize}")
+    return [*indices, bits, count, sparse.values[:0]]
 
 
 def _numbered(pattern: Sequence[object]) -> Iterator[object]:

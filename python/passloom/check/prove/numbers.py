@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from passloom.check.interpreter import symbols
 from passloom.check.interpreter.arrays import Array, filled
+from passloom.check.interpreter.dialects import arith
 from passloom.check.interpreter.dialects import math as math_rules
 from passloom.check.interpreter.scalars import Complex, Float, Integer
 from passloom.check.prove import terms
@@ -97,20 +98,19 @@ def _shifted(operation: str, value: Term, amount: Term) -> Term:
         if not decide(terms.less(amount, term_of(WIDEST))):
             refuse(f"a shift by {WIDEST} bits or more")
         amount = terms.bitwise("and", amount, term_of(WIDEST - 1))
-    shift = operator.lshift if operation == "shl" else operator.rshift
-    return terms.monotonic(operation, shift, value, amount)
+    return terms.arithmetic(operation, value, amount)
 
 
 def _quotient(dividend: Term, divisor: Term) -> Term:
     if (divisor.constant or 0) > 0 and divisor.constant.bit_count() == 1:
         return _shifted("shr", dividend, term_of(divisor.constant.bit_length() - 1))
-    return terms.quotient(dividend, _nonzero(divisor))
+    return terms.floor_division(dividend, _nonzero(divisor))[0]
 
 
 def _remainder(dividend: Term, divisor: Term) -> Term:
     if (divisor.constant or 0) > 0 and divisor.constant.bit_count() == 1:
         return terms.bitwise("and", dividend, term_of(divisor.constant - 1))
-    return terms.remainder(dividend, _nonzero(divisor))
+    return terms.floor_division(dividend, _nonzero(divisor))[1]
 
 
 def _double(operation: str, *operands: Term) -> Term:
@@ -166,14 +166,14 @@ class _Real(SymbolicNumber):
         self.term = term
 
     __add__, __radd__ = _both_ways(
-        functools.partial(terms.monotonic, "add", operator.add), functools.partial(_double, "fadd")
+        functools.partial(terms.arithmetic, "add"), functools.partial(_double, "fadd")
     )
     __sub__, __rsub__ = _both_ways(
-        functools.partial(terms.monotonic, "sub", operator.sub),
+        functools.partial(terms.arithmetic, "sub"),
         lambda left, right: _double("fadd", left, _negated(right)),
     )
     __mul__, __rmul__ = _both_ways(
-        functools.partial(terms.monotonic, "mul", operator.mul), functools.partial(_double, "fmul")
+        functools.partial(terms.arithmetic, "mul"), functools.partial(_double, "fmul")
     )
     __lt__ = _comparison(terms.less)
     __gt__ = _comparison(lambda left, right: terms.less(right, left))
@@ -259,7 +259,7 @@ class SymbolicInt(_Real):
         return number_of(terms.wrapped(of.width, self.term))
 
     def from_bits(self, of: Float) -> Any:
-        return number_of(terms.inexact("from bits", of, self.term))
+        return number_of(terms.from_bits(of, self.term))
 
 
 class SymbolicFloat(_Real):
@@ -356,6 +356,11 @@ def _unknown(name: str, *numbers: Any) -> Any:
 
 math_rules.erf.on_symbols(functools.partial(_unknown, "erf"))
 math_rules.erfc.on_symbols(functools.partial(_unknown, "erfc"))
+
+
+@arith.towards_zero.on_symbols
+def _towards_zero(dividend: Any, divisor: Any) -> Any:
+    return number_of(terms.quotient(term_of(dividend), _nonzero(term_of(divisor))))
 
 
 @symbols.copysign.on_symbols

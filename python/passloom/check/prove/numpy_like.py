@@ -17,7 +17,7 @@ from passloom.check.interpreter.boundary import as_numpy
 from passloom.check.interpreter.code import Op
 from passloom.check.interpreter.elementwise import evaluate
 from passloom.check.interpreter.live_buffers import LiveBuffer
-from passloom.check.interpreter.scalars import FLOATS, Complex, Integer
+from passloom.check.interpreter.scalars import FLOATS, Integer, type_of
 from passloom.check.interpreter.symbols import Symbol
 from passloom.check.interpreter.types import Type
 from passloom.check.prove.leave import REGROUPING, allowing
@@ -38,17 +38,6 @@ _REDUCTIONS = {
 _METHODS: dict[str, Any] = {
     each.__name__: each for each in (*_MOVES, *_REDUCTIONS, np.dot, np.clip)
 }
-_WIDE = Integer(1 << 16)
-
-
-@functools.cache
-def type_of(dtype: np.dtype[Any]) -> Type:
-    bits = 8 * dtype.itemsize
-    if dtype.kind in "fc":
-        return FLOATS[f"f{bits}"] if dtype.kind == "f" else Complex(FLOATS[f"f{bits // 2}"])
-    if dtype.kind == "O":
-        return _WIDE
-    return Integer(1 if dtype.kind == "b" else bits, is_unsigned=dtype.kind == "u")
 
 
 def _stored(number: Any, dtype: np.dtype[Any]) -> Any:

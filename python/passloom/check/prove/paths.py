@@ -7,7 +7,7 @@ from typing import NoReturn, TypeVar
 
 from passloom.check.interpreter.errors import NotCoveredError
 from passloom.check.prove import terms
-from passloom.check.prove.solver import solve
+from passloom.check.prove.solver import search
 from passloom.check.prove.terms import Term
 
 T = TypeVar("T")
@@ -51,7 +51,7 @@ class Path:
         return True
 
     def allows(self, truth: Term) -> bool:
-        return _example(self._bearing_on(truth) | {truth}, None) is not None
+        return can_hold(self._bearing_on(truth) | {truth})
 
     def value_of(self, count: Term) -> int:
         """For an integer that must be known: an index, a size or a loop's bound."""
@@ -90,7 +90,7 @@ class Path:
 @functools.lru_cache(maxsize=1 << 14)
 def _example(truths: frozenset[Term], of: Term | None) -> int | None:
     """A value of the integer for which the truths hold."""
-    found = solve(sorted(truths, key=lambda each: each.serial), [of] if of else [])
+    found = search(truths, [of] if of else [])
     return None if found is None else next(iter(found), 0)
 
 
@@ -117,6 +117,10 @@ def explore(run: Callable[[], T]) -> Iterator[tuple[Path, T]]:
             return
     causes = (truth for each in waiting for truth in each)
     raise TooManyPaths(causes, f"its branches on values make over {MOST_PATHS} paths")
+
+
+def can_hold(truths: frozenset[Term]) -> bool:
+    return _example(truths, None) is not None
 
 
 def decide(truth: Term) -> bool:

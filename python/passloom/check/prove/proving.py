@@ -31,7 +31,7 @@ from passloom.check.prove.merging import tie_variable
 from passloom.check.prove.outcomes import Counterexample, Obstacle, Proof
 from passloom.check.prove.paths import Path, TooManyPaths, current, explore
 from passloom.check.prove.refinement import DISAGREEMENT, Refinement, pairs_in
-from passloom.check.prove.solver import solve
+from passloom.check.prove.solver import search
 from passloom.check.prove.statement import Seen, statement
 from passloom.check.prove.terms import Term
 from passloom.check.values import Value
@@ -70,7 +70,7 @@ def prove(
                 try:
                     return _Prover(old, new, arguments).follow(plan())
                 except TooManyPaths as error:
-                    if not arguments.narrow(error.variables):
+                    if not arguments.take_for_counts(error.variables):
                         return Obstacle(error.reason)
     except InterpreterError as error:
         return Obstacle("it is beyond the prover", error)
@@ -175,7 +175,7 @@ class _Prover:
         return None
 
     def _failure(self, exact: Refinement, leave: Leave) -> frozenset[Term] | None:
-        if not leave.met:
+        if not (leave.met and exact.has_floats):
             return next(exact.failures(), None)
         loose = exact.with_any_zero(leave)
         if any(loose.regrouped(leave).failures()) and (found := next(loose.failures(), None)):
@@ -192,7 +192,7 @@ class _Prover:
                 terms.equal(each, terms.integer(type_of_variable(each).to_bits(float(number))))
                 for each, number in zip(floats, numbers, strict=False)
             ]
-            if (values := solve([*truths, *pins], variables)) is not None:
+            if (values := search([*truths, *pins], variables)) is not None:
                 break
         found = dict(zip(variables, values or (), strict=True))
         return self._arguments.of(case, lambda variable: found.get(variable, 0))

@@ -1,6 +1,5 @@
 """Decides whether, on one path, the new program does what the original does."""
 
-import functools
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -10,13 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from passloom.check.comparison import LAYOUT, Observation
+from passloom.check.interpreter.scalars import type_of
 from passloom.check.interpreter.storage import summed
 from passloom.check.prove import terms
 from passloom.check.prove.leave import Leave
 from passloom.check.prove.merging import is_tie, terms_in
-from passloom.check.prove.numpy_like import cells_of, type_of
+from passloom.check.prove.numpy_like import cells_of
+from passloom.check.prove.paths import can_hold
 from passloom.check.prove.regrouping import Regrouper
-from passloom.check.prove.solver import solve
 from passloom.check.prove.terms import Term
 from passloom.check.values import SparseValue
 
@@ -104,6 +104,11 @@ class Refinement:
     """Those of the path."""
     pairs: Sequence[Pair]
 
+    @property
+    def has_floats(self) -> bool:
+        numbers = (term for pair in self.pairs for term in (pair.old, pair.new))
+        return any(each.is_float for each in terms.parts_of([*self.truths, *numbers]))
+
     def with_any_zero(self, leave: Leave) -> "Refinement":
         """Ignores the sign of a zero that an op with `nsz` has made."""
         flags = leave.by_term(always=True)
@@ -132,7 +137,7 @@ class Refinement:
         else:
             differences = [[terms.negation(each.agrees)] for each in self.pairs]
         for each in (frozenset([*self.truths, *each]) for each in differences):
-            if terms.FALSE not in each and _can_hold(each):
+            if terms.FALSE not in each and can_hold(each):
                 yield each
 
     def _differs(self, choices: dict[Term, Term]) -> Term:
@@ -149,8 +154,3 @@ def _other_choices(ties: Sequence[Term]) -> Iterator[dict[Term, Term]]:
         return (dict.fromkeys(ties, way) for way in ways)
     every = itertools.product(ways, repeat=len(ties))
     return (dict(zip(ties, each, strict=True)) for each in every)
-
-
-@functools.lru_cache(maxsize=1 << 14)
-def _can_hold(truths: frozenset[Term]) -> bool:
-    return solve(sorted(truths, key=lambda each: each.serial)) is not None

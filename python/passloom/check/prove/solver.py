@@ -1,6 +1,7 @@
 """Asks Bitwuzla whether truths can hold together."""
 
 import functools
+import random
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -8,7 +9,16 @@ import bitwuzla
 from bitwuzla import Kind, RoundingMode
 
 from passloom.check.interpreter.scalars import FLOATS, Float
-from passloom.check.prove.terms import DOUBLE, WIDEST, Span, Term, signed_width
+from passloom.check.prove.terms import (
+    DOUBLE,
+    WIDEST,
+    Span,
+    Term,
+    equal,
+    integer,
+    parts_of,
+    signed_width,
+)
 
 Node = Any
 """One of Bitwuzla's terms."""
@@ -17,6 +27,7 @@ Node = Any
 _BFLOAT, _SINGLE = FLOATS["bf16"], FLOATS["f32"]
 _NATIVE = (FLOATS["f16"], _SINGLE, DOUBLE)
 
+_COSTLY = ("mul", "div", "mod", "fmul", "fdiv", "fma", "sqrt")
 _RING = {
     "add": Kind.BV_ADD,
     "sub": Kind.BV_SUB,
@@ -39,6 +50,19 @@ _TO_WHOLE = {
     "trunc": RoundingMode.RTZ,
     "rint": RoundingMode.RNE,
 }
+
+
+def search(truths: Iterable[Term], wanted: Sequence[Term] = ()) -> list[int] | None:
+    """Like `solve`. Where it would have to multiply, a few guesses often spare it the search."""
+    listed = sorted(truths, key=lambda each: each.serial)
+    parts = list(parts_of(listed))
+    if any(each.operation in _COSTLY for each in parts):
+        variables, dice = [each for each in parts if each.operation == "variable"], random.Random(0)
+        for guess in (lambda *_: 1, max, dice.randint, dice.randint):
+            pins = (equal(each, integer(guess(*each.room))) for each in variables)
+            if (found := solve([*listed, *pins], wanted)) is not None:
+                return found
+    return solve(listed, wanted)
 
 
 def solve(truths: Iterable[Term], wanted: Sequence[Term] = ()) -> list[int] | None:
@@ -122,6 +146,10 @@ class _Formula:
             enough = max(width, _layout(operands[1])[0])
             shifted = self._op(Kind.BV_SHL, *(self.low(each, enough) for each in operands))
             return self._resized(shifted, width)
+        if operation == "div" and is_signed and width <= (enough := _layout(*operands)[0]) < needed:
+            # Only the quotient of the lowest number and -1 needs one more bit.
+            divided = self._op(Kind.BV_SDIV, *(self.low(each, enough) for each in operands))
+            return self._resized(divided, width)
         whole = self._whole(term, needed) if width == needed else self.low(term, needed)
         return self._resized(whole, width, is_signed)
 
@@ -142,11 +170,9 @@ class _Formula:
             node = self._op(Kind.ITE, is_negative, self._op(Kind.BV_NEG, *nodes), *nodes)
         elif operation == "shr":
             node = self._op(Kind.BV_ASHR if is_signed else Kind.BV_SHR, *nodes)
-        elif operation == "mod":
-            node = self._op(Kind.BV_SMOD if is_signed else Kind.BV_UREM, *nodes)
         else:
-            assert operation == "div", operation
-            node = self._floor_quotient(*nodes) if is_signed else self._op(Kind.BV_UDIV, *nodes)
+            unsigned = {"div": Kind.BV_UDIV, "mod": Kind.BV_UREM}[operation]
+            node = self._op(Kind.BV_SDIV if is_signed else unsigned, *nodes)
         return self._resized(node, width)
 
     def _variable(self, span: Span, width: int) -> Node:
@@ -155,12 +181,6 @@ class _Formula:
         above_low = self._op(Kind.BV_SUB, node, self._number(low, width))
         self.definitions.append(self._op(Kind.BV_ULE, above_low, self._number(high - low, width)))
         return node
-
-    def _floor_quotient(self, dividend: Node, divisor: Node) -> Node:
-        towards_zero = self._op(Kind.BV_SDIV, dividend, divisor)
-        rests = (self._op(kind, dividend, divisor) for kind in (Kind.BV_SREM, Kind.BV_SMOD))
-        one_less = self._op(Kind.BV_DEC, towards_zero)
-        return self._op(Kind.ITE, self._op(Kind.EQUAL, *rests), towards_zero, one_less)
 
     # Floats
 

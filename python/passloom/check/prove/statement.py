@@ -39,6 +39,8 @@ def _limits(plan: Plan, arguments: Arguments, function: Op) -> Iterator[str]:
         span = "as given" if plan.is_given else f"from -1 to {arguments.most_count}"
         yield f"{names} can steer it in too many ways, and so only {span}"
     for each in signature.parameters:
+        if each.type.encoding and each.type.encoding.narrow:
+            yield f"the values of {name_of(each)} are those that {each.type.encoding.narrow} holds"
         if None in (each.type.strides or ()) or "offset: ?" in each.type.spelling:
             yield f"{name_of(each)} has one choice of its dynamic strides and offset"
     if sum(each.type.is_buffer for each in signature.parameters) > 1:

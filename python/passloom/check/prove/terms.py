@@ -7,6 +7,7 @@ how little room its value needs, from which `solver.py` chooses bit-vectors and 
 import functools
 import itertools
 import math
+import operator
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, cast
@@ -20,6 +21,14 @@ WIDEST = 128
 # In their last two operands. The first of "fma" is its addend.
 _COMMUTATIVE = {"add", "mul", "and", "or", "xor", "equal"}
 _COMMUTATIVE |= {"fadd", "fmul", "fma", "fequal", "identical"}
+# Their least and greatest results come from the ends of their operands' spans.
+_MONOTONIC = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "shl": operator.lshift,
+    "shr": operator.rshift,
+}
 
 Span = tuple[int, int]
 Formats = frozenset[Float]
@@ -141,9 +150,8 @@ def _whole(operation: str, span: Span, *operands: Any) -> Term:
     return integer(span[0]) if span[0] == span[1] else make(operation, span, *operands)
 
 
-def monotonic(operation: str, function: Callable[[int, int], int], left: Term, right: Term) -> Term:
-    """An operation whose least and greatest results come from the ends of its operands' spans."""
-    corners = itertools.starmap(function, itertools.product(left.room, right.room))
+def arithmetic(operation: str, left: Term, right: Term) -> Term:
+    corners = itertools.starmap(_MONOTONIC[operation], itertools.product(left.room, right.room))
     return _whole(operation, _hull(*corners), left, right)
 
 
@@ -157,14 +165,29 @@ def bitwise(operation: str, left: Term, right: Term) -> Term:
 
 
 def quotient(dividend: Term, divisor: Term) -> Term:
-    """Rounded down. Where the divisor is zero it is anything."""
+    """Rounded towards zero. Where the divisor is zero it is anything."""
     most = max(map(abs, dividend.room))
-    is_natural = min(*dividend.room, *divisor.room) >= 0
-    return _whole("div", (0 if is_natural else -most, most), dividend, divisor)
+    return _whole("div", (0 if _are_natural(dividend, divisor) else -most, most), dividend, divisor)
 
 
-def remainder(dividend: Term, divisor: Term) -> Term:
-    return _whole("mod", _hull(0, *divisor.room), dividend, divisor)
+def floor_division(dividend: Term, divisor: Term) -> tuple[Term, Term]:
+    """As `divmod` has it. All divisions share one `quotient`, which the solver need not open."""
+    whole, zero = quotient(dividend, divisor), integer(0)
+    if _are_natural(dividend, divisor):
+        return whole, _whole("mod", (0, divisor.room[1]), dividend, divisor)
+    width = signed_width(dividend.room, divisor.room)
+    product = wrapped(width, arithmetic("mul", whole, divisor))
+    rest = wrapped(width, arithmetic("sub", dividend, product))
+    signs_differ = less(bitwise("xor", dividend, divisor), zero)
+    is_above = all_of([signs_differ, negation(equal(product, dividend))])
+    return (
+        choice(is_above, arithmetic("sub", whole, integer(1)), whole),
+        choice(is_above, wrapped(width, arithmetic("add", rest, divisor)), rest),
+    )
+
+
+def _are_natural(*values: Term) -> bool:
+    return all(each.room[0] >= 0 for each in values)
 
 
 def magnitude(value: Term) -> Term:
@@ -172,9 +195,21 @@ def magnitude(value: Term) -> Term:
 
 
 def wrapped(width: int, value: Term) -> Term:
+    if signed_width(value.room) > width:
+        value = _unmasked(width, value)
     if signed_width(value.room) <= width:
         return value
     return make("wrap", _signed(width), width, value)
+
+
+def _unmasked(width: int, value: Term) -> Term:
+    """One with the same low bits, so that a number that is cast and cast back is itself again."""
+    if value.operation == "wrap" and value.operands[0] >= width:
+        return _unmasked(width, value.operands[1])
+    for mask, other in itertools.permutations(value.operands) if value.operation == "and" else ():
+        if mask.constant == (1 << width) - 1:
+            return _unmasked(width, other)
+    return value
 
 
 def less(left: Term, right: Term) -> Term:
@@ -249,7 +284,13 @@ def rounded(of: Float, value: Term) -> Term:
     return inexact("round", of, value)
 
 
+def from_bits(of: Float, bits: Term) -> Term:
+    return inexact("from bits", of, _unmasked(of.width, bits))
+
+
 def bits_of(of: Float, value: Term) -> Term:
+    if value.operation == "from bits" and value.operands[0] == of:
+        return bitwise("and", value.operands[1], integer((1 << of.width) - 1))
     return make("bits", (0, (1 << of.width) - 1), of, value)
 
 

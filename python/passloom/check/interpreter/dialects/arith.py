@@ -14,7 +14,7 @@ from passloom.check.interpreter.literals import Literal
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.poison import Poison, defined
 from passloom.check.interpreter.scalars import boolean
-from passloom.check.interpreter.symbols import copysign, is_nan
+from passloom.check.interpreter.symbols import Primitive, copysign, is_nan
 from passloom.check.interpreter.ties import break_tie
 from passloom.check.interpreter.types import Opaque, Type
 
@@ -93,21 +93,23 @@ def mului_extended(op: Op, left: int, right: int) -> list[int]:
     return mulsi_extended(op, op.type.to_bits(left), op.type.to_bits(right))
 
 
-def _towards_zero(dividend: int, divisor: int) -> int:
+@Primitive
+def towards_zero(dividend: int, divisor: int) -> int:
     return abs(dividend) // abs(divisor) * (1 if (dividend < 0) == (divisor < 0) else -1)
 
 
-def _upwards(dividend: int, divisor: int) -> int:
-    return -(-dividend // divisor)
+def _upwards(dividend: int, divisor: int) -> Any:
+    is_below = (dividend < 0) == (divisor < 0) and dividend % divisor != 0
+    return towards_zero(dividend, divisor) + is_below
 
 
 _DIVISIONS: dict[str, Callable[[int, int], int]] = {
-    "arith.divsi": _towards_zero,
+    "arith.divsi": towards_zero,
     "arith.divui": operator.floordiv,
     "arith.floordivsi": operator.floordiv,
     "arith.ceildivsi": _upwards,
     "arith.ceildivui": _upwards,
-    "arith.remsi": lambda dividend, divisor: dividend - _towards_zero(dividend, divisor) * divisor,
+    "arith.remsi": lambda dividend, divisor: dividend - towards_zero(dividend, divisor) * divisor,
     "arith.remui": operator.mod,
 }
 
