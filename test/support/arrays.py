@@ -40,9 +40,19 @@ def check_read_as(expected, array, state):
         assert state(array) == before
 
 
-def check_refused(array, complaint):
-    for name, way in ways_in(len(array.shape)):
+def check_refused(array, complaint, ways=slice(None)):
+    for name, way in ways_in(len(array.shape))[ways]:
         with pytest.raises(
             passloom.PassloomError, match=f"^{re.escape(name)}.*{re.escape(complaint)}"
         ):
             way(array)
+
+
+def forget_kernels():
+    """Those of operators and of einsum. A kernel keeps the device of its first call."""
+    from passloom.array import einsum, functions, kernels, protocols
+
+    for cache in einsum._staged, functions.staged, kernels.shared_kernel:
+        cache.cache_clear()
+    protocols.matmul._runners.clear()
+    protocols.matmul._calls.clear()

@@ -8,8 +8,9 @@ import scipy.sparse
 
 import passloom
 from passloom import einsum
+from passloom.array import blas, calls, kernels
 from passloom.array import einsum as front
-from passloom.array import formats
+from passloom.array.graph import formats
 
 DENSE = np.array([[1.0, 0, 2, 0], [0, 0, 0, 0], [3, 4, 5, 0], [0, 6, 0, 0]])
 A = scipy.sparse.csr_array(DENSE)
@@ -194,7 +195,7 @@ def test_a_factor_that_terms_share_multiplies_each():
 
 
 def test_finite_data_needs_only_the_quick_kernel(monkeypatch):
-    monkeypatch.delattr(front, "_retry")
+    monkeypatch.delattr(calls.Call, "avoiding")
     assert_like_numpy("ij,jk,k", A, A, X)
 
 
@@ -214,16 +215,16 @@ def test_a_result_that_outgrows_its_indices_gets_wide_ones(monkeypatch):
 
 def test_other_sizes_share_a_kernel():
     einsum("ij,jk", A, DENSE)
-    compiled = front._kernel.cache_info().misses
+    compiled = kernels.shared_kernel.cache_info().misses
     for size in (7, 50, 300):
         B, C = random_matrix(size), np.ones((size, size // 3))
         np.testing.assert_allclose(einsum("ij,jk", B, C), B @ C)
-    assert front._kernel.cache_info().misses == compiled
+    assert kernels.shared_kernel.cache_info().misses == compiled
 
 
 def test_a_repeated_call_plans_nothing(monkeypatch):
     einsum("ij,jk,k", A, A, X)
-    monkeypatch.delattr(front, "_program")
+    monkeypatch.delattr(calls, "plan")
     assert_like_numpy("ij,jk,k", A * 2, A.copy(), X + 1)
 
 
@@ -262,7 +263,7 @@ def truncated():
         (["i", X.astype(np.longdouble)], {}, "operand 0: dtype .* is not supported"),
         (["j,ij", X, broken()], {}, r"operand 1: indices\[0\] is 9"),
         (["ij", truncated()], {}, "operand 0: it is not a valid coo array"),
-        (["ij", A], {"format": "dia"}, "unknown format 'dia'"),
+        (["ij", A], {"format": "dok"}, "unknown format 'dok'"),
         (["ij", A], {"format": ["csr"]}, "unknown format"),
         (["ij->i", A], {"format": "csr"}, "1 dimension"),
         (["ij->", A], {"format": "coo"}, "0 dimension"),
@@ -272,6 +273,13 @@ def truncated():
         (["ij", A], {"pattern": A[:2]}, r"pattern: it has shape \(2, 4\)"),
         (["ij", A], {"pattern": A, "format": "csc"}, "pattern: the result takes its format"),
         (["ij", A], {"pattern": broken()}, r"pattern: indices\[0\] is 9"),
+        (["ij,j", A, X], {"out": np.zeros(3)}, r"out: it has shape \(3,\), but the result"),
+        (["ij,j", A, X], {"out": np.zeros(4, "f4")}, "out: .* not allow float64 to become float32"),
+        (["ij,j", A, X], {"out": np.broadcast_to(0.0, 4)}, "out: it is read-only"),
+        (["ij,j", A, X], {"out": [0.0] * 4}, "out: it must be a dense array"),
+        (["ij", A], {"out": DENSE, "format": "csr"}, "out: it takes a dense result"),
+        (["ij,j", A, X], {"dtype": "f4"}, "operand 0: casting='safe' does not allow"),
+        (["ij", passloom.tensor(A, fill_value=1)], {}, "operand 0: einsum needs a fill value of"),
         (["ij", A], {"threads": 0}, "threads must be"),
         (["ij", A], {"threads": [1]}, "threads must be"),
     ],
@@ -279,3 +287,70 @@ def truncated():
 def test_misuse(arguments, options, complaint):
     with pytest.raises(passloom.PassloomError, match=complaint):
         einsum(*arguments, **options)
+
+
+def test_out_is_written_in_place():
+    B, U = random_matrix(300), np.ones((300, 40))
+    for subscripts, operands in ("ij,jk->ik", [B, U]), ("ij,ij->ij", [U, U]):
+        out = np.full((300, 40), np.nan)
+        assert einsum(subscripts, *operands, out=out, optimize=True) is out
+        np.testing.assert_allclose(out, np.einsum(subscripts, *map(dense, operands)))
+        (call,) = (
+            front._staged((subscripts, 2, None, True, False, None, "safe"), None)
+            .writing(out.dtype)
+            ._calls.values()
+        )
+        text = call.kernel.ir("loops")
+        assert "memref.alloc" not in text and "memref.copy" not in text
+
+
+def test_out_may_overlap_an_operand_or_have_gaps():
+    x, wide = X.copy(), np.zeros(8)
+    einsum("ij,j", A, x, out=x)
+    einsum("ij,j", A, X, out=wide[::2])
+    shared = X.copy()
+    einsum("ij,j", A, passloom.tensor(shared, copy=False), out=shared)
+    np.testing.assert_array_equal([x, wide[::2], shared], [DENSE @ X] * 3)
+    assert einsum("ij->", A, out=np.zeros(())) == DENSE.sum()
+
+
+def test_out_has_the_inf_and_nan_of_the_terms():
+    rows = scipy.sparse.csr_array([[2.0, 1], [2, -1]])
+    found = einsum("ij,i->i", rows, np.full(2, np.inf), out=np.empty(2))
+    np.testing.assert_array_equal(found, [np.inf, np.nan])
+
+
+def test_dtype_is_that_of_the_sums():
+    small = (A * 20).astype(np.int8)
+    found = einsum("ij,ij->i", small, small, dtype=np.int32)
+    np.testing.assert_array_equal(found, (400 * DENSE**2).sum(1).astype(np.int32), strict=True)
+    assert einsum("ij,j", A, X, dtype="f4", casting="same_kind").dtype == np.float32
+
+
+def test_a_tensor_keeps_the_form_that_a_product_needs(caplog):
+    B, C = random_matrix(60, 1), random_matrix(60, 2)
+    kept = passloom.tensor(C)
+    for _ in range(2):
+        product = einsum("ij,kj->ik", passloom.tensor(B), kept, format="csr")
+        np.testing.assert_allclose(product.toarray(), (B @ C.T).toarray())
+    assert not caplog.records and len(kept._converted) == 2
+    doubled = einsum(
+        "ij,kj->ik", passloom.tensor(B), kept.with_values(2 * kept.values), format="csr"
+    )
+    np.testing.assert_allclose(doubled.toarray(), 2 * product.toarray())
+
+
+@pytest.mark.parametrize("subscripts", ["ij,jk->ki", "bij,bkj->ibk", "ij,jk,kl->il"])
+def test_a_large_dense_product_goes_to_blas(subscripts, monkeypatch):
+    random, multiply, shapes = np.random.default_rng(0), blas._multiply, []
+    monkeypatch.setattr(blas, "_multiply", lambda a, *rest: shapes.append(a) or multiply(a, *rest))
+    sizes = {"b": 2, "i": 90, "j": 80, "k": 70, "l": 60}
+    terms = subscripts.split("->")[0].split(",")
+    operands = [random.random([sizes[label] for label in term]) for term in terms]
+    if len(terms) == 3:
+        operands[0] = scipy.sparse.csr_array(operands[0] * (operands[0] < 0.1))
+    expected = np.einsum(subscripts, *map(dense, operands), optimize=True)
+    np.testing.assert_allclose(einsum(subscripts, *operands), expected)
+    assert shapes
+    if len(terms) == 2:
+        np.testing.assert_allclose(einsum(subscripts, *operands, out=expected * 0), expected)

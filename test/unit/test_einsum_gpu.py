@@ -7,7 +7,8 @@ import pytest
 import scipy.sparse
 
 import passloom
-from passloom.array import einsum as einsum_module
+from passloom.array import calls
+from support.arrays import forget_kernels
 from support.cuda.cusparse import StandInSparse
 from support.cuda.driver import StandIn
 from support.cuda.foreign import consume, install_cupy
@@ -20,8 +21,7 @@ def stand_in(monkeypatch):
     driver = StandIn().install(monkeypatch)
     StandInSparse(driver).install(monkeypatch)
     yield driver
-    einsum_module._calls.clear()  # A kernel keeps the device of its first call.
-    einsum_module._kernel.cache_clear()
+    forget_kernels()
 
 
 def on_gpu(data):
@@ -88,7 +88,7 @@ def test_a_loop_on_foreign_arrays_moves_only_numbers(stand_in, monkeypatch):
         expected, length = 0.5 * matrix @ expected, passloom.einsum("i,i", x, x)
         assert isinstance(length, np.float64) and length == expected @ expected
         if step == 1:
-            monkeypatch.setattr(einsum_module, "_program", None)  # Nothing is planned again.
+            monkeypatch.setattr(calls, "plan", None)  # Nothing is planned again.
     np.testing.assert_array_equal(consume(x), expected)
     assert max(size for _, size in stand_in.copies) == 8
 

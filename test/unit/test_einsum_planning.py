@@ -5,8 +5,8 @@ import string
 
 import pytest
 
-from passloom.array.estimates import Factor
-from passloom.array.planning import plan, plan_on_gpu
+from passloom.array.planner.estimates import Factor
+from passloom.array.planner.products import plan, plan_on_gpu
 
 SIZE = 10**6
 

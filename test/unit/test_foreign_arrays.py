@@ -74,12 +74,17 @@ def test_torch_views_and_scalars(torch):
 def test_a_gradient_is_never_dropped_in_silence(torch):
     weights = torch.nn.Parameter(torch.tensor(DENSE))
     for each in weights, 1 * weights, weights.to_sparse(), weights.to_sparse_csr():
-        check_refused(each, "requires a gradient")
+        check_refused(each, "requires a gradient", slice(2, None))
+        assert passloom.einsum("ij->", each).requires_grad
         check_read_as(DENSE, each.detach(), repr)
         with torch.no_grad():
             check_read_as(DENSE, each, repr)
     with pytest.raises(passloom.PassloomError, match="requires a gradient"):
         identity("f64")(weights.sum())
+    with pytest.raises(passloom.PassloomError, match="requires a gradient"):
+        passloom.tensor(weights)
+    with pytest.raises(passloom.PassloomError, match="requires a gradient"):
+        identity("tensor<?x?xf64>")(passloom.tensor(weights.to_sparse()))
     with pytest.raises(passloom.PassloomError, match="requires grad"):
         passloom.einsum("ij->i", list(weights))
     with torch.autograd.forward_ad.dual_level():
@@ -125,7 +130,9 @@ def test_every_pydata_format(sparse):
 
 
 def test_broken_pydata_arrays(sparse):
-    check_refused(sparse.COO.from_numpy(DENSE, fill_value=np.nan), "its fill value is nan")
+    filled = sparse.COO.from_numpy(DENSE, fill_value=np.nan)
+    check_refused(filled, "its fill value is nan", slice(1, None))
+    assert np.isnan(passloom.tensor(filled).fill_value)
     coo, compressed = sparse.COO.from_numpy(DENSE), gcxs(sparse, CUBE, [2])
     coo.coords[0, 1], compressed.indptr[1] = 4, 99
     check_refused(coo, "coords[0][1] is 4, out of range")

@@ -49,3 +49,6 @@ end. That is `first` if a row is unfit, which it notes in the record."""
 
 REQUIRE_ROWS = "loom_require_rows"
 """`void loom_require_rows(record)` ends the call with `UNFIT_ROWS` if the record has that note."""
+
+KEEPS_FORMS = "loom.keeps_forms"
+"""On a module: the arguments of its public function whose other forms the caller would keep."""

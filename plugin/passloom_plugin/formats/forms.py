@@ -5,7 +5,7 @@ from mlir import ir
 from passloom_plugin.core.building import Value, integer_attr
 from passloom_plugin.core.call_graph import append_argument
 from passloom_plugin.core.traversal import ancestors, body_of, is_public
-from passloom_plugin.dialects.runtime import FORMS
+from passloom_plugin.dialects.runtime import FORMS, KEEPS_FORMS
 from passloom_plugin.formats.encoding import Encoding
 from passloom_plugin.formats.types import with_format
 
@@ -16,6 +16,17 @@ def is_argument(value: Value) -> bool:
     if function is None or function.name != "func.func":
         return False
     return is_public(function) and owner == body_of(function)
+
+
+def keeps_forms(value: Value) -> bool:
+    """Whether it is an argument whose other forms the caller would keep between calls."""
+    if not is_argument(value):
+        return False
+    attributes = next(ancestors(ir.BlockArgument(value).owner.owner.operation)).attributes
+    listed = (
+        list(ir.DenseI64ArrayAttr(attributes[KEEPS_FORMS])) if KEEPS_FORMS in attributes else []
+    )
+    return ir.BlockArgument(value).arg_number in listed
 
 
 def form_attribute(argument: Value, of: ir.Type) -> ir.Attribute:

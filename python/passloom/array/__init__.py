@@ -1,1 +1,1 @@
-"""`passloom.einsum`: from subscripts and operands to a plan, to linalg, to a kernel."""
+"""NumPy's notation: operators, `jit` and `einsum` build a graph, which becomes a kernel."""

@@ -1,45 +1,41 @@
-"""`passloom.einsum`, and the caches that make a repeated call cheap."""
+"""`passloom.einsum`: NumPy's subscripts as a graph."""
 
 import functools
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+import math
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from passloom.array.operands import MALFORMED, OperandTraits, fingerprint
-from passloom.array.program import NAME_A_FORMAT, NOT_FINITE, Contraction
-from passloom.compiler.builds import FunctionBuild, PlanBuild
-from passloom.compiler.compiler import build, kernel_of
-from passloom.compiler.request import Options, Request, thread_count
-from passloom.devices.names import name_of
-from passloom.pipeline.source import Source
-from passloom.runtime.functions import IndexWidthError
-from passloom.runtime.kernel import Kernel
-from passloom.storage.foreign import is_on_gpu
+from passloom.array import blas
+from passloom.array.calls import Call, Settings
+from passloom.array.destinations import into
+from passloom.array.gpu_formats import declared_for, first_spanning, widest
+from passloom.array.graph.axes import entries_of, reindex
+from passloom.array.graph.errors import ShapeError, UnsupportedError
+from passloom.array.graph.formats import named_encoding, width_for
+from passloom.array.graph.maps import cast, masked
+from passloom.array.graph.nodes import Node, Reduce, Sparsity
+from passloom.array.graph.numbers import constant, is_zero
+from passloom.array.graph.reductions import contract, product_of, summing_dtype
+from passloom.array.operands import OperandTraits
+from passloom.array.planner.contractions import Options
+from passloom.array.staging import Staged
+from passloom.array.subscripts import Equation, read_equation
+from passloom.array.tracing import Traced, current
+from passloom.storage.arrays import DType
+from passloom.storage.foreign import is_torch
 from passloom.storage.reformatting import in_blocks
-from passloom.storage.residence import as_tensor, device_of, tensor
+from passloom.storage.residence import tensor
 from passloom.storage.scipy_formats import scipy_format
 from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Encoding
 
-if TYPE_CHECKING:
-    from mlir import ir
-
 MOST_OPERANDS = 32
-
-_MOST_KERNELS = 128
-_MOST_REMEMBERED = 4096
-
-
-class _Call(NamedTuple):
-    kernel: Kernel
-    program: Contraction
-
-
-_calls: dict[Hashable, _Call] = {}
-"""By the options and the operands' fingerprints. Calls of other sizes share their kernels."""
+_NAME_A_FORMAT = 'for a sparse result, pass format="coo" or another format'
 
 
 def einsum(
@@ -48,6 +44,10 @@ def einsum(
     format: Any = None,
     sorted_indices: bool = True,
     pattern: Any = None,
+    out: Any = None,
+    dtype: Any = None,
+    casting: str = "safe",
+    optimize: Any = None,
     threads: int | None = None,
 ) -> Any:
     """`numpy.einsum` for sparse and dense operands, compiled on first use.
@@ -60,178 +60,221 @@ def einsum(
         format: For a sparse result, any that `passloom.tensor` takes. By default it is dense.
         sorted_indices: False lets the last level of a sparse result come in any order.
         pattern: A sparse array or `Tensor`. The result has its format and stored positions.
+        out: A dense array, into which the result is written.
+        dtype: That in which it computes. By default NumPy's for the operands and `out`.
+        casting: Which casts of the operands, and to `out`, are allowed, as in NumPy.
+        optimize: Accepted and ignored: the order of the products is always chosen.
         threads: The most threads that the call may use. By default OMP_NUM_THREADS, or else the
             cores of this process.
     """
-    if format == "bsr":
-        return _in_blocks(subscripts, operands, pattern, threads)
+    if format == "bsr" and pattern is None and out is None:
+        return _in_blocks(subscripts, operands, dtype=dtype, casting=casting, threads=threads)
     arguments = operands if pattern is None else (*operands, pattern)
-    options = subscripts, format, sorted_indices, threads, len(operands)
-    key: Hashable
+    keywords = (
+        subscripts,
+        len(operands),
+        format,
+        sorted_indices,
+        pattern is not None,
+        dtype,
+        casting,
+    )
     try:
-        call = _calls.get(key := (options, *map(fingerprint, arguments)))
-    except (PassloomError, *MALFORMED):
-        call = key = None  # Something is amiss, and the long way finds the words for it.
-    if call is None:
-        if any(map(is_on_gpu, arguments)):
-            borrowed = _each(_borrowed, operands, pattern)
-            return einsum(
-                subscripts,
-                *borrowed[: len(operands)],
-                format=format,
-                sorted_indices=sorted_indices,
-                pattern=None if pattern is None else borrowed[-1],
-                threads=threads,
+        staged = _staged(keywords, threads)
+    except TypeError:  # A list among the keywords.
+        staged = _staged.__wrapped__(keywords, threads)
+    if out is None:
+        return staged(*arguments)
+    if format is not None or pattern is not None:
+        raise PassloomError("out: it takes a dense result, so there can be no format or pattern")
+    return into(out, staged, operands)
+
+
+class _Formula(NamedTuple):
+    subscripts: str
+    count_of_operands: int
+    format: Any
+    sorted_indices: bool
+    has_pattern: bool
+    dtype: Any
+    casting: Any
+    out_dtype: DType | None = None
+
+    def equation(self, operands: Sequence[Node | OperandTraits]) -> Equation:
+        shapes = [each.shape for each in operands[: self.count_of_operands]]
+        return read_equation(self.subscripts, shapes)
+
+    def computing_dtype(self, operands: Sequence[Node | OperandTraits]) -> DType:
+        dtypes = [each.dtype for each in operands[: self.count_of_operands]]
+        own = [] if self.out_dtype is None else [self.out_dtype]
+        dtype = np.result_type(*dtypes, *own) if self.dtype is None else np.dtype(self.dtype)
+        casts = [(f"operand {n}", each, dtype) for n, each in enumerate(dtypes)]
+        for name, source, target in [*casts, *(("out", dtype, each) for each in own)]:
+            if not np.can_cast(source, target, self.casting):
+                rule = f"casting={self.casting!r}"
+                raise UnsupportedError(f"{name}: {rule} does not allow {source} to become {target}")
+        return OperandTraits.of(np.empty((), dtype)).dtype
+
+    def graph(self, nodes: Sequence[Node]) -> tuple[list[Node], None]:
+        operands, equation = nodes[: self.count_of_operands], self.equation(nodes)
+        dtype, rank = self.computing_dtype(nodes), len(equation.output)
+        for number, operand in enumerate(operands):
+            if operand.sparsity and not is_zero(operand.fill):
+                raise UnsupportedError(f"operand {number}: einsum needs a fill value of zero")
+        if self.format == _AS_OPERATORS:
+            return [contract(operands, equation.inputs, equation.output, dtype)], None
+        typed = [cast(each, dtype) if self.dtype else each for each in operands]
+        product, _ = product_of(typed, equation.inputs, equation.output, summing_dtype(dtype))
+        shape, (model, encoding) = product.shape[:rank], self._storage(nodes, equation, dtype)
+        result: Node = Reduce(
+            shape=shape,
+            dtype=product.dtype,
+            operands=(product,),
+            op="add",
+            axes=tuple(range(rank, product.ndim)),
+        )
+        if model is not None:
+            result = masked(model, result)
+        elif encoding is not None:
+            density = min(entries_of(product) / max(math.prod(shape), 1), 1)
+            result = replace(
+                result, sparsity=Sparsity(encoding, constant(0, result.dtype), density)
             )
-        program = _program(subscripts, operands, format, sorted_indices, pattern)
-        call = _remember(key, _Call(_kernel(program, thread_count(threads)), program))
-    try:
-        return call.kernel(*arguments)
-    except (PassloomError, MemoryError) as error:
-        return _retry(call.program, error, operands, pattern, thread_count(threads))
+        result = cast(result, dtype)
+        if result.sparsity and encoding:
+            result = replace(result, sparsity=replace(result.sparsity, encoding=encoding))
+        return [result if self.out_dtype is None else cast(result, self.out_dtype)], None
+
+    def _storage(
+        self, nodes: Sequence[Node], equation: Equation, dtype: DType
+    ) -> tuple[Node | None, Encoding | None]:
+        """What gives the result its pattern, if anything does, and the result's format."""
+        trace = current.get()
+        is_on_gpu = trace is not None and trace.device != "cpu"
+        if self.has_pattern:
+            return nodes[-1], self._encoding_of_pattern(nodes[-1], equation.shape)
+        if self.format is None:
+            if not self.sorted_indices:
+                raise PassloomError("sorted_indices=False needs a sparse result: name its format")
+            if math.prod(equation.shape) * dtype.itemsize > sys.maxsize:
+                message = f"the result: no ndarray has shape {equation.shape}; {_NAME_A_FORMAT}"
+                raise PassloomError(message)
+            return None, None
+        encoding = self.named_encoding(equation, is_on_gpu)
+        if not is_on_gpu:
+            return None, encoding
+        encodings = [each.sparsity.encoding if each.sparsity else None for each in nodes]
+        if (number := first_spanning(list(map(bool, encodings)), equation)) is None:
+            return None, widest(encoding, encodings)
+        axes = list(map(equation.output.index, equation.inputs[number]))
+        model = reindex(nodes[number], axes, equation.shape)
+        assert model.sparsity is not None
+        return model, model.sparsity.encoding
+
+    def named_encoding(self, equation: Equation, is_on_gpu: bool) -> Encoding:
+        rank, width = len(equation.output), width_for(*equation.shape)
+        return named_encoding(self.format, rank, width, self.sorted_indices or is_on_gpu)
+
+    def _encoding_of_pattern(self, pattern: Node, shape: tuple[int, ...]) -> Encoding:
+        if pattern.sparsity is None:
+            raise PassloomError("pattern: it must be a sparse array or a sparse Tensor")
+        if pattern.shape != shape:
+            raise PassloomError(
+                f"pattern: it has shape {pattern.shape}, but the result has {shape}"
+            )
+        encoding = pattern.sparsity.encoding
+        if self.format == "bsr":
+            is_same = scipy_format(encoding) == "bsr"
+        else:
+            own = tuple(replace(level, ordered=True) for level in encoding.levels)
+            is_same = (
+                self.format is None or named_encoding(self.format, len(shape), 0).levels == own
+            )
+        if not is_same:
+            raise PassloomError(
+                f"pattern: the result takes its format, which is not {self.format!r}"
+            )
+        return encoding
 
 
-def _in_blocks(subscripts: str, operands: Sequence[Any], pattern: Any, threads: int | None) -> Any:
+_AS_OPERATORS = "as operators give it"
+"""In place of a format, for `numpy.einsum`: the result is sparse where that of `@` would be."""
+
+
+class _Einsum(Staged):
+    def __init__(self, formula: _Formula, threads: int | None) -> None:
+        names = [f"operand {number}" for number in range(formula.count_of_operands)]
+        options = Options(needs_finite_sums=True, writes_in_place=formula.out_dtype is not None)
+        gives_scipy = formula.format != _AS_OPERATORS
+        settings = Settings("einsum", formula.subscripts, threads, None, options, gives_scipy)
+        super().__init__(formula.graph, settings, [*names, *["pattern"] * formula.has_pattern])
+        self._formula = formula
+        self.writing = functools.cache(lambda of: _Einsum(formula._replace(out_dtype=of), threads))
+
+    def declared(self, traits: list[OperandTraits], device: str) -> list[OperandTraits]:
+        formula = self._formula
+        if device == "cpu" or formula.format in (None, _AS_OPERATORS) or formula.has_pattern:
+            return traits
+        equation = formula.equation(traits)
+        encoding = formula.named_encoding(equation, is_on_gpu=True)
+        return declared_for(traits, equation, encoding, formula.computing_dtype(traits))
+
+    def call_for(self, arguments: Sequence[Any]) -> Call:
+        call = super().call_for(arguments)
+        for out in arguments[len(self.names) :]:
+            if (own := tuple(out.shape)) != (shape := call.results[0].shape):
+                raise ShapeError(f"out: it has shape {own}, but the result has {shape}")
+        return call
+
+    def runner_for(self, call: Call) -> Callable[..., Any]:
+        formula = self._formula
+        if formula.has_pattern or formula.format == _AS_OPERATORS or formula.dtype is not None:
+            return call.runner()
+        keywords = {"format": formula.format, "sorted_indices": formula.sorted_indices}
+        return blas.runner(call, formula.equation(call.inputs), einsum, keywords) or call.runner()
+
+    def explain(self, error: Exception, call: Call) -> Exception:
+        (result,) = call.results
+        is_dense = call.settings.options.device == "cpu" and result.shape and not result.sparsity
+        if isinstance(error, MemoryError) and is_dense:
+            return MemoryError(f"{error}. Its result is dense; {_NAME_A_FORMAT}")
+        return error
+
+
+@functools.lru_cache(maxsize=1024)
+def _staged(keywords: tuple[Any, ...], threads: int | None) -> _Einsum:
+    formula = _Formula(*keywords)
+    if not isinstance(formula.subscripts, str):
+        kind = type(formula.subscripts).__name__
+        raise PassloomError(f"the subscripts must be a string, not {kind}")
+    if (count := formula.count_of_operands) > MOST_OPERANDS:
+        raise PassloomError(f"{count} operands are past the limit of {MOST_OPERANDS}")
+    return _Einsum(formula, threads)
+
+
+def numpy_einsum(subscripts: str, *operands: Any, **keywords: Any) -> Any:
+    format = _AS_OPERATORS if keywords.get("out") is None else None
+    return einsum(subscripts, *operands, format=format, **keywords)
+
+
+def _in_blocks(subscripts: str, operands: Sequence[Any], **keywords: Any) -> Any:
     """A dimension has the blocks that an operand gives it, if both have such."""
-    if pattern is not None:
-        if scipy_format(OperandTraits.of(pattern).encoding or Encoding(())) != "bsr":
-            raise PassloomError("pattern: the result takes its format, which is not 'bsr'")
-        return einsum(subscripts, *operands, pattern=pattern, threads=threads)
-    program = _program(subscripts, operands, "csr", True, None)
+    csr = einsum(subscripts, *operands, format="csr", **keywords)
+    if isinstance(csr, Traced):
+        raise UnsupportedError('format="bsr" is not supported inside jit')
+    plain = [each.detach() if is_torch(each) else each for each in operands]
+    traits = list(map(OperandTraits.of, plain))
+    equation = read_equation(subscripts, [each.shape for each in traits])
     blocks = {
-        term.labels[level.axis.dimension]: level.axis.block
-        for term in reversed(program.operands)
-        for level in (term.encoding.levels if term.encoding else ())
+        labels[level.axis.dimension]: level.axis.block
+        for labels, each in reversed(list(zip(equation.inputs, traits, strict=True)))
+        for level in (each.encoding.levels if each.encoding else ())
         if level.axis and level.axis.within_block
     }
-    rows, columns = map(blocks.get, program.result.labels)
+    rows, columns = map(blocks.get, equation.output)
     blocksize = (rows, columns) if rows and columns else None
-    csr = einsum(subscripts, *operands, format="csr", threads=threads)
+    if is_torch(csr):
+        return csr.to_sparse_bsr(blocksize or (1, 1))
     if isinstance(csr, Tensor):
         return tensor(csr, format="bsr", blocksize=blocksize)
     return in_blocks(csr, blocksize)
-
-
-def _retry(
-    failed: Contraction, error: Exception, operands: Sequence[Any], pattern: Any, threads: int
-) -> Any:
-    """Runs a slower program that avoids the error, or else raises it in einsum's terms."""
-    if isinstance(error, MemoryError):
-        if failed.device == "cpu" and failed.result.labels and failed.result.encoding is None:
-            raise MemoryError(f"{error}. Its result is dense; {NAME_A_FORMAT}") from None
-        raise error
-    if isinstance(error, IndexWidthError):
-        program = failed.widened()
-    else:
-        _each(as_tensor, operands, pattern)
-        _device(operands, pattern)
-        if NOT_FINITE not in str(error):
-            raise error
-        if failed.uses_library:
-            raise PassloomError(
-                f"{error}; with inf or NaN, a chain of sparse products needs the CPU"
-            )
-        program = replace(failed, is_termwise=True)
-    if program == failed:
-        raise error
-    try:
-        return _kernel(program, threads)(*operands, *([] if pattern is None else [pattern]))
-    except (PassloomError, MemoryError) as next_error:
-        return _retry(program, next_error, operands, pattern, threads)
-
-
-def _program(
-    subscripts: str,
-    operands: Sequence[Any],
-    format: Any,
-    sorted_indices: bool,
-    pattern: Any,
-) -> Contraction:
-    if not isinstance(subscripts, str):
-        raise PassloomError(f"the subscripts must be a string, not {type(subscripts).__name__}")
-    if len(operands) > MOST_OPERANDS:
-        raise PassloomError(f"{len(operands)} operands are past the limit of {MOST_OPERANDS}")
-    described = _each(OperandTraits.of, operands, pattern)
-    mask = None if pattern is None else described.pop()
-    device = _device(operands, pattern)
-    return Contraction.of(subscripts, described, format, sorted_indices, mask, device)
-
-
-def _borrowed(data: object) -> object:
-    return as_tensor(data) if is_on_gpu(data) else data
-
-
-def _device(operands: Sequence[Any], pattern: Any) -> str:
-    """Where all the arrays are. A number goes with any."""
-    places = [
-        (name, name_of(device_of(data)))
-        for name, data in _named(operands, pattern).items()
-        if not isinstance(data, int | float | complex | np.generic)
-    ]
-    first, device = places[0] if places else ("", "cpu")
-    for name, place in places:
-        if place != device:
-            raise PassloomError(
-                f"{name}: it is on {place}, but {first} is on {device}: "
-                "move one with passloom.tensor(..., device=...)"
-            )
-    return device
-
-
-def _named(operands: Sequence[Any], pattern: Any) -> dict[str, Any]:
-    named = {f"operand {number}": operand for number, operand in enumerate(operands)}
-    return named if pattern is None else named | {"pattern": pattern}
-
-
-def _each(read: Callable[[Any], Any], operands: Sequence[Any], pattern: Any) -> list[Any]:
-    """Reads the operands, then any pattern. An error names the one at fault."""
-    results = []
-    for name, data in _named(operands, pattern).items():
-        try:
-            results.append(read(data))
-        except PassloomError as error:
-            raise PassloomError(f"{name}: {error}") from None
-    return results
-
-
-@functools.lru_cache(maxsize=_MOST_KERNELS)
-def _kernel(program: Contraction, threads: int) -> Kernel:
-    if _kernel.cache_info().currsize == _MOST_KERNELS:
-        _calls.clear()  # Or they would keep alive the kernel that is about to be dropped.
-    name = Source(b"", f"<{program.subscripts}>")
-    options = Options(target=program.device, threads=threads, fallback=False)
-    request = Request(
-        name, options, threads, generate=_Generator(program), formats=program.users_formats
-    )
-    made = build(request)
-    if isinstance(made, PlanBuild):
-        return kernel_of(request, replace(made, function=_with_signs(made.function, program)))
-    assert isinstance(made, FunctionBuild)
-    return kernel_of(request, _with_signs(made, program))
-
-
-def _with_signs(function: FunctionBuild, program: Contraction) -> FunctionBuild:
-    """MLIR's integers have no sign, so the kernel would take and return signed ones."""
-    dtypes = [term.dtype for term in program.operands]
-    signature = function.signature.with_dtypes(dtypes, [program.result.dtype])
-    return replace(function, signature=signature)
-
-
-@dataclass(frozen=True)
-class _Generator:
-    """Its `repr` is the key in the disk cache, and only a miss imports MLIR."""
-
-    program: Contraction
-
-    def __call__(self) -> "ir.Module":
-        from passloom.array.building import build_module
-
-        return build_module(self.program)
-
-
-def _remember(key: Hashable, call: _Call) -> _Call:
-    if len(_calls) >= _MOST_REMEMBERED:
-        _calls.clear()
-    if key is not None:
-        _calls[key] = call
-    return call

@@ -6,34 +6,53 @@ An operand that is declared in another format than its own is converted once, an
 from collections.abc import Sequence
 from dataclasses import replace
 
-from passloom.array.estimates import common, distinct
-from passloom.array.terms import Term
+from passloom.array.operands import OperandTraits
+from passloom.array.planner.estimates import common, distinct
+from passloom.array.subscripts import Equation
+from passloom.storage.arrays import DType
 from passloom_plugin.formats.encoding import Axis, Encoding
 
 
-def first_spanning(terms: Sequence[Term], output: str) -> int | None:
+def first_spanning(are_sparse: Sequence[bool], equation: Equation) -> int | None:
     """A sparse operand with the labels of the result, which thus has no entry that it lacks."""
-    spans = [each.encoding is not None and set(each.labels) == set(output) for each in terms]
+    spans = [
+        is_sparse and sorted(labels) == sorted(equation.output)
+        for is_sparse, labels in zip(are_sparse, equation.inputs, strict=True)
+    ]
     return spans.index(True) if any(spans) else None
 
 
-def sharing_a_pattern(model: Term, result: Term) -> tuple[Term, Term]:
-    """The operand takes the result's format, and the result its index widths."""
-    assert model.encoding is not None and result.encoding is not None
-    result = replace(result, encoding=replace(model.encoding, levels=result.encoding.levels))
-    return _stored_like(result, model, result.storage_order), result
+def declared_for(
+    operands: list[OperandTraits], equation: Equation, result: Encoding, dtype: DType
+) -> list[OperandTraits]:
+    """The operand that gives the pattern takes the result's format.
+
+    Without one, all do: cuSPARSE multiplies matrices of one format, dtype and index width.
+    """
+    order = distinct(equation.output[axis.dimension] for axis in result.axes or ())
+    encodings = [each.encoding for each in operands]
+    if (model := first_spanning(list(map(bool, encodings)), equation)) is not None:
+        own = encodings[model]
+        assert own is not None
+        encoding = _stored_like(replace(own, levels=result.levels), equation.inputs[model], order)
+        return [
+            *operands[:model],
+            replace(operands[model], encoding=encoding),
+            *operands[model + 1 :],
+        ]
+    if not all(encodings) or {len(each) for each in (*equation.inputs, equation.output)} != {2}:
+        return operands
+    wide, order = widest(result, encodings), _chain(order[0], equation.inputs)
+    return [
+        replace(each, encoding=_stored_like(wide, labels, order), dtype=dtype)
+        for each, labels in zip(operands, equation.inputs, strict=True)
+    ]
 
 
-def for_the_library(terms: list[Term], result: Term) -> tuple[list[Term], Term, int]:
-    """cuSPARSE multiplies two matrices of one format, dtype and index width."""
-    assert result.encoding is not None
-    encodings = [each.encoding for each in (*terms, result) if each.encoding]
+def widest(result: Encoding, others: Sequence[Encoding | None]) -> Encoding:
+    encodings = filter(None, (result, *others))
     width = max(max(each.position_width, each.coordinate_width) for each in encodings)
-    result = replace(result, encoding=Encoding(result.encoding.levels, width, width))
-    if all(each.encoding and len(each.labels) == 2 for each in (*terms, result)):
-        order = _chain(result.storage_order[0], [each.labels for each in terms])
-        terms = [replace(_stored_like(result, each, order), dtype=result.dtype) for each in terms]
-    return terms, result, width
+    return Encoding(result.levels, width, width)
 
 
 def _chain(first: str, pairs: Sequence[str]) -> str:
@@ -44,11 +63,8 @@ def _chain(first: str, pairs: Sequence[str]) -> str:
     return distinct(order + "".join(pairs))
 
 
-def _stored_like(model: Term, term: Term, order: str) -> Term:
-    """`term` in the levels and widths of `model`, with its labels stored in that order."""
-    assert model.encoding is not None
-    axes = (Axis(term.labels.index(label)) for label in common(order, term.labels))
-    levels = (
-        replace(each, axis=axis) for each, axis in zip(model.encoding.levels, axes, strict=True)
-    )
-    return replace(term, encoding=replace(model.encoding, levels=tuple(levels)))
+def _stored_like(model: Encoding, labels: str, order: str) -> Encoding:
+    """The levels and widths of `model`, with these labels stored in that order."""
+    axes = (Axis(labels.index(label)) for label in common(order, labels))
+    levels = (replace(each, axis=axis) for each, axis in zip(model.levels, axes, strict=True))
+    return replace(model, levels=tuple(levels))

@@ -1,17 +1,19 @@
-"""What einsum needs to know of an operand, without reading or copying its entries."""
+"""What a plan needs to know of an argument, without reading or copying its entries."""
 
-import weakref
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from passloom.array.formats import NARROW, WIDE, named_encoding, width_for
+from passloom.array.graph.formats import NARROW, WIDE, has_room_for, named_encoding, width_for
+from passloom.array.graph.nodes import Sparsity
+from passloom.array.graph.numbers import constant, is_special
 from passloom.runtime.signature import DTYPES
 from passloom.storage.arrays import DType, numeric_array
 from passloom.storage.conversion import host_tensor
-from passloom.storage.foreign import adopt
+from passloom.storage.foreign import adopt, is_torch
 from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Encoding
@@ -23,7 +25,7 @@ MALFORMED = (AttributeError, IndexError, TypeError, ValueError)
 _COMPRESSED = {
     getattr(scipy.sparse, name) for name in ("csr_array", "csr_matrix", "csc_array", "csc_matrix")
 }
-_tensor_fingerprints: weakref.WeakKeyDictionary[Tensor, object] = weakref.WeakKeyDictionary()
+_TORCH = "torch"
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,16 @@ class OperandTraits:
     encoding: Encoding | None = None
     entries: int = 0
     """Of a sparse operand; rounded, so that similar operands share a plan."""
+    fill: Any = 0
+    keeps_forms: bool = False
 
     @staticmethod
     def of(data: Any) -> "OperandTraits":
         if isinstance(data, Tensor) and not data._is_dense():
-            return _sparse(data.shape, data.dtype, _own_encoding(data), data.nnz)
+            traits = _sparse(data.shape, data.dtype, _own_encoding(data), data.nnz)
+            # A form has a dense first level, and a copy of the values.
+            is_kept = data._keeps_forms and has_room_for(max(data.shape), traits.entries)
+            return replace(traits, fill=data.fill_value, keeps_forms=is_kept and not data._device)
         if scipy.sparse.issparse(data := adopt(data)):
             try:
                 return _sparse(data.shape, data.dtype, _scipy_encoding(data), data.nnz)
@@ -46,29 +53,42 @@ class OperandTraits:
         dense = data if isinstance(data, Tensor) else numeric_array(data)
         return OperandTraits(dense.shape, _element(dense.dtype))
 
+    @property
+    def sparsity(self) -> Sparsity | None:
+        if self.encoding is None:
+            return None
+        fill = constant(self.fill, self.dtype, varies=not is_special(self.fill))
+        return Sparsity(self.encoding, fill, self.entries / max(math.prod(self.shape), 1))
+
 
 def fingerprint(data: Any) -> object:
-    """Equal where `Operand.of` is, and quick enough to find and hash on every call."""
+    """Equal where `OperandTraits.of` is, and quick enough to find and hash on every call."""
     kind = type(data)
     if kind is np.ndarray:
         return data.shape, data.dtype
+    if kind is Tensor:
+        return data._fingerprint or _tensor_fingerprint(data)
     if kind in _COMPRESSED:
         return kind, data.shape, data.data.dtype, data.indices.itemsize, len(data.data).bit_length()
-    if kind is Tensor:
-        if (known := _tensor_fingerprints.get(data)) is None:
-            known = _tensor_fingerprints[data] = _tensor_fingerprint(data)
-        return known
     if isinstance(data, np.generic | float | complex | None):
         return kind
+    if kind is int:
+        return kind, data >> 63 not in (0, -1)
+    if is_torch(data):
+        return _TORCH
     if scipy.sparse.issparse(data := adopt(data)):
         return type(data), data.shape, data.dtype, _scipy_traits(data), int(data.nnz).bit_length()
     return fingerprint(np.asarray(numeric_array(data)))
 
 
 def _tensor_fingerprint(tensor: Tensor) -> object:
-    if tensor._is_dense():  # On a GPU, each call's result is a new one.
-        return tensor.shape, tensor.dtype, tensor.device
-    return f"{OperandTraits.of(tensor)!r} on {tensor.device}"
+    if tensor._tracked is not None:
+        tensor._fingerprint = _TORCH
+    elif tensor._is_dense():  # On a GPU, each call's result is a new one.
+        tensor._fingerprint = tensor.shape, tensor.dtype, tensor.device
+    else:
+        tensor._fingerprint = f"{OperandTraits.of(tensor)!r} on {tensor.device}"
+    return tensor._fingerprint
 
 
 def _sparse(

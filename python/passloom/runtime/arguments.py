@@ -21,7 +21,7 @@ from passloom.storage.arrays import (
     numeric_array,
 )
 from passloom.storage.conversion import host_tensor, stored_as
-from passloom.storage.foreign import adopt
+from passloom.storage.foreign import adopt, untracked
 from passloom.storage.scipy_formats import block_shape, scipy_format
 from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
@@ -99,6 +99,7 @@ def _dense_binder(declared: DataType) -> Binder:
     def bind(array: Any) -> Bound:
         if type(array) is not np.ndarray or array.dtype != dtype or not array.flags.carray:
             if isinstance(array, Tensor):
+                array = untracked(array)
                 if key not in array._bound:
                     declared.check_shape(array.shape)
                     array._bound[key] = bind(array._dense())

@@ -16,7 +16,7 @@ from passloom.storage.arrays import (
     numeric_array,
     subscript,
 )
-from passloom.storage.foreign import adopt
+from passloom.storage.foreign import adopt, untracked
 from passloom.storage.packing import pack
 from passloom.storage.row_packing import pack_rows, packs_by_rows
 from passloom.storage.scipy_formats import block_shape, from_scipy, scipy_format, to_scipy
@@ -34,7 +34,7 @@ def host_tensor(data: Any, dtype: DType | None = None) -> Tensor:
     if isinstance(data, Tensor):
         if data._device:
             raise resident_error(data.device)
-        return data
+        return untracked(data)
     if scipy.sparse.issparse(data := adopt(data)):
         return from_scipy(data, dtype)
     array = numeric_array(data)

@@ -55,6 +55,14 @@ def adopt(data: Any) -> Any:
     return data
 
 
+def untracked(tensor: Tensor) -> Tensor:
+    """If its values are PyTorch's, a view for one use: they may change, so no form must stay."""
+    if tensor._tracked is None:
+        return tensor
+    refuse_gradient(tensor._tracked)
+    return tensor._like(tensor._buffers)
+
+
 def refuse_gradient(tensor: Any) -> None:
     """Like `tensor.numpy()`, it accepts a parameter under `torch.no_grad()`."""
     torch = sys.modules["torch"]

@@ -10,7 +10,7 @@ from passloom.storage import conversion
 from passloom.storage.arrays import Array, DType, convert
 from passloom.storage.borrowing import from_gpu
 from passloom.storage.choosing import choose_format
-from passloom.storage.foreign import is_on_gpu
+from passloom.storage.foreign import is_on_gpu, untracked
 from passloom.storage.reformatting import reformatted
 from passloom.storage.tensors import Tensor, frozen_copy, remark_on_detour
 from passloom_plugin.formats.encoding import Encoding
@@ -30,7 +30,11 @@ def as_tensor(data: object, dtype: DType | None = None) -> Tensor:
     """A validated tensor where `data` is, perhaps in its memory. Repeats add up in `dtype`."""
     if isinstance(data, Tensor):
         # The forms that a view keeps go with it, before the next write can make them stale.
-        return Tensor(data.shape, data._encoding, data._buffers) if data._is_writable else data
+        return (
+            Tensor(data.shape, data._encoding, data._buffers)
+            if data._is_writable
+            else untracked(data)
+        )
     return from_gpu(data, dtype) if is_on_gpu(data) else conversion.host_tensor(data, dtype)
 
 

@@ -12,23 +12,25 @@ import scipy.sparse
 from passloom.devices.cuda import dlpack
 from passloom.devices.memory import Device, DeviceArray
 from passloom.devices.names import device_named, name_of
+from passloom.operations import operations
 from passloom.storage.arrays import Array, DType, aligned_copy, check_addressable
 from passloom.storage.choices import Choice
+from passloom.storage.notation import Notation
 from passloom.storage.unpacking import unpack
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Encoding
 from passloom_plugin.formats.named import CSC_LEVELS, CSR_LEVELS, dense_levels
 
 
-class Tensor:
-    """An immutable tensor whose indices are known to be valid.
+class Tensor(Notation):
+    """An immutable array in any format, whose indices are known to be valid.
 
     `passloom.tensor` makes one; so does a kernel whose result has a format that SciPy lacks. It
     keeps each form to which a kernel converts it, so that only the first call pays. Its buffers
     lie in the host's memory, or all on one device.
 
     Only a dense result on a GPU can change. It stands where the CPU returns an ndarray, so a
-    memref takes it, and it keeps no forms.
+    memref takes it, and it keeps no forms. Nor does a tensor whose values are PyTorch's.
     """
 
     __slots__ = (
@@ -38,9 +40,13 @@ class Tensor:
         "_choice",
         "_converted",
         "_encoding",
+        "_fill",
+        "_fingerprint",
         "_is_writable",
+        "_keeps_forms",
         "_placed",
         "_shape",
+        "_tracked",
     )
 
     def __init__(
@@ -50,6 +56,8 @@ class Tensor:
         buffers: Sequence[Array | DeviceArray],
         *,
         is_writable: bool = False,
+        fill_value: Any = 0,
+        tracked: Any = None,
     ) -> None:
         """Not for users: it trusts `buffers` to be valid and in the order of the layout."""
         self._shape, self._encoding, self._is_writable = shape, encoding, is_writable
@@ -58,6 +66,9 @@ class Tensor:
         self._converted: dict[object, Tensor] = {}
         self._bound: dict[object, tuple[bytes, tuple[int, ...], tuple[Any, ...]]] = {}
         self._choice: Choice | None = None
+        self._fill, self._fingerprint = fill_value, cast(object, None)
+        self._keeps_forms, self._tracked = tracked is None, tracked
+        """The torch tensor, if any, in whose memory the values lie."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -78,6 +89,11 @@ class Tensor:
             return int(self._buffers[-1].size)
         count = self._buffers[-2]
         return int((count.download() if self._device else count)[0])
+
+    @property
+    def fill_value(self) -> Any:
+        """What an absent entry stands for."""
+        return np.asarray(self._fill).astype(self.dtype)[()]
 
     @property
     def device(self) -> str:
@@ -112,6 +128,9 @@ class Tensor:
         check_addressable(self._shape, self.dtype)
         coordinates, values = self._entries()
         dense = np.zeros(self._shape, self.dtype)
+        if self._fill != 0:
+            dense[...] = self._fill
+            dense[tuple(coordinates)] = 0
         np.add.at(dense, tuple(coordinates), values)
         return dense
 
@@ -119,9 +138,28 @@ class Tensor:
         """Its entries, as a new SciPy `coo_array`. SciPy lacks float16, which becomes float32."""
         if not self._shape:
             raise PassloomError("SciPy has no sparse scalars: call toarray()")
+        self._check_fill("tocoo")
         coordinates, values = self._entries()
         values = values.astype(np.float32) if values.dtype == np.float16 else values
         return scipy.sparse.coo_array((values, tuple(coordinates)), shape=self._shape)
+
+    def tocsr(self) -> Any:
+        """Like `tocoo`, for a matrix."""
+        return operations.tocsr(self)
+
+    def matvec(self, x: Any) -> Any:
+        """With `rmatvec`, this makes it a linear operator for `scipy.sparse.linalg`."""
+        return self @ x
+
+    def rmatvec(self, x: Any) -> Any:
+        return (self.T @ x.conj()).conj() if self.dtype.kind == "c" else self.T @ x
+
+    matmat, rmatmat = matvec, rmatvec
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError("the truth value of a Tensor is ambiguous: use any() or all()")
+        return bool(self.toarray())
 
     def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> Array:
         if self._device:
@@ -147,6 +185,7 @@ class Tensor:
     def __repr__(self) -> str:
         formats = ", ".join(str(level.format) for level in self._encoding.levels)
         stored = f"{self.nnz} stored" + (f" on {self.device}" if self._device else "")
+        stored += f", fill value {self.fill_value}" if self._fill != 0 else ""
         stored += f"; {self._choice}" if self._choice else ""
         return f"<passloom.Tensor {self._shape} of {self.dtype}, ({formats}), {stored}>"
 
@@ -160,7 +199,27 @@ class Tensor:
         # The caches hold addresses, which mean nothing in a copy.
         if self._device:
             return Tensor.to, (self._on(None), self.device)
-        return frozen_copy, (self._shape, self._encoding, self._buffers, self._choice)
+        return frozen_copy, (self._shape, self._encoding, self._buffers, self._choice, self._fill)
+
+    def _like(self, buffers: Sequence[Any], fill_value: Any = None) -> "Tensor":
+        """Of the same shape and format, with no forms yet."""
+        fill = self._fill if fill_value is None else fill_value
+        return Tensor(self._shape, self._encoding, buffers, fill_value=fill)
+
+    def _filled(self, fill_value: Any) -> "Tensor":
+        filled = Tensor(
+            self._shape, self._encoding, self._buffers, fill_value=fill_value, tracked=self._tracked
+        )
+        filled._choice, filled._converted = self._choice, self._converted
+        return filled
+
+    def _check_fill(self, method: str) -> None:
+        """An infinite fill value is what SciPy's graph routines take an absent entry for."""
+        if self._fill != 0 and not np.isinf(self._fill):
+            raise PassloomError(
+                f"{method}() would turn its fill value, {self.fill_value}, into zero. "
+                "If you mean that, use passloom.tensor(..., fill_value=0) first"
+            )
 
     @property
     def _device(self) -> Device | None:
@@ -172,9 +231,9 @@ class Tensor:
             return self
         buffers = [each.download() for each in self._buffers] if self._device else self._buffers
         if device is None:
-            return Tensor(self._shape, self._encoding, buffers)._freeze()
+            return self._like(buffers)._freeze()
         uploaded = [DeviceArray.upload(device, each) for each in buffers]
-        return Tensor(self._shape, self._encoding, uploaded)
+        return self._like(uploaded)
 
     def _vector(self, number: int) -> "Tensor":
         levels = tuple(replace(level, ordered=True, unique=True) for level in self._encoding.levels)
@@ -245,8 +304,9 @@ def frozen_copy(
     encoding: Encoding,
     buffers: Sequence[Array],
     choice: Choice | None = None,
+    fill_value: Any = 0,
 ) -> Tensor:
     """Also unpickles a tensor: someone else may hold the out-of-band buffers of a pickle."""
-    tensor = Tensor(shape, encoding, list(map(aligned_copy, buffers)))._freeze()
+    tensor = Tensor(shape, encoding, list(map(aligned_copy, buffers)), fill_value=fill_value)
     tensor._choice = choice
-    return tensor
+    return tensor._freeze()

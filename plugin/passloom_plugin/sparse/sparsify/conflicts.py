@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from passloom_plugin.formats.encoding import Axis
+from passloom_plugin.core.building import Value
+from passloom_plugin.formats.encoding import Axis, Encoding
+from passloom_plugin.formats.forms import keeps_forms, kept_form
+from passloom_plugin.formats.named import nested_levels
+from passloom_plugin.formats.views import source_of
 from passloom_plugin.sparse.sparsify.kernel import Operand
 from passloom_plugin.sparse.sparsify.plan import Plan
 from passloom_plugin.sparse.sparsify.renumbering import can_renumber, has_room
@@ -41,6 +45,20 @@ def conflict_of(plan: Plan, number: int, may_renumber: bool = False) -> OrderCon
     is_results_top = output.variables[:1] == wanted[:1] and output.levels[0].is_full
     is_dense = may_be_dense and (needs_lookup or is_results_top or operand.levels[0].is_full)
     return OrderConflict(number, reason, tuple(axes), wanted[0], is_dense)
+
+
+def form_from_caller(plan: Plan, conflict: OrderConflict) -> Value | None:
+    """An argument in the order of the loops, if the caller would keep that form."""
+    operand = plan.operands[conflict.operand]
+    argument, own = source_of(operand.value) or operand.value, operand.encoding
+    is_blocked = any(each.block > 1 for each in conflict.axes)
+    if own is None or own.pads or is_blocked or not keeps_forms(argument):
+        return None
+    are_dense = [conflict.wants_dense_top, *[False] * (len(conflict.axes) - 1)]
+    positions, coordinates = (n and max(n, 32) for n in (own.position_width, own.coordinate_width))
+    return kept_form(
+        argument, Encoding(nested_levels(conflict.axes, are_dense), positions, coordinates)
+    )
 
 
 def _has_dense_row(plan: Plan) -> bool:

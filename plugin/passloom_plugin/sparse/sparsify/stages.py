@@ -18,7 +18,7 @@ from passloom_plugin.sparse.counting import Team
 from passloom_plugin.sparse.sorting import Entries, sorted_tensor
 from passloom_plugin.sparse.sparsify.algebra import Algebra
 from passloom_plugin.sparse.sparsify.blocks import plan_in_blocks
-from passloom_plugin.sparse.sparsify.conflicts import OrderConflict, next_conflict
+from passloom_plugin.sparse.sparsify.conflicts import OrderConflict, form_from_caller, next_conflict
 from passloom_plugin.sparse.sparsify.demands import Demands
 from passloom_plugin.sparse.sparsify.dense import DenseOutput, is_blank
 from passloom_plugin.sparse.sparsify.dense_result import DenseEmitter
@@ -132,6 +132,8 @@ class Stages:
         return self.compute(replace(kernel, output=replace(output, value=start)), False)
 
     def _resolved(self, plan: Plan, conflict: OrderConflict) -> Plan:
+        if kept := form_from_caller(plan, conflict):
+            return _with_operand(plan, conflict.operand, kept)
         operand = plan.operands[conflict.operand]
         given = replace(operand, value=plan.before_renumbering(operand.value))
         self._explain_operand(plan.kernel, given, f"is converted: {conflict.reason}")

@@ -13,8 +13,9 @@ import functools
 import math
 from collections.abc import Iterable, Sequence
 
-from passloom.array import scalars
-from passloom.storage.arrays import DType
+from mlir import ir
+
+from passloom.array.emitter import scalars
 from passloom_plugin.core.building import Value, constant, emit, is_nonzero
 
 
@@ -28,9 +29,10 @@ def product_of_signs(signs: Sequence[Value]) -> Value:
     return _unless_empty(signs, _fold("arith.mulf", signs))
 
 
-def product(factors: Sequence[Value], signs: Sequence[Value], dtype: DType) -> Value:
+def product(factors: Sequence[Value], signs: Sequence[Value]) -> Value:
     """Each factor is an entry or a partial sum. A complex product that is not finite is NaN."""
-    plain = functools.reduce(functools.partial(scalars.multiply, dtype=dtype), factors)
+    is_complex = isinstance(factors[0].type, ir.ComplexType)
+    plain = _fold("complex.mul" if is_complex else "arith.mulf", factors)
     shares = (
         _infinite_share(factor, [*signs[:number], *signs[number + 1 :]])
         for number, factor in enumerate(factors)
@@ -48,7 +50,8 @@ def product(factors: Sequence[Value], signs: Sequence[Value], dtype: DType) -> V
 def _infinite_share(factor: Value, other_signs: Sequence[Value]) -> Value:
     """The sum of the terms that `factor` makes infinite or NaN."""
     share = _fold("arith.mulf", [signs_of(factor), *other_signs])
-    return emit("arith.select", scalars.is_finite(factor), constant(share.type, 0), share)
+    is_finite = _fold("arith.andi", (emit("math.isfinite", n) for n in scalars.parts(factor)))
+    return emit("arith.select", is_finite, constant(share.type, 0), share)
 
 
 def _unless_empty(signs: Sequence[Value], number: Value) -> Value:

@@ -1,20 +1,16 @@
-"""Splits a contraction into loop nests, and chooses the intermediates' formats. No IR is involved.
+"""Splits a sum of products into loop nests, and chooses the intermediates' formats.
 
 Estimates choose only the pairwise order. Two nests are then fused by rules that hold for any data,
 so a plan never does asymptotically more work than that order. That holds on a GPU only where each
 intermediate fits an operand's pattern or a dense array, as no other can be built there.
 """
 
-import graphlib
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from passloom.array.estimates import Estimator, Factor, common, distinct
-from passloom.array.ordering import Tree, cheapest_tree
-
-# A dense level is much quicker to index than a compressed one, and may take this much more room.
-_DENSE_SLACK = 8
+from passloom.array.graph.formats import DENSE_SLACK, agreeing_order
+from passloom.array.planner.estimates import Estimator, Factor, common, distinct
+from passloom.array.planner.ordering import Tree, cheapest_tree
 
 
 @dataclass(frozen=True)
@@ -37,7 +33,7 @@ def plan(
     """The last step. With `stores_zeros`, an intermediate's zeros become entries of the result."""
     estimator = Estimator(sizes)
     nest = _fused(cheapest_tree(factors, output, estimator))
-    storage = _Storage(estimator, _DENSE_SLACK * sum(map(estimator.stored, factors)), stores_zeros)
+    storage = _Storage(estimator, DENSE_SLACK * sum(map(estimator.stored, factors)), stores_zeros)
     return Step(storage.inputs_of(nest), output)
 
 
@@ -58,7 +54,7 @@ def plan_on_gpu(
             spanning = (n for n in tree.operands if set(factors[n].sparse) == set(result.labels))
             if result.sparse and (model := min(spanning, default=None)) is not None:
                 yield Step(inputs, result.labels, model=model)
-            elif not result.sparse or estimator.volume(result.labels) <= _DENSE_SLACK * touched:
+            elif not result.sparse or estimator.volume(result.labels) <= DENSE_SLACK * touched:
                 yield Step(
                     inputs, distinct(common(_walk_order(tree), result.sparse) + result.labels)
                 )
@@ -135,11 +131,4 @@ def _walk_order(tree: Tree) -> str:
     if not tree.children:
         return tree.result.sparse
     orders = [common(_walk_order(child), child.result.sparse) for child in tree.children]
-    sorter: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter()
-    for order in orders:
-        for count, label in enumerate(order):
-            sorter.add(label, *order[:count])
-    try:
-        return "".join(sorter.static_order())
-    except graphlib.CycleError:
-        return distinct(itertools.chain(*orders))
+    return "".join(agreeing_order(orders))

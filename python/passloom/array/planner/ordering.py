@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from passloom.array.estimates import Estimator, Factor
+from passloom.array.planner.estimates import Estimator, Factor
 
 # Trying every order of n factors takes 3^n steps.
 _MOST_SEARCHED = 8

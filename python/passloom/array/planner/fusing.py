@@ -1,0 +1,82 @@
+"""Decides which nodes are stored, and which are computed inside the nest that reads them."""
+
+import collections
+import functools
+from collections.abc import Sequence
+
+from passloom.array.graph.nodes import Map, Node, Reduce, Reindex, dependencies, in_order
+from passloom.array.graph.numbers import is_zero
+
+VIEWS = ("cast", "same", "detach")
+"""These cost next to nothing, so a node is seen through them."""
+
+# Computing a node anew for each reader could double a body with each step of a chain.
+_MOST_OPS = 64
+
+
+def is_view(node: Node) -> bool:
+    return isinstance(node, Reindex) or (isinstance(node, Map) and node.op in VIEWS)
+
+
+def is_product(node: Node) -> bool:
+    """Of factors that each annihilate it where they are absent."""
+    if not isinstance(node, Map) or node.op not in ("multiply", "mask"):
+        return False
+    return node.op == "mask" or all(is_zero(each.fill) for each in node.operands if each.sparsity)
+
+
+def is_sum(node: Node) -> bool:
+    return isinstance(node, Reduce) and node.op == "add"
+
+
+class Sharing:
+    def __init__(self, results: Sequence[Node]) -> None:
+        self._readers = collections.Counter(results)
+        for node in reversed(list(in_order(results))):
+            for operand in dependencies(node):
+                self._readers[operand] += self._readers[node] if is_view(node) else 1
+        self.has_sums = functools.cache(self._has_sums)
+        self.is_outer = functools.cache(self._is_outer)
+        self.op_count = functools.cache(self._op_count)
+
+    def is_shared(self, node: Node) -> bool:
+        return self._readers[node] > 1
+
+    def is_worth_storing(self, node: Node, is_repeated: bool) -> bool:
+        """For an element-wise node. It `is_repeated` if its reader broadcasts it."""
+        if not node.shape or self.op_count(node) > _MOST_OPS:
+            return True
+        return (is_repeated or self.is_shared(node)) and not self.is_outer(node)
+
+    def is_small(self, node: Node) -> bool:
+        return self.op_count(node) <= _MOST_OPS
+
+    def _has_sums(self, node: Node) -> bool:
+        """Whether it is a sum, or a product that has one among its factors."""
+        if not node.shape or is_sum(node):
+            return bool(node.shape)
+        if not (isinstance(node, Reindex) or is_product(node)):
+            return False
+        return any(map(self.has_sums, node.operands))
+
+    def _is_outer(self, node: Node) -> bool:
+        """Whether it is larger than all that it is made from, as `u[:, None] + v` is."""
+        if is_view(node):
+            return self.is_outer(node.operands[0])
+        if not isinstance(node, Map):
+            return False
+        axes = {axis for axis, size in enumerate(node.shape) if size != 1}
+        spanning = [each for each in node.operands if each.shape and each.varying_axes >= axes]
+        return not spanning or (not node.sparsity and all(map(self.is_outer, spanning)))
+
+    def _op_count(self, node: Node) -> int:
+        """In a body that computes it, if no operand is stored that is no larger than its own."""
+        if not (node.shape and isinstance(node, Map | Reindex)):
+            return 0
+        counts = (self.op_count(each) for each in node.operands if self._is_inlined(each))
+        return isinstance(node, Map) + sum(counts)
+
+    def _is_inlined(self, node: Node) -> bool:
+        if is_view(node):
+            return self._is_inlined(node.operands[0])
+        return self.is_small(node) and (self.is_outer(node) or not self.is_shared(node))

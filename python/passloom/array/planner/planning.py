@@ -1,0 +1,376 @@
+"""Turns a graph into a program: one nest for each node that is stored, with the rest inside it."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from passloom.array.graph.axes import reindex
+from passloom.array.graph.errors import UnsupportedError
+from passloom.array.graph.formats import WIDE
+from passloom.array.graph.maps import masked
+from passloom.array.graph.nodes import (
+    Body,
+    Carried,
+    Constant,
+    Input,
+    Loop,
+    Map,
+    Node,
+    Outcome,
+    Position,
+    Reduce,
+    Reindex,
+    SizeOf,
+    Whole,
+)
+from passloom.array.graph.numbers import is_special, is_zero
+from passloom.array.planner.contractions import Contraction, Options, Term, nest
+from passloom.array.planner.estimates import Factor, distinct
+from passloom.array.planner.fusing import Sharing, is_product, is_sum, is_view
+from passloom.array.planner.program import (
+    FIRST,
+    Apply,
+    Block,
+    Counter,
+    Expression,
+    Parameter,
+    Program,
+    Read,
+    Repeat,
+    Step,
+    Type,
+)
+from passloom.array.planner.writing import Writer, literal
+from passloom_plugin.formats.encoding import Encoding
+
+# A body has a case for each set of its sparse operands that may be present.
+_MOST_SPARSE_READS = 3
+
+
+def plan(
+    name: str, title: str, inputs: Sequence[Input], results: Sequence[Node], options: Options
+) -> tuple[Program, list[Any]]:
+    """With the constants that the kernel takes after the inputs."""
+    planner = _Planner(inputs, results, options)
+    writer, returned = planner.writer, list(map(planner.whole, results))
+    program = Program(
+        name,
+        title,
+        body=writer.close(list(writer.parameters), returned),
+        types=tuple(writer.types),
+        parameters=tuple(writer.parameters.values()),
+        results=tuple(map(planner.stored_type, results)),
+        device=options.device,
+        writes_in_place=options.writes_in_place,
+        leaves_check=writer.leaves_check,
+    )
+    return program, writer.constants
+
+
+class _Use(NamedTuple):
+    """A node, as a nest reads it."""
+
+    node: Node
+    labels: str
+    is_repeated: bool = False
+    """Whether the nest has a loop along which it is broadcast."""
+
+    def operands(self) -> list["_Use"]:
+        if not isinstance(node := self.node, Reindex):
+            return [
+                _Use(n, self.labels if n.shape else "", self.is_repeated) for n in node.operands
+            ]
+        labels = "".join(FIRST if axis is None else self.labels[axis] for axis in node.axes)
+        is_repeated = self.is_repeated or bool(set(self.labels) - set(labels) - {FIRST})
+        return [_Use(node.operands[0], labels, is_repeated)]
+
+    @property
+    def pattern(self) -> "_Use":
+        source, axes = self.node.pattern
+        return _Use(source, "".join(self.labels[axis] for axis in axes))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each axis has a loop of its own, as a sparse value inside it would need."""
+        labels = [self.labels[axis] for axis in self.node.varying_axes]
+        return FIRST not in labels and len(set(labels)) == len(labels)
+
+    def covers(self, mask: "_Use") -> bool:
+        labels = {self.labels[axis] for axis in self.node.varying_axes}
+        return len(mask.labels) > 1 and labels.issuperset(mask.labels)
+
+
+@dataclass
+class _Loops:
+    sizes: dict[str, int] = field(default_factory=dict)
+
+    def add(self, shape: Sequence[int]) -> str:
+        names = itertools.chain("ijklmnopqrstuvwxyz", map(chr, itertools.count(0x100)))
+        labels = "".join(itertools.islice(names, len(self.sizes), len(self.sizes) + len(shape)))
+        self.sizes.update(zip(labels, shape, strict=True))
+        return labels
+
+    def inside(self, use: _Use) -> _Use:
+        """The operand of a reduction."""
+        assert isinstance(use.node, Reduce)
+        (operand,), kept = use.node.operands, iter(use.labels)
+        axes = enumerate(operand.shape)
+        labels = (self.add([size]) if n in use.node.axes else next(kept) for n, size in axes)
+        return _Use(operand, "".join(labels))
+
+
+class _Planner:
+    def __init__(self, inputs: Sequence[Input], results: Sequence[Node], options: Options) -> None:
+        self.writer, self._options, self._sharing = Writer(), options, Sharing(results)
+        self._results = results
+        self._values: dict[Node, int] = {}
+        self._outcomes: dict[Node, tuple[int, ...]] = {}
+        self._samples: dict[tuple[Node, Node, tuple[int, ...]], int] = {}
+        for each in inputs:
+            parameter = Parameter(each.name, each.is_number, each.keeps_forms)
+            self._values[each] = self.writer.parameter(self._type(each), parameter)
+
+    def whole(self, node: Node) -> Expression:
+        if isinstance(node, SizeOf):
+            return self.writer.size(node.size)
+        if isinstance(node, Constant) and isinstance(node.value, np.generic):
+            is_fixed = self._options.holds_numbers or is_special(node.value)
+            if is_fixed and not node.varies:
+                return literal(node.value, node.dtype)
+        return Read(self._value(node))
+
+    def stored_type(self, node: Node) -> Type:
+        return self.writer.types[self._values[node]] if node in self._values else self._type(node)
+
+    def _value(self, node: Node) -> int:
+        if node not in self._values:
+            self._values[node] = self._store(node)
+        return self._values[node]
+
+    def _type(self, node: Node) -> Type:
+        encoding = node.sparsity.encoding if node.sparsity else None
+        if encoding and not isinstance(node, Input | Constant):
+            is_asked_for = isinstance(node, Reduce) or node in self._results
+            encoding = (
+                encoding if is_asked_for and not isinstance(node, Reindex) else encoding.plain
+            )
+            if self._options.is_wide and not isinstance(node.pattern.source, Input):
+                encoding = Encoding(encoding.levels, WIDE, WIDE)
+        return Type(node.ndim, node.dtype, encoding)
+
+    def _store(self, node: Node) -> int:
+        match node:
+            case Constant():
+                return self.writer.constant(node.value, self._type(node))
+            case Carried() | Input():
+                raise UnsupportedError("a traced value is used outside its function or its loop")
+            case Map(op="same" | "detach", operands=[same]) if same.shape:
+                if self.stored_type(same) == self._type(node):
+                    return self._value(same)
+            case Outcome(operands=[Loop() as loop]):
+                return self._loop(loop)[node.number]
+            case Whole():
+                operands = tuple(map(self.whole, node.operands))
+                return self.writer.write(Step(node.op, operands, node.options), self._type(node))
+        loops = _Loops()
+        root = _Use(node, loops.add(node.shape))
+        if is_sum(node) or (node.shape and is_product(node)):
+            return self._contraction(root, loops).write()
+        if isinstance(node, Reduce):
+            use = loops.inside(root)
+            read = self._filled if node.op.startswith("arg") else self._expression
+            statement = nest(
+                self.writer, read(use, (), loops), root.labels, use.labels, loops.sizes
+            )
+            return self.writer.write(replace(statement, reducer=node.op), self._type(node))
+        body, pattern = self._inlined(root, (), loops), None
+        must_merge = self._options.device != "cpu" and self.writer.sparse_reads(body)[1:]
+        if must_merge and node.sparsity and node.sparsity.pattern:  # A GPU can only follow one.
+            pattern = self._read(root.pattern)
+            body = Apply("if_all", (body, pattern), node.dtype)
+        statement = nest(self.writer, body, root.labels, "", loops.sizes)
+        return self.writer.write(replace(statement, pattern=pattern), self._type(node))
+
+    def _loop(self, loop: Loop) -> tuple[int, ...]:
+        def block(body: Body) -> Block:
+            def build(parameters: Sequence[int]) -> list[Expression]:
+                self._values.update(zip(body.parameters, parameters, strict=True))
+                return list(map(self.whole, body.results))
+
+            return self.writer.nested(list(map(self._type, body.parameters)), build)
+
+        if loop not in self._outcomes:
+            operands = tuple(map(self.whole, loop.operands))
+            condition = block(loop.condition) if loop.condition else None
+            statement = Repeat(operands, block(loop.step), condition)
+            types = tuple(map(self._type, loop.step.results))
+            self._outcomes[loop] = self.writer.write_several(statement, types)
+        return self._outcomes[loop]
+
+    # Sums of products
+
+    def _contraction(self, root: _Use, loops: _Loops) -> Contraction:
+        node = root.node
+        wanted = root.pattern if node.sparsity and node.sparsity.pattern else None
+        factors = list(self._opened(root, loops))
+        implied = {
+            use.pattern for use, is_pattern in factors if use.node.sparsity and not is_pattern
+        }
+        terms = []
+        for use, is_pattern in factors:
+            if is_pattern and use in implied:
+                continue
+            implied |= {use} if is_pattern else set()
+            follows = bool(use.node.sparsity) and use.pattern == wanted
+            masks = [each.pattern for each, _ in factors if each.node.sparsity and each is not use]
+            expression = self._read(use) if is_pattern else self._expression(use, masks, loops)
+            if wanted and _drops_entries(expression):  # The pattern alone is to decide.
+                expression = self._read(use)
+            terms.append(Term(expression, factor_of(use.node, use.labels), is_pattern, follows))
+        given = root.labels + "".join(each.factor.labels for each in terms)
+        one = literal(1, node.dtype)
+        terms += [Term(one, Factor(label)) for label in loops.sizes if label not in given]
+        pattern = wanted and self._read(wanted)
+        result = self._type(node)
+        return Contraction(
+            self.writer, self._options, terms, loops.sizes, root.labels, result, pattern
+        )
+
+    def _opened(self, use: _Use, loops: _Loops) -> Iterator[tuple[_Use, bool]]:
+        """The factors of a sum or a product, each with whether only its pattern counts."""
+        if is_sum(use.node):
+            yield from self._factors(loops.inside(use), loops)
+            return
+        operands = use.operands()
+        if isinstance(use.node, Map) and use.node.op == "mask":
+            yield from self._factors(operands[1], loops)
+            yield operands[0].pattern, True
+            return
+        for operand in operands:
+            yield from self._factors(operand, loops)
+
+    def _factors(self, use: _Use, loops: _Loops) -> Iterator[tuple[_Use, bool]]:
+        node, sharing = use.node, self._sharing
+        if isinstance(node, Reindex):
+            is_open = True
+        elif not node.shape or node in self._values or not use.is_plain:
+            is_open = False
+        elif sharing.has_sums(node):
+            is_open = not sharing.is_shared(node) or sharing.is_outer(node)
+        else:
+            is_repeated = use.is_repeated and not node.sparsity
+            is_open = is_product(node) and not sharing.is_worth_storing(node, is_repeated)
+        if is_open:
+            yield from self._opened(use, loops)
+        else:
+            yield use, False
+
+    # Bodies
+
+    def _read(self, use: _Use) -> Read:
+        return Read(self._value(use.node), use.labels)
+
+    def _expression(self, use: _Use, masks: Sequence[_Use], loops: _Loops) -> Expression:
+        """An element of the node, which is needed only where all of the `masks` have an entry."""
+        node, sharing = use.node, self._sharing
+        if not node.shape:
+            return self.whole(node)
+        if isinstance(node, Position):
+            label = use.labels[node.axis]
+            return literal(0, node.dtype) if label == FIRST else Counter(label)
+        if is_view(node) and (use.is_plain or not node.operands[0].sparsity):
+            return self._inlined(use, masks, loops)
+        if node in self._values or not use.is_plain:
+            return self._read(use)
+        mask = next((each for each in masks if each.node is not node and use.covers(each)), None)
+        if sharing.has_sums(node):
+            is_sampled = mask and not (node.sparsity and node.sparsity.pattern)
+            return self._sampled(use, mask) if mask and is_sampled else self._read(use)
+        if not isinstance(node, Map):
+            return self._read(use)
+        is_masked = mask and not node.sparsity and sharing.is_small(node)
+        if is_masked or not sharing.is_worth_storing(node, use.is_repeated):
+            return self._inlined(use, masks, loops)
+        return self._read(use)
+
+    def _sampled(self, use: _Use, mask: _Use) -> Expression:
+        """Only where the mask has an entry, so that `S * exp(U @ V.T)` never forms `U @ V.T`."""
+        node, axes = use.node, tuple(map(use.labels.index, mask.labels))
+        if (key := (node, mask.node, axes)) not in self._samples:
+            # A copy has no other reader, so the new nest takes its factors in.
+            sample = masked(reindex(mask.node, axes, node.shape), replace(node))
+            self._samples[key] = self._value(sample)
+        read = Read(self._samples[key], use.labels)
+        zero = literal(0, node.dtype)
+        return read if node.sparsity else Apply("filled", (read, zero), node.dtype)
+
+    def _filled(self, use: _Use, masks: Sequence[_Use], loops: _Loops) -> Expression:
+        return self._or_fill(use.node, self._expression(use, masks, loops))
+
+    def _or_fill(self, node: Node, element: Expression) -> Expression:
+        if not node.sparsity:
+            return element
+        return Apply("filled", (element, self.whole(node.fill)), node.dtype)
+
+    def _inlined(self, use: _Use, masks: Sequence[_Use], loops: _Loops) -> Expression:
+        node = use.node
+        if isinstance(node, Reindex):
+            return self._expression(use.operands()[0], masks, loops)
+        if not isinstance(node, Map):
+            return self._expression(use, masks, loops)
+        operands, raw = use.operands(), list[Expression]()
+        for number, operand in enumerate(operands):
+            gates = node.gates if node.needs_all else node.gates[: number not in node.gates]
+            own = [operands[gate].pattern for gate in gates if gate != number]
+            raw.append(self._expression(operand, [*own, *masks], loops))
+        for number, operand in enumerate(operands):
+            is_crowded = len(self.writer.sparse_reads(*raw)) > _MOST_SPARSE_READS
+            if is_crowded and operand.node.sparsity and self.writer.sparse_reads(raw[number])[1:]:
+                raw[number] = self._read(operand)
+        filled = [self._or_fill(*each) for each in zip(node.operands, raw, strict=True)]
+        return _body(node, raw, filled)
+
+
+def _body(node: Map, raw: Sequence[Expression], filled: Sequence[Expression]) -> Expression:
+    """`raw` has the operands' elements, which may be absent, and `filled` their values."""
+    gates, op = [raw[each] for each in node.gates], node.op
+    if op in ("same", "detach"):
+        return (gates or filled)[0]
+    if op == "keep":
+        return Apply(op, (raw[0], filled[1]), node.dtype)
+    if gates and _knows_absence(node):
+        mixed = (raw[n] if n in node.gates else each for n, each in enumerate(filled))
+        return Apply(op, tuple(mixed), node.dtype)
+    value = filled[1] if op == "mask" else Apply(op, tuple(filled), node.dtype)
+    gate = "if_all" if node.needs_all else "if_any"
+    return Apply(gate, (value, *gates), node.dtype) if gates else value
+
+
+def _knows_absence(node: Map) -> bool:
+    """Whether the sparsifier's own arithmetic leaves out just the entries that the node lacks."""
+    if node.op == "cast":
+        source = node.operands[0].dtype
+        return bool(np.can_cast(source, node.dtype)) or source.kind == node.dtype.kind == "f"
+    if node.op in ("add", "subtract"):
+        return all(each.sparsity and is_zero(each.fill) for each in node.operands)
+    return node.op == "multiply" and all(is_zero(node.operands[n].fill) for n in node.gates)
+
+
+def _drops_entries(expression: Expression) -> bool:
+    return isinstance(expression, Apply) and (
+        expression.op == "keep" or any(map(_drops_entries, expression.operands))
+    )
+
+
+def factor_of(node: Node, subscripts: str) -> Factor:
+    varying = [axis for axis in sorted(node.varying_axes) if subscripts[axis] != FIRST]
+    labels = distinct(subscripts[axis] for axis in varying)
+    if not node.sparsity:
+        return Factor(labels)
+    sparse = distinct(subscripts[axis] for axis in node.sparsity.axes if axis in varying)
+    volume = math.prod(float(node.shape[axis]) for axis in varying)
+    return Factor(distinct(sparse + labels), sparse, round(node.sparsity.density * volume))

@@ -1,0 +1,151 @@
+"""What the operators and methods of a `Tensor` or a traced value call, and NumPy's protocols."""
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+import scipy.sparse
+
+from passloom.array import entries, functions
+from passloom.array.functions import run
+from passloom.array.graph import wholes
+from passloom.array.graph.errors import UnsupportedError
+from passloom.array.graph.maps import apply, cast
+from passloom.array.graph.nodes import Node
+from passloom.array.indexing import index as index
+from passloom.array.tracing import Traced
+from passloom.array.trees import flatten, unflatten
+from passloom.storage.arrays import DType
+from passloom.storage.foreign import adopt, is_on_gpu, is_torch
+from passloom.storage.notation import Notation
+from passloom.storage.residence import tensor
+from passloom.storage.tensors import Tensor
+
+_ARRAYS = (Notation, np.ndarray, np.generic, int, float, complex, list, tuple)
+_REDUCTIONS: dict[str, Callable[..., Any]] = {
+    "add": np.sum,
+    "multiply": np.prod,
+    "minimum": np.min,
+    "maximum": np.max,
+    "logical_or": np.any,
+    "logical_and": np.all,
+}
+
+matmul = functions.staged(functions.matmul, 2)
+
+
+def refuse(what: str, remedy: str = "") -> NoReturn:
+    raise UnsupportedError(f"passloom does not support {what}" + (remedy and f": {remedy}"))
+
+
+def operator(function: np.ufunc, *operands: Any) -> Any:
+    return ufunc(function, "__call__", *operands)
+
+
+def ufunc(function: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+    if not all(map(_is_array, inputs)):
+        return NotImplemented
+    name, out = function.__name__, keywords.pop("out", None)
+    if out is not None:
+        return _copied(ufunc(function, method, *inputs, **keywords), out[0], "same_kind")
+    if not any(map(_needs_a_kernel, inputs)):
+        return getattr(function, method)(*map(_as_ndarray, inputs), **keywords)
+    if method == "reduce" and name in _REDUCTIONS:
+        given = {key: value for key, value in keywords.items() if key != "dtype" or value}
+        return _REDUCTIONS[name](*inputs, **{"axis": 0, **given})
+    if method != "__call__":
+        refuse(f"numpy.{name}.{method}")
+    dtype = keywords.pop("dtype", None)
+    if keywords:
+        refuse(f"the keyword {next(iter(keywords))!r} of numpy.{name}")
+    if function is np.matmul:
+        return matmul(*(each if dtype is None else each.astype(dtype) for each in inputs))
+    if function is np.divmod:
+        return np.floor_divide(*inputs), np.remainder(*inputs)
+    if function.nout != 1 or function.signature or getattr(np, name, None) is not function:
+        refuse(f"the ufunc {name}")
+    return run(_apply, inputs, name=name, dtype=None if dtype is None else np.dtype(dtype))
+
+
+def function(numpys: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    arrays: list[Any] = []
+    structure = flatten((arguments, keywords), _is_whole_array, arrays)
+    if not any(map(_needs_a_kernel, arrays)):
+        arguments, keywords = unflatten(structure, map(_as_ndarray, arrays))
+        return numpys(*arguments, **keywords)
+    if (ours := functions.FUNCTIONS.get(numpys)) is None:
+        name = f"{numpys.__module__}.{numpys.__name__}"
+        refuse(name, "" if _has_traced(arrays) else "for a dense copy, call toarray()")
+    out = None if numpys is np.einsum else keywords.pop("out", None)
+    result = ours(*arguments, **keywords)
+    return result if out is None else _copied(result, out, "unsafe")
+
+
+def astype(array: Any, dtype: DType, casting: Any) -> Any:
+    if not np.can_cast(array.dtype, dtype, casting):
+        raise UnsupportedError(
+            f"casting={casting!r} does not allow {array.dtype} to become {dtype}"
+        )
+    if not _needs_a_kernel(array):
+        return array.toarray().astype(dtype)
+    is_same = type(array) is Tensor and array.dtype == dtype and not array._is_writable
+    return array if is_same else run(_cast, [array], dtype=dtype)
+
+
+def values(array: Any) -> Any:
+    if isinstance(array, Tensor):
+        return entries.values_of(array)
+    return run(wholes.values_of, [array]) if array.node.sparsity else array
+
+
+def with_values(array: Any, new: Any) -> Any:
+    if not (array.node.sparsity if isinstance(array, Traced) else not array._is_dense()):
+        refuse("with_values on a dense array")
+    if _has_traced([array, new]):
+        return run(wholes.with_values, [array, new])
+    return entries.with_values(array, new)
+
+
+def tocsr(array: Tensor) -> Any:
+    return entries.to_csr(array)
+
+
+def _apply(*nodes: Node, name: str, dtype: DType | None) -> Node:
+    return apply(name, *nodes, dtype=dtype)
+
+
+def _cast(node: Node, dtype: DType) -> Node:
+    return functions.strong(cast(node, dtype))
+
+
+def _copied(result: Any, out: Any, casting: Any) -> Any:
+    if not isinstance(out, np.ndarray) or isinstance(result, Traced):
+        refuse("out= here", "only an ndarray can be written, and only outside jit")
+    np.copyto(out, result.toarray() if isinstance(result, Tensor) else result, casting=casting)
+    return out
+
+
+def _has_traced(arrays: list[Any]) -> bool:
+    return any(isinstance(each, Traced) for each in arrays)
+
+
+def _is_array(data: Any) -> bool:
+    """Not Dask's, for one, whose own operator is to run."""
+    if isinstance(data, _ARRAYS) or is_torch(data) or is_on_gpu(data):
+        return True
+    return bool(scipy.sparse.issparse(adopt(data)))
+
+
+def _is_whole_array(data: Any) -> bool:
+    return not isinstance(data, list | tuple | dict)
+
+
+def _needs_a_kernel(data: Any) -> bool:
+    """NumPy itself can do all that involves only dense arrays on the host."""
+    if isinstance(data, Tensor):
+        return not data._is_dense() or data._device is not None
+    return isinstance(data, Traced) or is_torch(data) or scipy.sparse.issparse(data)
+
+
+def _as_ndarray(data: Any) -> Any:
+    return tensor(data).toarray() if isinstance(data, Tensor) else data

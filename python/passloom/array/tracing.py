@@ -1,0 +1,132 @@
+"""What stands for an array while `jit` runs a function to see what it does."""
+
+import contextlib
+import contextvars
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+import numpy as np
+
+from passloom.array.graph.axes import refill
+from passloom.array.graph.errors import UnsupportedError
+from passloom.array.graph.maps import cast
+from passloom.array.graph.nodes import Constant, Node
+from passloom.array.graph.numbers import constant, known
+from passloom.array.graph.wholes import values_shape
+from passloom.array.operands import OperandTraits
+from passloom.storage.arrays import DType
+from passloom.storage.notation import Notation
+from passloom.storage.residence import tensor
+from passloom.storage.tensors import Tensor
+
+
+@dataclass
+class Trace:
+    device: str
+    saw_sizes: bool = False
+    """Whether Python got a size, from which any constant of the graph may then be computed."""
+    captured: dict[int, tuple[Any, Node]] = field(default_factory=dict)
+    """The tensors that the function reaches other than by its arguments, by their `id`."""
+
+
+current: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("trace", default=None)
+
+
+@contextlib.contextmanager
+def tracing(device: str) -> Iterator[Trace]:
+    token = current.set(trace := Trace(device))
+    try:
+        yield trace
+    finally:
+        current.reset(token)
+
+
+class Traced(Notation):
+    """An array or a number that has a shape and a dtype, but no values yet."""
+
+    __slots__ = ("node",)
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        _trace().saw_sizes |= bool(self.node.shape)
+        return tuple(map(int, self.node.shape))
+
+    @property
+    def ndim(self) -> int:
+        return self.node.ndim
+
+    @property
+    def dtype(self) -> DType:
+        return self.node.dtype
+
+    @property
+    def nnz(self) -> int:
+        _trace().saw_sizes = True
+        return int(np.prod(values_shape(self.node) if self.node.sparsity else self.node.shape))
+
+    @property
+    def fill_value(self) -> Any:
+        fill = self.node.fill if self.node.sparsity else constant(0, self.dtype)
+        return Traced(fill) if (value := known(fill)) is None else value
+
+    def _filled(self, fill_value: Any) -> "Traced":
+        return Traced(refill(self.node, cast(as_node(fill_value), self.dtype)))
+
+    def __index__(self) -> int:
+        """An integer argument may serve as an axis or a size. Each value then has its own trace."""
+        if self.dtype.kind not in "iu" or (value := known(self.node)) is None:
+            self._refuse("a Python integer", "for a loop, use passloom.fori_loop")
+        _trace().saw_sizes = True
+        return operator.index(value)
+
+    def __bool__(self) -> NoReturn:
+        self._refuse("the condition of an if or a while", "use np.where or passloom.while_loop")
+
+    def __float__(self) -> NoReturn:
+        self._refuse("a Python number", "use NumPy's functions in place of those of math")
+
+    __int__ = __complex__ = __float__
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        self._refuse("an ndarray", "return it, or use the NumPy functions that passloom has")
+
+    def __repr__(self) -> str:
+        kind = "sparse tensor" if self.node.sparsity else "array" if self.ndim else "number"
+        return f"<traced {kind} {self.node.shape} of {self.dtype}>"
+
+    def _refuse(self, role: str, remedy: str) -> NoReturn:
+        raise UnsupportedError(f"{self!r} has no value yet, so it cannot be {role}: {remedy}")
+
+
+def _trace() -> Trace:
+    if (trace := current.get()) is None:
+        raise UnsupportedError("a traced value is used after its function has returned")
+    return trace
+
+
+def as_node(data: Any) -> Node:
+    """An array that is no argument of the traced function is copied, as it is now."""
+    trace = _trace()
+    if isinstance(data, Traced):
+        return data.node
+    if isinstance(data, int | float | complex | np.generic):
+        return constant(data)
+    if getattr(data._tracked if isinstance(data, Tensor) else data, "requires_grad", False):
+        raise UnsupportedError("a torch tensor that needs a gradient must be an argument")
+    if id(data) in trace.captured:
+        return trace.captured[id(data)][1]
+    kept = tensor(data, device=trace.device)
+    if isinstance(data, Tensor) and kept is not data:
+        kept = kept._filled(data.fill_value)
+    if not kept.shape:
+        return constant(kept.toarray())
+    traits = OperandTraits.of(kept)
+    node = Constant(shape=traits.shape, dtype=traits.dtype, sparsity=traits.sparsity, value=kept)
+    if kept is data:
+        trace.captured[id(data)] = data, node
+    return node
