@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks import (
     auto,
+    calls,
     costs,
     foreign,
     formats,
@@ -14,6 +15,7 @@ from benchmarks import (
     loading,
     matrices,
     peers,
+    programs,
     scaling,
     speed,
     windows,
@@ -29,6 +31,8 @@ _SUITES = (
     "formats",
     "foreign",
     "windows",
+    "programs",
+    "calls",
     "growth",
     "costs",
     "leaks",
@@ -67,6 +71,10 @@ def main() -> None:
             foreign.run(settings)
         elif suite == "windows":
             windows.run(flags.rounds, flags.scale)
+        elif suite == "programs":
+            programs.run(settings)
+        elif suite == "calls":
+            calls.run(settings)
         elif suite == "growth":
             growth.run(settings)
         elif suite == "costs":

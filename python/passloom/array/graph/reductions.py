@@ -13,8 +13,8 @@ from passloom.array.graph.nodes import INDEX, Node, Reduce, Shape, Sparsity
 from passloom.array.graph.numbers import constant, is_zero, known, size_as_number
 from passloom.storage.arrays import DType
 
-# A vector that is longer could hardly be dense.
-_LONGEST_DENSE = 2**32
+LONGEST_DENSE = 2**32
+"""A vector that is longer could hardly be dense."""
 
 
 def identity(op: str, dtype: DType) -> Any:
@@ -57,7 +57,7 @@ def over_entries(op: str, node: Node, axes: Sequence[int], *, stays_sparse: bool
     kept = [axis for axis in range(node.ndim) if axis not in axes]
     shape, sparsity = tuple(node.shape[axis] for axis in kept), None
     sparse = [kept.index(n) for n in node.sparsity.axes if n in kept] if node.sparsity else []
-    if sparse and (stays_sparse or len(sparse) > 1 or shape[sparse[0]] > _LONGEST_DENSE):
+    if sparse and (stays_sparse or len(sparse) > 1 or shape[sparse[0]] > LONGEST_DENSE):
         density = min(entries_of(node) / max(math.prod(map(float, shape)), 1), 1)
         fill = constant(identity(op, node.dtype), node.dtype)
         sparsity = Sparsity(new_encoding(shape, sparse, [node]), fill, density)
