@@ -181,6 +181,9 @@ HARMLESS = {
     "a parallel loop": with_fact("loom.parallel", "memref.store %a, %m[%i] : memref<?xi32>"),
     "a reduction": reduction("%u = arith.subi %t, %v : i32"),
     "a scatter": without_own_element(scatter("arith.addi")),
+    "a read in a race, which nothing uses": changed(
+        EXCHANGE, "gpu.return", "%w = memref.load %m[%j] : memref<32xi32>\ngpu.return"
+    ),
     "a second barrier": changed(EXCHANGE, "gpu.barrier", "gpu.barrier\ngpu.barrier"),
 }
 

@@ -65,7 +65,8 @@ def test_a_usage_error_does_not_wait_for_the_checker():
     sparse_tensor.iterate sparse_tensor.coiterate vector.print memref.store scf.if scf.while
     cf.cond_br storage_specifier.set linalg.generic linalg.mat sparse_tensor.binary
     sparse_tensor.convert singleton(soa) loose_compressed floordiv batch structured nonordered
-    crdWidth complex< tensor<?x
+    crdWidth complex< tensor<?x linalg.conv linalg.pooling tensor.extract_slice tensor.pad
+    tensor.concat sparse_tensor.foreach #sparse_tensor<slice #loom.format masked
     """.split(),  # noqa: SIM905
 )
 def test_programs_are_varied(programs, feature):
@@ -111,8 +112,12 @@ def test_a_short_campaign_through_our_passes(capsys):
     assert "checked 50 of 50" in progress
 
 
-def test_a_short_campaign_down_to_native_code(capsys):
-    code, report, _ = run(capsys, "--generate", 6, "--seed", 2, "--loom-lower=threads=2")
+@pytest.mark.parametrize(
+    "flags",
+    [["--loom-lower=threads=2"], ["--family=gpu", "--loom-lower=target=cuda until=scheduled"]],
+)
+def test_a_short_campaign_down_to_native_code(capsys, flags):
+    code, report, _ = run(capsys, "--generate", 6, "--seed", 2, *flags)
     assert code == 0, report
     assert "6 ran as native code" in report
 

@@ -6,7 +6,7 @@ DEFAULT_SECONDS = 30.0
 DEFAULT_MEMORY = 4 << 30
 
 FAMILY_SHARES = {
-    "iterate": 4,
+    "iterate": 3,
     "coiterate": 2,
     "linalg": 4,
     "specifier": 1,
@@ -14,6 +14,7 @@ FAMILY_SHARES = {
     "movement": 3,
     "long": 1,
     "formats": 2,
+    "gpu": 1,
 }
 """The kinds of generated program, and how many of each there are in twenty."""
 FAMILIES = tuple(FAMILY_SHARES)

@@ -1,11 +1,15 @@
 """In the worker: finds a function again after passes, which may have changed its signature."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from mlir import ir
 
+from passloom.check.native.sparse import SparseType
 from passloom.check.signatures import KernelSignature, callables, signature_of
+from passloom.check.values import Value
+from passloom.compiler.entry import data_type, listed_forms
 from passloom.runtime.signature import DataType, Parameter, Signature
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.traversal import function_type
@@ -31,6 +35,13 @@ class EntryPoint:
     """Whether only native code can pass it the old arguments."""
     launch_sizes: tuple[np.int64, ...] = ()
     """The grid and the block, which come first once a kernel has become a function."""
+    forms: tuple[int, ...] = ()
+    """The arguments that a GPU's plan takes once more at the end, in another format."""
+
+    def arguments(self, given: Sequence[Value]) -> list[Value]:
+        parameters = self.signature.parameters
+        forms = (SparseType(parameters[n].type).as_stored(given[n]) for n in self.forms)
+        return [*self.launch_sizes, *given, *forms]
 
     def on_the_host(self) -> "EntryPoint":
         signature = self.signature
@@ -44,7 +55,7 @@ class EntryPoint:
 
 def entry_in(module: ir.Module, old: Signature) -> EntryPoint:
     functions = callables(module)
-    entry = EntryPoint(old.name, old, is_lowered=True)
+    entry = _with_forms(EntryPoint(old.name, old, is_lowered=True), module)
     if old.name not in functions:
         entry = entry.on_the_host()
     function = functions.get(entry.symbol)
@@ -61,6 +72,15 @@ def entry_in(module: ir.Module, old: Signature) -> EntryPoint:
         raise SignatureChangedError(old.name)
     kept = replace(old, parameters=new.parameters, results=new.results)
     return replace(entry, signature=kept, is_lowered=False)
+
+
+def _with_forms(entry: EntryPoint, module: ir.Module) -> EntryPoint:
+    for number, of in listed_forms(module.operation):
+        old = entry.signature.parameters
+        new = (*old, Parameter(len(old), None, data_type(of, "a form")))
+        signature = replace(entry.signature, parameters=new)
+        entry = replace(entry, signature=signature, forms=(*entry.forms, number))
+    return entry
 
 
 def _types(signature: Signature) -> list[DataType]:

@@ -69,10 +69,9 @@ def _first_error(
         kernel = entry.signature if isinstance(entry.signature, KernelSignature) else None
         sizes = {"grid": kernel.grid, "block": kernel.block} if kernel else {}
         for number, given in enumerate(inputs):
-            arguments = _lowered(signature, given) if entry.is_lowered else given
-            error = read.probe(
-                entry.symbol, [*entry.launch_sizes, *arguments], step_limit=_STEP_LIMIT, **sizes
-            )
+            arguments = entry.arguments(given)
+            arguments = _lowered(entry.signature, arguments) if entry.is_lowered else arguments
+            error = read.probe(entry.symbol, arguments, step_limit=_STEP_LIMIT, **sizes)
             if isinstance(error, UndefinedBehaviourError | NotCoveredError):
                 return error, number
     except PassloomError as mismatch:

@@ -122,6 +122,7 @@ class _Algebra:
         if (
             isinstance(self._element, ir.ComplexType)
             or self._dynamic
+            or not self._tensors.sparse_results
             or is_structured(source.value)
         ):
             return self._convert(source)
@@ -139,7 +140,9 @@ class _Algebra:
             output = inputs[0] if self._dice.chance(0.3) else _RandomTensor(blank, source.loops)
             return [self._compute(inputs, output, accumulates=True).value]
 
-        if is_structured(source.value):
+        if is_structured(source.value) or (
+            is_sparse(source.value.type) and not self._tensors.sparse_results
+        ):
             return self._convert(source)
         return _RandomTensor(for_loop(0, 2, [source.value], body)[0], source.loops)
 

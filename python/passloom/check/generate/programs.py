@@ -22,11 +22,15 @@ from passloom_plugin.core.building import Values
 _Builder = Callable[[Dice, FunctionBuilder], Values]
 
 
-def _on_tensors(*programs: Callable[[Tensors], Values], own_formats: bool = False) -> _Builder:
-    """It builds one of the `programs`."""
+def _on_tensors(
+    *programs: Callable[[Tensors], Values], own_formats: float = 0, sparse_results: bool = True
+) -> _Builder:
+    """It builds one of the `programs`. That share of them may have `own_formats`."""
 
     def build(dice: Dice, function: FunctionBuilder) -> Values:
-        return dice.choice(programs)(Tensors.random(dice, function, own_formats=own_formats))
+        is_own = dice.chance(own_formats)
+        tensors = Tensors.random(dice, function, own_formats=is_own, sparse_results=sparse_results)
+        return dice.choice(programs)(tensors)
 
     return build
 
@@ -40,7 +44,10 @@ _BUILDERS: dict[str, _Builder] = {
     "movement": _on_tensors(movement_program),
     "long": _on_tensors(long_program),
     "formats": _on_tensors(
-        *[linalg_program, subscripts_program, movement_program] * 2, long_program, own_formats=True
+        *[linalg_program, subscripts_program, movement_program] * 2, long_program, own_formats=1
+    ),
+    "gpu": _on_tensors(
+        *[linalg_program] * 3, subscripts_program, own_formats=0.3, sparse_results=False
     ),
 }
 _SEED_BITS = 40

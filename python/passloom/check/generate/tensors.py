@@ -24,12 +24,15 @@ class Tensors:
     element: ir.Type
     own_formats: bool
     """Whether a format may be a `#loom.format`."""
+    sparse_results: bool
 
     @classmethod
-    def random(cls, dice: Dice, function: FunctionBuilder, *, own_formats: bool) -> "Tensors":
+    def random(
+        cls, dice: Dice, function: FunctionBuilder, *, own_formats: bool, sparse_results: bool
+    ) -> "Tensors":
         real = {integer(64): 4, integer(32): 4, ir.F64Type.get(): 5, ir.F32Type.get(): 2}
         rare = dict.fromkeys([integer(1), integer(8), ir.ComplexType.get(ir.F64Type.get())], 1)
-        return cls(dice, function, dice.weighted({**real, **rare}), own_formats)
+        return cls(dice, function, dice.weighted({**real, **rare}), own_formats, sparse_results)
 
     def type(
         self, sizes: Sequence[int], dynamic: Collection[int], encoding: Encoding | None
@@ -45,6 +48,8 @@ class Tensors:
         self, sizes: Sequence[int], sparse: float, *, blocks: bool = True, is_result: bool = False
     ) -> Encoding | None:
         """`sparse` is the chance that there is one."""
+        if is_result and not self.sparse_results:
+            return None
         if not has_long_side(sizes) and not (sizes and self.dice.chance(sparse)):
             return None
         narrow = [each for each in NARROW_TYPES if not is_result and can_widen(each, self.element)]

@@ -17,7 +17,7 @@ from passloom.check.interpreter.code import Op
 from passloom.check.interpreter.errors import UndefinedBehaviourError
 from passloom.check.interpreter.machine import Frame
 from passloom.check.interpreter.poison import Poison
-from passloom.check.interpreter.races import READS, WATCHES
+from passloom.check.interpreter.races import WATCHES
 
 OPEN_OFFSET = 32
 """For a type that leaves it open. It is not zero, and keeps a tile aligned."""
@@ -83,9 +83,10 @@ class View:
 
     def __getitem__(self, point: Sequence[int]) -> Any:
         address = self.address(point)
+        element = self.buffer.cells[address]
         for watch in WATCHES.get():
-            watch.touch(self.buffer.cell(address), point, READS)
-        return self.buffer.cells[address]
+            element = watch.read(self.buffer.cell(address), point, element)
+        return element
 
     def __setitem__(self, point: Sequence[int], element: Any) -> None:
         if self.buffer.is_read_only:

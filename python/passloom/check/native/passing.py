@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -154,7 +153,7 @@ class _Packed(SparseBuffers):
 
     def __init__(self, declared: DataType) -> None:
         assert declared.encoding is not None
-        super().__init__(SparseType(replace(declared, encoding=declared.encoding.plain)))
+        super().__init__(SparseType(declared))
         self._encoding, levels = declared.encoding, len(declared.encoding.levels)
         specifier = f"struct<(array<{levels} x i64>, array<1 x i64>)>"
         self.parameters = [*_members(1) * len(layout_of(self._encoding).fields), specifier]

@@ -18,6 +18,7 @@ from passloom.check.native.supplies import Supplies
 from passloom.check.native.variables import LOCATOR, GlobalVariable, add_locator, locate
 from passloom.check.programs import CONTEXT, collected_errors, load
 from passloom.check.values import Value
+from passloom.compiler.entry import take_forms
 from passloom.compiler.jit import NativeCode
 from passloom.pipeline.parsing import MLIRError
 from passloom.pipeline.source import CompileError
@@ -87,7 +88,7 @@ def run_natively(
     if isinstance(function, PassloomError):
         raise function
     entry = function.entry
-    given = give_all(function.parameters, [*entry.launch_sizes, *arguments], fill)
+    given = give_all(function.parameters, entry.arguments(arguments), fill)
     results = [
         np.zeros(each.slot_size, np.uint8) for each in function.results for _ in each.results
     ]
@@ -122,6 +123,7 @@ def _compile(native: NativeProgram) -> _Compiled:
             except PassloomError as error:
                 functions[signature.name] = error
         try:
+            take_forms(module)
             symbols = {each.symbol for each in entries.values()}
             was_lowered = finish(module, symbols, plainly=native.plainly)
             defined = {symbol_name(op): op for op in ops_in(module.operation, "llvm.func")}

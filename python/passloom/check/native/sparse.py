@@ -26,7 +26,7 @@ from passloom.storage.arrays import Array, DType
 class SparseType:
     def __init__(self, declared: DataType) -> None:
         assert declared.encoding is not None
-        self.encoding, self.dtype = declared.encoding, declared.dtype
+        self.encoding, self.dtype = declared.encoding.plain, declared.dtype
         self.fields = fields_of(self.encoding)
         self._type = TensorType(declared.shape, type_of(declared.dtype), self.encoding)
 
@@ -36,6 +36,10 @@ class SparseType:
     def store(self, value: Value) -> StoredTensor:
         storage: StoredTensor = take_in(RunState(sys.maxsize), self._type, value)
         return storage
+
+    def as_stored(self, value: Value) -> Value:
+        """With the zeros that fill its dense levels."""
+        return give_out(self._type, self.store(value), "an argument")
 
     def buffers(self, storage: StoredTensor) -> list[Array]:
         return [self.numbers(storage.buffers[each].read(), each) for each in self.fields]

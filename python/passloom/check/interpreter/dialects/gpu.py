@@ -19,7 +19,7 @@ from passloom.check.interpreter.errors import NotCoveredError, UndefinedBehaviou
 from passloom.check.interpreter.machine import Frame, Rule, RunState, rule
 from passloom.check.interpreter.memory import View, allocate, copy
 from passloom.check.interpreter.poison import Poison
-from passloom.check.interpreter.races import Watch, watching
+from passloom.check.interpreter.races import KernelWatch
 from passloom.check.interpreter.scalars import Float, Integer, boolean
 from passloom.check.interpreter.threads import MOST_THREADS, Thread, ThreadBlock, ids
 from passloom.check.interpreter.types import Vector, element_of
@@ -64,9 +64,12 @@ def launch(
                 values.append(make("stack"))
         frame.run(op.regions[0], *values)
 
-    with watching(Watch(machine, on_gpu=True)) as watch:
+    def all_blocks() -> None:
         for block_id in ids(grid):
             ThreadBlock(grid, block, block_id, watch).run(body)
+
+    watch = KernelWatch(machine)
+    watch.run(all_blocks)
 
 
 def declared_sizes(kernel: Op, of: str) -> Point | None:
