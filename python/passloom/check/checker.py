@@ -44,6 +44,7 @@ class Checker(AbstractContextManager["Checker"]):
         memory: The bytes that it may allocate.
         rtol, atol: The tolerance for floats. By default floats must keep every bit, unless the
             original gives leave to round otherwise. There it suits the narrowest float.
+        worker: One that was started early, and knows dialects. The checker will close it.
     """
 
     def __init__(
@@ -53,13 +54,14 @@ class Checker(AbstractContextManager["Checker"]):
         memory: int = DEFAULT_MEMORY,
         rtol: float | None = None,
         atol: float | None = None,
+        worker: Worker | None = None,
     ) -> None:
         if not (timeout > 0 and memory > 0):
             raise PassloomError("the limits of time and memory must be positive")
         if not all(each is None or each >= 0 for each in (rtol, atol)):
             raise PassloomError("a tolerance must be zero or more")
         self._limits, self._rtol, self._atol = Limits(timeout, memory), rtol, atol
-        self._worker = Worker([__name__], knows_dialects=True)
+        self._worker = worker or Worker([__name__], knows_dialects=True)
         self._worker.start()
         self._count = 0
 

@@ -1,12 +1,13 @@
 """What stays the same across the many checks of a campaign or a reduction."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
 from passloom.check.checker import Checker
 from passloom.check.defaults import DEFAULT_MEMORY, DEFAULT_SECONDS, Bounds
 from passloom.check.verdict import Kind, Verdict
 from passloom.pipeline.steps import Step
+from passloom.workers import Worker
 
 
 @dataclass(frozen=True)
@@ -18,8 +19,8 @@ class Settings:
     rtol: float | None = None
     atol: float | None = None
 
-    def new_checker(self) -> Checker:
-        return Checker(timeout=self.timeout, memory=self.memory, rtol=self.rtol, atol=self.atol)
+    def new_checker(self, worker: Worker | None = None) -> Checker:
+        return Checker(**asdict(self), worker=worker)
 
 
 @dataclass(frozen=True)

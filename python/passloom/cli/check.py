@@ -8,6 +8,7 @@ from passloom.cli.check_flags import bounds_of, build_parser, validate
 from passloom.cli.command import exit_code
 from passloom.cli.opt_flags import obey_common_flags, parse_flags, steps_of
 from passloom.pipeline.steps import Step
+from passloom.workers import Worker
 from passloom_plugin.core.errors import PassloomError
 
 _CANNOT_TELL = 2  # An error must not give 1, which says that a pass is at fault.
@@ -30,10 +31,15 @@ def _check(arguments: Sequence[str]) -> int:
 
 
 def _run(flags: argparse.Namespace, steps: tuple[Step, ...]) -> int:
+    bounds, worker = bounds_of(flags), Worker(["passloom.check.checker"], knows_dialects=True)
+    if flags.generate is None:
+        worker.start()  # Its imports take as long as those below, and so run beside them.
     # A mistake in the flags is reported without the wait for these.
     from passloom.check.trial import Settings, Trial
     from passloom.cli import check_file, check_generate
 
     settings = Settings(flags.timeout, flags.memory << 20, flags.rtol, flags.atol)
-    trial = Trial(steps, flags.native, settings, bounds_of(flags))
-    return (check_file.run if flags.generate is None else check_generate.run)(flags, trial)
+    trial = Trial(steps, flags.native, settings, bounds)
+    if flags.generate is None:
+        return check_file.run(flags, trial, worker)
+    return check_generate.run(flags, trial)

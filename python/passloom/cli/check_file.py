@@ -5,11 +5,12 @@ import argparse
 from passloom.check.trial import Trial
 from passloom.cli import check_reduce
 from passloom.pipeline.source import Source
+from passloom.workers import Worker
 
 
-def run(flags: argparse.Namespace, trial: Trial) -> int:
+def run(flags: argparse.Namespace, trial: Trial, worker: Worker) -> int:
     codes = set()
-    with trial.settings.new_checker() as checker:
+    with trial.settings.new_checker(worker) as checker:
         source = Source.from_argument(flags.file)
         for part in source.split(flags.split_input_file) if flags.split_input_file else [source]:
             verdict = checker.check(

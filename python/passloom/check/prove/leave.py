@@ -20,7 +20,7 @@ Flags = frozenset[str]
 REGROUPING = frozenset({"reassoc", "contract"})
 _ALL = REGROUPING | {"nsz", "arcp", "afn"}
 _NONE: Flags = frozenset()
-_REDUCTIONS = ("scf.reduce", "gpu.all_reduce", "gpu.subgroup_reduce")
+_REDUCTIONS = ("scf.parallel", "affine.parallel", "gpu.all_reduce", "gpu.subgroup_reduce")
 _FACTS = ("loom.reduce", "loom.scatter")
 ARITHMETIC = ("fadd", "fmul", "fdiv", "fma")
 
@@ -103,8 +103,8 @@ def watch(op: Op, combiners: frozenset[str] = frozenset()) -> None:
 def _flags_of(op: Op) -> Flags:
     words = op.flags("fastmath")
     flags = _ALL if "fast" in words else _ALL.intersection(words)
-    if op.name in _REDUCTIONS or op.name == "scf.parallel" or op.attributes.get("reductions"):
-        return flags | (REGROUPING if op.results else _NONE)
+    if op.name in _REDUCTIONS and op.results:
+        return flags | REGROUPING
     maps = op.attributes.get("indexing_maps")
     if maps and len(set(maps[-1].plain)) < maps[-1].input_count:
         flags |= REGROUPING

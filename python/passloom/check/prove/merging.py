@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+import passloom.check.prove.primitives  # noqa: F401 (Importing it declares them.)
 from passloom.check.interpreter.code import Op
 from passloom.check.interpreter.elementwise import Function, evaluate
 from passloom.check.interpreter.scalars import Float

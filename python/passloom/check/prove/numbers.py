@@ -12,8 +12,6 @@ from typing import Any, NoReturn
 
 from passloom.check.interpreter import symbols
 from passloom.check.interpreter.arrays import Array, filled
-from passloom.check.interpreter.dialects import arith
-from passloom.check.interpreter.dialects import math as math_rules
 from passloom.check.interpreter.scalars import Complex, Float, Integer
 from passloom.check.prove import terms
 from passloom.check.prove.paths import current, decide, refuse
@@ -324,9 +322,6 @@ class SymbolicComplex(SymbolicNumber):
         return SymbolicComplex(self.real, -self.imag)
 
 
-symbols.complex_of.on_symbols(SymbolicComplex)
-
-
 def _ufunc(name: str, *numbers: Any) -> Any:
     """As NumPy computes it on doubles."""
     if name == "conjugate":
@@ -334,53 +329,21 @@ def _ufunc(name: str, *numbers: Any) -> Any:
     if any(isinstance(each, complex) for each in numbers):
         parts = [part for each in numbers for part in (each.real, each.imag)]
         if name == "absolute":
-            return _unknown(f"complex {name}", *parts)
-        return SymbolicComplex(*(_unknown(f"{part} {name}", *parts) for part in ("re", "im")))
+            return unknown(f"complex {name}", *parts)
+        return SymbolicComplex(*(unknown(f"{part} {name}", *parts) for part in ("re", "im")))
     if all(isinstance(each, int) for each in numbers):
         refuse(f"NumPy's {name} on a Python integer")
     if name == "copysign":
-        return _copysign(*numbers)
+        return symbols.copysign(*numbers)
     if name in _EXACT_UFUNCS:
         return number_of(terms.exact(name, term_of(*numbers)))
     if name in ("divide", "sqrt"):
         return number_of(_double("fdiv" if name == "divide" else name, *map(_as_float, numbers)))
     if name not in UNKNOWN_UFUNCS:
         refuse(f"NumPy's {name} on a Python number")
-    return _unknown(name, *numbers)
+    return unknown(name, *numbers)
 
 
-def _unknown(name: str, *numbers: Any) -> Any:
+def unknown(name: str, *numbers: Any) -> Any:
     """A function that the solver lacks. What is proved of it holds for any function."""
     return number_of(_double("unknown", name, *map(_as_float, numbers)))  # type: ignore[arg-type]
-
-
-math_rules.erf.on_symbols(functools.partial(_unknown, "erf"))
-math_rules.erfc.on_symbols(functools.partial(_unknown, "erfc"))
-
-
-@arith.towards_zero.on_symbols
-def _towards_zero(dividend: Any, divisor: Any) -> Any:
-    return number_of(terms.quotient(term_of(dividend), _nonzero(term_of(divisor))))
-
-
-@symbols.copysign.on_symbols
-def _copysign(size: Any, sign: Any) -> Any:
-    of = min(term_of(sign).room, key=lambda each: (each.width, each.precision))
-    is_positive = terms.less(term_of(of.to_bits(sign)), term_of(1 << of.width - 1))
-    return number_of(terms.choice(is_positive, term_of(abs(size)), term_of(-abs(size))))
-
-
-@math_rules.fused.on_symbols
-def _fused(of: Float, left: Any, right: Any, addend: Any) -> Any:
-    return number_of(terms.inexact("fma", of, *map(term_of, (addend, left, right))))
-
-
-@math_rules.modular_power.on_symbols
-def _modular_power(base: Any, power: Any, modulus: int) -> Any:
-    result: Any = 1
-    for bit in reversed(range(term_of(power).room[1].bit_length())):
-        result = result * result % modulus
-        is_clear = terms.equal(term_of(power >> bit & 1), term_of(0))
-        arms = term_of(result), term_of(result * base % modulus)
-        result = number_of(terms.choice(is_clear, *arms))
-    return result

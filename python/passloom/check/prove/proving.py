@@ -63,9 +63,8 @@ def prove(
     try:
         with open_conversions(), _deep_recursion():
             old, new = _Side(before, signature), _Side(after, signature)
-            arguments = Arguments(
-                signature, old.function.attributes["function_type"].inputs, bounds.size
-            )
+            types = old.function.attributes["function_type"].inputs
+            arguments = Arguments(signature, types, bounds.size)
             while True:
                 try:
                     return _Prover(old, new, arguments).follow(plan())
@@ -73,7 +72,7 @@ def prove(
                     if not arguments.take_for_counts(error.variables):
                         return Obstacle(error.reason)
     except InterpreterError as error:
-        return Obstacle("it is beyond the prover", error)
+        return Obstacle("the prover cannot run an op", error)
     except PassloomError as error:
         return Obstacle(str(error))
     except RecursionError:
@@ -93,10 +92,8 @@ def _deep_recursion() -> Iterator[None]:
 class _Side:
     def __init__(self, program: bytes, signature: Signature) -> None:
         with CONTEXT, ir.Location.unknown():
-            self._entry, self._program = (
-                entry_in(module := load(program), signature),
-                Program(module),
-            )
+            module = load(program)
+            self._entry, self._program = entry_in(module, signature), Program(module)
         if self._entry.is_lowered:
             raise PassloomError("the passes lower its signature: prove it through a caller")
         self.function = self._program.function(self._entry.symbol)
