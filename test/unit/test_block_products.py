@@ -84,8 +84,19 @@ def test_a_galerkin_product_converts_no_operand(fine, coarse, caplog):
     P = messy_blocks(random, (40, 12), (fine, coarse), 0.1)
     result = passloom.einsum("ij,jk,kl->il", P.T, A, P, format="bsr")
     np.testing.assert_array_equal(result.toarray(), P.T.toarray() @ A.toarray() @ P.toarray())
-    assert check_scipy(result)
+    assert result.blocksize == (coarse, coarse) and check_scipy(result)
     assert "converted" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("subscripts", "blocksize"),
+    [("ij,kj->ik", (2, 2)), ("ij,ij->ji", (3, 2)), ("ij,ik->jk", (3, 3))],
+)
+def test_other_formulas_give_the_blocks_of_their_operands(subscripts, blocksize):
+    A = messy_blocks(np.random.default_rng(0), (6, 5), (2, 3), 0.4)
+    result = passloom.einsum(subscripts, A, passloom.tensor(A), format="bsr")
+    np.testing.assert_array_equal(result.toarray(), np.einsum(subscripts, A.toarray(), A.toarray()))
+    assert result.blocksize == blocksize
 
 
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.float16, complex])

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from passloom.array import blas
 from passloom.array.calls import Call, Settings
@@ -20,7 +21,7 @@ from passloom.array.graph.maps import cast, masked
 from passloom.array.graph.nodes import Node, Reduce, Sparsity
 from passloom.array.graph.numbers import constant, is_zero
 from passloom.array.graph.reductions import contract, product_of, summing_dtype
-from passloom.array.operands import OperandTraits
+from passloom.array.operands import MALFORMED, OperandTraits
 from passloom.array.planner.contractions import Options
 from passloom.array.staging import Staged
 from passloom.array.subscripts import Equation, read_equation
@@ -33,6 +34,7 @@ from passloom.storage.scipy_formats import scipy_format
 from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Encoding
+from passloom_plugin.formats.named import bsr_levels
 
 MOST_OPERANDS = 32
 _NAME_A_FORMAT = 'for a sparse result, pass format="coo" or another format'
@@ -258,23 +260,52 @@ def numpy_einsum(subscripts: str, *operands: Any, **keywords: Any) -> Any:
 
 
 def _in_blocks(subscripts: str, operands: Sequence[Any], **keywords: Any) -> Any:
-    """A dimension has the blocks that an operand gives it, if both have such."""
+    """The kernel makes the blocks itself if the operands tell their size, and are on the CPU."""
+    if all(map(_is_plain, operands)) and (blocksize := _blocksize(subscripts, operands)):
+        result = einsum(subscripts, *operands, format=Encoding(bsr_levels(*blocksize)), **keywords)
+        return result if isinstance(result, Tensor) else result.tobsr(blocksize, copy=False)
     csr = einsum(subscripts, *operands, format="csr", **keywords)
     if isinstance(csr, Traced):
         raise UnsupportedError('format="bsr" is not supported inside jit')
-    plain = [each.detach() if is_torch(each) else each for each in operands]
-    traits = list(map(OperandTraits.of, plain))
-    equation = read_equation(subscripts, [each.shape for each in traits])
-    blocks = {
-        labels[level.axis.dimension]: level.axis.block
-        for labels, each in reversed(list(zip(equation.inputs, traits, strict=True)))
-        for level in (each.encoding.levels if each.encoding else ())
-        if level.axis and level.axis.within_block
-    }
-    rows, columns = map(blocks.get, equation.output)
-    blocksize = (rows, columns) if rows and columns else None
+    blocksize = _blocksize(subscripts, [x.detach() if is_torch(x) else x for x in operands])
     if is_torch(csr):
         return csr.to_sparse_bsr(blocksize or (1, 1))
     if isinstance(csr, Tensor):
         return tensor(csr, format="bsr", blocksize=blocksize)
     return in_blocks(csr, blocksize)
+
+
+def _is_plain(operand: object) -> bool:
+    if type(operand) is Tensor:
+        return operand.device == "cpu" and operand._tracked is None
+    return isinstance(operand, np.ndarray) or scipy.sparse.issparse(operand)
+
+
+def _blocksize(subscripts: str, operands: Sequence[Any]) -> tuple[int, int] | None:
+    """A dimension has the blocks that an operand gives it, if both have such."""
+    try:
+        return _sides_of_result(subscripts, *((np.shape(x), _sides(x)) for x in operands))
+    except (PassloomError, *MALFORMED):
+        return None  # The call names the fault.
+
+
+def _sides(operand: Any) -> tuple[int, ...]:
+    """Of its blocks, if it has any."""
+    if getattr(operand, "format", None) == "bsr" and scipy.sparse.issparse(operand):
+        return tuple(operand.blocksize)
+    encoding = OperandTraits.of(operand).encoding
+    axes = (encoding.axes if encoding else None) or ()
+    sides = {axis.dimension: axis.block for axis in sorted(axes, key=lambda each: each.dimension)}
+    return tuple(sides.values()) if any(axis.within_block for axis in axes) else ()
+
+
+@functools.lru_cache(maxsize=1024)
+def _sides_of_result(
+    subscripts: str, *operands: tuple[tuple[int, ...], tuple[int, ...]]
+) -> tuple[int, int] | None:
+    equation = read_equation(subscripts, [tuple(shape) for shape, _ in operands])
+    blocks: dict[str, int] = {}
+    for labels, (_, sides) in zip(equation.inputs, operands, strict=True):
+        blocks = dict(zip(labels, sides, strict=False)) | blocks
+    rows, columns = map(blocks.get, equation.output)
+    return (rows, columns) if rows and columns else None

@@ -12,12 +12,12 @@ from passloom.array.graph.nodes import Sparsity
 from passloom.array.graph.numbers import constant, is_special
 from passloom.runtime.signature import DTYPES
 from passloom.storage.arrays import DType, numeric_array
-from passloom.storage.conversion import host_tensor
 from passloom.storage.foreign import adopt, is_torch
 from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Encoding
 from passloom_plugin.formats.layout import FieldKind, layout_of
+from passloom_plugin.formats.named import bsr_levels
 
 MALFORMED = (AttributeError, IndexError, TypeError, ValueError)
 """What SciPy raises for an array whose fields someone has replaced."""
@@ -118,8 +118,10 @@ def _scipy_traits(array: Any) -> tuple[int, tuple[int, ...]]:
 def _scipy_encoding(array: Any) -> Encoding:
     width, block = _scipy_traits(array)
     if array.format == "bsr":
-        like = host_tensor(scipy.sparse.bsr_array(block, blocksize=block))
-        return _compilable(Encoding(like._encoding.levels, width, width), array.ndim)
+        height, breadth = block
+        if 0 in block:
+            raise ValueError(f"its data has the shape {array.data.shape}")
+        return Encoding(bsr_levels(height, breadth), width, width)
     is_compressed = array.format in ("csr", "csc") and array.ndim == 2
     return named_encoding(array.format if is_compressed else "coo", array.ndim, width)
 
@@ -139,7 +141,7 @@ def _own_encoding(tensor: Tensor) -> Encoding:
 
 
 def _compilable(encoding: Encoding, rank: int) -> Encoding:
-    """`sparse_type` has no n:m levels, nor blocks one element wide, which SciPy often picks."""
+    """`sparse_type` has no n:m levels, nor levels for a block's side of 1."""
     if encoding.axes is None or any(level.stored_per_block for level in encoding.levels):
         return named_encoding("csr" if rank == 2 else "coo", rank, encoding.coordinate_width)
     return encoding

@@ -26,6 +26,8 @@ def width_for(*counts: int) -> int:
 
 
 def named_encoding(name: object, rank: int, width: int, is_sorted: bool = True) -> Encoding:
+    if isinstance(name, Encoding):
+        return Encoding(name.levels, width, width)
     try:
         *outer, last = levels_named(name, rank)
     except PassloomError as error:
