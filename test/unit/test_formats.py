@@ -260,3 +260,14 @@ def test_the_example():
     command = [sys.executable, ROOT / "examples/bitmap_format.py"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert "match SciPy" in done.stdout, done.stderr
+
+
+def test_threads_share_a_first_level_whose_coordinates_need_a_parent(checker):
+    of = 'tensor<?xf64, #loom.format<{map = "(i) -> (i : offsets)"}>>'
+    program = f"""
+    func.func @add(%x: {of}, %y: {of}) -> {of} {{
+      %sum = arith.addf %x, %y : {of}
+      return %sum : {of}
+    }}"""
+    verdict = checker.check(program, "loom-lower{threads=2}", quick=True)
+    assert verdict and "2 threads" in str(verdict), str(verdict)

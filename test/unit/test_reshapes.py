@@ -61,3 +61,17 @@ def test_a_constant_is_reshaped_into_a_sparse_type(element, source, expected):
           return %line, %row : {line}, {row}
         }}""")
     assert [each.toarray().tolist() for each in kernel(5)] == [expected, [expected]]
+
+
+def test_a_slice_with_computed_strides_drops_one_of_two_sizes_of_1():
+    kernel = passloom.compile("""
+    func.func @f(%t: tensor<3x4xi32>) -> (tensor<1xi32>, tensor<3x4xi32>) {
+      %two = arith.constant 2 : index
+      %three = arith.constant 3 : index
+      %s = tensor.extract_slice %t[1, 2] [1, 1] [%two, %three] : tensor<3x4xi32> to tensor<1xi32>
+      %u = tensor.insert_slice %s into %t[0, 0] [1, 1] [%three, %two]
+          : tensor<1xi32> into tensor<3x4xi32>
+      return %s, %u : tensor<1xi32>, tensor<3x4xi32>
+    }""")
+    part, whole = kernel(np.arange(12, dtype=np.int32).reshape(3, 4))
+    assert (part.tolist(), whole.ravel().tolist()) == ([6], [6, *range(1, 12)])

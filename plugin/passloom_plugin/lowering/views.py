@@ -4,10 +4,12 @@ import itertools
 
 from mlir import ir
 
+from passloom_plugin.core import indices as ix
+from passloom_plugin.core.building import emit, segments
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import MODIFIED, Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import function_type, is_public, ops_in, users
+from passloom_plugin.core.traversal import attributes_of, function_type, is_public, ops_in, users
 
 _READERS = ("memref.load", "memref.dim", "vector.load", "vector.maskedload", "vector.gather")
 
@@ -23,7 +25,7 @@ class MarkViews(Pass, name="loom-mark-views"):
         for op in ops_in(root, "func.func"):
             if op != root and op.parent != root and _passes_tensors(op):
                 raise PassError(op, "a function on tensors cannot be in a nested module")
-        apply_once(root, [mark_restrict, mark_read_only, protect_arguments])
+        apply_once(root, [mark_restrict, mark_read_only, protect_arguments, drop_idle_strides])
 
 
 def _passes_tensors(function: ir.Operation) -> bool:
@@ -64,6 +66,30 @@ def protect_arguments(op: ir.OpView) -> Rewrite:
         entry["bufferization.writable"] = ir.BoolAttr.get(False)
     op.attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(each) for each in attributes])
     return MODIFIED
+
+
+@pattern("tensor.extract_slice", "tensor.insert_slice")
+def drop_idle_strides(op: ir.OpView) -> Rewrite:
+    """Upstream aborts when it folds the strides of a view that drops one of two sizes of 1."""
+    counts, operands = (
+        list(ir.DenseI32ArrayAttr(op.attributes["operandSegmentSizes"])),
+        list(op.operands),
+    )
+    sizes = list(ir.DenseI64ArrayAttr(op.attributes["static_sizes"]))
+    if sizes.count(1) < 2:
+        return None
+    kept = operands[: len(operands) - counts[-1]]
+    strides = ix.mixed(op, "static_strides", iter(operands[len(kept) :]))
+    strides = [1 if size == 1 else stride for size, stride in zip(sizes, strides, strict=True)]
+    dynamic = [each for each in strides if not isinstance(each, int)]
+    static = [
+        each if isinstance(each, int) else ir.ShapedType.get_dynamic_size() for each in strides
+    ]
+    attributes = attributes_of(op) | {
+        "static_strides": ir.DenseI64ArrayAttr.get(static),
+        "operandSegmentSizes": segments(*counts[:-1], len(dynamic)),
+    }
+    return emit(op.operation.name, *kept, *dynamic, to=op.result.type, **attributes)
 
 
 def _entries(attributes: ir.DictAttr) -> dict[str, ir.Attribute]:

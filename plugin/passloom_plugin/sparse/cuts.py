@@ -1,6 +1,7 @@
 """Divides a range of coordinates into windows that hold equal numbers of a tensor's entries."""
 
 import functools
+from dataclasses import replace
 
 from mlir import ir
 
@@ -44,6 +45,6 @@ class Cuts:
         return branch(
             ix.less(position, stop),
             [position.type],
-            lambda: [levels[0].coordinate((), position)],
+            lambda: [replace(levels[0], parent=0).coordinate((), position)],
             lambda: [ix.value(size)],
         )[0]

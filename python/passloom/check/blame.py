@@ -6,6 +6,8 @@ from dataclasses import replace
 from passloom.check.judging import Judge, Mismatch
 from passloom.check.transforming import SinglePass, Stage
 
+_FEW = 4
+
 
 def blame(
     judge: Judge, stages: Sequence[Stage], mismatch: Mismatch, *, native: bool
@@ -20,13 +22,15 @@ def blame(
         judge, baselines=[replace(mismatch.baseline, cases=[mismatch.case], skipped=[])]
     )
     sound, guilty = 0, len(stages)
-    for number, stage in enumerate(stages[:-1], 1):
+    untried = list(range(1, len(stages)))
+    while untried := [each for each in untried if sound < each < guilty]:
+        # A later pass may undo a fault, so the few are tried in order, and only the many halved.
+        number = untried.pop(len(untried) // 2 if len(untried) > _FEW else 0)
         judge.executor.drop_native_code()
-        judgement = one_input.judge(stage.program, native=native)
+        judgement = one_input.judge(stages[number - 1].program, native=native)
         if judgement.mismatch is not None:
             guilty, mismatch = number, judgement.mismatch
-            break
-        if not judgement.obstacles and one_input.baselines[0].cases:
+        elif not judgement.obstacles and one_input.baselines[0].cases:
             sound = number
     # A pass before those may fail on another input.
     if sound and (earlier := judge.judge(stages[sound - 1].program, native=native).mismatch):
