@@ -67,7 +67,8 @@ class Prefetch(Pass, name="loom-prefetch"):
 def prefetch_slots(op: ir.OpView, options: Prefetch) -> Rewrite:
     """For a loop that sums the slots of a slice, or whole blocks, in vectors."""
     loop = For(op)
-    is_over_blocks = CONSECUTIVE in op.attributes and not loop.is_innermost
+    sizes = [For(each).trip_count for each in ops_in(op, "scf.for")[1:]]
+    is_over_blocks = CONSECUTIVE in op.attributes and bool(sizes) and None not in sizes
     if not (SLICE in op.attributes or is_over_blocks) or not _carries_vectors(loop):
         return None
     if not (streams := _slot_streams(loop)):
