@@ -69,7 +69,9 @@ class Call:
         kernel = self.kernel
         if self.planned[0].leaves_check:
             return functools.partial(self._write_and_check, kernel)
-        return kernel if is_bare else lambda *given: self._finish(kernel(*self.arguments(given)))
+        if is_bare:
+            return kernel.__call__  # A bound method is quicker to call than its object.
+        return lambda *given: self._finish(kernel(*self.arguments(given)))
 
     def avoiding(self, error: Exception) -> "Call | None":
         """A slower call that would not fail in this way, if there is one."""

@@ -15,7 +15,7 @@ from passloom.array.graph.nodes import Node
 from passloom.array.indexing import index as index
 from passloom.array.tracing import Traced
 from passloom.array.trees import flatten, unflatten
-from passloom.storage.arrays import DType
+from passloom.storage.arrays import Array, DType
 from passloom.storage.foreign import adopt, is_on_gpu, is_torch
 from passloom.storage.notation import Notation
 from passloom.storage.residence import tensor
@@ -30,6 +30,8 @@ _REDUCTIONS: dict[str, Callable[..., Any]] = {
     "logical_or": np.any,
     "logical_and": np.all,
 }
+
+_MOST_PRODUCTS = 16
 
 matmul = functions.staged(functions.matmul, 2)
 
@@ -79,6 +81,15 @@ def function(numpys: Callable[..., Any], /, *arguments: Any, **keywords: Any) ->
     out = None if numpys is np.einsum else keywords.pop("out", None)
     result = ours(*arguments, **keywords)
     return result if out is None else _copied(result, out, "unsafe")
+
+
+def first_product(left: Tensor, right: Array) -> Any:
+    """Leaves the kernel with the tensor. No other would have to step in for a dense result."""
+    product = operator(np.matmul, left, right)
+    is_plain = type(product) is np.ndarray and _needs_a_kernel(left)
+    if is_plain and len(left._products) < _MOST_PRODUCTS:
+        left._products[right.shape, right.dtype] = matmul.call_for([left, right]).runner()
+    return product
 
 
 def astype(array: Any, dtype: DType, casting: Any) -> Any:

@@ -3,6 +3,7 @@
 None of the packages is imported here: whoever has one of its arrays has imported it already.
 """
 
+import functools
 import math
 import sys
 from collections.abc import Sequence
@@ -42,14 +43,14 @@ def is_on_gpu(data: Any) -> bool:
 
 def adopt(data: Any) -> Any:
     """Anything else comes back as it is. The indices of the result are yet to be checked."""
-    if is_on_gpu(data):
-        raise resident_error("cuda", 'passloom.tensor(...).to("cpu")')
-    if is_torch(data):
+    if is_torch(data) and not data.is_cuda:
         try:
             refuse_gradient(data)
             return _from_torch(data)
         except (TypeError, RuntimeError) as error:  # It is on a device, nested or quantized.
             raise PassloomError(f"cannot read this torch tensor: {error}") from None
+    if is_on_gpu(data):
+        raise resident_error("cuda", 'passloom.tensor(...).to("cpu")')
     if isinstance(data, getattr(sys.modules.get("sparse"), "SparseArray", ())):
         return _from_pydata(data)
     return data
@@ -77,8 +78,10 @@ def refuse_gradient(tensor: Any) -> None:
 
 
 def _from_torch(tensor: Any) -> Any:
-    tensor = tensor.detach()
-    layout, shape = str(tensor.layout).removeprefix("torch."), tuple(tensor.shape)
+    tensor = tensor.detach() if tensor.requires_grad else tensor
+    if (layout := _name_of(tensor.layout)) == "strided":
+        return _numpy(tensor)
+    shape = tuple(tensor.shape)
     if layout == "sparse_coo":
         # `indices()` and `values()` refuse a tensor that is not coalesced.
         return _hybrid_coo(shape, list(_numpy(tensor._indices())), _numpy(tensor._values()))
@@ -105,6 +108,11 @@ def _from_torch(tensor: Any) -> Any:
     return _from_torch(tensor.to_sparse_coo())
 
 
+@functools.cache
+def _name_of(layout: object) -> str:
+    return str(layout).removeprefix("torch.")
+
+
 def plain_values(dense: Any) -> Any:
     """A dense torch tensor in a dtype that NumPy has, with no conjugation or negation pending."""
     if dense.is_floating_point() and dense.itemsize < 4 and str(dense.dtype) != "torch.float16":
@@ -113,7 +121,10 @@ def plain_values(dense: Any) -> Any:
 
 
 def _numpy(dense: Any) -> Array:
-    array: Array = plain_values(dense).numpy()
+    try:
+        array: Array = dense.numpy()
+    except (TypeError, RuntimeError):  # That is seldom, and asking first would double the time.
+        array = plain_values(dense).numpy()
     return array
 
 

@@ -55,12 +55,7 @@ class Notation:
     __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)
     __neg__, __pos__ = _operator(np.negative), _operator(np.positive)
     __abs__, __invert__ = _operator(np.absolute), _operator(np.invert)
-    __rmatmul__ = _both_ways(np.matmul)[1]
-
-    def __matmul__(self, other: Any) -> Any:
-        if type(other) is np.ndarray:  # A solver's inner loop, where each step of dispatch shows.
-            return operations.matmul(self, other)
-        return operations.operator(np.matmul, self, other)
+    __matmul__, __rmatmul__ = _both_ways(np.matmul)
 
     sum, prod, mean = _method(np.sum), _method(np.prod), _method(np.mean)
     min, max = _method(np.min), _method(np.max)

@@ -2,7 +2,7 @@
 
 import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Self, cast
 
@@ -45,6 +45,7 @@ class Tensor(Notation):
         "_is_writable",
         "_keeps_forms",
         "_placed",
+        "_products",
         "_shape",
         "_tracked",
     )
@@ -66,6 +67,8 @@ class Tensor(Notation):
         self._converted: dict[object, Tensor] = {}
         self._bound: dict[object, tuple[bytes, tuple[int, ...], tuple[Any, ...]]] = {}
         self._choice: Choice | None = None
+        self._products: dict[object, Callable[..., Any]] = {}
+        """What multiplies it by an ndarray of each shape and dtype."""
         self._fill, self._fingerprint = fill_value, cast(object, None)
         self._keeps_forms, self._tracked = tracked is None, tracked
         """The torch tensor, if any, in whose memory the values lie."""
@@ -146,6 +149,14 @@ class Tensor(Notation):
     def tocsr(self) -> Any:
         """Like `tocoo`, for a matrix."""
         return operations.tocsr(self)
+
+    def __matmul__(self, other: Any) -> Any:
+        if type(other) is not np.ndarray:
+            return super().__matmul__(other)
+        # A solver's inner loop, where each step of dispatch shows.
+        if multiply := self._products.get((other.shape, other.dtype)):
+            return multiply(self, other)
+        return operations.first_product(self, other)
 
     def matvec(self, x: Any) -> Any:
         """With `rmatvec`, this makes it a linear operator for `scipy.sparse.linalg`."""

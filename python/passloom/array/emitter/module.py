@@ -49,7 +49,8 @@ def _declare(program: Program) -> ir.Block:
     if program.writes_in_place:
         shaped = ir.ShapedType(results.pop())
         inputs.append(ir.MemRefType.get(shaped.shape, shaped.element_type))
-    return declare_function(program.name, inputs, results).regions[0].blocks.append(*inputs)
+    body = declare_function(program.name, inputs, results).regions[0]
+    return body.blocks.append(*inputs, arg_locs=[ir.Location.unknown()] * len(inputs))
 
 
 def _write_into(buffer: Value, arguments: Values, given: Environment) -> None:

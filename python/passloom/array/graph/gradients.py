@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from passloom.array.graph import wholes
-from passloom.array.graph.axes import broadcast, position, reindex, restored
+from passloom.array.graph.axes import broadcast, position, reindex, restored, transpose
 from passloom.array.graph.errors import UnsupportedError
 from passloom.array.graph.maps import apply, cast, mapped, masked, where
 from passloom.array.graph.nodes import (
@@ -152,8 +152,9 @@ def _of_map(node: Map, number: int, g: Node) -> Node:
 
 def _of_reindex(node: Reindex, g: Node) -> Node:
     (operand,), axes = node.operands, node.axes
-    kept = sorted({axis for axis in axes if axis is not None})
-    summed = reduce("add", g, [axis for axis in range(node.ndim) if axis not in kept])
+    kept = list(dict.fromkeys(axis for axis in axes if axis is not None))
+    order = [*kept, *(axis for axis in range(node.ndim) if axis not in kept)]
+    summed = reduce("add", transpose(g, order), range(len(kept), node.ndim))
     part = reindex(summed, list(map(axes.index, kept)), operand.shape)
     for twin, axis in enumerate(axes):
         if axis is not None and (first := axes.index(axis)) != twin:

@@ -2,9 +2,18 @@
 
 import collections
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from passloom.array.graph.nodes import Map, Node, Reduce, Reindex, dependencies, in_order
+from passloom.array.graph.nodes import (
+    Carried,
+    Loop,
+    Map,
+    Node,
+    Reduce,
+    Reindex,
+    dependencies,
+    in_order,
+)
 from passloom.array.graph.numbers import is_zero
 
 VIEWS = ("cast", "same", "detach")
@@ -29,12 +38,28 @@ def is_sum(node: Node) -> bool:
     return isinstance(node, Reduce) and node.op == "add"
 
 
+def _states_in(node: Node, known: Mapping[Node, frozenset[Node]]) -> frozenset[Node]:
+    """The parts of loops' states on which it depends."""
+    if isinstance(node, Carried):
+        return frozenset([node])
+    bodies = filter(None, (node.step, node.condition)) if isinstance(node, Loop) else ()
+    own = {each for body in bodies for each in body.parameters}
+    return frozenset().union(*(known[each] for each in dependencies(node))) - own
+
+
 class Sharing:
     def __init__(self, results: Sequence[Node]) -> None:
         self._readers = collections.Counter(results)
-        for node in reversed(list(in_order(results))):
+        self._invariant: set[Node] = set()
+        """Those that a loop reads but does not change."""
+        nodes, states = list(in_order(results)), dict[Node, frozenset[Node]]()
+        for node in nodes:
+            states[node] = _states_in(node, states)
+        for node in reversed(nodes):
             for operand in dependencies(node):
                 self._readers[operand] += self._readers[node] if is_view(node) else 1
+                if states[operand] < states[node] or (is_view(node) and node in self._invariant):
+                    self._invariant.add(operand)
         self.has_sums = functools.cache(self._has_sums)
         self.is_outer = functools.cache(self._is_outer)
         self.op_count = functools.cache(self._op_count)
@@ -46,18 +71,20 @@ class Sharing:
         """For an element-wise node. It `is_repeated` if its reader broadcasts it."""
         if not node.shape or self.op_count(node) > _MOST_OPS:
             return True
+        is_repeated |= node in self._invariant and not (node.sparsity and is_product(node))
         return (is_repeated or self.is_shared(node)) and not self.is_outer(node)
 
     def is_small(self, node: Node) -> bool:
         return self.op_count(node) <= _MOST_OPS
 
     def _has_sums(self, node: Node) -> bool:
-        """Whether it is a sum, or a product that has one among its factors."""
+        """Whether it is a sum, or a product with one among its factors that nothing else reads."""
         if not node.shape or is_sum(node):
             return bool(node.shape)
         if not (isinstance(node, Reindex) or is_product(node)):
             return False
-        return any(map(self.has_sums, node.operands))
+        own = (each for each in node.operands if is_view(each) or not self.is_shared(each))
+        return any(map(self.has_sums, own))
 
     def _is_outer(self, node: Node) -> bool:
         """Whether it is larger than all that it is made from, as `u[:, None] + v` is."""
