@@ -11,8 +11,8 @@ import passloom
 @passloom.jit
 def nearest(queries: Any, documents: Any, k: int) -> Any:
     """Row i has the cosines of query i with its `k` nearest documents."""
-    lengths = [np.linalg.norm(each, axis=1) for each in (queries, documents)]
-    return passloom.top_k((queries / lengths[0][:, None]) @ (documents.T / lengths[1]), k)
+    left, right = (1 / np.linalg.norm(each, axis=1) for each in (queries, documents))
+    return passloom.top_k(left[:, None] * (queries @ documents.T) * right, k)
 
 
 if __name__ == "__main__":

@@ -50,9 +50,10 @@ def check_refused(array, complaint, ways=slice(None)):
 
 def forget_kernels():
     """Those of operators and of einsum. A kernel keeps the device of its first call."""
-    from passloom.array import einsum, functions, kernels, protocols
+    from passloom.array import einsum, kernels, protocols
+    from passloom.array.functions import registry
 
-    for cache in einsum._staged, functions.staged, kernels.shared_kernel:
+    for cache in einsum._staged, registry.staged, kernels.shared_kernel:
         cache.cache_clear()
     protocols.matmul._runners.clear()
     protocols.matmul._calls.clear()

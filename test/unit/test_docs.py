@@ -1,5 +1,6 @@
 """The snippets of the README and the docs run, as does the demo, and their links resolve."""
 
+import importlib.util
 import os
 import re
 import subprocess
@@ -46,6 +47,8 @@ def run(*command, **environment):
 @pytest.mark.parametrize("code", snippets("python"))
 def test_python_snippets(code):
     assert "assert" in code
+    if "import torch" in code and importlib.util.find_spec("torch") is None:
+        pytest.skip("PyTorch is optional")
     if 'device="cuda"' in code:
         code = _WITH_A_STAND_IN + code
     run(sys.executable, "-c", code)

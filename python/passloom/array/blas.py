@@ -9,8 +9,8 @@ import numpy as np
 from passloom.array.calls import Call
 from passloom.array.planner import products
 from passloom.array.planner.estimates import common, distinct
-from passloom.array.planner.planning import factor_of
 from passloom.array.planner.products import Step
+from passloom.array.planner.uses import factor_of
 from passloom.array.subscripts import Equation
 from passloom.runtime.threads import default_threads
 from passloom.storage.arrays import Array

@@ -30,6 +30,7 @@ class Settings:
     threads: int | None = None
     passes: Mapping[str, Any] | None = None
     options: Options = Options()  # noqa: RUF009
+    logs_remarks: bool = True
     gives_scipy: bool = False
     """Whether a sparse result is SciPy's array, if SciPy has its format."""
 
@@ -52,11 +53,11 @@ class Call:
 
     @functools.cached_property
     def kernel(self) -> Kernel:
-        settings = self.settings
+        settings, program = self.settings, self.planned[0]
         assert settings.threads is not None
         if settings.passes is None:
-            return shared_kernel(self.planned[0], settings.threads)
-        return compile_program(self.planned[0], settings.threads, settings.passes)
+            return shared_kernel(program, settings.threads, settings.logs_remarks)
+        return compile_program(program, settings.threads, settings.logs_remarks, settings.passes)
 
     def arguments(self, given: Sequence[Any]) -> list[Any]:
         """All that the kernel takes."""

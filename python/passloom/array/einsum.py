@@ -208,7 +208,9 @@ class _Einsum(Staged):
         names = [f"operand {number}" for number in range(formula.count_of_operands)]
         options = Options(needs_finite_sums=True, writes_in_place=formula.out_dtype is not None)
         gives_scipy = formula.format != _AS_OPERATORS
-        settings = Settings("einsum", formula.subscripts, threads, None, options, gives_scipy)
+        settings = Settings(
+            "einsum", formula.subscripts, threads, options=options, gives_scipy=gives_scipy
+        )
         super().__init__(formula.graph, settings, [*names, *["pattern"] * formula.has_pattern])
         self._formula = formula
         self.writing = functools.cache(lambda of: _Einsum(formula._replace(out_dtype=of), threads))

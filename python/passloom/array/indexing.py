@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from passloom.array.functions import expand_dims, run
+from passloom.array.functions.registry import run
 from passloom.array.graph import wholes
 from passloom.array.graph.axes import reindex, transpose
 from passloom.array.graph.errors import OutOfRangeError, UnsupportedError
@@ -81,13 +81,7 @@ def _indexed(node: Node, *operands: Node, key: Sequence[Any]) -> Node:
             "indexing by two arrays is not supported; for a block, A[rows][:, columns]"
         )
     given = dict(zip((n for n, each in enumerate(key) if each == _GIVEN), operands, strict=True))
-    node = expand_dims(node, tuple(axis for axis, part in enumerate(key) if part is None))
-    if not any(each is not None and each != (None,) * 3 for each in key):
-        return node
-    source, own = node, list(range(node.ndim))
-    if None in key:  # The new axes wait, so that only the real ones are moved.
-        own = [axis for axis, part in enumerate(key) if part is not None]
-        node = _only(source, own)
+    own = [axis for axis, part in enumerate(key) if part is not None]
     for axis, part in enumerate(key):
         if part is not None:
             node = _along(node, own.index(axis), given.get(axis, part))
@@ -100,11 +94,6 @@ def _indexed(node: Node, *operands: Node, key: Sequence[Any]) -> Node:
     ):  # NumPy's rule for indices that lie apart.
         return transpose(node, [*vectors, *(n for n in range(node.ndim) if n not in vectors)])
     return node
-
-
-def _only(node: Node, axes: Sequence[int]) -> Node:
-    places = [axes.index(axis) if axis in axes else None for axis in range(node.ndim)]
-    return reindex(node, places, tuple(node.shape[axis] for axis in axes))
 
 
 def _along(node: Node, axis: int, part: Any) -> Node:

@@ -20,7 +20,7 @@ _MOST_KERNELS = 256
 
 
 def compile_program(
-    program: Program, threads: int, passes: Mapping[str, Any] | None = None
+    program: Program, threads: int, logs_remarks: bool, passes: Mapping[str, Any] | None = None
 ) -> Kernel:
     encodings = filter(None, (each.encoding for each in program.types))
     classes = dict.fromkeys(type(level.format) for each in encodings for level in each.levels)
@@ -35,7 +35,7 @@ def compile_program(
         from passloom.compiler.hooks import run_hooks
 
         request = run_hooks(request, passes)
-    made = build(request)
+    made = build(request, logs_remarks)
     if isinstance(made, PlanBuild):
         return kernel_of(request, replace(made, function=_with_signs(made.function, program)))
     assert isinstance(made, FunctionBuild)

@@ -6,8 +6,9 @@ from typing import Any, NoReturn
 import numpy as np
 import scipy.sparse
 
-from passloom.array import entries, functions
-from passloom.array.functions import run
+from passloom.array import entries
+from passloom.array.functions import products
+from passloom.array.functions.registry import FUNCTIONS, run, staged, strong
 from passloom.array.graph import wholes
 from passloom.array.graph.errors import UnsupportedError
 from passloom.array.graph.maps import apply, cast
@@ -33,7 +34,7 @@ _REDUCTIONS: dict[str, Callable[..., Any]] = {
 
 _MOST_PRODUCTS = 16
 
-matmul = functions.staged(functions.matmul, 2)
+matmul = staged(products.matmul, 2)
 
 
 def refuse(what: str, remedy: str = "") -> NoReturn:
@@ -75,7 +76,7 @@ def function(numpys: Callable[..., Any], /, *arguments: Any, **keywords: Any) ->
     if not any(map(_needs_a_kernel, arrays)):
         arguments, keywords = unflatten(structure, map(_as_ndarray, arrays))
         return numpys(*arguments, **keywords)
-    if (ours := functions.FUNCTIONS.get(numpys)) is None:
+    if (ours := FUNCTIONS.get(numpys)) is None:
         name = f"{numpys.__module__}.{numpys.__name__}"
         refuse(name, "" if _has_traced(arrays) else "for a dense copy, call toarray()")
     out = None if numpys is np.einsum else keywords.pop("out", None)
@@ -126,7 +127,7 @@ def _apply(*nodes: Node, name: str, dtype: DType | None) -> Node:
 
 
 def _cast(node: Node, dtype: DType) -> Node:
-    return functions.strong(cast(node, dtype))
+    return strong(cast(node, dtype))
 
 
 def _copied(result: Any, out: Any, casting: Any) -> Any:

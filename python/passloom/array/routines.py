@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from passloom.array.functions import axes_of, run
+from passloom.array.functions.registry import axes_of, run
 from passloom.array.graph import wholes
 from passloom.array.graph.axes import refill, reindex, restored
 from passloom.array.graph.errors import UnsupportedError

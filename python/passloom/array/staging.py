@@ -190,7 +190,9 @@ class Staged:
 
         settings = self.settings
         names = [*self.names, *(f"the gradient of result {each}" for each in outputs)]
-        return Staged(build, Settings("gradient", settings.title, settings.threads), names)
+        return Staged(
+            build, Settings("gradient", settings.title, settings.threads, logs_remarks=False), names
+        )
 
 
 def _exactly(data: Any) -> Any:

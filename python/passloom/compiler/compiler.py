@@ -94,7 +94,7 @@ def _kernel_for(request: Request) -> Kernel:
 
 
 @holding_interrupts()
-def build(request: Request) -> Build:
+def build(request: Request, logs_remarks: bool = True) -> Build:
     """From the disk, if it is there. Its remarks are logged either way."""
 
     def make() -> tuple[Build, list[Diagnostic]]:
@@ -105,7 +105,8 @@ def build(request: Request) -> Build:
         if request.rewritten or request.formats  # The key would not cover a user's code.
         else cached(request.cache_key, make, lambda each: is_worth_keeping(each[0]))
     )
-    for remark in () if request.tuning.formats else remarks:  # Its first compile has made them.
+    is_repeat = bool(request.tuning.formats)  # Its first compile has made the same remarks.
+    for remark in remarks if logs_remarks and not is_repeat else ():
         request.source.log(remark)
     return made
 

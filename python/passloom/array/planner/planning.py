@@ -1,10 +1,8 @@
 """Turns a graph into a program: one nest for each node that is stored, with the rest inside it."""
 
-import itertools
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -27,9 +25,10 @@ from passloom.array.graph.nodes import (
     SizeOf,
     Whole,
 )
-from passloom.array.graph.numbers import is_special, is_zero
+from passloom.array.graph.numbers import is_special
 from passloom.array.planner.contractions import Contraction, Options, Term, nest
-from passloom.array.planner.estimates import Factor, distinct
+from passloom.array.planner.elements import drops_entries, element_of
+from passloom.array.planner.estimates import Factor
 from passloom.array.planner.fusing import Sharing, is_product, is_sum, is_view
 from passloom.array.planner.program import (
     FIRST,
@@ -44,6 +43,7 @@ from passloom.array.planner.program import (
     Step,
     Type,
 )
+from passloom.array.planner.uses import Loops, Use, factor_of
 from passloom.array.planner.writing import Writer, literal
 from passloom_plugin.formats.encoding import Encoding
 
@@ -69,58 +69,6 @@ def plan(
         leaves_check=writer.leaves_check,
     )
     return program, writer.constants
-
-
-class _Use(NamedTuple):
-    """A node, as a nest reads it."""
-
-    node: Node
-    labels: str
-    is_repeated: bool = False
-    """Whether the nest has a loop along which it is broadcast."""
-
-    def operands(self) -> list["_Use"]:
-        if not isinstance(node := self.node, Reindex):
-            return [
-                _Use(n, self.labels if n.shape else "", self.is_repeated) for n in node.operands
-            ]
-        labels = "".join(FIRST if axis is None else self.labels[axis] for axis in node.axes)
-        is_repeated = self.is_repeated or bool(set(self.labels) - set(labels) - {FIRST})
-        return [_Use(node.operands[0], labels, is_repeated)]
-
-    @property
-    def pattern(self) -> "_Use":
-        source, axes = self.node.pattern
-        return _Use(source, "".join(self.labels[axis] for axis in axes))
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether each axis has a loop of its own, as a sparse value inside it would need."""
-        labels = [self.labels[axis] for axis in self.node.varying_axes]
-        return FIRST not in labels and len(set(labels)) == len(labels)
-
-    def covers(self, mask: "_Use") -> bool:
-        labels = {self.labels[axis] for axis in self.node.varying_axes}
-        return len(mask.labels) > 1 and labels.issuperset(mask.labels)
-
-
-@dataclass
-class _Loops:
-    sizes: dict[str, int] = field(default_factory=dict)
-
-    def add(self, shape: Sequence[int]) -> str:
-        names = itertools.chain("ijklmnopqrstuvwxyz", map(chr, itertools.count(0x100)))
-        labels = "".join(itertools.islice(names, len(self.sizes), len(self.sizes) + len(shape)))
-        self.sizes.update(zip(labels, shape, strict=True))
-        return labels
-
-    def inside(self, use: _Use) -> _Use:
-        """The operand of a reduction."""
-        assert isinstance(use.node, Reduce)
-        (operand,), kept = use.node.operands, iter(use.labels)
-        axes = enumerate(operand.shape)
-        labels = (self.add([size]) if n in use.node.axes else next(kept) for n, size in axes)
-        return _Use(operand, "".join(labels))
 
 
 class _Planner:
@@ -176,8 +124,8 @@ class _Planner:
             case Whole():
                 operands = tuple(map(self.whole, node.operands))
                 return self.writer.write(Step(node.op, operands, node.options), self._type(node))
-        loops = _Loops()
-        root = _Use(node, loops.add(node.shape))
+        loops = Loops()
+        root = Use(node, loops.add(node.shape))
         if is_sum(node) or (node.shape and is_product(node)):
             return self._contraction(root, loops).write()
         if isinstance(node, Reduce):
@@ -213,7 +161,7 @@ class _Planner:
 
     # Sums of products
 
-    def _contraction(self, root: _Use, loops: _Loops) -> Contraction:
+    def _contraction(self, root: Use, loops: Loops) -> Contraction:
         node = root.node
         wanted = root.pattern if node.sparsity and node.sparsity.pattern else None
         factors = list(self._opened(root, loops))
@@ -228,7 +176,7 @@ class _Planner:
             follows = bool(use.node.sparsity) and use.pattern == wanted
             masks = [each.pattern for each, _ in factors if each.node.sparsity and each is not use]
             expression = self._read(use) if is_pattern else self._expression(use, masks, loops)
-            if wanted and _drops_entries(expression):  # The pattern alone is to decide.
+            if wanted and drops_entries(expression):  # The pattern alone is to decide.
                 expression = self._read(use)
             terms.append(Term(expression, factor_of(use.node, use.labels), is_pattern, follows))
         given = root.labels + "".join(each.factor.labels for each in terms)
@@ -240,7 +188,7 @@ class _Planner:
             self.writer, self._options, terms, loops.sizes, root.labels, result, pattern
         )
 
-    def _opened(self, use: _Use, loops: _Loops) -> Iterator[tuple[_Use, bool]]:
+    def _opened(self, use: Use, loops: Loops) -> Iterator[tuple[Use, bool]]:
         """The factors of a sum or a product, each with whether only its pattern counts."""
         if is_sum(use.node):
             yield from self._factors(loops.inside(use), loops)
@@ -253,7 +201,7 @@ class _Planner:
         for operand in operands:
             yield from self._factors(operand, loops)
 
-    def _factors(self, use: _Use, loops: _Loops) -> Iterator[tuple[_Use, bool]]:
+    def _factors(self, use: Use, loops: Loops) -> Iterator[tuple[Use, bool]]:
         node, sharing = use.node, self._sharing
         if isinstance(node, Reindex):
             is_open = True
@@ -271,10 +219,10 @@ class _Planner:
 
     # Bodies
 
-    def _read(self, use: _Use) -> Read:
+    def _read(self, use: Use) -> Read:
         return Read(self._value(use.node), use.labels)
 
-    def _expression(self, use: _Use, masks: Sequence[_Use], loops: _Loops) -> Expression:
+    def _expression(self, use: Use, masks: Sequence[Use], loops: Loops) -> Expression:
         """An element of the node, which is needed only where all of the `masks` have an entry."""
         node, sharing = use.node, self._sharing
         if not node.shape:
@@ -297,7 +245,7 @@ class _Planner:
             return self._inlined(use, masks, loops)
         return self._read(use)
 
-    def _sampled(self, use: _Use, mask: _Use) -> Expression:
+    def _sampled(self, use: Use, mask: Use) -> Expression:
         """Only where the mask has an entry, so that `S * exp(U @ V.T)` never forms `U @ V.T`."""
         node, axes = use.node, tuple(map(use.labels.index, mask.labels))
         if (key := (node, mask.node, axes)) not in self._samples:
@@ -308,7 +256,7 @@ class _Planner:
         zero = literal(0, node.dtype)
         return read if node.sparsity else Apply("filled", (read, zero), node.dtype)
 
-    def _filled(self, use: _Use, masks: Sequence[_Use], loops: _Loops) -> Expression:
+    def _filled(self, use: Use, masks: Sequence[Use], loops: Loops) -> Expression:
         return self._or_fill(use.node, self._expression(use, masks, loops))
 
     def _or_fill(self, node: Node, element: Expression) -> Expression:
@@ -316,7 +264,7 @@ class _Planner:
             return element
         return Apply("filled", (element, self.whole(node.fill)), node.dtype)
 
-    def _inlined(self, use: _Use, masks: Sequence[_Use], loops: _Loops) -> Expression:
+    def _inlined(self, use: Use, masks: Sequence[Use], loops: Loops) -> Expression:
         node = use.node
         if isinstance(node, Reindex):
             return self._expression(use.operands()[0], masks, loops)
@@ -332,45 +280,4 @@ class _Planner:
             if is_crowded and operand.node.sparsity and self.writer.sparse_reads(raw[number])[1:]:
                 raw[number] = self._read(operand)
         filled = [self._or_fill(*each) for each in zip(node.operands, raw, strict=True)]
-        return _body(node, raw, filled)
-
-
-def _body(node: Map, raw: Sequence[Expression], filled: Sequence[Expression]) -> Expression:
-    """`raw` has the operands' elements, which may be absent, and `filled` their values."""
-    gates, op = [raw[each] for each in node.gates], node.op
-    if op in ("same", "detach"):
-        return (gates or filled)[0]
-    if op == "keep":
-        return Apply(op, (raw[0], filled[1]), node.dtype)
-    if gates and _knows_absence(node):
-        mixed = (raw[n] if n in node.gates else each for n, each in enumerate(filled))
-        return Apply(op, tuple(mixed), node.dtype)
-    value = filled[1] if op == "mask" else Apply(op, tuple(filled), node.dtype)
-    gate = "if_all" if node.needs_all else "if_any"
-    return Apply(gate, (value, *gates), node.dtype) if gates else value
-
-
-def _knows_absence(node: Map) -> bool:
-    """Whether the sparsifier's own arithmetic leaves out just the entries that the node lacks."""
-    if node.op == "cast":
-        source = node.operands[0].dtype
-        return bool(np.can_cast(source, node.dtype)) or source.kind == node.dtype.kind == "f"
-    if node.op in ("add", "subtract"):
-        return all(each.sparsity and is_zero(each.fill) for each in node.operands)
-    return node.op == "multiply" and all(is_zero(node.operands[n].fill) for n in node.gates)
-
-
-def _drops_entries(expression: Expression) -> bool:
-    return isinstance(expression, Apply) and (
-        expression.op == "keep" or any(map(_drops_entries, expression.operands))
-    )
-
-
-def factor_of(node: Node, subscripts: str) -> Factor:
-    varying = [axis for axis in sorted(node.varying_axes) if subscripts[axis] != FIRST]
-    labels = distinct(subscripts[axis] for axis in varying)
-    if not node.sparsity:
-        return Factor(labels)
-    sparse = distinct(subscripts[axis] for axis in node.sparsity.axes if axis in varying)
-    volume = math.prod(float(node.shape[axis]) for axis in varying)
-    return Factor(distinct(sparse + labels), sparse, round(node.sparsity.density * volume))
+        return element_of(node, raw, filled)
