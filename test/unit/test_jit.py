@@ -130,6 +130,12 @@ def test_it_runs_where_its_operands_are(monkeypatch, request):
     np.testing.assert_allclose(found.toarray(), jit(walk)(A, X))
 
 
+def test_a_sum_over_entries_runs_across_their_heads_as_vectors():
+    heads, total = A.with_values(A.values[:, None] * np.arange(8)), jit(lambda S: S.sum(axis=1))
+    np.testing.assert_allclose(total(heads), heads.toarray().sum(axis=1))
+    assert "vector.load" in total.kernel(heads).ir("scheduled")
+
+
 def test_softmax_is_over_the_stored_entries():
     heads = A.with_values(A.values[:, None] * [1000.0, -1])
     found = jit(lambda A, H: [passloom.softmax(A, 0), passloom.softmax(H, 1)])(A, heads)

@@ -22,6 +22,7 @@ from passloom_plugin.core.traversal import (
     users,
 )
 from passloom_plugin.dialects import facts
+from passloom_plugin.formats.types import encoding_of
 from passloom_plugin.sparse.iteration.ops import (
     EXTRACT_SPACE,
     EXTRACT_VALUE,
@@ -111,6 +112,8 @@ class _LoopPair:
             raise _MustStayError("the inner iterator is passed to an op that depends on its type")
         if facts.is_parallel(outer.op) and not facts.is_parallel(inner.op):
             raise _MustStayError("only the outer loop is parallel")
+        if facts.is_parallel(inner.op) and not facts.is_parallel(outer.op) and _is_dense_row(below):
+            raise _MustStayError("only the inner loop is parallel, and it can run as vectors")
         if any(facts.THREADED in facts.facts_of(each.op) for each in (outer, inner)):
             raise _MustStayError("one of the loops is to get the threads")
         between = _ops_to_sink(outer, inner)
@@ -144,6 +147,15 @@ class _LoopPair:
             outer_facts = facts.facts_of(outer.op).items()
             facts.state(fused, {name: fact for name, fact in outer_facts if name == facts.SCATTER})
         return fused
+
+
+def _is_dense_row(space: Space) -> bool:
+    """Whether it is a whole dimension that a last level stores densely."""
+    encoding = encoding_of(space.tensor.type)
+    if encoding is None or list(space.levels) != [len(encoding.levels) - 1]:
+        return False
+    last = encoding.levels[-1]
+    return last.is_full and last.axis is not None and not last.axis.within_block
 
 
 def _ops_to_sink(outer: Iterate, inner: Iterate) -> list[ir.Operation]:

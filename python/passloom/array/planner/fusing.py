@@ -84,7 +84,9 @@ class Sharing:
         if not (isinstance(node, Reindex) or is_product(node)):
             return False
         own = (each for each in node.operands if is_view(each) or not self.is_shared(each))
-        return any(map(self.has_sums, own))
+        # A sum that is only broadcast along the entries would gain nothing from their pattern.
+        along = set(node.sparsity.axes if node.sparsity and is_product(node) else ())
+        return any(self.has_sums(each) for each in own if each.varying_axes >= along)
 
     def _is_outer(self, node: Node) -> bool:
         """Whether it is larger than all that it is made from, as `u[:, None] + v` is."""
