@@ -38,10 +38,27 @@ def test_no_dense_product_is_formed():
     assert sampled(S, U, U) == (2 * size, size, math.log(2))
 
 
+def test_no_dense_maximum_or_diagonal_is_formed():
+    size = 10**6
+    S = tensor(scipy.sparse.eye_array(size, k=1, format="csr"))
+    U = np.arange(size)[:, None] * np.array([1.0, -3])
+    distances, lengths, trace = jit(
+        lambda S, U: (S * abs(U[:, None] - U).max(axis=-1), (U @ U.T).diagonal(), (S @ S.T).trace())
+    )(S, U)
+    assert distances.nnz == trace == size - 1 and set(distances.values) == {3}
+    np.testing.assert_array_equal(lengths, np.square(U).sum(axis=1))
+
+
 def test_a_chain_is_two_products():
     size = 10**6
     row = tensor((np.ones(size), (np.zeros(size, int), np.arange(size))), shape=(size, size))
     assert np.all(jit(lambda A, x: A.T @ A @ x)(row, np.ones(size)) == size)
+
+
+def test_a_scaled_product_is_one_nest():
+    scaled = jit(lambda A, x: x[:, None] * (A @ A) * 2)
+    np.testing.assert_allclose(scaled(A, X).toarray(), X[:, None] * (A.toarray() @ A.toarray()) * 2)
+    assert scaled.kernel(A, X).ir("tensors").count("linalg.generic") == 1
 
 
 def test_one_kernel_serves_all_sizes_and_numbers():

@@ -86,7 +86,7 @@ def einsum(
     except TypeError:  # A list among the keywords.
         staged = _staged.__wrapped__(keywords, threads)
     if out is None:
-        return staged(*arguments)
+        return staged.run(*arguments)
     if format is not None or pattern is not None:
         raise PassloomError("out: it takes a dense result, so there can be no format or pattern")
     return into(out, staged, operands)

@@ -72,7 +72,7 @@ def _diagonal(a: Node, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Node:
             )
     others = [axis for axis in range(a.ndim) if axis not in pair]
     axes = [len(others) if axis in pair else others.index(axis) for axis in range(a.ndim)]
-    found = ax.reindex(a, axes, tuple(a.shape[axis] for axis in (*others, pair[0])))
+    found = reductions.diagonal_of(a, axes, tuple(a.shape[axis] for axis in (*others, pair[0])))
     is_short = found.ndim == 1 and length <= reductions.LONGEST_DENSE
     return ax.restored(found, None) if found.sparsity and is_short else found
 

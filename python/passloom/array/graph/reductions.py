@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from passloom.array.graph.axes import entries_of, new_encoding, refill, reindex
 from passloom.array.graph.errors import ShapeError, UnsupportedError
 from passloom.array.graph.maps import apply, cast, mapped, masked, where
-from passloom.array.graph.nodes import INDEX, Node, Reduce, Shape, Sparsity
+from passloom.array.graph.nodes import INDEX, Map, Node, Pattern, Reduce, Shape, Sparsity
 from passloom.array.graph.numbers import constant, is_zero, known, size_as_number
 from passloom.storage.arrays import DType
 
@@ -64,6 +65,30 @@ def over_entries(op: str, node: Node, axes: Sequence[int], *, stays_sparse: bool
     return Reduce(
         shape=shape, dtype=node.dtype, operands=(node,), op=op, axes=tuple(axes), sparsity=sparsity
     )
+
+
+def sampled(node: Node, pattern: Pattern) -> Node:
+    """A reduction or a product that is computed only where the pattern has an entry."""
+    if not isinstance(node, Reduce) or node.op == "add":
+        # A copy has no other reader, so its factors go into the nest of the mask.
+        return masked(reindex(*pattern, node.shape), replace(node))
+    (operand,), axes = node.operands, [node.kept[axis] for axis in pattern.axes]
+    terms = masked(reindex(pattern.source, axes, operand.shape), operand)
+    neutral = constant(identity(node.op, node.dtype), node.dtype)
+    return over_entries(node.op, refill(terms, neutral), node.axes, stays_sparse=True)
+
+
+def diagonal_of(node: Node, axes: Sequence[int], shape: Shape) -> Node:
+    """Like `reindex`, but of a sum of products it computes only the elements that it takes."""
+    if isinstance(node, Map) and node.op == "multiply":
+        factors = [diagonal_of(n, axes, shape) if n.shape else n for n in node.operands]
+        return mapped("multiply", factors, node.dtype)
+    if not isinstance(node, Reduce) or node.op != "add":
+        return reindex(node, axes, shape)
+    (operand,), summed = node.operands, range(len(shape), len(shape) + len(node.axes))
+    places = dict(zip((*node.kept, *node.axes), (*axes, *summed), strict=True))
+    wider = (*shape, *(operand.shape[axis] for axis in node.axes))
+    return reduce("add", diagonal_of(operand, [places[n] for n in sorted(places)], wider), summed)
 
 
 def first_extreme(op: str, node: Node, axis: int) -> Node:

@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from passloom.array.graph.axes import reindex
 from passloom.array.graph.errors import UnsupportedError
 from passloom.array.graph.formats import WIDE
-from passloom.array.graph.maps import masked
 from passloom.array.graph.nodes import (
     Body,
     Carried,
@@ -19,6 +17,7 @@ from passloom.array.graph.nodes import (
     Map,
     Node,
     Outcome,
+    Pattern,
     Position,
     Reduce,
     Reindex,
@@ -26,6 +25,7 @@ from passloom.array.graph.nodes import (
     Whole,
 )
 from passloom.array.graph.numbers import is_special
+from passloom.array.graph.reductions import sampled
 from passloom.array.planner.contractions import Contraction, Options, Term, nest
 from passloom.array.planner.elements import drops_entries, element_of
 from passloom.array.planner.estimates import Factor
@@ -77,7 +77,7 @@ class _Planner:
         self._results = results
         self._values: dict[Node, int] = {}
         self._outcomes: dict[Node, tuple[int, ...]] = {}
-        self._samples: dict[tuple[Node, Node, tuple[int, ...]], int] = {}
+        self._samples: dict[tuple[Node, Node, tuple[int, ...]], Node] = {}
         for each in inputs:
             parameter = Parameter(each.name, each.is_number, each.keeps_forms)
             self._values[each] = self.writer.parameter(self._type(each), parameter)
@@ -165,6 +165,8 @@ class _Planner:
         node = root.node
         wanted = root.pattern if node.sparsity and node.sparsity.pattern else None
         factors = list(self._opened(root, loops))
+        if wanted and wanted.node in loops.computed and (wanted, True) not in factors:
+            wanted = None  # As in `2 * (A @ B)`, these very loops find the entries.
         implied = {
             use.pattern for use, is_pattern in factors if use.node.sparsity and not is_pattern
         }
@@ -190,6 +192,7 @@ class _Planner:
 
     def _opened(self, use: Use, loops: Loops) -> Iterator[tuple[Use, bool]]:
         """The factors of a sum or a product, each with whether only its pattern counts."""
+        loops.computed.add(use.node)
         if is_sum(use.node):
             yield from self._factors(loops.inside(use), loops)
             return
@@ -235,7 +238,7 @@ class _Planner:
         if node in self._values or not use.is_plain:
             return self._read(use)
         mask = next((each for each in masks if each.node is not node and use.covers(each)), None)
-        if sharing.has_sums(node):
+        if sharing.has_sums(node) or (isinstance(node, Reduce) and not node.op.startswith("arg")):
             is_sampled = mask and not (node.sparsity and node.sparsity.pattern)
             return self._sampled(use, mask) if mask and is_sampled else self._read(use)
         if not isinstance(node, Map):
@@ -249,12 +252,9 @@ class _Planner:
         """Only where the mask has an entry, so that `S * exp(U @ V.T)` never forms `U @ V.T`."""
         node, axes = use.node, tuple(map(use.labels.index, mask.labels))
         if (key := (node, mask.node, axes)) not in self._samples:
-            # A copy has no other reader, so the new nest takes its factors in.
-            sample = masked(reindex(mask.node, axes, node.shape), replace(node))
-            self._samples[key] = self._value(sample)
-        read = Read(self._samples[key], use.labels)
-        zero = literal(0, node.dtype)
-        return read if node.sparsity else Apply("filled", (read, zero), node.dtype)
+            self._samples[key] = sampled(node, Pattern(mask.node, axes))
+        read = self._read(Use(self._samples[key], use.labels))
+        return read if node.sparsity else self._or_fill(self._samples[key], read)
 
     def _filled(self, use: Use, masks: Sequence[Use], loops: Loops) -> Expression:
         return self._or_fill(use.node, self._expression(use, masks, loops))

@@ -50,7 +50,11 @@ class Use(NamedTuple):
 
 @dataclass
 class Loops:
+    """Those of one formula, by their labels."""
+
     sizes: dict[str, int] = field(default_factory=dict)
+    computed: set[Node] = field(default_factory=set)
+    """The sums and products whose factors these loops read."""
 
     def add(self, shape: Sequence[int]) -> str:
         names = itertools.chain("ijklmnopqrstuvwxyz", map(chr, itertools.count(0x100)))
