@@ -25,6 +25,7 @@ from passloom_plugin.core.errors import PassloomError
 Function = Callable[..., Any]
 
 _ARRAYS = (np.ndarray, Tensor, float, int, np.generic, complex, Traced)
+_PLAIN = frozenset(_ARRAYS)
 _MOST_STRUCTURES = 64
 
 
@@ -49,12 +50,17 @@ class Jit:
         name = title if title.isidentifier() and title.isascii() else "function"
         self._settings = Settings(name, title, threads, passes)
         self._staged: dict[Structure, Staged] = {}
+        self._by_count: dict[int, Staged] = {}
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         if current.get() is not None:  # It becomes a part of the function that is being traced.
             return self._function(*arguments, **keywords)
+        if not keywords and _PLAIN.issuperset(map(type, arguments)):  # They need no unpacking.
+            if (staged := self._by_count.get(len(arguments))) is None:
+                staged = self._by_count[len(arguments)] = self._stage(arguments, keywords, [])
+            return staged.run(*arguments)
         leaves: list[Any] = []
-        return self._stage(arguments, keywords, leaves)(*leaves)
+        return self._stage(arguments, keywords, leaves).run(*leaves)
 
     def kernel(self, *arguments: Any, **keywords: Any) -> Kernel:
         """The one that a call with these arguments runs. Nothing is computed."""

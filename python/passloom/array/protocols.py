@@ -16,6 +16,7 @@ from passloom.array.graph.nodes import Node
 from passloom.array.indexing import index as index
 from passloom.array.tracing import Traced
 from passloom.array.trees import flatten, unflatten
+from passloom.runtime.functions import FunctionKernel
 from passloom.storage.arrays import Array, DType
 from passloom.storage.foreign import adopt, is_on_gpu, is_torch
 from passloom.storage.notation import Notation
@@ -87,9 +88,11 @@ def function(numpys: Callable[..., Any], /, *arguments: Any, **keywords: Any) ->
 def first_product(left: Tensor, right: Array) -> Any:
     """Leaves the kernel with the tensor. No other would have to step in for a dense result."""
     product = operator(np.matmul, left, right)
-    is_plain = type(product) is np.ndarray and _needs_a_kernel(left)
+    is_plain = type(product) is np.ndarray and _needs_a_kernel(left) and left.fill_value == 0
     if is_plain and len(left._products) < _MOST_PRODUCTS:
-        left._products[right.shape, right.dtype] = matmul.call_for([left, right]).runner()
+        call = matmul.call_for([left, right])
+        if isinstance(call.kernel, FunctionKernel) and not call.planned[1]:
+            left._products[right.shape, right.dtype] = call.kernel.repeating([left, right])
     return product
 
 

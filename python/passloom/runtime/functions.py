@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from passloom.runtime.abi import LIBC, Machine
-from passloom.runtime.arguments import Binder, Bound, binder
+from passloom.runtime.arguments import Bound, binder
 from passloom.runtime.buffers import is_same_view
 from passloom.runtime.description import Description
 from passloom.runtime.forms import binders_of
@@ -73,14 +73,19 @@ class FunctionKernel(Kernel):
             self._refuse(arguments, grid, block)
         if self.variants and (variant := self.variants(arguments)):
             return variant(*arguments)
-        return self._call_with(arguments, self._binders)
+        return self._call_with(arguments)
 
-    def _call_with(self, arguments: Sequence[object], binders: list[tuple[int, Binder]]) -> Any:
+    def repeating(self, arguments: Sequence[object]) -> Callable[[Sequence[object]], Any]:
+        """The quickest call for these same `Tensor`s, and ndarrays of the same shapes."""
+        variant = self.variants and self.variants(arguments)
+        return (lambda given: variant(*given)) if variant else self._call_with
+
+    def _call_with(self, arguments: Sequence[object], is_thorough: bool = False) -> Any:
         # A small call takes a few microseconds, so this avoids comprehensions.
         frame = b""
         alive: list[Bound] = []
         try:
-            for number, bind in binders:
+            for number, bind in self._thorough if is_thorough else self._binders:
                 bound = bind(arguments[number])
                 frame += bound[0]
                 alive.append(bound)
@@ -108,7 +113,7 @@ class FunctionKernel(Kernel):
             self._discard(results, owned)
             raise
         # These repair the rows, or name the fault.
-        return self._call_with(arguments, self._thorough)
+        return self._call_with(arguments, is_thorough=True)
 
     def _refuse(self, arguments: Sequence[object], grid: object, block: object) -> None:
         if grid is not None or block is not None:

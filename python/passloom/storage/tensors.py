@@ -155,7 +155,7 @@ class Tensor(Notation):
             return super().__matmul__(other)
         # A solver's inner loop, where each step of dispatch shows.
         if multiply := self._products.get((other.shape, other.dtype)):
-            return multiply(self, other)
+            return multiply((self, other))
         return operations.first_product(self, other)
 
     def matvec(self, x: Any) -> Any:
