@@ -47,7 +47,7 @@ def print_cases(title: str, cases: Iterator[Case], settings: Settings) -> None:
             contenders = {(side, n): sides[side] for side in sides for n in settings.threads}
             seconds = race(contenders, max(settings.rounds // 3, 1), limit)
             ratios = {n: seconds[_USUAL, n] / seconds[_OURS, n] for n in settings.threads}
-            rows.append([name, peer, f"{1e3 * seconds[_USUAL, 1]:.3g} ms", cell(ratios)])
+            rows.append([name, peer, f"{1e3 * seconds[_USUAL, 1]:.4g} ms", cell(ratios)])
     heading = f"{title}: speed-up over the usual code, {legend(settings.threads)}"
     print_table(heading, ["", "Usual code", "Its time", "passloom"], rows)
 
