@@ -187,10 +187,7 @@ class _Check:
     def _replay(
         self, found: Survey, stages: list[Stage], name: str, example: Counterexample
     ) -> Verdict:
-        given = Input(reporting.SOLVED, example.arguments, example.is_exact, is_extreme=True)
-        check = replace(self, only=given)
-        if example.is_exact:
-            check = replace(check, rtol=self.rtol or 0, atol=self.atol or 0)
+        check = replace(self, only=Input("found by the solver", example.arguments, is_extreme=True))
         functions = tuple(each for each in found.functions if each.name == name)
         return check._compare(replace(found, functions=functions), stages)
 

@@ -52,7 +52,7 @@ _EXACT_OPS = names(
     llvm="""extractelement extractvalue fadd fdiv fmul fneg fpext fptrunc frem fsub insertelement
         insertvalue load mlir.constant select sitofp uitofp""",
 )
-_IN_ANY_ORDER = names(
+IN_ANY_ORDER = names(
     affine="parallel",
     gpu="all_reduce subgroup_mma_compute subgroup_reduce",
     linalg="softmax",
@@ -102,7 +102,7 @@ def _may_regroup(op: ir.Operation) -> bool:
     for fact in (facts.REDUCE, facts.SCATTER):
         if fact in op.attributes and combiners.rounds(ir.StringAttr(op.attributes[fact]).value):
             return True
-    if op.name in _IN_ANY_ORDER:
+    if op.name in IN_ANY_ORDER:
         return any(map(_is_float, op.results.types)) or op.name == "linalg.softmax"
     if not op.name.startswith("linalg.") or not len(op.regions):
         return False

@@ -13,7 +13,6 @@ from passloom.check.transforming import SinglePass
 from passloom.check.verdict import Kind, Verdict
 from passloom.runtime.signature import Signature
 
-SOLVED = "found by the solver"
 _LONGEST_LINE = 1000
 _LONGEST_HINT = 300
 
@@ -28,8 +27,7 @@ def different(suspects: Sequence[SinglePass], mismatch: Mismatch) -> Verdict:
     elif mismatch.is_native:
         details.append("the original was interpreted, and the result ran as native code")
     line = args_line(signature.name, case.input.arguments)
-    is_new = not case.input.is_given or case.input.name == SOLVED
-    if signature.parameters and len(line) < _LONGEST_HINT and is_new:
+    if signature.parameters and len(line) < _LONGEST_HINT and not case.input.is_given:
         details.append(f"to keep this input, add the line: {line}")
     return Verdict(
         Kind.DIFFERENT,

@@ -65,7 +65,8 @@ def test_a_proof_exactly_if_no_input_differs():
         meanings = {x: outcome(before, x) for x in itertools.product(range(-4, 4), repeat=2)}
         wrong = {x for x, result in meanings.items() if result and result != outcome(after, x)}
         old, new = (survey(Source.of(each), None, frozenset()) for each in texts)
-        found = prove(old.program, new.program, old.functions[0].signature, [], Bounds(), False)
+        (function,) = old.functions
+        found = prove(old.program, new.program, function.signature, [], Bounds(), function.traits)
         outcomes.append(type(found))
         if wrong:
             assert tuple(map(int, found.arguments)) in wrong, texts

@@ -74,6 +74,13 @@ RIGHT = {
         "c = cmpi slt, x, y; r = select c, x, y : vector<8xi1>, T",
         "r = minsi x, y",
     ),
+    "a load before a store": Rewrite(
+        "i32",
+        """%r = memref.load %m[%c1] : memref<2xT>; memref.store %r, %n[%c0] : memref<2xT>
+        %b = memref.load %m[%c1] : memref<2xT>; b""",
+        "%r = memref.load %m[%c1] : memref<2xT>; memref.store %r, %n[%c0] : memref<2xT>",
+        TWO_BUFFERS,
+    ),
     "a loop's count": Rewrite(
         "index", SUM, "k = maxsi n, 0; a = muli k, y; r = addi x, a", "%n: T, %x: T, %y: T"
     ),
@@ -255,8 +262,6 @@ def test_a_right_rewrite_is_proved(checker, name):
 
 @pytest.mark.parametrize("name", WRONG)
 def test_the_solver_refutes_a_wrong_rewrite(checker, name):
-    if name in ("plus zero", "zero minus", "maximum", "makes a tie", "absolute", "overlap", "race"):
-        pytest.xfail("a run does not yet show the sign of a zero, an overlap or a race")
     verdict = WRONG[name].check(checker)
     assert verdict.kind is Kind.DIFFERENT and "found by the solver" in str(verdict), str(verdict)
 

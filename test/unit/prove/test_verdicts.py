@@ -51,6 +51,26 @@ def test_a_regrouped_sum_is_proved_only_over_the_reals(checker):
     assert "as real numbers" in details(Rewrite("f32", *sums).check(checker))[1]
 
 
+def test_the_overlaps_are_named(checker):
+    copy = "%r = memref.load %m[%c1] : memref<2xT>; memref.store %r, %n[%c0] : memref<3xT>"
+    rewrite = Rewrite("i8", f"a = addi 1, 1; {copy}", copy, "%m: memref<2xT>, %n: memref<3xT>")
+    assert details(rewrite.check(checker))[:2] == [
+        "@f: all inputs within these limits (5 cases)",
+        "%m and %n may overlap",
+    ]
+    apart = rewrite._replace(parameters=rewrite.parameters + " {llvm.noalias}")
+    assert details(apart.check(checker))[1] == "its memrefs do not overlap"
+
+
+def test_an_absent_entry_has_no_sign(checker):
+    source = """!V = tensor<?xf32, #sparse_tensor.encoding<{map = (i) -> (i : compressed)}>>
+    func.func @f(%v: !V, %out: tensor<?xf32>) -> tensor<?xf32> {
+      %r = linalg.negf ins(%v : !V) outs(%out : tensor<?xf32>) -> tensor<?xf32>
+      return %r : tensor<?xf32>
+    }"""
+    assert "every pattern up to 3" in details(checker.check(source, "loom-sparsify", prove=True))[0]
+
+
 LOOP = """%r = scf.for %i = %c0 to %x step %c1 iter_args(%s = %y) -> T {
     w = addi s, y; scf.yield %w : T }"""
 

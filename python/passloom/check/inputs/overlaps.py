@@ -27,7 +27,7 @@ def overlapping_inputs(maker: InputMaker) -> Iterator[tuple[Value, ...]]:
         numbers = pair.first, pair.second
         arrays = [np.asarray(arguments[each]) for each in numbers]
         first, second = (
-            _places(signature.parameters[n].type, array.shape)
+            places_in_buffer(signature.parameters[n].type, array.shape)
             for n, array in zip(numbers, arrays, strict=True)
         )
         if not (first.size and second.size) or min(first.min(), second.min()) < 0:
@@ -44,7 +44,7 @@ def overlapping_inputs(maker: InputMaker) -> Iterator[tuple[Value, ...]]:
             yield tuple(arguments)
 
 
-def _places(declared: DataType, shape: tuple[int, ...]) -> Array:
+def places_in_buffer(declared: DataType, shape: tuple[int, ...]) -> Array:
     """Where each element lies in its buffer."""
     steps = zip(np.indices(shape, sparse=True), spread_out(shape, declared.strides), strict=True)
     return np.asarray(sum((index * stride for index, stride in steps), declared.offset))

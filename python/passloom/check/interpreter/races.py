@@ -17,6 +17,7 @@ from passloom.check.interpreter.errors import (
 )
 from passloom.check.interpreter.machine import RunState
 from passloom.check.interpreter.poison import Poison
+from passloom.check.interpreter.symbols import Symbol
 
 T = TypeVar("T")
 Cell = tuple[Any, int]
@@ -125,7 +126,8 @@ class KernelWatch(Watch):
         if type(new) is Poison and new.what.startswith(_RACE):
             new.report()
         self._overwritten.append((cell, old))
-        if not (type(old) is type(new) in (int, float) and old == new):
+        is_kept = type(old) is type(new) in (int, float) and old == new
+        if not (is_kept or (old is new and isinstance(new, Symbol))):
             self._touch(cell, point, WRITES)
 
     def _found(self, cell: Cell, earlier: Access, later: Access, race: InterpreterError) -> None:

@@ -3,12 +3,13 @@
 import collections
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from passloom.check.inputs.overlaps import places_in_buffer
 from passloom.check.interpreter.arrays import array_of, points
 from passloom.check.interpreter.boundary import give_out
 from passloom.check.interpreter.scalars import Complex, Float, Integer, type_of
@@ -17,9 +18,10 @@ from passloom.check.interpreter.types import TensorType, Type, element_of
 from passloom.check.prove import terms
 from passloom.check.prove.cases import Case
 from passloom.check.prove.numbers import number_of
+from passloom.check.prove.numpy_like import SymbolicArray
 from passloom.check.prove.paths import refuse
 from passloom.check.prove.terms import Term
-from passloom.check.values import PackedValue, SparseValue, Value
+from passloom.check.values import PackedValue, Placed, SparseValue, Value
 from passloom.runtime.signature import Signature
 from passloom.storage.packing import pack
 from passloom_plugin.core.errors import PassloomError
@@ -40,7 +42,23 @@ class Arguments:
     """The arguments that bound loops or give sizes. Their integers are kept small, or as given."""
 
     def of(self, case: Case, values: Values = number_of) -> tuple[Value, ...]:
-        return tuple(self._argument(n, case, values) for n in range(len(self.types)))
+        arguments = [self._argument(n, case, values) for n in range(len(self.types))]
+        for number, start in case.starts.items():
+            if isinstance(arguments[number], SymbolicArray):
+                arguments[number].start = start
+            else:
+                arguments[number] = Placed(start, arguments[number])
+        return tuple(arguments)
+
+    def example(self, case: Case, values: Values) -> tuple[Value, ...]:
+        """Where two overlap, the later one's elements count. Here both show them."""
+        arguments: Any = self.of(case, values)
+        memory: dict[tuple[object, int], Any] = {}
+        for number, start in sorted(case.starts.items(), reverse=True):
+            array, declared = arguments[number], self.signature.parameters[number].type
+            for point, place in np.ndenumerate(places_in_buffer(declared, array.shape) + start):
+                array[point] = memory.setdefault((array.dtype, place), array[point])
+        return tuple(arguments)
 
     def take_for_counts(self, variables: frozenset[Term]) -> bool:
         """Bounds the integer arguments that hold these. False if all were bounded already."""
@@ -59,7 +77,7 @@ class Arguments:
         if number in self.counts and case.given:
             return case.given[number]
 
-        def array(of: Type, sizes: tuple[int, ...], places: Iterator[object]) -> Any:
+        def array(of: Type, sizes: tuple[int, ...], places: Iterable[object]) -> Any:
             most = self.most_count if number in self.counts else None
             make = _symbol if values is number_of else functools.partial(_number, values)
             numbers = array_of(sizes, (make(of, most, number, each) for each in places))

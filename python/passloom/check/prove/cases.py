@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,8 +10,10 @@ from typing import Any, NamedTuple
 from passloom.check.defaults import Bounds
 from passloom.check.inputs.sizes import EqualSizes, assign, shape_of, size_groups
 from passloom.check.prove import patterns
+from passloom.check.prove.overlaps import Starts, overlaps
 from passloom.check.prove.patterns import Pattern
-from passloom.check.values import SparseValue, Value
+from passloom.check.survey import Traits
+from passloom.check.values import Placed, SparseValue, Value
 from passloom.runtime.signature import Parameter, Signature
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.guards.sizes import Size
@@ -28,6 +31,7 @@ class Case(NamedTuple):
     shapes: Shapes
     patterns: dict[int, Pattern]
     """By the numbers of the sparse arguments."""
+    starts: Starts
     given: Sequence[Value] = ()
 
 
@@ -56,7 +60,8 @@ def given_plan(inputs: Sequence[Sequence[Value]]) -> Plan:
     def case(arguments: Sequence[Value]) -> Case:
         sparse = ((n, each) for n, each in enumerate(arguments) if isinstance(each, SparseValue))
         entries = {n: tuple(map(tuple, each.coordinates.tolist())) for n, each in sparse}
-        return Case(tuple(each.shape for each in arguments), entries, arguments)
+        starts = {n: each.start for n, each in enumerate(arguments) if isinstance(each, Placed)}
+        return Case(tuple(each.shape for each in arguments), entries, starts, arguments)
 
     what = "shapes and patterns" if case(inputs[0]).patterns else "shapes"
     which = "given input" if len(inputs) == 1 else f"{len(inputs)} given inputs"
@@ -65,9 +70,9 @@ def given_plan(inputs: Sequence[Sequence[Value]]) -> Plan:
     )
 
 
-def full_plan(signature: Signature, bounds: Bounds, *, has_sparse: bool) -> Plan:
+def full_plan(signature: Signature, bounds: Bounds, traits: Traits) -> Plan:
     """A sparse tensor has no size of 0."""
-    wanted = range(int(has_sparse), bounds.size + 1)
+    wanted = range(int(traits.has_sparse), bounds.size + 1)
     choices = {
         group: sorted({group.near(size) for size in wanted})
         for group in size_groups(signature)
@@ -82,10 +87,13 @@ def full_plan(signature: Signature, bounds: Bounds, *, has_sparse: bool) -> Plan
 
     def cases(shapes: Shapes, most: int) -> Iterator[Case]:
         for each in patterns.patterns(tensors(shapes), most):
-            yield Case(shapes, dict(zip(encodings, each, strict=True)))
+            entries = dict(zip(encodings, each, strict=True))
+            yield from (Case(shapes, entries, starts) for starts in placings[shapes])
 
     places = [patterns.place_count(tensors(each)) for each in all_shapes]
-    mosts = _share(places, bounds.cases // patterns.arrangement_count([*encodings.values()]))
+    placings = {each: [*overlaps(signature, traits.may_overlap, each)] for each in all_shapes}
+    arrangements = patterns.arrangement_count([*encodings.values()])
+    mosts = _share(places, [len(each) * arrangements for each in placings.values()], bounds.cases)
     largest = listed([*dict.fromkeys(spelled(all_shapes[-1][each]) for each in encodings)])
     reach = f"{'up to' if choices else 'of'} {largest}"
     if not encodings:
@@ -110,15 +118,19 @@ def _all_shapes(signature: Signature, choices: Choices, limit: int) -> list[Shap
     return sorted(found, key=lambda shapes: sum(map(math.prod, shapes)))
 
 
-def _share(places: Sequence[int], budget: int) -> list[int]:
-    """How many places each shape's patterns may fill. All get the same limit on their number."""
+def _share(places: Sequence[int], weights: Sequence[int], budget: int) -> list[int]:
+    """How many places each shape's patterns may fill. All get the same limit on their number.
+
+    A shape's weight is the number of cases that one pattern makes.
+    """
     for limit in (1 << power for power in reversed(range(budget.bit_length() + 1))):
         mosts = [patterns.most_entries(each, limit) for each in places]
-        if sum(map(patterns.pattern_count, places, mosts)) <= budget:
+        counts = map(patterns.pattern_count, places, mosts)
+        if sum(map(operator.mul, counts, weights)) <= budget:
             if all(most >= min(count, 2) for count, most in zip(places, mosts, strict=True)):
                 return mosts
             break
-    raise PassloomError(f"its sparse arguments have too many patterns: {_ADVICE}")
+    raise PassloomError(f"its arguments have too many patterns or overlaps: {_ADVICE}")
 
 
 def _which_patterns(places: Sequence[int], mosts: Sequence[int], units: str) -> str:

@@ -4,7 +4,7 @@ Leave is spelled as fast-math flags. The interpreter ignores those that allow an
 proof must see that the original has each flag that the passes use, or add.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -13,14 +13,14 @@ from typing import Any
 from passloom.check.interpreter.code import Name, Op
 from passloom.check.interpreter.machine import Frame, Step
 from passloom.check.interpreter.types import is_sparse
-from passloom.check.prove.terms import Term, parts_of
+from passloom.check.leeway import IN_ANY_ORDER
+from passloom.check.prove.terms import Term
 
 Flags = frozenset[str]
 
 REGROUPING = frozenset({"reassoc", "contract"})
 _ALL = REGROUPING | {"nsz", "arcp", "afn"}
 _NONE: Flags = frozenset()
-_REDUCTIONS = ("scf.parallel", "affine.parallel", "gpu.all_reduce", "gpu.subgroup_reduce")
 _FACTS = ("loom.reduce", "loom.scatter")
 ARITHMETIC = ("fadd", "fmul", "fdiv", "fma")
 
@@ -41,11 +41,6 @@ class Leave:
                 other = found.get(term, flags)
                 found[term] = other & flags if always else other | flags
         return found
-
-    def is_strict_about(self, truths: Iterable[Term]) -> bool:
-        """Whether no float in them is approximated, or was made with leave."""
-        flags, parts = self.by_term(always=False), parts_of(truths)
-        return not any(each.operation == "unknown" or flags.get(each) for each in parts)
 
 
 _leave: ContextVar[Leave] = ContextVar("leave")
@@ -103,7 +98,7 @@ def watch(op: Op, combiners: frozenset[str] = frozenset()) -> None:
 def _flags_of(op: Op) -> Flags:
     words = op.flags("fastmath")
     flags = _ALL if "fast" in words else _ALL.intersection(words)
-    if op.name in _REDUCTIONS and op.results:
+    if op.name in IN_ANY_ORDER and op.results:
         return flags | REGROUPING
     maps = op.attributes.get("indexing_maps")
     if maps and len(set(maps[-1].plain)) < maps[-1].input_count:

@@ -24,6 +24,7 @@ from passloom.check.prove.leave import REGROUPING, allowing
 from passloom.check.prove.numbers import SymbolicNumber, converted
 from passloom.check.prove.paths import refuse
 from passloom.check.prove.ufuncs import MEANINGS
+from passloom.check.values import Placed
 
 _MOVES = (np.reshape, np.ravel, np.transpose, np.swapaxes, np.squeeze, np.copy, np.repeat, np.take)
 _OTHER_MOVES = (np.broadcast_to, np.flip, np.roll, np.tile, np.expand_dims, np.moveaxis)
@@ -116,12 +117,18 @@ def _mapped(function: Callable[..., Any], dtype: np.dtype[Any], *cells: Array) -
 class SymbolicArray(Symbol, NDArrayOperatorsMixin):
     """With no dimensions, it is a scalar. An unsigned integer's cell is never negative."""
 
+    start: int | None = None
+    """For an argument that overlaps another, as in `Placed`."""
+
     def __init__(self, cells: Any, dtype: np.dtype[Any]) -> None:
         self.cells: Array = cells if type(cells) is np.ndarray else filled((), cells)
         self.dtype, self.itemsize = dtype, dtype.itemsize
         self.shape, self.ndim, self.size = self.cells.shape, self.cells.ndim, self.cells.size
 
-    __class__ = property(lambda self: np.ndarray if self.ndim else self.dtype.type)
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return Placed if self.start is not None else np.ndarray if self.ndim else self.dtype.type
+
     __hash__ = None  # type: ignore[assignment]
     T = property(np.transpose)
     flat = property(lambda self: iter(np.ravel(self)))

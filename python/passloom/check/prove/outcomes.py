@@ -19,8 +19,6 @@ class Counterexample:
     """Not to be believed until the interpreter has run it."""
 
     arguments: tuple[Value, ...]
-    is_exact: bool
-    """Whether the original gives no leave for what differs, so that the last bit counts."""
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ class Attempt:
         given = [as_arguments(each, signature) for n, each in self._calls if n in function.named_as]
         call = (self._found.program, after, signature, given, self._bounds)
         try:
-            return self._executor.call(prove, *call, function.traits.has_sparse).value
+            return self._executor.call(prove, *call, function.traits).value
         except WorkerFailedError as error:
             where = f" for arguments of {error.note}" if error.note else ""
             return Obstacle(f"the proof{where} {last_words(error)}")

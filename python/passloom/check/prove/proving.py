@@ -13,6 +13,7 @@ from passloom.check.defaults import Bounds
 from passloom.check.entries import entry_in
 from passloom.check.interpreter import (
     AbortError,
+    FalseFactError,
     InterpreterError,
     LimitError,
     NotCoveredError,
@@ -34,10 +35,12 @@ from passloom.check.prove.refinement import DISAGREEMENT, Refinement, pairs_in
 from passloom.check.prove.solver import search
 from passloom.check.prove.statement import Seen, statement
 from passloom.check.prove.terms import Term
+from passloom.check.survey import Traits
 from passloom.check.values import Value
 from passloom.runtime.signature import Signature
 from passloom.workers import note
 from passloom_plugin.core.errors import PassloomError
+from passloom_plugin.core.traversal import ops_in
 
 _STEP_LIMIT = 500_000
 _DEEPEST_TERM = 10_000
@@ -52,13 +55,13 @@ def prove(
     signature: Signature,
     given: Sequence[Sequence[Value]],
     bounds: Bounds,
-    has_sparse: bool,
+    traits: Traits,
 ) -> Proof | Counterexample | Obstacle:
     def plan() -> Plan:
         has_shapes = any(each.type.shape is not None for each in signature.parameters)
         if given and has_shapes:
             return given_plan(given)
-        return full_plan(signature, bounds, has_sparse=has_sparse)
+        return full_plan(signature, bounds, traits)
 
     try:
         with open_conversions(), _deep_recursion():
@@ -67,12 +70,12 @@ def prove(
             arguments = Arguments(signature, types, bounds.size)
             while True:
                 try:
-                    return _Prover(old, new, arguments).follow(plan())
+                    return _Prover(old, new, arguments, traits).follow(plan())
                 except TooManyPaths as error:
                     if not arguments.take_for_counts(error.variables):
                         return Obstacle(error.reason)
     except InterpreterError as error:
-        return Obstacle("the prover cannot run an op", error)
+        return Obstacle("the prover stops at an op", error)
     except PassloomError as error:
         return Obstacle(str(error))
     except RecursionError:
@@ -94,6 +97,7 @@ class _Side:
         with CONTEXT, ir.Location.unknown():
             module = load(program)
             self._entry, self._program = entry_in(module, signature), Program(module)
+            self.has_kernels = bool(ops_in(module.operation, "gpu.func", "gpu.launch"))
         if self._entry.is_lowered:
             raise PassloomError("the passes lower its signature: prove it through a caller")
         self.function = self._program.function(self._entry.symbol)
@@ -112,12 +116,12 @@ class _Side:
 
 
 def _is_assertion(outcome: object) -> bool:
-    return isinstance(outcome, AbortError) and outcome.op_name == "cf.assert"
+    return isinstance(outcome, AbortError) and outcome.is_own
 
 
 class _Prover:
-    def __init__(self, old: _Side, new: _Side, arguments: Arguments) -> None:
-        self._old, self._new, self._arguments = old, new, arguments
+    def __init__(self, old: _Side, new: _Side, arguments: Arguments, traits: Traits) -> None:
+        self._old, self._new, self._arguments, self._traits = old, new, arguments, traits
         self._seen, self._finishes = Seen(), False
         self._first_stop: InterpreterError | None = None
 
@@ -128,7 +132,7 @@ class _Prover:
                     return outcome
         if not self._finishes:
             return Obstacle("the original finishes on none of the inputs", self._first_stop)
-        return statement(plan, self._arguments, self._old.function, self._seen)
+        return statement(plan, self._arguments, self._old.function, self._traits, self._seen)
 
     def _cases(self, plan: Plan) -> Iterator[Case]:
         for number, case in (each for group in plan.groups for each in enumerate(group)):
@@ -141,6 +145,9 @@ class _Prover:
         """None where the original allows anything."""
         arguments = self._arguments.of(case)
         outcome, _ = before = self._old.run(arguments)
+        if isinstance(outcome, FalseFactError) and self._old.has_kernels:
+            # Threads may store the same value, which two symbols may or may not be.
+            raise outcome
         if isinstance(outcome, InterpreterError):
             self._first_stop = self._first_stop or outcome
             if not _is_assertion(outcome):
@@ -161,7 +168,7 @@ class _Prover:
         self._seen.floats |= any(each.old.is_float for each in pairs)
         open_pairs = [each for each in pairs if each.old is not each.new]
         if open_pairs and (failure := self._failure(Refinement([*path.truths], open_pairs), leave)):
-            return Counterexample(self._example(case, failure), leave.is_strict_about(failure))
+            return Counterexample(self._example(case, failure))
         if added := added_flags(leave, new_leave):
             used = terms.parts_of([*path.truths, *(each.new for each in pairs)])
             if flags := set[str]().union(*(added.get(each, ()) for each in used)):
@@ -172,12 +179,13 @@ class _Prover:
         return None
 
     def _failure(self, exact: Refinement, leave: Leave) -> frozenset[Term] | None:
-        if not (leave.met and exact.has_floats):
+        sparse = self._traits.leeway if self._traits.has_sparse else None
+        if not ((leave.met or sparse) and exact.has_floats):
             return next(exact.failures(), None)
-        loose = exact.with_any_zero(leave)
+        loose = exact.with_any_zero(leave, sparse)
         if any(loose.regrouped(leave).failures()) and (found := next(loose.failures(), None)):
             return found
-        self._seen.leave |= leave.met
+        self._seen.leave |= leave.met | ({"nsz"} if sparse else set())
         return None
 
     def _example(self, case: Case, truths: frozenset[Term]) -> tuple[Value, ...]:
@@ -192,4 +200,4 @@ class _Prover:
             if (values := search([*truths, *pins], variables)) is not None:
                 break
         found = dict(zip(variables, values or (), strict=True))
-        return self._arguments.of(case, lambda variable: found.get(variable, 0))
+        return self._arguments.example(case, lambda variable: found.get(variable, 0))

@@ -11,6 +11,7 @@ import numpy as np
 from passloom.check.comparison import LAYOUT, Observation
 from passloom.check.interpreter.scalars import type_of
 from passloom.check.interpreter.storage import summed
+from passloom.check.leeway import Leeway
 from passloom.check.prove import terms
 from passloom.check.prove.leave import Leave
 from passloom.check.prove.merging import is_tie, terms_in
@@ -30,6 +31,8 @@ class Pair(NamedTuple):
     old: Term
     new: Term
     takes_any_zero: bool = False
+    result: int | None = None
+    """The number of the result that it is part of; None for an effect."""
 
     @property
     def agrees(self) -> Term:
@@ -45,13 +48,14 @@ DISAGREEMENT = Pair(terms.integer(0), terms.integer(1))
 
 def pairs_in(before: Observation, after: Observation, spelled: Sequence[Term]) -> list[Pair]:
     """Of all that a caller can see."""
-    values = [*zip(before.results, after.results, strict=True)]
-    values += [(buffer, after.buffers[number]) for number, buffer in before.buffers.items()]
+    results = enumerate(zip(before.results, after.results, strict=True))
+    pairs = [pair._replace(result=n) for n, each in results for pair in _value_pairs(*each)]
+    values = [(buffer, after.buffers[number]) for number, buffer in before.buffers.items()]
     for name, old in before.globals.items():
         new = after.globals.get(name)  # Passes may drop or retype a global.
         if new is not None and (new.size, new.dtype) == (old.size, old.dtype):
             values.append((old, new.reshape(old.shape)))
-    pairs = [pair for old, new in values for pair in _value_pairs(old, new)]
+    pairs += [pair for old, new in values for pair in _value_pairs(old, new)]
     return pairs + list(_printed_pairs(before.printed, after.printed, spelled))
 
 
@@ -109,21 +113,26 @@ class Refinement:
         numbers = (term for pair in self.pairs for term in (pair.old, pair.new))
         return any(each.is_float for each in terms.parts_of([*self.truths, *numbers]))
 
-    def with_any_zero(self, leave: Leave) -> "Refinement":
-        """Ignores the sign of a zero that an op with `nsz` has made."""
+    def with_any_zero(self, leave: Leave, sparse: Leeway | None) -> "Refinement":
+        """Ignores the sign of a zero that an op with `nsz` has made, or an absent entry may have.
+
+        `sparse` is the leeway of a function that has sparse tensors.
+        """
         flags = leave.by_term(always=True)
-        pairs = [
-            each._replace(takes_any_zero=True) if "nsz" in flags.get(each.old, ()) else each
-            for each in self.pairs
-        ]
-        return Refinement(self.truths, pairs)
+
+        def is_free(pair: Pair) -> bool:
+            if sparse and (sparse.effects if pair.result is None else sparse.results[pair.result]):
+                return True
+            return pair.takes_any_zero or "nsz" in flags.get(pair.old, ())
+
+        return Refinement(self.truths, [p._replace(takes_any_zero=is_free(p)) for p in self.pairs])
 
     def regrouped(self, leave: Leave) -> "Refinement":
         regrouper = Regrouper(leave)
         known = {truth: regrouper.old(truth) for truth in filter(regrouper.is_old, self.truths)}
         olds = [regrouper.old(each.old) for each in self.pairs]
         pairs = [
-            Pair(old, regrouper.new(each.new), each.takes_any_zero)
+            each._replace(old=old, new=regrouper.new(each.new))
             for old, each in zip(olds, self.pairs, strict=True)
         ]
         return Refinement([known.get(each) or regrouper.new(each) for each in self.truths], pairs)

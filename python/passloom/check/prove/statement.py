@@ -7,7 +7,9 @@ from passloom.check.interpreter.code import Op
 from passloom.check.prove.arguments import Arguments
 from passloom.check.prove.cases import Plan, listed, name_of, spelled
 from passloom.check.prove.outcomes import Proof
+from passloom.check.prove.overlaps import described
 from passloom.check.signatures import KernelSignature
+from passloom.check.survey import Traits
 
 
 @dataclass
@@ -21,8 +23,8 @@ class Seen:
     """The flags without which the programs might not agree."""
 
 
-def statement(plan: Plan, arguments: Arguments, function: Op, seen: Seen) -> Proof:
-    limits = [*plan.details, *_limits(plan, arguments, function)]
+def statement(plan: Plan, arguments: Arguments, function: Op, traits: Traits, seen: Seen) -> Proof:
+    limits = [*plan.details, *_limits(plan, arguments, function, traits)]
     if plan.headline:
         headline = f"{plan.headline}, with all {'other ' * bool(arguments.counts)}values"
     else:
@@ -32,7 +34,7 @@ def statement(plan: Plan, arguments: Arguments, function: Op, seen: Seen) -> Pro
     return Proof(headline, (*limits, *_agreement(seen)), is_total)
 
 
-def _limits(plan: Plan, arguments: Arguments, function: Op) -> Iterator[str]:
+def _limits(plan: Plan, arguments: Arguments, function: Op, traits: Traits) -> Iterator[str]:
     signature = arguments.signature
     if arguments.counts:
         names = listed([name_of(signature.parameters[each]) for each in sorted(arguments.counts)])
@@ -43,8 +45,8 @@ def _limits(plan: Plan, arguments: Arguments, function: Op) -> Iterator[str]:
             yield f"the values of {name_of(each)} are those that {each.type.encoding.narrow} holds"
         if None in (each.type.strides or ()) or "offset: ?" in each.type.spelling:
             yield f"{name_of(each)} has one choice of its dynamic strides and offset"
-    if sum(each.type.is_buffer for each in signature.parameters) > 1:
-        yield "its memrefs do not overlap"
+    if overlaps := described(signature, traits.may_overlap, [*map(name_of, signature.parameters)]):
+        yield "its memrefs overlap only as given" if plan.is_given else overlaps
     if isinstance(signature, KernelSignature):
         yield f"the grid is {spelled(signature.grid)}, and the block {spelled(signature.block)}"
     declared = function.scope.values()
