@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 import passloom
 from passloom.check import Kind
+from passloom.storage import costs
 from passloom_plugin import PassloomError
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -48,7 +49,8 @@ CHOICES = {
 
 
 @pytest.mark.parametrize("choice", CHOICES)
-def test_a_chosen_format_acts_as_csr_does(choice):
+def test_a_chosen_format_acts_as_csr_does(choice, monkeypatch):
+    monkeypatch.setattr(costs, "gathers_fast", lambda: True)
     A = CHOICES[choice]()
     T = passloom.tensor(A, "auto")
     assert choice in repr(T) and "bytes an entry" in repr(T)

@@ -14,7 +14,7 @@ import pytest
 import scipy.sparse
 
 import passloom
-from passloom.runtime.bundle import cpu_features
+from passloom.devices.processor import cpu_features
 from passloom.storage.conversion import stored_as
 from passloom_plugin.formats.layout import layout_of
 from support.c_callers import build, equals, literal, run

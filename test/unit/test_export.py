@@ -14,7 +14,7 @@ import scipy.sparse
 
 import passloom
 from passloom.cli.run import main
-from passloom.runtime.bundle import cpu_features
+from passloom.devices.processor import cpu_features
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 STORED = Path(__file__).parent / "stored"

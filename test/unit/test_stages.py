@@ -160,6 +160,8 @@ def test_a_load_in_the_body_of_a_linalg_op_is_guarded(operand):
 def test_an_assertion_that_a_pass_puts_into_a_task_raises():
     @pattern("arith.mulf")
     def assert_small(op):
+        if isinstance(op.result.type, ir.VectorType):
+            return None
         limit = arith.constant(op.result.type, 1e6)
         is_small = arith.cmpf(arith.CmpFPredicate.OLT, op.rhs, limit)
         ir.Operation.create("cf.assert", [], [is_small], {"msg": ir.StringAttr.get("too large")})

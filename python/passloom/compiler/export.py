@@ -12,11 +12,11 @@ from passloom.compiler.jit import CODEGEN_OPTIONS, declared_functions
 from passloom.compiler.linking import link_library, pipe
 from passloom.compiler.support import link_support, lowered_numbering, lowered_row_checks, resource
 from passloom.compiler.wrapper import forward_imports
+from passloom.devices.processor import cpu_features
 from passloom.interrupts import holding_interrupts
 from passloom.pipeline.contexts import new_context
 from passloom.pipeline.toolchain import program
 from passloom.runtime.abi import LIBRARY_FUNCTIONS
-from passloom.runtime.bundle import cpu_features
 from passloom.runtime.cuda.code import CudaCode
 from passloom.runtime.description import Description, PlanDescription, code_name, write_bundle
 from passloom_plugin.core.errors import PassloomError

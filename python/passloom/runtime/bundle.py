@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from passloom.devices.processor import cpu_features
 from passloom.once import once
 from passloom.runtime.abi import (
     BUNDLE_THREADS,
@@ -91,10 +92,6 @@ def _kernel(description: Description | CudaDescription, contents: Sequence[bytes
         kernels = CudaCode(contents[1], description.kernels)
         return PlanKernel(description, machine, bundle, "cuda", kernels)
     return function_kernel(description, machine, bundle)
-
-
-def cpu_features() -> set[str]:
-    return set(Path("/proc/cpuinfo").read_text().split())
 
 
 @once

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from passloom.devices.processor import gathers_fast
 from passloom.storage.arrays import Array
 from passloom.storage.profiles import Profile
 from passloom_plugin.formats.levels import DENSE, LevelFormat, Offsets, Runs, Slices, Sorted
@@ -17,6 +18,7 @@ _CALL, _SECOND_FORMAT = 5000, 1000
 _CACHED_BYTE, _STREAMED_BYTE, _LAST_CACHE = 0.012, 0.035, 16 << 20
 _ROW, _IRREGULAR_ROW, _SLICE, _SORTED_SLICE = 1.2, 3.0, 3.0, 6.0
 _RUN, _BLOCK, _BLOCK_ENTRY, _BLOCK_ROW = 0.8, 0.3, 0.08, 5.0
+_FORESEEN_ROWS = 20_000  # The branch predictor learns the lengths of fewer rows.
 _WINDOWS = (256, 4096)
 _BLOCK_SIDES = (4, 3, 2)
 # No thread can take part of a row or of a slice, so the longest must leave work for the others.
@@ -33,7 +35,7 @@ class _Step(NamedTuple):
     """How much more those misses cost while the matrix itself comes from memory."""
 
 
-_ENTRY = _Step(0.35, 0.35, 1.1)
+_ENTRY = _Step(0.25, 0.4, 1.2)
 _SLOT, _GATHERED_SLOT = _Step(1.4, 3.5, 5.0, 1.8), _Step(4.2, 2.0, 2.0)
 
 
@@ -50,7 +52,8 @@ class CostModel:
 
     def csr_time(self) -> float:
         csr, counts, entry = self.profile.csr, self.profile.counts, self._time(_ENTRY)
-        rows = len(counts) * (_ROW + _IRREGULAR_ROW * self.profile.irregularity)
+        unforeseen = self.profile.irregularity * min(len(counts) / _FORESEEN_ROWS, 1)
+        rows = len(counts) * (_ROW + _IRREGULAR_ROW * unforeseen)
         size = csr.nnz * (4 + csr.dtype.itemsize) + 4 * len(counts)
         return _total(csr.nnz * entry + rows, int(counts.max()) * entry, size) - _SECOND_FORMAT
 
@@ -70,7 +73,9 @@ class CostModel:
         slots, is_sorted = int(widths.sum()), rows != DENSE
         fixed = len(widths) * (_SORTED_SLICE if is_sorted else _SLICE) + self._last_rows(widths)
         choices = [(self._bits(window), _SLOT)]
-        choices += [(0, _GATHERED_SLOT)] if self.profile.csr.dtype.kind == "f" else []
+        choices += (
+            [(0, _GATHERED_SLOT)] if self.profile.csr.dtype.kind == "f" and gathers_fast() else []
+        )
         for bits, step in choices:
             size = slots * self._slot_bytes(bits) + len(widths) * (8 + 4 * HEIGHT * is_sorted)
             slot = self._time(step)

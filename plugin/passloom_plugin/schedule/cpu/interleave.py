@@ -11,10 +11,12 @@ from passloom_plugin.core.control import branch, for_loop
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import clone_block
+from passloom_plugin.core.traversal import clone_block, ops_in
 from passloom_plugin.dialects import combiners, facts
 from passloom_plugin.dialects.facts import keep_as_scheduled
-from passloom_plugin.schedule.loops import For
+from passloom_plugin.schedule.cpu.lanes import Lanes
+from passloom_plugin.schedule.cpu.masked_tile import MaskedTile
+from passloom_plugin.schedule.loops import For, effect_in
 
 
 class Interleave(Pass, name="loom-interleave"):
@@ -46,6 +48,9 @@ def interleave_loop(op: ir.OpView, options: Interleave) -> Rewrite:
         ]
 
     def steps_in_a_vector(first: Value, packed: Values) -> Values:
+        # Left to find the vectors by itself, LLVM takes gather instructions, which are slower.
+        if lanes := _lanes_of(loop):
+            return MaskedTile(lanes, ways).build(loop, first, packed)
         return [vector_from(steps(first, elements_of(packed[0])))]
 
     def unrolled() -> Values:
@@ -72,3 +77,14 @@ def interleave_loop(op: ir.OpView, options: Interleave) -> Rewrite:
     skipped = [loop.start, initial]
     rest, total = branch(is_long, [value.type for value in skipped], unrolled, lambda: skipped)
     return leftovers(rest, [total], ways - 1)
+
+
+def _lanes_of(loop: For) -> Lanes | None:
+    """None unless the body only loads, computes and prefetches, with no guard."""
+    loads = ops_in(loop.op, "memref.load")
+    if effect_in(loop.op, "memref.load") or any(map(facts.is_guarded, loads)):
+        return None
+    lanes = Lanes.regardless(loop)
+    others = (op for op in lanes.ops if op not in loads)
+    is_plain = all(lanes.has_vector_form(op) and not len(op.regions) for op in others)
+    return lanes if is_plain and lanes.hints.issuperset(ops_in(loop.op, "scf.if")) else None

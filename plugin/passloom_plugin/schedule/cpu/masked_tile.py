@@ -13,7 +13,16 @@ from passloom_plugin.core.building import (
     is_contiguous,
     vector_from,
 )
-from passloom_plugin.core.traversal import attributes_of, blocks_of, clone, defining_op, ops_of
+from passloom_plugin.core.traversal import (
+    ancestors,
+    attributes_of,
+    blocks_of,
+    captured_values,
+    clone,
+    defining_op,
+    ops_of,
+)
+from passloom_plugin.dialects.facts import SLICE
 from passloom_plugin.schedule.cpu.lanes import ACCESSES, COMPLEX_PARTS, Lanes, is_complex
 from passloom_plugin.schedule.cpu.tile import RegisterTile
 from passloom_plugin.schedule.loops import address_of
@@ -43,7 +52,7 @@ class MaskedTile(RegisterTile):
             self._gather(op)
         elif op in self._by_lane and self._fills_words(op):
             self._load_by_words(op)
-        elif op in self._by_lane:
+        elif op in self._by_lane or op in self._lanes.hints:
             self._copy_for_each_lane(op)
         elif op.name == "scf.if" and op.operands[0] in self._lanes.varying:
             self._copy_both_sides(op)
@@ -77,7 +86,7 @@ class MaskedTile(RegisterTile):
             self._scalars[op.result] += [emit("arith.trunci", each, to=of) for each in shifted]
 
     def _copy_for_each_lane(self, op: ir.Operation) -> None:
-        operands: Values = list(op.operands)
+        operands = captured_values(op)
         lanes = zip(*map(self._each_lane, operands), strict=True)
         copies = [clone(op, dict(zip(operands, lane, strict=True))) for lane in lanes]
         for number, result in enumerate(op.results):
@@ -117,7 +126,7 @@ class MaskedTile(RegisterTile):
 
 
 def _reads_far_apart(op: ir.Operation, lanes: Lanes) -> bool:
-    """Whether it reads a vector of floats, at coordinates that are stored as they are."""
+    """Whether it reads a vector of floats, at coordinates that a slice stores whole."""
     if op.name != "memref.load" or len(op.operands) != 2 or not is_contiguous(op.operands[0]):
         return False
     cast = defining_op(op.operands[1], "arith.index_castui")
@@ -125,6 +134,7 @@ def _reads_far_apart(op: ir.Operation, lanes: Lanes) -> bool:
     return (
         isinstance(op.result.type, ir.F32Type | ir.F64Type)
         and stored is not None
+        and any(SLICE in each.attributes for each in ancestors(op))
         and lanes.is_consecutive(stored)
     )
 

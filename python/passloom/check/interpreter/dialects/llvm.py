@@ -10,6 +10,7 @@ from passloom.check.interpreter.elementwise import elementwise
 from passloom.check.interpreter.errors import NotCoveredError
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.poison import Poison
+from passloom.check.interpreter.reinterpreting import from_bytes, to_bytes
 from passloom.check.interpreter.scalars import Float, Integer, boolean
 from passloom.check.interpreter.symbols import copysign, is_nan
 from passloom.check.interpreter.types import Opaque
@@ -93,3 +94,8 @@ def is_fpclass(op: Op, value: float) -> int:
 @rule("llvm.intr.expect", takes_poison=True)
 def expect(frame: Frame, op: Op, value: Any, _: Any) -> Any:
     return value
+
+
+@rule("llvm.bitcast")
+def bitcast(frame: Frame, op: Op, value: Any) -> Any:
+    return from_bytes(op.type, to_bytes(op.operands[0].type, [value]))
