@@ -108,6 +108,18 @@ def test_loops():
     np.testing.assert_array_equal(X, before)
 
 
+def test_a_python_loop_may_be_long():
+    def unrolled(A, x):
+        for _ in range(200):
+            x = np.tanh(A @ x) + x
+        for _ in range(100):
+            x = A @ x
+        return x
+
+    call = jit(unrolled)._call((A, X), {}, [])  # Compiling it would take a minute.
+    assert len(call.planned[0].body.lines) == 2 * 200 + 100
+
+
 def test_its_kernel_is_like_any_other(tmp_path):
     def residual(A, x, b):
         return np.linalg.norm(2.5 * b - A @ x)

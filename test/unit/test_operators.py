@@ -208,6 +208,7 @@ def test_a_dense_tensor_is_left_to_numpy():
         (lambda: tensor(np.zeros((0, 2)), "csr").max(), ValueError, "has no maximum"),
         (lambda: np.concatenate([A, tensor(A, fill_value=1)]), TypeError, "one fill value"),
         (lambda: tensor(A, fill_value=1).tocsr(), Exception, "its fill value, 1.0, into zero"),
+        (lambda: tensor(([1.0, 2], ([0, 1], [0]))), Exception, "coords"),
         (lambda: tensor([1], "coo", fill_value=np.inf), TypeError, "cannot have the fill value"),
         (lambda: tensor(([1.0], ([3], [0])), shape=(2, 2)), Exception, r"coords\[0\]\[0\] is 3"),
     ],

@@ -58,7 +58,10 @@ def tensor(
         data, fill_value = _without_fill(data)
     view = data if fill_value is None else residence.as_tensor(data)
     if fill_value is not None and view._is_dense() and view.ndim:
-        data, format = _apart_from(view.toarray(), fill_value), format or _usual_format(view)
+        data, format = (
+            _apart_from(view.toarray(), fill_value),
+            format or _usual_format(view.shape, view.nnz),
+        )
         options["device"] = device or view.device
     made = residence.tensor(data, format, copy=copy, **options)
     if shape is not None and tuple(shape) != made.shape:
@@ -72,10 +75,10 @@ def _are_vectors(coordinates: Any) -> bool:
     return isinstance(coordinates, tuple) and all(hasattr(each, "__len__") for each in coordinates)
 
 
-def _usual_format(like: Any) -> str:
-    if len(like.shape) != 2:
-        return "csf" if len(like.shape) > 2 else "coo"
-    return "csr" if has_room_for(like.shape[0], like.nnz) else "coo"
+def _usual_format(shape: Sequence[int], count: int) -> str:
+    if len(shape) != 2:
+        return "csf" if len(shape) > 2 else "coo"
+    return "csr" if has_room_for(shape[0], count) else "coo"
 
 
 def _number(fill_value: Any, of: Tensor) -> Any:
@@ -122,12 +125,12 @@ def _from_coordinates(
     values = values if is_live else numeric_array(values)
     if not is_live and values.ndim == 1:
         listed = _coo(values, coordinates, shape)
-        return tensor(listed, format or _usual_format(listed), **options)
+        return tensor(listed, format or _usual_format(shape, len(values)), **options)
     outer, inner = tuple(shape[: len(coordinates)]), tuple(shape[len(coordinates) :])
     if not values.ndim or inner not in ((), tuple(values.shape[1:])):
         raise ShapeError(f"values of shape {tuple(values.shape)} do not fit the shape {shape}")
     ones = _coo(np.ones(len(values), bool), coordinates, outer)
-    fill_value, format = options.pop("fill_value"), format or _usual_format(ones)
+    fill_value, format = options.pop("fill_value"), format or _usual_format(outer, len(values))
     pattern = entries.listed(tensor(ones, format, **options))
     made: Tensor = pattern.with_values(_gathering(pattern, coordinates) @ values)
     return made if fill_value is None else made._filled(_number(fill_value, made))

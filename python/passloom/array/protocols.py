@@ -135,7 +135,7 @@ def _cast(node: Node, dtype: DType) -> Node:
 
 def _copied(result: Any, out: Any, casting: Any) -> Any:
     if not isinstance(out, np.ndarray) or isinstance(result, Traced):
-        refuse("out= here", "only an ndarray can be written, and only outside jit")
+        refuse("out= or += here", "only an ndarray outside jit can be written, so say y = y + x")
     np.copyto(out, result.toarray() if isinstance(result, Tensor) else result, casting=casting)
     return out
 

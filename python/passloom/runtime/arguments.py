@@ -99,11 +99,10 @@ def _dense_binder(declared: DataType) -> Binder:
     def bind(array: Any) -> Bound:
         if type(array) is not np.ndarray or array.dtype != dtype or not array.flags.carray:
             if isinstance(array, Tensor):
-                array = untracked(array)
-                if key not in array._bound:
-                    declared.check_shape(array.shape)
-                    array._bound[key] = bind(array._dense())
-                return array._bound[key]
+                if key not in (given := untracked(array))._bound:
+                    declared.check_shape(given.shape)
+                    given._bound[key] = bind(given._dense())
+                return given._bound[key]
             array = _dense_array(array, declared)
         shape = array.shape
         return _pack_pointers(NOT_OWNED, address_of(array)) + after_address(shape), shape, (array,)

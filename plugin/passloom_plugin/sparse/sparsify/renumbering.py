@@ -70,7 +70,9 @@ def has_room(plan: Plan, loop: int) -> bool:
     kernel, algebra = plan.kernel, plan.algebra
 
     def is_dense(loop: int) -> bool:
-        return any(_stores_densely(each, loop) for each in (*kernel.inputs, kernel.output))
+        # The caller's form of an operand may have a dense level that the operand lacks.
+        forms = () if loop in plan.numberings else plan.operands.values()
+        return any(_stores_densely(n, loop) for n in (*kernel.inputs, kernel.output, *forms))
 
     def bounds_it(equation: Equation) -> bool:
         others = {each: factor for each, factor in equation.factors.items() if each != loop}

@@ -38,6 +38,19 @@ def is_sum(node: Node) -> bool:
     return isinstance(node, Reduce) and node.op == "add"
 
 
+def is_masked_product(node: Node) -> bool:
+    """Whether it is like `S * (A @ B)`, all sparse.
+
+    Stored by itself, it looks the mask's entries up in a workspace. Inside a sum it would merge
+    rows, which takes three times as long.
+    """
+    if not is_product(node) or len(node.operands) != 2:
+        return False
+    sources = [each.pattern for each in node.operands if each.sparsity]
+    spanning = [source for source, axes in sources if len(axes) == node.ndim]
+    return sorted(map(is_sum, spanning)) == [False, True]
+
+
 def _states_in(node: Node, known: Mapping[Node, frozenset[Node]]) -> frozenset[Node]:
     """The parts of loops' states on which it depends."""
     if isinstance(node, Carried):
@@ -63,6 +76,8 @@ class Sharing:
         self.has_sums = functools.cache(self._has_sums)
         self.is_outer = functools.cache(self._is_outer)
         self.op_count = functools.cache(self._op_count)
+        for node in nodes:  # In this order, no answer needs a deep recursion.
+            _ = node.varying_axes, self.has_sums(node), self.is_outer(node), self.op_count(node)
 
     def is_shared(self, node: Node) -> bool:
         return self._readers[node] > 1

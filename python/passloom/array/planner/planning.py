@@ -29,7 +29,7 @@ from passloom.array.graph.reductions import sampled
 from passloom.array.planner.contractions import Contraction, Options, Term, nest
 from passloom.array.planner.elements import drops_entries, element_of
 from passloom.array.planner.estimates import Factor
-from passloom.array.planner.fusing import Sharing, is_product, is_sum, is_view
+from passloom.array.planner.fusing import Sharing, is_masked_product, is_product, is_sum, is_view
 from passloom.array.planner.program import (
     FIRST,
     Apply,
@@ -49,6 +49,10 @@ from passloom_plugin.formats.encoding import Encoding
 
 # A body has a case for each set of its sparse operands that may be present.
 _MOST_SPARSE_READS = 3
+# Sums and products in one formula, whose orders are searched.
+_MOST_OPENED = 16
+# Nodes that wait on the stack for an operand to be stored.
+_DEEPEST = 12
 
 
 def plan(
@@ -56,7 +60,7 @@ def plan(
 ) -> tuple[Program, list[Any]]:
     """With the constants that the kernel takes after the inputs."""
     planner = _Planner(inputs, results, options)
-    writer, returned = planner.writer, list(map(planner.whole, results))
+    writer, returned = planner.writer, planner.each_whole(results)
     program = Program(
         name,
         title,
@@ -71,16 +75,39 @@ def plan(
     return program, writer.constants
 
 
+class _PostponedError(Exception):
+    """Unwinds the planner, so that it stores this node first and then starts over."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+
 class _Planner:
     def __init__(self, inputs: Sequence[Input], results: Sequence[Node], options: Options) -> None:
         self.writer, self._options, self._sharing = Writer(), options, Sharing(results)
-        self._results = results
+        self._results, self._depth = results, 0
         self._values: dict[Node, int] = {}
         self._outcomes: dict[Node, tuple[int, ...]] = {}
         self._samples: dict[tuple[Node, Node, tuple[int, ...]], Node] = {}
         for each in inputs:
             parameter = Parameter(each.name, each.is_number, each.keeps_forms)
             self._values[each] = self.writer.parameter(self._type(each), parameter)
+
+    def each_whole(self, nodes: Sequence[Node]) -> list[Expression]:
+        """An unrolled loop makes a chain of nodes that is deeper than Python's stack."""
+        outer_depth, waiting = self._depth, list[Node]()
+        while True:
+            self._depth = 0
+            try:
+                while waiting:
+                    self._value(waiting[-1])
+                    waiting.pop()
+                found = list(map(self.whole, nodes))
+            except _PostponedError as postponed:
+                waiting.append(postponed.node)
+            else:
+                self._depth = outer_depth
+                return found
 
     def whole(self, node: Node) -> Expression:
         if isinstance(node, SizeOf):
@@ -96,7 +123,11 @@ class _Planner:
 
     def _value(self, node: Node) -> int:
         if node not in self._values:
+            if self._depth == _DEEPEST:
+                raise _PostponedError(node)
+            self._depth += 1
             self._values[node] = self._store(node)
+            self._depth -= 1
         return self._values[node]
 
     def _type(self, node: Node) -> Type:
@@ -147,7 +178,7 @@ class _Planner:
         def block(body: Body) -> Block:
             def build(parameters: Sequence[int]) -> list[Expression]:
                 self._values.update(zip(body.parameters, parameters, strict=True))
-                return list(map(self.whole, body.results))
+                return self.each_whole(body.results)
 
             return self.writer.nested(list(map(self._type, body.parameters)), build)
 
@@ -194,7 +225,9 @@ class _Planner:
         """The factors of a sum or a product, each with whether only its pattern counts."""
         loops.computed.add(use.node)
         if is_sum(use.node):
-            yield from self._factors(loops.inside(use), loops)
+            terms = loops.inside(use)
+            is_apart = is_masked_product(terms.node) and self._options.device == "cpu"
+            yield from [(terms, False)] if is_apart else self._factors(terms, loops)
             return
         operands = use.operands()
         if isinstance(use.node, Map) and use.node.op == "mask":
@@ -210,6 +243,8 @@ class _Planner:
             is_open = True
         elif not node.shape or node in self._values or not use.is_plain:
             is_open = False
+        elif is_sum(node):
+            is_open = not sharing.is_shared(node) and len(loops.computed) < _MOST_OPENED
         elif sharing.has_sums(node):
             is_open = not sharing.is_shared(node) or sharing.is_outer(node)
         else:
