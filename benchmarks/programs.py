@@ -147,7 +147,10 @@ def _networks(scale: float) -> Iterator[Case]:
         loss = torch.nn.functional.cross_entropy(model(features, *weights), labels)
         return torch.autograd.grad(loss, weights)[0]
 
-    shapes = {"gcn": [(500, 16), (16, 3)], "gat": [(500, 64), (2, 8, 8), (64, 3), (2, 1, 3)]}
+    shapes: dict[str, Any] = {
+        "gcn": [(500, 16), (16, 3)],
+        "gat": [(500, 64), (2, 8, 8), (64, 3), (2, 1, 3)],
+    }
     for name, peer in ("gcn", "PyTorch's CSR"), ("gat", "PyTorch's `index_add`"):
         weights, model = ours["parameters"](*shapes[name]), partial(ours[name], passloom.tensor(A))
         yield (
