@@ -98,16 +98,14 @@ def test_a_pass_of_a_plugin_that_dies(flag, fate):
 def test_a_pass_that_dies_under_passloom_run():
     source = """
         #V = #sparse_tensor.encoding<{ map = (i) -> (i : compressed) }>
-        func.func @f(%v: tensor<?xf64, #V>, %at: index) -> index {
-          %size = tensor.dim %v, %at : tensor<?xf64, #V>
-          return %size : index
-        }
         func.func @main(%v: tensor<?xf64, #V>) -> index {
           %too_far = arith.constant 7 : index
-          %size = call @f(%v, %too_far) : (tensor<?xf64, #V>, index) -> index
+          %size = tensor.dim %v, %too_far : tensor<?xf64, #V>
           return %size : index
         }"""
-    done = run("passloom-run", "-", "ones", text=source)
+    done = run(
+        "passloom-run", "-", "ones", "--after=tensors=lower-sparse-ops-to-foreach", text=source
+    )
     culprit = done.stderr.splitlines()[-3].partition(": error: ")[2]
     assert culprit.startswith("the pass ") and "crashed" in culprit
     assert_repeats(done, culprit)

@@ -71,7 +71,7 @@ def test_the_fallback_compiles_in_a_child_and_remarks_once(children, caplog):
 def test_a_pass_that_aborts_is_an_error_with_a_reproducer(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     with pytest.raises(passloom.CompileError, match=r"^the pass '.*' crashed \(SIG") as caught:
-        passloom.compile(BAD_DIMENSION)
+        passloom.compile(BAD_DIMENSION, passes={"tensors": "lower-sparse-ops-to-foreach"})
     headline, *_, repeat = str(caught.value).splitlines()
     script = "import sys; from passloom.cli.main import opt; sys.exit(opt())"
     again = subprocess.run(

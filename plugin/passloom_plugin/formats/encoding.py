@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.levels import COMPRESSED, DENSE, LevelFormat
@@ -54,6 +54,10 @@ class Encoding:
     is_slice: bool = False
     narrow: str | None = None
     """One of `NARROW_TYPES`, in which the values are stored in place of their own type."""
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without the cached properties, so that a pickle does not change with use."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @functools.cached_property
     def is_upstreams(self) -> bool:
