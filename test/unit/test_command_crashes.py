@@ -106,7 +106,7 @@ def test_a_pass_that_dies_under_passloom_run():
     done = run(
         "passloom-run", "-", "ones", "--after=tensors=lower-sparse-ops-to-foreach", text=source
     )
-    culprit = done.stderr.splitlines()[-3].partition(": error: ")[2]
+    culprit = done.stderr.partition(": error: ")[2].splitlines()[0]
     assert culprit.startswith("the pass ") and "crashed" in culprit
     assert_repeats(done, culprit)
 
