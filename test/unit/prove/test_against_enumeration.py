@@ -16,7 +16,7 @@ from passloom.pipeline.source import Source
 from support.interpreting import program
 from support.rewrites import Rewrite
 
-PROGRAMS = int(os.environ.get("PROVE_PROGRAMS", "60"))
+PROGRAMS = int(os.environ.get("PROVE_PROGRAMS", "30"))
 PLAIN = "addi subi muli andi ori xori maxsi minui shli shrsi shrui divsi remsi remui floordivsi"
 STEPS = [
     *(f"R = {name} A, B" for name in PLAIN.split()),

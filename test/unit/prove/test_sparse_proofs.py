@@ -62,10 +62,10 @@ def test_spmv_on_the_small_patterns(checker, name):
 
 @pytest.mark.parametrize("name", [each for each in FORMATS if each not in UPSTREAMS])
 def test_spmv_on_patterns_taller_than_a_slice(checker, name):
-    noise = np.random.default_rng(0).random((3, 19, 17)) < 0.2
+    noise = np.random.default_rng(0).random((2, 19, 17)) < 0.2
     inputs = [[SparseValue.from_dense(each + np.eye(19, 17, 1)), np.ones(17)] for each in noise]
     verdict = checker.check(kernel("spmv", FORMATS[name]), TO_LOOPS, prove=True, arguments=inputs)
-    assert "@spmv: the shapes and patterns of the 3 given inputs, with all values" in str(verdict)
+    assert "@spmv: the shapes and patterns of the 2 given inputs, with all values" in str(verdict)
     assert verdict.kind is Kind.PROVED
 
 

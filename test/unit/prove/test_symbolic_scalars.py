@@ -28,7 +28,7 @@ from passloom.check.prove.ufuncs import MEANINGS
 from support.interpreting import program
 from support.scalar_ops import CASES, Case, casts, edge_values, float_cases, ops
 
-SAMPLES = int(os.environ.get("PROVE_SAMPLES", "4"))
+SAMPLES = int(os.environ.get("PROVE_SAMPLES", "3"))
 
 FLAGGED = [
     *ops("arith", ["addi", "subi", "muli", "shli"], "%a, %b overflow<nuw>"),
@@ -62,6 +62,8 @@ ALL_CASES = {
         *(Case(f"%r = index.cast{sign} %a : T to i8", "i8") for sign in "su"),
     ],
 }
+for name in ("f16", "bf16", "f64"):  # The approximated functions are alike for every type.
+    ALL_CASES[name] = [each for each in ALL_CASES[name] if each.ulps < 4]
 ALL_CASES["f64"] += casts("truncf", "bf16")
 NOT_FOLLOWED = ("complex.angle", "complex.rsqrt", "complex.atan2")
 

@@ -35,7 +35,9 @@ def test_tests_miss_what_the_solver_finds(checker):
 
 
 def test_the_sizes_and_patterns_are_named(checker):
-    verdict = checker.check(ROOT / "examples/add.mlir", "loom-sparsify", prove=Bounds(2, 100))
+    verdict = checker.check(
+        ROOT / "examples/add.mlir", "loom-sparsify", prove=Bounds(2, 100), quick=True
+    )
     assert details(verdict)[:3] == [
         f"@add: patterns up to 2{TIMES}2, with all values (73 cases)",
         f"the shape is m{TIMES}n for %A and m{TIMES}n for %B, with m and n from 1 to 2",
