@@ -4,10 +4,14 @@ import re
 from pathlib import Path
 
 import pytest
+from mlir import ir
 
 from passloom.check import Checker, Kind
+from passloom_plugin.core import indices as ix
+from passloom_plugin.core.traversal import ops_in
+from passloom_plugin.lowering.lower import Lower
 from support.formats import tensor_type
-from support.rewriting import Rewrite
+from support.rewriting import Rewrite, python_pass
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -237,6 +241,29 @@ def test_a_race_is_found_after_the_storage_is_lowered(checker):
     passes = ["loom-lower{until=loops}", shared]
     verdict = checker.check(EXAMPLES / "spmv.mlir", passes, quick=True)
     assert (verdict.kind, verdict.guilty_pass) == (Kind.DIFFERENT, "test-rewrite"), str(verdict)
+
+
+def test_a_stray_read_is_found_though_native_code_survives_it(checker):
+    *stages, last = Lower().stages().values()
+    load = "%far = arith.constant 99 : index\n%stray = memref.load %arg2[%far] : memref<?xf64>"
+    stray = Rewrite(old="    return", new=f"{load}\nreturn")
+    passes = [*(each for stage in stages for each in stage), stray, *last]
+    verdict = checker.check(EXAMPLES / "spmv.mlir", passes, quick=True)
+    assert (verdict.cause, verdict.guilty_pass) == ("undefined behaviour", "test-rewrite")
+
+
+def stop_after_one_step(root):
+    (pieces,) = (op for op in ops_in(root, "scf.for") if (ix.known(op.operands[2]) or 0) > 1000)
+    with ir.InsertionPoint(pieces):
+        pieces.operands[1] = ix.value(ix.minimum(pieces.operands[1], pieces.operands[2]))
+
+
+def test_native_code_gets_thousands_of_entries(checker):
+    coo = (EXAMPLES / "spmv.mlir").read_text()
+    coo = coo.replace("i : dense, j : compressed", "i : compressed(nonunique), j : singleton(soa)")
+    passes = ["loom-lower{until=loops}", python_pass(stop_after_one_step)]
+    verdict = checker.check(coo, passes)
+    assert "input (many entries)" in str(verdict), str(verdict)
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ from passloom_plugin.core.traversal import ops_in
 
 _STEP_LIMIT = 200_000
 _STRUCTURE = ("scf.", "affine.", "gpu.", "sparse_tensor.iterate", "sparse_tensor.coiterate")
-_MOST_STAGES = 4  # That are tried in turn, if the interpreter lacks a rule for the later ones.
+_MOST_STAGES = 8  # That are tried in turn, if the interpreter lacks a rule for the later ones.
 
 
 class Fault(NamedTuple):
@@ -56,7 +56,9 @@ def find_fault(
 
 
 def _has_structure(program: bytes) -> bool:
-    return any(op.name.startswith(_STRUCTURE) for op in ops_in(load(program).operation))
+    """And no function of the LLVM dialect, with which the interpreter's rules end."""
+    names = {op.name for op in ops_in(load(program).operation)}
+    return "llvm.func" not in names and any(name.startswith(_STRUCTURE) for name in names)
 
 
 def _first_error(

@@ -17,8 +17,7 @@ from passloom.check.values import SparseValue, Value
 from passloom.runtime.signature import Signature
 from passloom.workers import note
 
-_STEPS = 10_000
-_STEPS_AFTER = 30 * _STEPS
+_SLOWDOWN = 30  # How many times the steps of the original the new program may take.
 _STEPS_TO_FAIL = 20
 
 
@@ -39,6 +38,7 @@ class Sieve:
     tolerance: Tolerance
     native: NativeProgram | None
     """For the program to run as native code as well."""
+    step_limit: int
 
     def sift(self, inputs: Sequence[Sequence[Value]], most_steps: int) -> Sifted:
         """Each note is the number of the input that is running."""
@@ -47,16 +47,16 @@ class Sieve:
         for number, arguments in enumerate(inputs):
             if steps > most_steps:
                 return Sifted(None, agreed, skipped + len(inputs) - number, steps)
-            before, ties = old(arguments, _STEPS)
+            before, ties = old(arguments, self.step_limit)
             # What native code prints can be read only when the call has ended.
             if isinstance(before, LimitError | NotCoveredError) or (self.native and before.printed):
-                skipped, steps = skipped + 1, steps + _STEPS
+                skipped, steps = skipped + 1, steps + self.step_limit
                 continue
             steps += before.steps if isinstance(before, Observation) else _STEPS_TO_FAIL
             if isinstance(before, Observation) or (
                 isinstance(before, AbortError) and before.is_own
             ):
-                after, new_ties = new(arguments, _STEPS_AFTER)
+                after, new_ties = new(arguments, _SLOWDOWN * self.step_limit)
                 if new_ties > ties or not self._agree(number, arguments, before, after):
                     return Sifted(number, agreed, skipped, steps)
                 agreed += 1

@@ -59,7 +59,9 @@ class _Sweep:
 
     def run(self, traits: Traits, seed: int) -> Swept:
         swept = Swept()
-        for series in series_for(self.baseline.signature, traits, seed):
+        for series in series_for(
+            self.baseline.signature, traits, seed, is_compiled=self.is_compiled
+        ):
             before = swept.count
             is_complete = self._run_series(series, swept)
             if swept.mismatch:
@@ -73,7 +75,12 @@ class _Sweep:
         baseline, executor = self.baseline, self.judge.executor
         native = executor.compiled(self.program) if self.is_compiled else None
         sieve = Sieve(
-            self.judge.original, self.program, baseline.signature, baseline.tolerance, native
+            self.judge.original,
+            self.program,
+            baseline.signature,
+            baseline.tolerance,
+            native,
+            series.steps_for_one,
         )
         steps, suspects, is_complete = series.steps, 0, True
         for batch in _batches(series.inputs):

@@ -10,7 +10,7 @@ from passloom.storage.arrays import Array
 from passloom_plugin.formats.encoding import Encoding
 from passloom_plugin.formats.levels import SINGLETON
 
-_MOST_ENTRIES = 1024
+_MOST_ENTRIES, _MANY_ENTRIES = 1024, 6000
 _LONG = 1 << 20
 _LANDMARKS = 7
 
@@ -21,6 +21,8 @@ class Sparsity(enum.Enum):
     EMPTY_ROWS = enum.auto()
     HALF = enum.auto()
     FULL = enum.auto()
+    MANY = enum.auto()
+    """Thousands, if the shape has room."""
     CORNERS = enum.auto()
     """The least, the middle and the greatest coordinates."""
 
@@ -51,7 +53,8 @@ def places(
     elif pattern is Sparsity.CORNERS:
         chosen = _grid([sorted({0, (size - 1) // 2, size // 2, size - 1}) for size in reach])
     elif math.prod(reach) > _MOST_ENTRIES:
-        chosen = np.unique(random.integers(0, reach, (_MOST_ENTRIES, len(shape))), axis=0)
+        count = _MANY_ENTRIES if pattern is Sparsity.MANY else _MOST_ENTRIES
+        chosen = np.unique(random.integers(0, reach, (count, len(shape))), axis=0)
     else:
         chosen = _grid([list(range(size)) for size in reach])
     if pattern is Sparsity.EMPTY_ROWS and shape:

@@ -25,7 +25,7 @@ Arguments = tuple[Value, ...]
 _MOST_BITS = 16
 _FOR_SCALARS, _FOR_ARRAYS, _FOR_SPARSE = 1500, 150, 24  # The most inputs in a series.
 _MOST_ELEMENTS = 50_000  # In the largest arguments of a series together.
-_STEPS, _STEPS_FOR_ALL = 60_000, 8_000_000
+_STEPS, _STEPS_FOR_MANY, _STEPS_FOR_ALL = 60_000, 200_000, 8_000_000
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,13 @@ class Series:
     inputs: Iterator[Arguments]
     steps: int = _STEPS
     """It is given up when the original has taken so many."""
+    steps_for_one: int = 10_000
     is_exhaustive: bool = False
 
 
-def series_for(signature: Signature, traits: Traits, seed: int) -> Iterator[Series]:
+def series_for(
+    signature: Signature, traits: Traits, seed: int, *, is_compiled: bool
+) -> Iterator[Series]:
     if not signature.parameters:
         return
     maker = InputMaker(signature, traits, np.random.default_rng([seed, 1 << 16]))
@@ -51,6 +54,18 @@ def series_for(signature: Signature, traits: Traits, seed: int) -> Iterator[Seri
         yield Series("boundary values", mixer.limited(mixer.one_at_a_time()))
         yield Series("random bits", mixer.limited(mixer.at_random(), share=1 / 3))
     yield Series("overlapping buffers", mixer.limited(overlapping_inputs(maker)))
+    if is_compiled and traits.has_sparse:
+        yield Series("many entries", _with_many_entries(maker), _STEPS_FOR_MANY, _STEPS_FOR_MANY)
+
+
+def _with_many_entries(maker: InputMaker) -> Iterator[Arguments]:
+    """A schedule has other code for long rows, and cuts a long list of entries into pieces."""
+    groups = size_groups(maker.signature)
+    for side, pattern in ((41, Sparsity.FULL), (97, Sparsity.MANY)):
+        sizes = assign(groups, [side + 2 * number for number in range(len(groups))])
+        is_free = any(each.fixed is None for each in groups)
+        if is_free and dense_elements(maker.signature, sizes) <= _MOST_ELEMENTS:
+            yield maker.make(Recipe("", sizes, pattern)).arguments
 
 
 def _has_few_inputs(signature: Signature, traits: Traits) -> bool:
