@@ -70,7 +70,8 @@ def run(*words, text="", first="", **options):
 
 def assert_repeats(done, headline):
     """Returns the IR that was left."""
-    *_, error, _, repeat = done.stderr.splitlines()
+    *lines, repeat = done.stderr.splitlines()
+    error = next(line for line in reversed(lines) if ": error: " in line)
     assert (done.returncode, error.partition(": error: ")[2]) == (1, headline)
     again = run(*shlex.split(repeat))
     assert again.returncode == 1 and headline in again.stderr

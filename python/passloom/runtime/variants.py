@@ -45,9 +45,9 @@ class Variants:
 
     def _few_columns(self, arguments: Sequence[Any]) -> int:
         for number in self._matrices:
-            shape = getattr(arguments[number], "shape", ())
+            shape: Sequence[int] = getattr(arguments[number], "shape", ())
             if len(shape) == 2 and 0 < shape[1] <= FEW_COLUMNS:
-                return int(shape[1])
+                return shape[1]
         return 0
 
     def _variant(
