@@ -32,6 +32,6 @@ def relative_error(T: Any, U: Any, V: Any, W: Any) -> Any:
 if __name__ == "__main__":
     random = np.random.default_rng(0)
     parts = [scipy.sparse.random_array((300, 4), density=0.1, rng=random) for _ in range(3)]
-    T = passloom.einsum("ir,jr,kr->ijk", *parts, format="csf")
+    T = np.einsum("ir,jr,kr->ijk", *map(passloom.tensor, parts))
     factors = cp_als(T, list(random.random((3, 300, 4))), 30)
     print(f"{T.nnz:,} entries, with a relative error of {relative_error(T, *factors):.1e}")

@@ -74,6 +74,12 @@ def test_a_second_process_imports_no_mlir(folder):
     assert outcome(folder, "\n".join([EINSUM, COMPILE, renamed, as_text])) == "hit"
 
 
+def test_a_traced_function_is_found_again_at_another_size(folder):
+    traced = "assert np.allclose(passloom.jit(lambda A, x: A @ x / len(x))(B, y), B @ y / len(y))"
+    assert outcome(folder, f"B, y = A, x\n{traced}") == "miss"
+    assert outcome(folder, f"B, y = A[:9, :70], x[:70]\n{traced}") == "hit"
+
+
 def test_the_folder_is_private(warm):
     assert [stat.S_IMODE(each.stat().st_mode) for each in (warm, warm / "kernels")] == [0o700] * 2
 

@@ -105,6 +105,8 @@ class Tensor(Notation):
 
     def to(self, device: str) -> "Tensor":
         """A copy on that device, or this tensor if it is there already."""
+        if self._tracked is not None and device != self.device:
+            raise PassloomError("its values are PyTorch's: move them apart, and use with_values")
         return self._on(device_named(device))
 
     @property

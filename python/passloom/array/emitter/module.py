@@ -15,8 +15,6 @@ from passloom_plugin.core.control import for_loop, while_loop
 from passloom_plugin.dialects.runtime import KEEPS_FORMS
 from passloom_plugin.formats.types import is_sparse
 
-_UNIT = ("restrict", "writable")
-
 
 def build_module(program: Program) -> ir.Module:
     # The compiler's remarks call an op and its operands by the names in their locations.
@@ -59,7 +57,7 @@ def _write_into(buffer: Value, arguments: Values, given: Environment) -> None:
     *lines, last = body.lines
     assert isinstance(last.statement, Nest) and body.results == (Read(last.results[0]),)
     _block(Block(body.parameters, tuple(lines), ()), arguments, given)
-    flags: dict[str, ir.Attribute] = {name: ir.UnitAttr.get() for name in _UNIT}
+    flags: dict[str, ir.Attribute] = dict.fromkeys(("restrict", "writable"), ir.UnitAttr.get())
     start = None
     # The sparsifier finds the buffer in the op that follows. Bufferization needs it beforehand.
     if not any(is_sparse(given.built[each].type) for each in values_in(last.statement)):

@@ -46,7 +46,9 @@ def concatenated(nodes: Sequence[Node], axis: int) -> Node:
     model = next((each for each in nodes if each.sparsity), nodes[0])
     zero = constant(0, dtype)
     if not all(have_one_fill(each.fill if each.sparsity else zero, model) for each in nodes):
-        raise UnsupportedError("concatenate needs one fill value, which beside a dense part is 0")
+        raise UnsupportedError(
+            "concatenate needs one fill value that is known beforehand, and 0 beside a dense part"
+        )
     length = sum(each.shape[axis] for each in nodes)
     shape = (*model.shape[:axis], length, *model.shape[axis + 1 :])
     sparsity = model.sparsity and _sparsity(model, shape, (*model.sparsity.axes, axis))
@@ -106,7 +108,7 @@ def values_shape(node: Node) -> Shape:
             "how many values this tensor stores is known only when the function has run: "
             "return the tensor, or use operations on all of it"
         )
-    order = dict.fromkeys(axis.dimension for axis in node.sparsity.encoding.axes)
+    order = dict.fromkeys(axis.dimension for axis in node.sparsity.encoding.axes or ())
     inner = [axis for axis in order if axis not in node.sparsity.axes]
     if not inner and len(axes) == node.ndim:
         return (count,)
