@@ -29,6 +29,7 @@ def test_operators_run_at_once():
         (A - scipy.sparse.csr_array(OTHER), DENSE - OTHER),
         (OTHER + A, DENSE + OTHER),
         (A.sum(axis=0), DENSE.sum(axis=0)),
+        (A.argmin(axis=0), DENSE.argmin(axis=0)),
         (A[1:3], DENSE[1:3]),
         (A[2:4], DENSE[2:4]),
         (A.T, DENSE.T),

@@ -28,6 +28,7 @@ from passloom_plugin.core.traversal import (
 )
 from passloom_plugin.dialects import facts
 from passloom_plugin.dialects.runtime import CHECK_ROWS, REQUIRE_ROWS, ROW_CHECKS
+from passloom_plugin.formats.forms import listed_forms
 from passloom_plugin.guards.failures import MESSAGE
 from passloom_plugin.schedule.loops import For
 from passloom_plugin.sparse.arguments import SIZE_QUERIES, compressed_arguments, entry_function
@@ -44,8 +45,9 @@ class MarkRowLoops(Pass, name="loom-mark-row-loops", anchor="builtin.module"):
         function = entry_function(root)
         if function is None or any(map(is_buffer, body_of(function).arguments)):
             return
+        given = len(body_of(function).arguments) - len(listed_forms(root))  # A form is valid.
         for argument, number in compressed_arguments(root).items():
-            if loop := _first_reader(function, argument):
+            if number < given and (loop := _first_reader(function, argument)):
                 facts.state(loop, {facts.ROWS: integer_attr(number)})
 
 
