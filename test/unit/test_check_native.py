@@ -153,3 +153,26 @@ def test_an_original_that_the_interpreter_lacks_is_compiled(checker):
     verdict = checker.check(program, Rewrite(old="addi", new="subi"))
     assert verdict.cause == "printed output"
     assert "the original ran as native code" in str(verdict)
+
+
+def test_a_masked_product_is_sorted_though_its_mask_is_not(checker):
+    mask, csr = (tensor_type([4, 4], "i32", name) for name in ("csr-unordered", "csr"))
+    maps = ", ".join(
+        f"affine_map<(i, j, k) -> ({each})>" for each in ("i, j", "i, k", "k, j", "i, j")
+    )
+    program = f"""
+    func.func @masked(%M: {mask}, %A: {csr}, %B: {csr}) -> {csr} {{
+      %empty = tensor.empty() : {csr}
+      %C = linalg.generic {{
+        indexing_maps = [{maps}], iterator_types = ["parallel", "parallel", "reduction"]
+      }} ins(%M, %A, %B : {mask}, {csr}, {csr}) outs(%empty : {csr}) {{
+      ^bb0(%m: i32, %a: i32, %b: i32, %sum: i32):
+        %ab = arith.muli %a, %b : i32
+        %term = arith.muli %m, %ab : i32
+        %more = arith.addi %sum, %term : i32
+        linalg.yield %more : i32
+      }} -> {csr}
+      return %C : {csr}
+    }}"""
+    verdict = checker.check(program, "loom-sparsify")
+    assert verdict, str(verdict)

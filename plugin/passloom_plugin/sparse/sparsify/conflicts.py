@@ -99,6 +99,10 @@ def needs_order(plan: Plan, number: int, depth: int, is_unique: bool = True) -> 
         is_last = depth == len(result.levels) - 1
         if depth == 0 or not is_last or result.levels[depth].ordered:
             return True
+    # Below a reduction, the result still takes its entries in the order of its mask's.
+    is_mask = number == plan.algebra.sampler and depth >= plan.entry_depth
+    if result is not None and is_mask and result.levels[-1].ordered:
+        return True
     # As in a row's maximum, the absent entries are only counted.
     is_alone = result is None and len(plan.operands) == 1 and not plan.kernel.equations
     if is_alone and plan.only_reductions_from(depth) and plan.algebra.one_visit_covers_absence():
