@@ -14,6 +14,7 @@ import passloom
 from passloom.check import Kind
 from passloom_plugin import COORDINATES, POSITIONS, LevelFormat, Packed, PassloomError
 from passloom_plugin.core import registry
+from passloom_plugin.formats.levels import Slices
 
 ROOT = Path(__file__).parents[2]
 NAMES = ["csr", "csc", "coo", "bsr", "dcsr", "csf", "dia", "ell", "offsets", "runs(8)"]
@@ -203,6 +204,17 @@ def test_a_gpu_walks_them(levels):
     assert np.array_equal(y, A @ x + 1) and entries(negated) == entries(-A)
 
 
+def test_full_blocks_keep_the_sign_of_a_zero():
+    A = sp.csr_array((np.array([-0.0, 1, 2, 0]), [0, 1, 0, 1], [0, 2, 4]))
+    assert np.signbit(passloom.tensor(A, "bsr", blocksize=(2, 2)).values).tolist() == [1, 0, 0, 0]
+
+
+def test_a_slice_of_odd_height_stays_scalar():
+    odd = type("Odd", (Slices,), {"slice_height": 3}, name="odd")
+    A, x = sample(8), np.arange(18.0)
+    assert np.array_equal(passloom.tensor(A, ("sorted", odd)) @ x, A @ x)
+
+
 def test_einsum_keeps_the_blocks_of_its_operands():
     A, B = sample(6).tobsr((2, 3)), sample(7, (18, 8)).tobsr((3, 4))
     product = passloom.einsum("ij,jk->ik", A, B, format="bsr")
@@ -231,6 +243,7 @@ def test_a_wrong_format_never_reaches_a_kernel(fault, message):
     ("options", "message"),
     [
         ({"format": "elll"}, "unknown format 'elll': the formats are csr, .*, ell"),
+        ({"format": "sorted"}, "orders the rows of another level"),
         ({"format": ("dense",)}, r"it has 2 dimension\(s\), but the format has 1"),
         ({"format": "bsr", "blocksize": (5, 2)}, "do not divide the shape"),
         ({"format": "csr", "blocksize": (2, 2)}, "blocksize goes with"),

@@ -335,3 +335,20 @@ def test_what_upstream_has_partly_lowered_is_finished(checker):
         assert "reorder_coo" in partly
         verdict = checker.check(partly, "loom-lower{fallback=false}")
         assert (verdict.kind, verdict.ran_natively) == (Kind.SAME, True), verdict
+
+
+@pytest.mark.parametrize(
+    "encoding", ["", ", #sparse_tensor.encoding<{map = (i) -> (i : compressed)}>"]
+)
+def test_a_slice_that_stays_in_one_place_may_be_longer_than_its_source(encoding):
+    of = f"tensor<?xf64{encoding}>"
+    kernel = passloom.compile(f"""
+        func.func @f(%x: {of}, %count: index, %stride: index) -> {of} {{
+          %part = tensor.extract_slice %x[1][%count][%stride] : {of} to {of}
+          return %part : {of}
+        }}""")
+    part = kernel(np.array([1.0, 2]), 3, 0)
+    assert (part.toarray() if encoding else part).tolist() == [2, 2, 2]
+    for count, stride in (3, 1), (-1, 0):
+        with pytest.raises(passloom.PassloomError):
+            kernel(np.array([1.0, 2]), count, stride)

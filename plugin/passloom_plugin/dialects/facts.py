@@ -48,6 +48,8 @@ SLICE = "loom.slice"
 The `scf.if` in it only leaves out padding, whose value and coordinate may be read all the same.
 """
 
+SLICE_HEIGHTS = (2, 4, 8, 16, 32, 64)
+
 _NAMES = (
     *(PARALLEL, REDUCE, SCATTER, WORKERS, THREADED, STREAMS),
     *(SAME_SIZE, WALKS, CONSECUTIVE, ROWS, SLICE),
@@ -100,7 +102,7 @@ def verify(op: ir.Operation) -> None:
             if not isinstance(fact, ir.IntegerAttr):
                 raise PassError(op, f"{name} must be the number of an argument, not {fact}")
         elif name == SLICE:
-            if not (isinstance(fact, ir.IntegerAttr) and fact.value in (2, 4, 8, 16, 32, 64)):
+            if not (isinstance(fact, ir.IntegerAttr) and fact.value in SLICE_HEIGHTS):
                 raise PassError(op, f"{name} must be a power of two from 2 to 64, not {fact}")
         elif fact == ir.BoolAttr.get(False):
             raise PassError(op, f"{name} cannot be false: leave it out")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from passloom_plugin.core import registry
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Axis, Level
-from passloom_plugin.formats.levels import COMPRESSED, DENSE, MASKED, SINGLETON, LevelFormat
+from passloom_plugin.formats.levels import COMPRESSED, DENSE, MASKED, SINGLETON, LevelFormat, Sorted
 
 Levels = tuple[Level, ...]
 
@@ -70,6 +70,8 @@ def levels_named(format: object, rank: int) -> Levels:
     if format in COMPILED_NAMES:
         return _MATRICES.get(str(format)) or nested_levels(in_order(rank), [False] * rank)
     formats = list(map(_level_format, format if is_list else [*[DENSE] * (rank - 1), format]))  # type: ignore[call-overload]
+    if not is_list and isinstance(formats[-1], Sorted):
+        raise PassloomError('"sorted" orders the rows of another level, as in ("sorted", "slices")')
     if len(formats) != rank:
         raise PassloomError(f"it has {rank} dimension(s), but the format has {len(formats)}")
     return tuple(Level(each, Axis(n), ordered=each.ordered) for n, each in enumerate(formats))
@@ -96,7 +98,8 @@ def _level_format(given: object) -> LevelFormat:
     if isinstance(found, LevelFormat) and not hasattr(found, "name"):
         raise PassloomError(f"the format {type(found).__name__} needs a `name=`")
     if not isinstance(found, LevelFormat) or (found.bits and found not in (DENSE, COMPRESSED)):
-        others = [name for name, cls in registry.formats().items() if not cls.bits]
+        others = [name for name, cls in registry.formats().items() if not (cls.bits or cls.is_full)]
         names = ", ".join([*COMPILED_NAMES, "bsr", *others])
-        raise PassloomError(f"unknown format {given!r}: the formats are {names}")
+        only = 'only passloom.tensor takes "auto"'
+        raise PassloomError(f"unknown format {given!r}: the formats are {names}; {only}")
     return found

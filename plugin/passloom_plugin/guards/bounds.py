@@ -58,7 +58,10 @@ def _slice(op: ir.Operation, describe: Describe) -> Iterator[Requirement]:
             ix.size_of(whole, at),
             ix.value(ix.add(first, ix.mul(ix.sub(count, 1), stride))),
         )
-        fits = all_of([ix.less(first, size), ix.less(last, size), ix.less(ix.sub(count, 1), size)])
+        # `last` may have wrapped round, unless the count is small or the slice stays in one place.
+        stays = stride == 0 if isinstance(stride, int) else ix.equal(stride, 0)
+        is_short = [ix.less(ix.sub(count, 1), size), all_of([stays, ix.signed_less(0, count)])]
+        fits = all_of([ix.less(first, size), ix.less(last, size), any_of(is_short)])
         yield (
             any_of([fits, ix.equal(count, 0)]),
             f"its last index below {describe(whole, at)}",

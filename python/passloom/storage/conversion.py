@@ -19,7 +19,13 @@ from passloom.storage.arrays import (
 from passloom.storage.foreign import adopt, untracked
 from passloom.storage.packing import pack
 from passloom.storage.row_packing import pack_rows, packs_by_rows
-from passloom.storage.scipy_formats import block_shape, from_scipy, scipy_format, to_scipy
+from passloom.storage.scipy_formats import (
+    block_shape,
+    from_scipy,
+    scipy_format,
+    to_blocks,
+    to_scipy,
+)
 from passloom.storage.tensors import Tensor, dense_encoding, resident_error
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Encoding
@@ -83,9 +89,10 @@ def _restructured(tensor: Tensor, encoding: Encoding) -> tuple[Array, ...]:
     ):
         # SciPy converts in linear time, where packing has to sort.
         array = array.copy()
-        array = (
-            array.tocsr().tobsr(block_shape(encoding)) if name == "bsr" else array.asformat(name)
-        )
+        if name == "bsr":
+            array = to_blocks(to_scipy(from_scipy(array.tocsr())), block_shape(encoding))
+        else:
+            array = array.asformat(name)
         return from_scipy(array)._buffers
     coordinates, values = tensor._entries()
     if tensor._encoding.pads:

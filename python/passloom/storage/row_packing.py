@@ -10,7 +10,7 @@ from passloom.storage.arrays import Array, aligned_zeros
 from passloom.storage.children import Children
 from passloom.storage.narrowing import narrowed
 from passloom.storage.packer import Packer
-from passloom.storage.scipy_formats import scipy_format
+from passloom.storage.scipy_formats import scipy_format, to_blocks
 from passloom_plugin.core import registry
 from passloom_plugin.formats.encoding import Encoding
 from passloom_plugin.formats.levels import DENSE
@@ -30,17 +30,13 @@ def pack_rows(encoding: Encoding, csr: Any) -> list[Array]:
     """`csr` is canonical."""
     packer, values = Packer(csr.shape, encoding), narrowed(csr.data, encoding)
     block = [level.axis.block for level in encoding.levels[2:] if level.axis]
-    # SciPy adds each value to a zero, which would lose the sign of -0.0.
-    bits = values.view(f"i{values.itemsize}") if values.dtype.kind == "f" else values
-    rows = scipy.sparse.csr_array((bits, csr.indices, csr.indptr), csr.shape)
-    if block:
-        rows = rows.tobsr(block)
-        rows.sort_indices()
+    rows = scipy.sparse.csr_array((values, csr.indices, csr.indptr), csr.shape)
+    rows = to_blocks(rows, block) if block else rows
     counts = np.diff(rows.indptr)
     places = packer.add_level(0, np.array([len(counts)]), np.arange(len(counts)), counts)
     if encoding.levels[0].format != DENSE:
         rows = rows[Children.spread(np.arange(len(places)), places, len(places))]
     positions = packer.add_level(1, np.diff(rows.indptr), rows.indices)
-    stored = aligned_zeros(packer.position_count * math.prod(block), bits.dtype)
+    stored = aligned_zeros(packer.position_count * math.prod(block), values.dtype)
     stored.reshape(packer.position_count, *block)[positions] = rows.data
-    return packer.finish(stored.view(values.dtype), csr.dtype)
+    return packer.finish(stored, csr.dtype)

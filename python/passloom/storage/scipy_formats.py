@@ -116,6 +116,15 @@ def block_shape(encoding: Encoding) -> tuple[int, ...]:
     return tuple(level.axis.block if level.axis else 1 for level in encoding.levels[:2])
 
 
+def to_blocks(csr: Any, block: Sequence[int] | None) -> Any:
+    """For a CSR array with no repeats. SciPy adds each value to a zero, which loses -0.0."""
+    bits = csr.data.view(f"i{csr.dtype.itemsize}") if csr.dtype.kind == "f" else csr.data
+    blocks = scipy.sparse.csr_array((bits, csr.indices, csr.indptr), csr.shape).tobsr(block)
+    blocks.sort_indices()
+    blocks.data = blocks.data.view(csr.dtype)
+    return blocks
+
+
 def to_scipy(tensor: Tensor) -> Any:
     """None if SciPy lacks the format or the element type."""
     name, shape = scipy_format(tensor._encoding), tensor.shape

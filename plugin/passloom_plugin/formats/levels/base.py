@@ -69,6 +69,8 @@ class LevelFormat:
                 expected = "POSITIONS, COORDINATES, or 8, 16, 32 or 64 bits"
                 raise PassloomError(f"the buffer '{buffer}' must have {expected}, not {kind!r}")
         cls.name, cls.ordered = name, cls.ordered and not cls.parts
+        if isinstance(parts := cls.parts, Sequence):
+            cls.parts = [each() if isinstance(each, type) else each for each in parts]
         registry.register_format(cls)
 
     def __init__(self, *parameters: int) -> None:

@@ -15,6 +15,7 @@ from passloom_plugin.dialects.facts import (
     REDUCE,
     SCATTER,
     SLICE,
+    SLICE_HEIGHTS,
     WALKS,
     Facts,
     order_free,
@@ -75,7 +76,7 @@ def walk(
         return loop.over_segments(carried)
     for part in run[0].parts:
         height = 0 if looks_up or window else part.format.slice_height
-        known = facts | ({SLICE: integer_attr(height)} if height else {})
+        known = facts | ({SLICE: integer_attr(height)} if height in SLICE_HEIGHTS else {})
         carried = replace(loop, run=[part, *run[1:]], facts=known).over_positions(carried)
     return carried
 
