@@ -227,3 +227,14 @@ def test_python_numbers_follow_numpy():
     assert (small < 300).toarray().all()
     with pytest.raises(ValueError, match="ambiguous"):
         bool(A)
+
+
+def test_products_and_top_k_take_no_memory_for_a_long_side():
+    side = 2**40
+    T = passloom.tensor(([1.0, 2, 3], ([0, 5, 5], [5, 7, side - 1])), shape=(side, side))
+    square, best = (T @ T).tocoo(), passloom.top_k(T, 1).tocoo()
+    assert (square.col.tolist(), square.data.tolist()) == ([7, side - 1], [2, 3])
+    assert (best.row.tolist(), best.data.tolist()) == ([0, 5], [1, 3])
+    assert passloom.top_k(T, 0).nnz == 0
+    with pytest.raises(passloom.PassloomError, match=r"over 2\*\*63 terms"):
+        np.count_nonzero(T == 0)

@@ -111,16 +111,17 @@ def top_k(of: Type, operands: Values) -> Value:
     """A row of the result holds the best entries so far, in the order of their columns."""
     matrix, most = operands[0], as_index(operands[1])
     _fail_unless(ix.less(most, 2**63 - 1), "top_k needs a count of 0 or more, not {}", [most, most])
-    (positions, columns, values), sizes = buffers_of(matrix), level_sizes(matrix)
-    starts = allocate([ix.value(ix.add(sizes[0], 1))], element_type(positions))
+    (*listed_rows, positions, columns, values), sizes = buffers_of(matrix), level_sizes(matrix)
+    rows = ix.load(listed_rows[0], [1]) if listed_rows else sizes[0]
+    starts = allocate([ix.value(ix.add(rows, 1))], element_type(positions))
 
     def place(row: Value, carried: Values) -> Values:
         start, stop = _row(positions, row)
         ix.store(carried[0], starts, [row])
         return [ix.value(ix.add(carried[0], ix.minimum(ix.sub(stop, start), most)))]
 
-    (count,) = for_loop(0, sizes[0], [ix.value(0)], place)
-    ix.store(count, starts, [sizes[0]])
+    (count,) = for_loop(0, rows, [ix.value(0)], place)
+    ix.store(count, starts, [rows])
     kept = [allocate([count], element_type(each)) for each in (columns, values)]
 
     def move(sources: Values, source: Index, target: Index) -> None:
@@ -151,9 +152,9 @@ def top_k(of: Type, operands: Values) -> Value:
         for_each(first, end, lambda n: move([columns, values], ix.add(start, ix.sub(n, first)), n))
         when(ix.less(first, end), lambda: for_loop(rest, stop, weakest(), offer))
 
-    for_each(0, sizes[0], choose, facts.parallel())
+    for_each(0, rows, choose, facts.parallel())
     own = with_format(tensor_type(of), encoding_of(matrix.type))
-    return as_type(_trusted(assemble(own, sizes, [starts, *kept])), of)
+    return as_type(_trusted(assemble(own, sizes, [*listed_rows, starts, *kept])), of)
 
 
 def _keeping(stays: Callable[[Value, Value], Value]) -> Callable[[Value, Values], Values]:

@@ -121,7 +121,10 @@ def new_encoding(
     def affords_rows(model: Node) -> bool:
         top = model.sparsity.encoding.levels[0] if model.sparsity else None
         has_as_many = top and top.is_full and top.axis and model.shape[top.axis.dimension] >= rows
-        return bool(has_as_many) or has_room_for(rows, entries_of(model))
+        # What is broadcast along an axis stores no more for that.
+        repeated = [n for n in range(model.ndim) if model.sparsity and n not in model.sparsity.axes]
+        copies = math.prod(float(model.shape[n]) for n in repeated)
+        return bool(has_as_many) or has_room_for(rows, entries_of(model) / max(copies, 1))
 
     return layout(shape, order, any(map(affords_rows, models)))
 

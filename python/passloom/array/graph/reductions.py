@@ -48,6 +48,8 @@ def reduce(op: str, node: Node, axes: Sequence[int]) -> Node:
     present = over_entries("add", masked(node, constant(1, INDEX)), axes)
     absent = apply("subtract", count_along(node.shape, axes), present)
     rest = node.fill
+    if op == "add" and node.dtype.kind in "iu" and absent.dtype.kind == "f" and known(rest):
+        raise UnsupportedError("this sum of integers has over 2**63 terms: take it as floats")
     if op in ("add", "multiply") and node.dtype.kind != "b":
         rest = apply("multiply" if op == "add" else "power", rest, cast(absent, node.dtype))
     return where(apply("greater", absent, 0), apply(op, stored, rest), stored)

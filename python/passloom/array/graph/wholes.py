@@ -175,7 +175,7 @@ def solved(matrix: Node, right: Node, is_lower: bool, has_unit_diagonal: bool) -
 def largest_in_rows(matrix: Node, count: Node) -> Node:
     if not matrix.sparsity or matrix.ndim != 2 or matrix.dtype.kind == "c":
         raise UnsupportedError("top_k takes a sparse matrix of real numbers")
-    rows = _by_rows(matrix)
+    rows = _by_rows(matrix, new_encoding(matrix.shape, [0, 1], [matrix]).levels[0].is_full)
     assert rows.sparsity is not None
     return Whole(
         shape=matrix.shape,
@@ -190,9 +190,9 @@ def transposed(matrix: Node) -> Node:
     return transpose(matrix, [1, 0])
 
 
-def _by_rows(matrix: Node) -> Node:
+def _by_rows(matrix: Node, has_all_rows: bool = True) -> Node:
     assert matrix.sparsity is not None
-    csr = layout(matrix.shape, [0, 1], True)
+    csr = layout(matrix.shape, [0, 1], has_all_rows)
     if matrix.sparsity.encoding.levels == csr.levels:
         return matrix
     return restored(matrix, replace(matrix.sparsity, encoding=csr, pattern=matrix.pattern))
