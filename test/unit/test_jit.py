@@ -61,6 +61,16 @@ def test_a_scaled_product_is_one_nest():
     assert scaled.kernel(A, X).ir("tensors").count("linalg.generic") == 1
 
 
+def test_fusing_makes_no_absent_entry_a_stored_zero():
+    def masked(S, A):
+        return S * (A @ A), S * np.sin(A @ A.T), S * (A + 1)[[7, 6, 5, 4, 3, 2, 1, 0]]
+
+    S, dense = tensor(np.ones((8, 8)), "csr"), A.toarray()
+    for found, expected in zip(jit(masked)(S, A), masked(1, dense), strict=True):
+        np.testing.assert_allclose(found.toarray(), expected)
+        assert found.nnz == np.count_nonzero(expected)
+
+
 def test_one_kernel_serves_all_sizes_and_numbers():
     @jit
     def step(A, x, damping):

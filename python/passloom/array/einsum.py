@@ -206,8 +206,8 @@ _AS_OPERATORS = "as operators give it"
 class _Einsum(Staged):
     def __init__(self, formula: _Formula, threads: int | None) -> None:
         names = [f"operand {number}" for number in range(formula.count_of_operands)]
-        options = Options(needs_finite_sums=True, writes_in_place=formula.out_dtype is not None)
-        gives_scipy = formula.format != _AS_OPERATORS
+        gives_scipy, has_out = formula.format != _AS_OPERATORS, formula.out_dtype is not None
+        options = Options(needs_finite_sums=True, may_pad=gives_scipy, writes_in_place=has_out)
         settings = Settings(
             "einsum", formula.subscripts, threads, options=options, gives_scipy=gives_scipy
         )

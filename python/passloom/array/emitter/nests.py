@@ -81,7 +81,7 @@ def build_nest(nest: Nest, of: Type, given: Environment, destination: Value | No
         if nest.reducer in _EXTREMES:
             yielded = _better(nest.reducer, term, body.build(Counter(summed[0])), totals)
         elif summed or nest.pattern:
-            yielded = [_combined(nest.reducer, totals[0], term, bool(sparse))]
+            yielded = [_combined(nest, totals[0], term, bool(sparse))]
         else:
             yielded = [term.value]
         create("linalg.yield", yielded)
@@ -94,11 +94,13 @@ def _dtype_of(nest: Nest, given: Environment) -> DType:
     return INDEX if isinstance(nest.body, Counter) else nest.body.dtype
 
 
-def _combined(reducer: str, total: Value, term: Scalar, may_be_absent: bool) -> Value:
+def _combined(nest: Nest, total: Value, term: Scalar, may_be_absent: bool) -> Value:
+    reducer = nest.reducer
+
     def combine(*pair: Value) -> Value:
         return ufuncs.call(reducer, *(Scalar(each, term.dtype) for each in pair)).value
 
-    if reducer == "add" or not may_be_absent:
+    if (reducer == "add" and not nest.needs_terms) or not may_be_absent:
         return combine(total, term.value)
     neutral = scalars.number(identity(reducer, term.dtype), term.dtype)
     return semiring("reduce", [total, term.value, neutral], total.type, [combine])

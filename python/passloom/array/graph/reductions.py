@@ -73,7 +73,11 @@ def sampled(node: Node, pattern: Pattern) -> Node:
     """A reduction or a product that is computed only where the pattern has an entry."""
     if not isinstance(node, Reduce) or node.op == "add":
         # A copy has no other reader, so its factors go into the nest of the mask.
-        return masked(reindex(*pattern, node.shape), replace(node))
+        model, copy = reindex(*pattern, node.shape), replace(node)
+        if not node.sparsity:
+            return masked(model, copy)
+        # What it lacks must stay absent, as a reader may give that another value than zero.
+        return mapped("multiply", [masked(model, constant(1, node.dtype)), copy], node.dtype)
     (operand,), axes = node.operands, [node.kept[axis] for axis in pattern.axes]
     terms = masked(reindex(pattern.source, axes, operand.shape), operand)
     neutral = constant(identity(node.op, node.dtype), node.dtype)

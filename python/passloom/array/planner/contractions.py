@@ -33,6 +33,8 @@ class Options:
     """Whether the kernel fails on an inf or a NaN that may be an effect of its plan."""
     is_termwise: bool = False
     """Whether it does the extra work that gives inf and NaN just as the sum of all terms would."""
+    may_pad: bool = False
+    """As for a `Contraction`."""
     holds_numbers: bool = True
     """Whether the graph's constants are the same for all sizes, so the kernel may hold them."""
     writes_in_place: bool = False
@@ -70,6 +72,8 @@ class Contraction:
     result: Type
     pattern: Read | None
     """The value whose stored positions the result must have."""
+    may_pad: bool
+    """Whether a sparse sum may store zeros wherever a factor has an entry, which is quicker."""
 
     def write(self) -> int:
         last = self.plan()
@@ -144,7 +148,10 @@ class Contraction:
         if gates := list(dict.fromkeys([*filter(None, [pattern]), *gates])):
             body = Apply("if_all", (body, *gates), of.dtype)
         statement = nest(self.writer, body, labels, _labels(inputs), self.sizes)
-        return self.writer.write(replace(statement, pattern=pattern), of)
+        reads = self.writer.sparse_reads(body)
+        is_masked = len(reads) > 1 and any(set(each.labels) == set(labels) for each in reads)
+        needs_terms = is_masked and bool(of.encoding) and not (pattern or self.may_pad)
+        return self.writer.write(replace(statement, pattern=pattern, needs_terms=needs_terms), of)
 
     def _regroups(self, last: products.Step) -> bool:
         factors = [set(each.factor.labels) for each in self.terms if not each.is_pattern]

@@ -87,6 +87,8 @@ class _Planner:
         self.writer, self._options, self._sharing = Writer(), options, Sharing(results)
         self._results, self._depth = results, 0
         self._values: dict[Node, int] = {}
+        self._summed: set[Node] = set()
+        """The masked products that are stored only to be added up."""
         self._outcomes: dict[Node, tuple[int, ...]] = {}
         self._samples: dict[tuple[Node, Node, tuple[int, ...]], Node] = {}
         for each in inputs:
@@ -216,9 +218,13 @@ class _Planner:
         one = literal(1, node.dtype)
         terms += [Term(one, Factor(label)) for label in loops.sizes if label not in given]
         pattern = wanted and self._read(wanted)
-        result = self._type(node)
+        options, result = self._options, self._type(node)
+        # The zeros would be entries to a softmax, say, but they are nothing to a sum.
+        may_pad = (
+            options.may_pad or options.device != "cpu" or not node.sparsity or node in self._summed
+        )
         return Contraction(
-            self.writer, self._options, terms, loops.sizes, root.labels, result, pattern
+            self.writer, options, terms, loops.sizes, root.labels, result, pattern, may_pad
         )
 
     def _opened(self, use: Use, loops: Loops) -> Iterator[tuple[Use, bool]]:
@@ -227,6 +233,8 @@ class _Planner:
         if is_sum(use.node):
             terms = loops.inside(use)
             is_apart = is_masked_product(terms.node) and self._options.device == "cpu"
+            if is_apart and not self._sharing.is_shared(terms.node):
+                self._summed.add(terms.node)
             yield from [(terms, False)] if is_apart else self._factors(terms, loops)
             return
         operands = use.operands()

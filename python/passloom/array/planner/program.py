@@ -64,6 +64,8 @@ class Nest:
     """Of the loops that index nothing which it reads."""
     pattern: Read | None = None
     """The value, if any, whose stored positions the result has."""
+    needs_terms: bool = False
+    """Whether a masked sum must leave out the mask's entries at which it has no term."""
 
 
 @dataclass(frozen=True)
