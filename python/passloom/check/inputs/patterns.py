@@ -19,12 +19,16 @@ class Sparsity(enum.Enum):
     EMPTY = enum.auto()
     ONE_ENTRY = enum.auto()
     EMPTY_ROWS = enum.auto()
+    THIN = enum.auto()
     HALF = enum.auto()
     FULL = enum.auto()
     MANY = enum.auto()
     """Thousands, if the shape has room."""
     CORNERS = enum.auto()
     """The least, the middle and the greatest coordinates."""
+
+
+_DENSITIES = {Sparsity.THIN: 0.15, Sparsity.HALF: 0.6, Sparsity.EMPTY_ROWS: 0.6}
 
 
 def is_long(size: int) -> bool:
@@ -62,8 +66,8 @@ def places(
         row = encoding.axes[0].dimension if encoding and encoding.axes else 0
         rows = chosen[:, row]
         chosen = chosen[(rows % 2 == 1) & ((rows < reach[row] - 1) | (rows == 1))]
-    if pattern in (Sparsity.HALF, Sparsity.EMPTY_ROWS):
-        chosen = chosen[random.random(len(chosen)) < 0.6]
+    if density := _DENSITIES.get(pattern):
+        chosen = chosen[random.random(len(chosen)) < density]
     for dimension, size in enumerate(extent):
         if is_long(size):  # Neighbours, and coordinates that differ only in their high bits.
             landmarks = np.array([0, 1, size // 3, size // 2, size // 2 + 1, size - 2, size - 1])

@@ -24,6 +24,7 @@ from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.guards.sizes import Size
 
 _DISTINCT_SIZES = (5, 4, 3, 6, 2)
+_ROOMY = 13
 _LONG = 71  # Enough for an unrolled vector loop and its remainder.
 _MOST_ELEMENTS = 1 << 24
 _MOST_ELEMENTS_BY_CHOICE = 1 << 16
@@ -45,8 +46,8 @@ class Recipe:
     sizes: Sizes
     pattern: Sparsity = Sparsity.HALF
     numbers: Numbers = Numbers.SMALL
-    empty: int | None = None
-    """A parameter that gets no entries, whatever the pattern."""
+    odd: tuple[int, Sparsity] | None = None
+    """The number of a parameter, and the other pattern that it gets."""
 
 
 def generate(signature: Signature, traits: Traits, seed: int) -> Iterator[Iterator[Input]]:
@@ -91,7 +92,9 @@ def _recipes(signature: Signature, traits: Traits, groups: list[EqualSizes]) -> 
     yield Recipe("stored zeros", sizes, numbers=Numbers.WITH_ZEROS)
     yield Recipe("full", sizes, Sparsity.FULL)
     for parameter in sparse if len(sparse) > 1 else ():
-        yield Recipe(f"{parameter.name or parameter} empty", sizes, empty=parameter.number)
+        yield Recipe(
+            f"{parameter.name or parameter} empty", sizes, odd=(parameter.number, Sparsity.EMPTY)
+        )
     yield Recipe("fractions", usual_sizes(groups[::-1]), numbers=Numbers.FRACTIONS)
     yield Recipe("extreme values", sizes, numbers=Numbers.EXTREME)
     free = [group for group in groups if group.fixed is None]
@@ -104,6 +107,11 @@ def _recipes(signature: Signature, traits: Traits, groups: list[EqualSizes]) -> 
         long = _stretched(groups, group, _LONG // 4 if is_square else _LONG)
         yield Recipe("a long dimension", long, Sparsity.FULL)
     yield from _at_index_limits(signature, traits, groups, sizes)
+    if sparse and free:  # Searches leap here, and a row gets its entries out of order.
+        roomy = assign(groups, [_ROOMY + number % 3 for number in range(len(groups))])
+        yield Recipe("scattered entries", roomy, Sparsity.THIN)
+        for each in sparse if len(sparse) > 1 else ():
+            yield Recipe(f"{each.name or each} scattered", roomy, odd=(each.number, Sparsity.THIN))
 
 
 def _at_index_limits(
@@ -168,7 +176,8 @@ class InputMaker:
     def _array(self, parameter: Parameter, recipe: Recipe) -> Value:
         traits, random = self.traits, self.random
         declared, shape = parameter.type, shape_of(self.signature, parameter.number, recipe.sizes)
-        pattern = Sparsity.EMPTY if recipe.empty == parameter.number else recipe.pattern
+        odd = recipe.odd
+        pattern = odd[1] if odd and odd[0] == parameter.number else recipe.pattern
         # Zeros in a dense operand would hide what happens to the entries of a sparse one.
         is_beside_sparse = any(each.type.encoding for each in self.signature.parameters)
         is_thinned = pattern in (Sparsity.EMPTY, Sparsity.ONE_ENTRY, Sparsity.EMPTY_ROWS)

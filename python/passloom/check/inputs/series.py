@@ -61,11 +61,12 @@ def series_for(
 def _with_many_entries(maker: InputMaker) -> Iterator[Arguments]:
     """A schedule has other code for long rows, and cuts a long list of entries into pieces."""
     groups = size_groups(maker.signature)
-    for side, pattern in ((41, Sparsity.FULL), (97, Sparsity.MANY)):
-        sizes = assign(groups, [side + 2 * number for number in range(len(groups))])
-        is_free = any(each.fixed is None for each in groups)
-        if is_free and dense_elements(maker.signature, sizes) <= _MOST_ELEMENTS:
-            yield maker.make(Recipe("", sizes, pattern)).arguments
+    if free := [each for each in groups if each.fixed is None]:
+        square = assign(groups, [41 + 2 * number for number in range(len(groups))])
+        tall = assign(groups, [2501 if each is free[0] else 2 for each in groups])
+        for sizes, pattern in ((square, Sparsity.FULL), (tall, Sparsity.MANY)):
+            if dense_elements(maker.signature, sizes) <= _MOST_ELEMENTS:
+                yield maker.make(Recipe("", sizes, pattern)).arguments
 
 
 def _has_few_inputs(signature: Signature, traits: Traits) -> bool:
