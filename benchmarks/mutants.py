@@ -93,8 +93,9 @@ _originals: dict[types.FunctionType, types.CodeType] = {}
 
 def plant(mutation: Mutation | None) -> None:
     """Changes the functions of this process, once it has undone the last change."""
-    while _originals:
-        function, function.__code__ = _originals.popitem()
+    for function, original in _originals.items():
+        function.__code__ = original
+    _originals.clear()
     if mutation is None:
         return
     text = mutation.applied_to(Path(mutation.file).read_bytes())

@@ -49,7 +49,7 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=400)
     flags, tally = parser.parse_args(), collections.Counter[str]()
     chosen = itertools.islice(enumerate(_mutants()), flags.first, flags.first + flags.count)
-    with Worker(["benchmarks.mutation_score"]) as worker, Checker() as checker:
+    with Worker(["benchmarks.mutation_score"]) as worker, Checker(timeout=_SECONDS) as checker:
         for program in _PROGRAMS if flags.first == 0 else ():  # Or an alarm would mean nothing.
             if not (verdict := checker.check(_source(program), Lower(threads=_THREADS))):
                 sys.exit(f"with no mutation, [{program}] gives: {verdict}")
@@ -60,7 +60,7 @@ def main() -> None:
                 fate = "fails to compile"
             cause = ""
             if fate == "changes a result":
-                passes = [Plant(mutation=mutation), Lower(threads=_THREADS), Plant()]
+                passes = Plant(mutation=mutation), Lower(threads=_THREADS), Plant()
                 verdict = checker.check(_source(program), passes)
                 fate, cause = "found" if verdict.is_failure else "MISSED", verdict.cause
             tally[fate] += 1

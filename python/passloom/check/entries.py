@@ -1,18 +1,16 @@
 """In the worker: finds a function again after passes, which may have changed its signature."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from mlir import ir
 
-from passloom.check.native.sparse import SparseType
 from passloom.check.signatures import KernelSignature, callables, signature_of
-from passloom.check.values import Value
-from passloom.compiler.entry import data_type, listed_forms
+from passloom.compiler.entry import data_type
 from passloom.runtime.signature import DataType, Parameter, Signature
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.traversal import function_type
+from passloom_plugin.formats.forms import listed_forms
 from passloom_plugin.tiles.cpu.modules import host_name
 
 _INDEX = Parameter(0, None, DataType("index", np.dtype(np.int64)))
@@ -37,11 +35,6 @@ class EntryPoint:
     """The grid and the block, which come first once a kernel has become a function."""
     forms: tuple[int, ...] = ()
     """The arguments that a GPU's plan takes once more at the end, in another format."""
-
-    def arguments(self, given: Sequence[Value]) -> list[Value]:
-        parameters = self.signature.parameters
-        forms = (SparseType(parameters[n].type).as_stored(given[n]) for n in self.forms)
-        return [*self.launch_sizes, *given, *forms]
 
     def on_the_host(self) -> "EntryPoint":
         signature = self.signature

@@ -16,7 +16,7 @@ from passloom.check.interpreter import (
     Program,
     UndefinedBehaviourError,
 )
-from passloom.check.native.passing import SparseBuffers, passing
+from passloom.check.native.passing import SparseBuffers, all_arguments, passing
 from passloom.check.programs import CONTEXT, load
 from passloom.check.signatures import KernelSignature
 from passloom.check.values import Value
@@ -71,7 +71,7 @@ def _first_error(
         kernel = entry.signature if isinstance(entry.signature, KernelSignature) else None
         sizes = {"grid": kernel.grid, "block": kernel.block} if kernel else {}
         for number, given in enumerate(inputs):
-            arguments = entry.arguments(given)
+            arguments = all_arguments(entry, given)
             arguments = _lowered(entry.signature, arguments) if entry.is_lowered else arguments
             error = read.probe(entry.symbol, arguments, step_limit=_STEP_LIMIT, **sizes)
             if isinstance(error, UndefinedBehaviourError | NotCoveredError):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from mlir import ir
 
 from passloom.check.aliasing import Overlap, overlaps_allowed
-from passloom.check.inputs.landmarks import landmarks
+from passloom.check.landmarks import landmarks
 from passloom.check.leeway import Leeway, leeway_of
 from passloom.check.programs import CONTEXT, collected_errors, load, store
 from passloom.check.signatures import callables, scalar_of, signature_of

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from passloom.check.entries import EntryPoint
 from passloom.check.native import opaque
 from passloom.check.native.memory import FencedBuffer, MalformedError, copied, read_memref
 from passloom.check.native.sparse import SparseType
@@ -48,6 +49,13 @@ def passing(declared: DataType, *, has_runtime_library: bool) -> Passing:
         raise PassloomError(f"memory pads or packs {declared} unlike NumPy")
     is_plain = declared.shape is None or (lanes and not declared.is_buffer)
     return _Plain(declared.dtype, lanes) if is_plain else _Dense(declared, lanes)
+
+
+def all_arguments(entry: EntryPoint, given: Sequence[Value]) -> list[Value]:
+    """With those that the passes have added."""
+    parameters = entry.signature.parameters
+    forms = (SparseType(parameters[n].type).as_stored(given[n]) for n in entry.forms)
+    return [*entry.launch_sizes, *given, *forms]
 
 
 def give_all(

@@ -13,7 +13,7 @@ from passloom.check.comparison import Observation
 from passloom.check.entries import EntryPoint, SignatureChangedError, entry_in
 from passloom.check.native.finishing import finish
 from passloom.check.native.memory import FencedBuffer, fill_new_memory
-from passloom.check.native.passing import Passing, give_all, passing
+from passloom.check.native.passing import Passing, all_arguments, give_all, passing
 from passloom.check.native.supplies import Supplies
 from passloom.check.native.variables import LOCATOR, GlobalVariable, add_locator, locate
 from passloom.check.programs import CONTEXT, collected_errors, load
@@ -88,7 +88,7 @@ def run_natively(
     if isinstance(function, PassloomError):
         raise function
     entry = function.entry
-    given = give_all(function.parameters, entry.arguments(arguments), fill)
+    given = give_all(function.parameters, all_arguments(entry, arguments), fill)
     results = [
         np.zeros(each.slot_size, np.uint8) for each in function.results for _ in each.results
     ]
