@@ -195,3 +195,26 @@ def test_a_gpu_refuses_a_convolution_with_a_new_pattern():
     case = Case("i + j, k + l; j, l; i, k", ("csr", None, "csr"))
     with pytest.raises(passloom.CompileError, match="make the result dense"):
         on_cpu(case.source())
+
+
+def test_dense_operands_go_to_every_other_row_of_a_sparse_result(checker):
+    result = tensor_type([None, None], "i32", "dcsr")
+    maps = ", ".join(
+        f"affine_map<(i, j) -> ({x})>" for x in ("j", "i + 2 * j", "i", "6 - 2 * i, j")
+    )
+    vector = "tensor<?xi32>"
+    source = f"""
+    func.func @f(%x: {vector}, %y: {vector}, %z: {vector}, %rows: index, %n: index) -> {result} {{
+      %empty = tensor.empty(%rows, %n) : {result}
+      %r = linalg.generic {{indexing_maps = [{maps}], iterator_types = ["parallel", "parallel"]}}
+          ins(%x, %y, %z : {vector}, {vector}, {vector}) outs(%empty : {result}) {{
+      ^bb0(%a: i32, %b: i32, %c: i32, %old: i32):
+        %sum = arith.addi %a, %b : i32
+        %product = arith.muli %sum, %c : i32
+        linalg.yield %product : i32
+      }} -> {result}
+      return %r : {result}
+    }}"""
+    arguments = [[1, 2], [3, 4, 5, 6, 7, 8], [1, 0, 2, 3], 7, 2]
+    verdict = checker.check(source, "loom-sparsify", arguments=[arguments])
+    assert verdict and verdict.changed, str(verdict)

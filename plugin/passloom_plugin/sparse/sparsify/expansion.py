@@ -106,7 +106,7 @@ class Expansion:
 
 def has_many_rows(plan: Plan, slack: int) -> Value | None:
     """Whether a copy would be quicker than the searches. None if the loops make none."""
-    if all(level.is_full for level in _searched_levels(plan)):
+    if not plan.operands or all(level.is_full for level in _searched_levels(plan)):
         return None
     counts = (
         emit("sparse_tensor.number_of_entries", each.value) for each in plan.operands.values()
