@@ -1,6 +1,6 @@
 """Checks one program against one pipeline."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,9 +18,10 @@ from passloom.check.inputs.recipes import Input, generate
 from passloom.check.inputs.sampling import sample
 from passloom.check.judging import Judge, Judgement
 from passloom.check.literals import as_arguments, calls_in, read_call
+from passloom.check.promises import Promises
 from passloom.check.prove import prover
 from passloom.check.prove.outcomes import Counterexample
-from passloom.check.survey import Survey, SurveyedFunction, Traits, survey
+from passloom.check.survey import Survey, SurveyedFunction, Traits, promises_in, survey
 from passloom.check.sweeping import Swept, sweep
 from passloom.check.transforming import SinglePass, Stage, single_passes, transform
 from passloom.check.verdict import Kind, Verdict
@@ -174,7 +175,11 @@ class _Check:
     def _prove(self, found: Survey, stages: list[Stage]) -> Verdict:
         request = self.request
         assert request.bounds is not None
-        attempt = prover.Attempt(request.bounds, found, stages, request.calls, self.executor)
+        # The prover follows the flags of each op itself.
+        assumed = self._added(found, stages, Promises.assumed_beyond)
+        attempt = prover.Attempt(
+            request.bounds, found, stages, request.calls, self.executor, assumed
+        )
         for name, example in attempt.counterexamples.items():
             if (replay := self._replay(found, stages, name, example)).is_failure:
                 return replay
@@ -183,6 +188,18 @@ class _Check:
         if not is_enough and (tested := self._compare(found, stages)).is_failure:
             return tested
         return attempt.verdict(request.passes)
+
+    def _added(
+        self,
+        found: Survey,
+        stages: list[Stage],
+        beyond: Callable[[Promises, Promises], Iterable[str]],
+    ) -> dict[str, str]:
+        """The promises that the passes add, by the name of the function."""
+        old = {each.name: each.traits.promises for each in found.functions}
+        new = self.executor.call(promises_in, stages[-1].program, [*old]).value if stages else {}
+        added = {name: "; ".join(beyond(each, old[name])) for name, each in new.items()}
+        return {name: f"{what}, and the original does not" for name, what in added.items() if what}
 
     def _replay(
         self, found: Survey, stages: list[Stage], name: str, example: Counterexample
@@ -200,6 +217,7 @@ class _Check:
             if is_lost and function.is_required and function.is_public:
                 culprit = next(each for each in stages if function.name not in each.symbols)
                 return reporting.removed(culprit.made_by, function.name)
+        added = self._added(found, stages, Promises.beyond)
         baselines, obstacles = self._baselines(found)
         native = self.request.native
         judge = Judge(found.program, baselines, self.executor)
@@ -224,6 +242,7 @@ class _Check:
         if fatal := {name: reason for name, reason in obstacles.items() if name in required}:
             return reporting.unknown(fatal)
         floats = {each.name for each in found.functions if each.traits.float_bits}
+        judgement.remarks |= {f"@{name} has a new promise": what for name, what in added.items()}
         passes = self.request.passes
         return reporting.same(
             passes, baselines, judgement, swept, obstacles, floats, changed=bool(stages)

@@ -3,14 +3,15 @@
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from passloom.check.leeway import Leave, Leeway
 from passloom.check.literals import spell
-from passloom.check.values import SparseValue, Value
+from passloom.check.sharing import moves
+from passloom.check.values import Home, SparseValue, Value
 from passloom.runtime.signature import Signature
 from passloom.storage.arrays import Array
 
@@ -83,6 +84,12 @@ class Observation:
     steps: int = 0
     threads: int = 1
     """The most that shared a loop of native code."""
+    homes: dict[int, Home] = field(default_factory=dict)
+    unordered_lines: frozenset[int] = frozenset()
+    """Only the interpreter knows these two, which are those of its `Outcome`."""
+
+    def result_name(self, number: int) -> str:
+        return "the result" if len(self.results) == 1 else f"result {number}"
 
 
 @dataclass(frozen=True)
@@ -106,11 +113,15 @@ def differences(
     """One for each part. With the `arguments`, it can tell a lost write from a wrong one."""
     name = f"@{signature.name}"
     for number, pair in enumerate(zip(before.results, after.results, strict=True)):
-        which = "the result" if len(before.results) == 1 else f"result {number}"
-        own = tolerance.for_part(number)
+        which, own = before.result_name(number), tolerance.for_part(number)
         if details := tuple(_unequal_values(*pair, which, own)):
             rounds = own.leave is Leave.ROUNDING
             yield Difference("result", f"changes {which} of {name}", details, which, rounds)
+    for move in moves(before.homes, after.homes):
+        if move.old != move.new and not move.is_copy:
+            which = before.result_name(move.result)
+            effect = f"changes what memory {which} of {name} shares"
+            yield Difference("shared memory", effect, (f"{which} {move}",), which)
     tolerance = tolerance.for_part()
     rounds = tolerance.leave is Leave.ROUNDING
     for number, buffer in before.buffers.items():
@@ -133,6 +144,15 @@ def differences(
         cause = "printed output" if old == new else "lost output" if new < old else "extra output"
         for part in ["the lines"] * (old != new) + ["the output"]:
             yield Difference(cause, f"changes what {name} prints", details, part, rounds)
+    if (lines := after.unordered_lines - before.unordered_lines) and not before.is_native:
+        details = (f"line {min(lines)} is now printed by one of several that may run at once",)
+        yield Difference("order of output", f"lets {name} print in any order", details)
+
+
+def copied_results(before: Observation, after: Observation) -> Iterator[str]:
+    for move in moves(before.homes, after.homes):
+        if move.is_copy:
+            yield f"{before.result_name(move.result)} {move}"
 
 
 def changed_patterns(before: Observation, after: Observation) -> Iterator[str]:
@@ -140,10 +160,10 @@ def changed_patterns(before: Observation, after: Observation) -> Iterator[str]:
     for number, (old, new) in enumerate(zip(before.results, after.results, strict=True)):
         if isinstance(old, SparseValue) and isinstance(new, SparseValue):
             had, has = (set(map(tuple, each.coordinates.tolist())) for each in (old, new))
-            which = "the result" if len(before.results) == 1 else f"result {number}"
             if at := min(had ^ has, default=None):
                 how = "no longer" if at in had else "now"
-                yield f"{which} {how} stores {list(at)}, and has {len(has)} entries for {len(had)}"
+                counts = f"entries: {len(had)} before, {len(has)} after"
+                yield f"{before.result_name(number)} {how} stores {list(at)} ({counts})"
 
 
 def _common_globals(before: Observation, after: Observation) -> Iterator[tuple[str, Array, Array]]:

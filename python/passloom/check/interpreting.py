@@ -71,7 +71,16 @@ def observe(
     )
     first = len(entry.launch_sizes)
     buffers = {number - first: buffer for number, buffer in ran.buffers.items()}
-    return Observation(ran.results, buffers, ran.globals, ran.printed, False, steps=ran.steps)
+    return Observation(
+        ran.results,
+        buffers,
+        ran.globals,
+        ran.printed,
+        is_native=False,
+        steps=ran.steps,
+        homes=ran.homes,
+        unordered_lines=ran.unordered_lines,
+    )
 
 
 def _packed(value: Value, declared: DataType) -> Value:

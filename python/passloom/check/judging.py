@@ -4,7 +4,13 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from passloom.check.baseline import Baseline, Case
-from passloom.check.comparison import Difference, Observation, changed_patterns, differences
+from passloom.check.comparison import (
+    Difference,
+    Observation,
+    changed_patterns,
+    copied_results,
+    differences,
+)
 from passloom.check.execution import Executor, Fate, Run, Stop, fate_of
 from passloom.check.interpreter.ties import FLIP_ALL, MOST_ENUMERATED, other_flips
 from passloom.check.stability import unstable_parts
@@ -21,6 +27,7 @@ _EFFECTS = {
     Fate.CRASHED: ("the program crashes", "makes {} go wrong as native code"),
     Fate.HUNG: ("the program hangs", "keeps {} from finishing"),
 }
+_REMARKS = {"stores other entries": changed_patterns, "returns a copy": copied_results}
 
 
 @dataclass(frozen=True)
@@ -42,8 +49,8 @@ class Judgement:
     """Why a function could not be compared, by its name."""
     native: dict[str, int] = field(default_factory=dict)
     """The functions that ran as native code, each with the most threads that it had."""
-    patterns: dict[str, str] = field(default_factory=dict)
-    """For a function whose sparse results have the same values in other entries, an example."""
+    remarks: dict[str, str] = field(default_factory=dict)
+    """The changes that leave all values as they are, each with an example."""
     in_doubt: set[str] = field(default_factory=set)
     """Those that differ, perhaps through the fault of the lowering to native code."""
 
@@ -52,8 +59,10 @@ class Judgement:
             threads = run.threads if isinstance(run, Observation) else 1
             self.native[name] = max(self.native.get(name, 1), threads)
         if isinstance(case.run, Observation) and isinstance(run, Observation):
-            for change in changed_patterns(case.run, run):
-                self.patterns.setdefault(name, f"on the input '{case.input.name}', {change}")
+            for remark, find in _REMARKS.items():
+                for change in find(case.run, run):
+                    example = f"on the input '{case.input.name}', {change}"
+                    self.remarks.setdefault(f"@{name} {remark}", example)
 
 
 @dataclass(frozen=True)

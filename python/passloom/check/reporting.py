@@ -110,7 +110,7 @@ def same(
         if each.signature.name not in obstacles
     ]
     details += through_callers(obstacles)
-    details += [f"@{name} stores other entries: {how}" for name, how in judgement.patterns.items()]
+    details += [f"{remark}: {example}" for remark, example in judgement.remarks.items()]
     details += _tolerances([each for each in baselines if each.signature.name in with_floats])
     return Verdict(Kind.SAME, kept(passes, changed=changed), tuple(details))
 

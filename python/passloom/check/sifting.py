@@ -91,7 +91,7 @@ class Sieve:
 
 def _bits(run: Observation) -> list[object] | None:
     """To compare these is much quicker than to look for differences."""
-    bits: list[object] = [run.printed]
+    bits: list[object] = [run.printed, run.homes, run.unordered_lines]
     for each in (*run.results, *run.buffers.values(), *run.globals.values()):
         if isinstance(each, SparseValue):
             return None

@@ -9,6 +9,7 @@ from passloom.check.aliasing import Overlap, overlaps_allowed
 from passloom.check.landmarks import landmarks
 from passloom.check.leeway import Leeway, leeway_of
 from passloom.check.programs import CONTEXT, collected_errors, load, store
+from passloom.check.promises import Promises, promises_of
 from passloom.check.signatures import callables, scalar_of, signature_of
 from passloom.compiler.entry import find_entry, inlined_copy
 from passloom.pipeline.parsing import parse, raising
@@ -51,6 +52,7 @@ class Traits:
     landmarks: tuple[int | float, ...] = ()
     leeway: Leeway = field(default_factory=Leeway)
     may_overlap: tuple[Overlap, ...] = ()
+    promises: Promises = field(default_factory=Promises)
 
     @property
     def is_ieee(self) -> bool:
@@ -120,6 +122,14 @@ def landmarks_in(program: bytes, name: str) -> tuple[int | float, ...]:
     with CONTEXT, ir.Location.unknown():
         defined = callables(module := load(program))
         return landmarks(_ops_run_by(name, module, defined)) if name in defined else ()
+
+
+def promises_in(program: bytes, names: list[str]) -> dict[str, Promises]:
+    """Of those functions after the passes, unless they have left the `func` and `gpu` dialects."""
+    with CONTEXT, ir.Location.unknown():
+        defined = callables(module := load(program))
+        kept = filter(defined.__contains__, names)
+        return {n: promises_of(defined[n], _ops_run_by(n, module, defined)) for n in kept}
 
 
 def _out_of_reach(module: ir.Module) -> Iterator[SurveyedFunction]:
@@ -196,6 +206,7 @@ def _traits(function: ir.Operation, ops: list[ir.Operation]) -> Traits:
         all(op.name.startswith(_CALCULATING) for op in ops),
         landmarks(ops),
         leeway_of(function, ops),
+        promises=promises_of(function, ops),
     )
 
 

@@ -9,7 +9,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -79,6 +79,15 @@ class Placed(np.ndarray[Any, Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Placed, (self.start, np.asarray(self))
+
+
+class Home(NamedTuple):
+    """Where a returned memref lies."""
+
+    memory: str | int
+    """The name of an argument or a global; or, for new memory, the first result that has it."""
+    layout: tuple[int, ...]
+    """The offset, and the strides that matter."""
 
 
 Value = np.generic | NDArray[Any] | SparseValue

@@ -93,7 +93,7 @@ def test_a_count_is_bounded_and_tests_go_beyond(checker):
             "'llvm.add': there is no rule",
         ),
         (Rewrite("f32", "r = math.powf x, 1.0", "x"), "shows no difference when it is run"),
-        (Rewrite("f32", "r = addf x, y", "r = addf x, y fastmath<afn>"), "add fastmath<afn>"),
+        (Rewrite("f32", "r = addf x, y", "r = addf x, y fastmath<afn>"), "functions (afn)"),
     ],
 )
 def test_cannot_tell_gives_the_reason(checker, rewrite, reason):

@@ -9,6 +9,8 @@ from passloom.runtime.signature import DataType
 from passloom.storage.arrays import Array
 
 _LARGEST_COUNT = 256
+_DIGITS = (8, 11, 24)
+"""Of bf16, f16 and f32. A number just past one of their midpoints shows a double rounding."""
 
 
 class Edges:
@@ -47,6 +49,8 @@ class Edges:
         half, marks = 1 << width - 1, [*traits.landmarks, *traits.integers, width]
         few = [0, 1, -1, 2, half, half - 1]
         marks += [sign << power for power in range(width - 1) for sign in (1, -1)]
+        if traits.float_bits:
+            marks += [half // 2 + (half >> digits + 1) for digits in _DIGITS]
         near = [int(each) + step for each in marks if abs(each) < 1 << 64 for step in (0, -1, 1)]
         near += range(256) if width <= 8 else ()
         if self._is_count:
@@ -68,7 +72,8 @@ class Edges:
                 limits = np.finfo(dtype)
                 ends = [limits.max, limits.smallest_normal, limits.smallest_subnormal, limits.eps]
                 powers = [2.0**power for power in (-1, 0, limits.nmant, limits.nmant + 1, 31, 63)]
-                marks = np.array([*traits.landmarks, *traits.floats, *ends, *powers, 0.1], dtype)
+                usual = [*ends, *powers, 0.1, *(1 + 2.0**-digits for digits in _DIGITS)]
+                marks = np.array([*traits.landmarks, *traits.floats, *usual], dtype)
                 near = np.concatenate([marks, *(np.nextafter(marks, to * marks) for to in (0, 2))])
                 others += [each for each in [*near, *-near] if np.isfinite(each)]
             return np.array(few, dtype), narrowed(np.array(others, dtype), declared)

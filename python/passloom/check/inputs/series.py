@@ -26,6 +26,7 @@ _MOST_BITS = 16
 _FOR_SCALARS, _FOR_ARRAYS, _FOR_SPARSE = 1500, 150, 24  # The most inputs in a series.
 _MOST_ELEMENTS = 50_000  # In the largest arguments of a series together.
 _STEPS, _STEPS_FOR_MANY, _STEPS_FOR_ALL = 60_000, 200_000, 8_000_000
+_FAR, _MOST_CONSTANTS = range(16, 4097), 4  # The usual inputs reach past the smaller constants.
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,21 @@ def series_for(
         yield Series("boundary values", mixer.limited(mixer.one_at_a_time()))
         yield Series("random bits", mixer.limited(mixer.at_random(), share=1 / 3))
     yield Series("overlapping buffers", mixer.limited(overlapping_inputs(maker)))
+    yield Series("sizes past its constants", _past_constants(maker), _STEPS, _STEPS)
     if is_compiled and traits.has_sparse:
         yield Series("many entries", _with_many_entries(maker), _STEPS_FOR_MANY, _STEPS_FOR_MANY)
+
+
+def _past_constants(maker: InputMaker) -> Iterator[Arguments]:
+    """A constant may be the distance of a dependence, or the size of a tile."""
+    groups = size_groups(maker.signature)
+    constants = sorted({abs(each) for each in maker.traits.integers if abs(each) in _FAR})
+    for factor, constant in itertools.product((1, 2), constants[:_MOST_CONSTANTS]):
+        for long in [groups, *([each] for each in groups if groups[1:])]:
+            sizes = assign(groups, [factor * constant + 2 if g in long else 2 for g in groups])
+            is_open = any(each.fixed is None for each in long)
+            if is_open and dense_elements(maker.signature, sizes) <= 3 * _FAR.stop:
+                yield maker.make(Recipe("", sizes, Sparsity.FULL)).arguments
 
 
 def _with_many_entries(maker: InputMaker) -> Iterator[Arguments]:

@@ -13,6 +13,7 @@ from passloom.check.interpreter.code import Name, Op
 from passloom.check.interpreter.machine import RULES, Frame, Rule, Step, not_covered, step_of
 from passloom.check.interpreter.poison import Poison
 from passloom.check.interpreter.symbols import Primitive, is_infinite, is_nan
+from passloom.check.interpreter.ties import with_either_sign
 from passloom.check.interpreter.types import Opaque, Shaped, element_of
 
 Function = Callable[..., Any]
@@ -69,6 +70,8 @@ class _OnNumbers(NamedTuple):
 def _on_numbers(function: Function, takes_poison: bool, fast_math: str) -> _OnNumbers:
     if re.search(r"\b(nnan|ninf|fast)\b", fast_math):
         function = functools.partial(_keeping_promises, function)
+    if re.search(r"\b(nsz|fast)\b", fast_math):
+        function = functools.partial(_ignoring_zero_sign, function)
 
     def rule(_: Frame, op: Op, *numbers: Any) -> Any:
         if _PLAIN.issuperset(map(type, numbers)):
@@ -106,6 +109,10 @@ def _on_arrays(on_numbers: Rule, scalar_op: Op, frame: Frame, op: Op, *operands:
         array_of(shape, (row[number] for row in rows) if op.results[1:] else rows)
         for number in range(len(op.results))
     ]
+
+
+def _ignoring_zero_sign(function: Function, op: Op, *numbers: Any) -> Any:
+    return with_either_sign(function(op, *numbers))
 
 
 def _keeping_promises(function: Function, op: Op, *numbers: Any) -> Any:

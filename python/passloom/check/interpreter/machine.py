@@ -5,7 +5,8 @@ results, or None. A terminator's rule returns the list that its region yields, o
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -76,6 +77,8 @@ class RunState:
     step_limit: int
     steps: int = 0
     printed: list[str] = field(default_factory=list)
+    unordered: set[int] = field(default_factory=set)
+    """The numbers of the pieces in `printed` that could have come in another order."""
     globals: dict[Op, Any] = field(default_factory=dict)
     addresses: dict[Any, int] = field(default_factory=dict)
     """Of the buffers whose address the program has asked for."""
@@ -90,6 +93,12 @@ class RunState:
     def spend_on(self, shape: Iterable[int]) -> None:
         """Pays for an array before it is made, which bounds memory as well as time."""
         self.spend(math.prod(shape) // _ELEMENTS_PER_STEP)
+
+    @contextmanager
+    def printing_in_any_order(self) -> Iterator[None]:
+        first = len(self.printed)
+        yield
+        self.unordered.update(range(first, len(self.printed)))
 
 
 @dataclass(slots=True)

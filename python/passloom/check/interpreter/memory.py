@@ -85,7 +85,7 @@ class View:
         address = self.address(point)
         element = self.buffer.cells[address]
         for watch in WATCHES.get():
-            element = watch.read(self.buffer.cell(address), point, element)
+            element = watch.read((self.buffer, address), point, element)
         return element
 
     def __setitem__(self, point: Sequence[int], element: Any) -> None:
@@ -93,8 +93,19 @@ class View:
             raise UndefinedBehaviourError("the buffer is read-only")
         address, cells = self.address(point), self.buffer.cells
         for watch in WATCHES.get():
-            watch.write(self.buffer.cell(address), point, cells[address], element)
+            watch.write((self.buffer, address), point, cells[address], element)
         cells[address] = element
+
+    @property
+    def memory(self) -> Buffer:
+        """The same for all views that may overlap."""
+        return self.buffer.cell(0)[0]
+
+    def overlaps(self, other: "View") -> bool:
+        def cells(view: View) -> set[tuple[Buffer, int]]:
+            return {view.buffer.cell(view.address(each)) for each in points(view.shape)}
+
+        return self.memory is other.memory and not cells(self).isdisjoint(cells(other))
 
     def read(self) -> Array:
         if self._is_whole_buffer and not WATCHES.get():

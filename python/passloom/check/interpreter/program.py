@@ -1,5 +1,6 @@
 """A module that is read once, and run on any number of arguments."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -19,11 +20,11 @@ from passloom.check.interpreter.dialects.specifier import holds_specifiers, spec
 from passloom.check.interpreter.errors import InterpreterError, LimitError
 from passloom.check.interpreter.literals import Literal
 from passloom.check.interpreter.machine import Frame, RunState
-from passloom.check.interpreter.memory import overlay
+from passloom.check.interpreter.memory import View, overlay
 from passloom.check.interpreter.reading import Reader
 from passloom.check.interpreter.threads import SUBGROUP_SIZE
 from passloom.check.interpreter.types import MemRef, Type
-from passloom.check.values import Value, overlapping
+from passloom.check.values import Home, Value, overlapping
 from passloom_plugin.core.errors import PassloomError
 
 STEP_LIMIT = 2_000_000
@@ -42,6 +43,10 @@ class Outcome:
     globals: dict[str, NDArray[Any]]
     """What each mutable `memref.global` with an initial value holds afterwards, by its name."""
     steps: int = field(default=0, compare=False)
+    homes: dict[int, Home] = field(default_factory=dict)
+    """Where each memref result lies, by its number."""
+    unordered_lines: frozenset[int] = frozenset()
+    """The numbers of the printed lines that could have come in another order."""
 
 
 class Program:
@@ -167,7 +172,28 @@ def _outcome(machine: RunState, function: Op, values: list[Any], results: list[A
     returned = enumerate(zip(signature.results, results, strict=True))
     given = tuple(give_out(of, value, f"result {number}") for number, (of, value) in returned)
     variables = dict(_variables(machine, function))
-    return Outcome(given, buffers, "".join(machine.printed), variables, machine.steps)
+    homes, printed = dict(_homes(machine, values, results)), "".join(machine.printed)
+    return Outcome(given, buffers, printed, variables, machine.steps, homes, _unordered(machine))
+
+
+def _homes(machine: RunState, values: list[Any], results: list[Any]) -> Iterator[tuple[int, Home]]:
+    """Not of one that has no elements, or that `to_buffer` may or may not have copied."""
+    holders = [(f"argument {number}", each) for number, each in enumerate(values)]
+    holders += [(f"@{op.attributes['sym_name']}", each) for op, each in machine.globals.items()]
+    for number, view in enumerate(results):
+        if isinstance(view, View) and all(view.shape) and view.buffer.owner != "tensor":
+            first = next(
+                name
+                for name, each in [*holders, *enumerate(results)]
+                if isinstance(each, View) and each.memory is view.memory
+            )
+            steps = (step for size, step in zip(view.shape, view.strides, strict=True) if size > 1)
+            yield number, Home(first, (view.buffer.cell(view.offset)[1], *steps))
+
+
+def _unordered(machine: RunState) -> frozenset[int]:
+    lines = [*itertools.accumulate((each.count("\n") for each in machine.printed), initial=1)]
+    return frozenset(lines[each] for each in machine.unordered)
 
 
 def _variables(machine: RunState, function: Op) -> Iterator[tuple[str, Any]]:

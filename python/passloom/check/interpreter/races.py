@@ -4,7 +4,7 @@ A strand is an iteration of a parallel loop, a chunk of a task, or a thread of a
 turn, and a `Watch` remembers which has touched each element.
 """
 
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
@@ -59,9 +59,14 @@ class Watch:
 
     def in_turn(self, noun: str, items: Iterable[T]) -> Iterator[T]:
         """Each item is the work of one strand."""
+        printed = self._machine.printed
+        counts = {len(printed)}
         for number, item in enumerate(items):
             self.strand = Strand(f"{noun} {number}")
             yield item
+            counts.add(len(printed))
+        if len(counts) > 2:  # Several strands have printed.
+            self._machine.unordered.update(range(min(counts), max(counts)))
 
     def read(self, cell: Cell, point: Iterable[int], element: Any) -> Any:
         """Gives what the read gets."""
@@ -71,8 +76,8 @@ class Watch:
     def write(self, cell: Cell, point: Iterable[int], old: Any, new: Any) -> None:
         self._touch(cell, point, WRITES)
 
-    def _touch(self, cell: Cell, point: Iterable[int], verb: str) -> Access:
-        op, strand = self._machine.op, self.strand
+    def _touch(self, named: Cell, point: Iterable[int], verb: str) -> Access:
+        op, strand, cell = self._machine.op, self.strand, named[0].cell(named[1])
         assert op is not None
         is_update = op.name in _ATOMIC or op in self._updates
         access = Access(strand, op, UPDATES if is_update else verb)
@@ -120,7 +125,8 @@ class KernelWatch(Watch):
             raise [*named, *self._races.values(), error][0] from None
 
     def read(self, cell: Cell, point: Iterable[int], element: Any) -> Any:
-        return self._poisons.get((cell, self._touch(cell, point, READS)), element)
+        access = self._touch(cell, point, READS)
+        return self._poisons.get((cell[0].cell(cell[1]), access), element)
 
     def write(self, cell: Cell, point: Iterable[int], old: Any, new: Any) -> None:
         if type(new) is Poison and new.what.startswith(_RACE):
@@ -140,6 +146,25 @@ class KernelWatch(Watch):
             buffer.cells[address] = old
         self._accesses.clear()
         self._poisons = {key: Poison(key[1].op, race.reason) for key, race in self._races.items()}
+
+
+class NoAliasWatch(Watch):
+    """Over a call. What it touches through an `llvm.noalias` argument is a strand of its own."""
+
+    def __init__(self, machine: RunState, numbers: Mapping[Any, int]) -> None:
+        """`numbers` has that of each such argument, by its buffer."""
+        super().__init__(machine)
+        self._strands = {buffer: Strand(f"argument {n}") for buffer, n in numbers.items()}
+
+    def _touch(self, named: Cell, point: Iterable[int], verb: str) -> Access:
+        self.strand = self._strands.get(named[0], Strand("another memref"))
+        return super()._touch(named, point, verb)
+
+    def _found(self, cell: Cell, earlier: Access, later: Access, race: InterpreterError) -> None:
+        raise UndefinedBehaviourError(
+            f"'llvm.noalias' does not hold: it {later.verb} an element of {later.strand.name}, "
+            f"which {earlier.op.described} {earlier.verb} through {earlier.strand.name}"
+        )
 
 
 def _race(point: Iterable[int], earlier: Access, later: Access) -> InterpreterError:

@@ -30,7 +30,7 @@ class ThreadBlock:
     block_dim: Point
     block_id: Point
     watch: Watch
-    memory: dict[object, Any] = field(default_factory=dict)
+    memory: dict[object, Any]
     """Its workgroup buffers, by what declares them."""
     ready: collections.deque["Thread"] = field(default_factory=collections.deque)
     meetings: dict[tuple[Op, range], dict["Thread", Any]] = field(default_factory=dict)

@@ -1,10 +1,11 @@
-"""A tie is a maximum or minimum of 0 and -0 for which MLIR allows either as the result."""
+"""A tie is a result that may be 0 or -0: that of `maxnumf` on both, or a zero under `nsz`."""
 
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import Any
 
 MOST_ENUMERATED = 4
 """With up to this many ties, `other_flips` gives every other way to break them."""
@@ -18,7 +19,7 @@ class Ties:
     """Those of one run."""
 
     flips: int
-    """If bit n is set, tie n gets the sign that `maximumf` or `minimumf` would not give."""
+    """If bit n is set, tie n gets the sign that IEEE's op would not give."""
     count: int = 0
 
 
@@ -40,6 +41,12 @@ def break_tie(usual: float) -> float:
     is_flipped = ties.flips >> ties.count % _PERIOD & 1
     ties.count += 1
     return -usual if is_flipped else usual
+
+
+def with_either_sign(result: Any) -> Any:
+    """For an op with `nsz`. A proof has symbols for flips, and follows that flag by itself."""
+    is_tested = (ties := _current.get()) is not None and type(ties.flips) is int
+    return break_tie(result) if is_tested and type(result) is float and result == 0 else result
 
 
 def other_flips(count: int) -> Sequence[int]:

@@ -19,6 +19,8 @@ class Counterexample:
     """Not to be believed until the interpreter has run it."""
 
     arguments: tuple[Value, ...]
+    has_unknowns: bool
+    """Whether it rests on a function that the solver does not know."""
 
 
 @dataclass(frozen=True)

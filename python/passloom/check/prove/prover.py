@@ -1,7 +1,7 @@
 """Has the worker prove each function of a program, and puts the outcomes into words."""
 
 import importlib.util
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from passloom.check import reporting
@@ -16,8 +16,9 @@ from passloom.workers import WorkerFailedError
 from passloom_plugin.core import registry
 from passloom_plugin.core.errors import PassloomError
 
-_UNCONFIRMED = """the solver's counterexample shows no difference when it is run
-it may rest on a function such as 'math.exp', which the solver does not know, or on rounding"""
+_UNCONFIRMED = "the solver's counterexample shows no difference when it is run"
+_UNKNOWNS = "it may rest on a function such as 'math.exp', which the solver does not know"
+_LEEWAY = "floats may round otherwise or give the other zero there, which only the tests allow"
 
 
 def checked(prove: bool | Bounds) -> Bounds:
@@ -37,7 +38,9 @@ class Attempt:
         stages: Sequence[Stage],
         calls: Sequence[tuple[str | None, Sequence[Any]]],
         executor: Executor,
+        promises: Mapping[str, str],
     ) -> None:
+        """`promises` are those that the passes add and no run can test, by the function."""
         self._bounds, self._found, self._calls, self._executor = bounds, found, calls, executor
         self._changed = bool(stages)
         self._proofs: dict[str, Proof] = {}
@@ -45,12 +48,15 @@ class Attempt:
         self.counterexamples: dict[str, Counterexample] = {}
         for function in found.functions if stages else ():
             match self._prove(function, stages[-1].program):
+                case Proof() if function.name in promises:
+                    self._obstacles[function.name] = promises[function.name]
                 case Proof() as proof:
                     self._proofs[function.name] = proof
-                case Counterexample(arguments) as example:
+                case Counterexample(arguments, has_unknowns) as example:
                     self.counterexamples[function.name] = example
                     line = args_line(function.name, arguments)
-                    self._obstacles[function.name] = f"{_UNCONFIRMED}\n{line:.300}"
+                    why = _UNKNOWNS if has_unknowns else _LEEWAY
+                    self._obstacles[function.name] = f"{_UNCONFIRMED}\n{why}\n{line:.300}"
                 case Obstacle(reason, error):
                     where = f":\n{executor.stop(error).reason}" if error else ""
                     self._obstacles[function.name] = reason + where

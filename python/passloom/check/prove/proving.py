@@ -8,7 +8,7 @@ from typing import Any
 
 from mlir import ir
 
-from passloom.check.comparison import Observation
+from passloom.check.comparison import Observation, changed_patterns, copied_results
 from passloom.check.defaults import Bounds
 from passloom.check.entries import entry_in
 from passloom.check.interpreter import (
@@ -22,6 +22,7 @@ from passloom.check.interpreter import (
 from passloom.check.interpreter.scalars import Float
 from passloom.check.interpreter.ties import breaking_ties
 from passloom.check.interpreting import observe
+from passloom.check.leeway import leave_for
 from passloom.check.programs import CONTEXT, load
 from passloom.check.prove import terms
 from passloom.check.prove.arguments import Arguments, type_of_variable
@@ -160,22 +161,25 @@ class _Prover:
     def _compare(
         self, case: Case, path: Path, before: Run, after: Run
     ) -> Counterexample | Obstacle | None:
-        (old, leave), (new, new_leave) = before, after
+        (old, leave), (new, new_leave), copy = before, after, None
         if isinstance(old, Observation) and isinstance(new, Observation):
-            pairs = pairs_in(old, new, path.spelled)
+            pairs, copy = pairs_in(old, new, path.spelled), next(copied_results(old, new), None)
+            self._seen.other_entries = self._seen.other_entries or next(
+                changed_patterns(old, new), None
+            )
         else:
             pairs = [] if _is_assertion(old) and isinstance(new, AbortError) else [DISAGREEMENT]
         self._seen.floats |= any(each.old.is_float for each in pairs)
         open_pairs = [each for each in pairs if each.old is not each.new]
         if open_pairs and (failure := self._failure(Refinement([*path.truths], open_pairs), leave)):
-            return Counterexample(self._example(case, failure))
+            has_unknowns = any(each.operation == "unknown" for each in terms.parts_of(failure))
+            return Counterexample(self._example(case, failure), has_unknowns)
+        if copy:
+            return Obstacle(f"it returns a copy, which a caller can tell by a write: {copy}")
         if added := added_flags(leave, new_leave):
             used = terms.parts_of([*path.truths, *(each.new for each in pairs)])
             if flags := set[str]().union(*(added.get(each, ()) for each in used)):
-                return Obstacle(
-                    f"the passes add fastmath<{','.join(sorted(flags))}> or its like, "
-                    "for which the original gives no leave"
-                )
+                return Obstacle(f"the passes {leave_for(flags)}, and the original does not")
         return None
 
     def _failure(self, exact: Refinement, leave: Leave) -> frozenset[Term] | None:

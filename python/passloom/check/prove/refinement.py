@@ -19,6 +19,7 @@ from passloom.check.prove.numpy_like import cells_of
 from passloom.check.prove.paths import can_hold
 from passloom.check.prove.regrouping import Regrouper
 from passloom.check.prove.terms import Term
+from passloom.check.sharing import moves
 from passloom.check.values import SparseValue
 
 _PRINTED_NUMBER = re.compile(r"(⟨\d+⟩|-?\d+\.?\d*(?:e[-+]?\d+)?)")
@@ -56,6 +57,13 @@ def pairs_in(before: Observation, after: Observation, spelled: Sequence[Term]) -
         if new is not None and (new.size, new.dtype) == (old.size, old.dtype):
             values.append((old, new.reshape(old.shape)))
     pairs += [pair for old, new in values for pair in _value_pairs(old, new)]
+    for move in moves(before.homes, after.homes):
+        if move.old.memory == move.new.memory:
+            pairs += map(Pair, terms_in([*move.old.layout]), terms_in([*move.new.layout]))
+        elif not move.is_copy:
+            pairs.append(DISAGREEMENT)
+    if after.unordered_lines - before.unordered_lines:
+        pairs.append(DISAGREEMENT)
     return pairs + list(_printed_pairs(before.printed, after.printed, spelled))
 
 

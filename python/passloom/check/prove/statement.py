@@ -21,6 +21,8 @@ class Seen:
     floats: bool = False
     leave: set[str] = field(default_factory=set)
     """The flags without which the programs might not agree."""
+    other_entries: str | None = None
+    """An example, if a sparse result has the same values in other entries."""
 
 
 def statement(plan: Plan, arguments: Arguments, function: Op, traits: Traits, seen: Seen) -> Proof:
@@ -39,7 +41,7 @@ def _limits(plan: Plan, arguments: Arguments, function: Op, traits: Traits) -> I
     if arguments.counts:
         names = listed([name_of(signature.parameters[each]) for each in sorted(arguments.counts)])
         span = "as given" if plan.is_given else f"from -1 to {arguments.most_count}"
-        yield f"{names} can steer it in too many ways, and so only {span}"
+        yield f"it covers {names} only {span}, as all values would make too many paths"
     for each in signature.parameters:
         if each.type.encoding and each.type.encoding.narrow:
             yield f"the values of {name_of(each)} are those that {each.type.encoding.narrow} holds"
@@ -52,9 +54,13 @@ def _limits(plan: Plan, arguments: Arguments, function: Op, traits: Traits) -> I
     declared = function.scope.values()
     if any(op.name == "memref.global" and "constant" not in op.attributes for op in declared):
         yield "globals start from their initial values"
+        if any(each.type.is_buffer for each in signature.parameters):
+            yield "no memref argument overlaps a global"
 
 
 def _agreement(seen: Seen) -> Iterator[str]:
+    if seen.other_entries:
+        yield f"it stores other entries, of the same values: in one case, {seen.other_entries}"
     if seen.undefined:
         yield "on some inputs the original is undefined, which allows anything"
     if "reassoc" in seen.leave:

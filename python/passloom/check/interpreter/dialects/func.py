@@ -1,6 +1,7 @@
 """The func dialect."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from passloom.check.interpreter.code import Op
@@ -9,7 +10,7 @@ from passloom.check.interpreter.errors import AbortError
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.memory import View
 from passloom.check.interpreter.poison import defined
-from passloom.check.interpreter.races import Watch, watching
+from passloom.check.interpreter.races import NoAliasWatch, Watch, watching
 from passloom.check.interpreter.scalars import TRUE
 
 
@@ -37,9 +38,32 @@ def _call_external(caller: Frame, function: Op, arguments: Sequence[Any]) -> lis
 
 def _run(caller: Frame, function: Op, arguments: Sequence[Any]) -> list[Any]:
     frame = Frame(caller.machine, caller.thread)
-    results = frame.run(function.regions[0], *arguments)
+    if numbers := _doubtful_noalias(function, arguments):
+        arguments = [_renamed(each) if n in numbers else each for n, each in enumerate(arguments)]
+        with watching(NoAliasWatch(frame.machine, {arguments[n].buffer: n for n in numbers})):
+            results = frame.run(function.regions[0], *arguments)
+    else:
+        results = frame.run(function.regions[0], *arguments)
     frame.release_stack()
     return results
+
+
+def _doubtful_noalias(function: Op, arguments: Sequence[Any]) -> list[int]:
+    """The arguments with `llvm.noalias` whose memory the function can reach otherwise too."""
+    if "arg_attrs" not in function.attributes:
+        return []
+    memories = {n: each.memory for n, each in enumerate(arguments) if isinstance(each, View)}
+    return [
+        number
+        for number, memory in memories.items()
+        if "llvm.noalias" in function.attributes["arg_attrs"][number]
+        and (memory.owner == "global" or [*memories.values()].count(memory) > 1)
+    ]
+
+
+def _renamed(view: View) -> View:
+    """The same elements, in a buffer that a watch can tell from the others."""
+    return replace(view, buffer=replace(view.buffer, within=view.buffer.cell(0)))
 
 
 def _number(frame: Frame, table: View) -> int:

@@ -65,11 +65,14 @@ def launch(
         frame.run(op.regions[0], *values)
 
     def all_blocks() -> None:
-        for block_id in ids(grid):
-            ThreadBlock(grid, block, block_id, watch).run(body)
+        for block_id, memory in memories.items():
+            ThreadBlock(grid, block, block_id, watch, memory).run(body)
 
+    # The watch may run the kernel again, and must then meet the same workgroup buffers.
+    memories: dict[Point, dict[object, Any]] = {each: {} for each in ids(grid)}
     watch = KernelWatch(machine)
-    watch.run(all_blocks)
+    with machine.printing_in_any_order():
+        watch.run(all_blocks)
 
 
 def declared_sizes(kernel: Op, of: str) -> Point | None:

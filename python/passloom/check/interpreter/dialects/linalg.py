@@ -32,14 +32,9 @@ def structured(frame: Frame, op: Op, *values: Any) -> list[Any]:
     block, sizes, outer_point = op.regions[0][0], _loop_sizes(operands), frame.point
     outputs = operands[len(operands) - len(block.ops[-1].operands) :]
     has_semiring = any(each.name in SEMIRING_OPS for each in block.ops)
-    if has_semiring or any(each.is_sparse for each in operands):
-        _run_sparse(frame, op, operands, outputs, sizes)
-    else:
-        frame.machine.spend_on(sizes)
-        for point in points(sizes):
-            frame.point, elements = point, [read_by(op, each.read(point)) for each in operands]
-            for output, result in zip(outputs, frame.run(op.regions[0], *elements), strict=True):
-                output.write(point, result)
+    run = _run_sparse if has_semiring or any(each.is_sparse for each in operands) else _run_dense
+    with frame.machine.printing_in_any_order():
+        run(frame, op, operands, outputs, sizes)
     frame.point = outer_point
     return [each.result(frame) for each in outputs if isinstance(each.type, TensorType)]
 
@@ -53,6 +48,20 @@ def _loop_sizes(operands: Sequence[IndexedOperand]) -> list[int]:
                     f"loop {loop} has the size {sizes[loop]}, but {size} in operand {number}"
                 )
     return [sizes[loop] for loop in range(operands[0].subscripts.input_count)]
+
+
+def _run_dense(
+    frame: Frame,
+    op: Op,
+    operands: list[IndexedOperand],
+    outputs: list[IndexedOperand],
+    sizes: list[int],
+) -> None:
+    frame.machine.spend_on(sizes)
+    for point in points(sizes):
+        frame.point, elements = point, [read_by(op, each.read(point)) for each in operands]
+        for output, result in zip(outputs, frame.run(op.regions[0], *elements), strict=True):
+            output.write(point, result)
 
 
 def _run_sparse(

@@ -1,6 +1,7 @@
 """The memref dialect."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Sequence
 from contextvars import Context
@@ -119,7 +120,15 @@ def generic_atomic_rmw(frame: Frame, op: Op, view: View, *indices: int) -> Any:
 
 rule("memref.copy")(lambda frame, op, source, target: copy(frame, source, target))
 rule("memref.prefetch", takes_poison=True)(lambda frame, op, *operands: None)
-rule("memref.assume_alignment", "memref.distinct_objects")(lambda frame, op, *views: list(views))
+rule("memref.assume_alignment")(lambda frame, op, view: view)
+
+
+@rule("memref.distinct_objects")
+def distinct_objects(frame: Frame, op: Op, *views: View) -> list[View]:
+    for (first, one), (second, other) in itertools.combinations(enumerate(views), 2):
+        if one.overlaps(other):
+            raise UndefinedBehaviourError(f"its operands {first} and {second} overlap")
+    return list(views)
 
 
 # Views
