@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from mlir import ir
 
@@ -59,7 +60,8 @@ def _alignments(ops: Sequence[ir.Operation]) -> Iterator[tuple[Value, int]]:
 
 def _attributes(function: ir.Operation) -> Iterator[str]:
     if "arg_attrs" in function.attributes:
-        for number, attributes in enumerate(ir.ArrayAttr(function.attributes["arg_attrs"])):
+        of_arguments: Any = function.attributes["arg_attrs"]
+        for number, attributes in enumerate(of_arguments):
             for each in attributes:
                 if each.name.startswith("llvm.") and (function.name, each.name) != _TESTED:
                     value = "" if isinstance(each.attr, ir.UnitAttr) else f" = {each.attr}"

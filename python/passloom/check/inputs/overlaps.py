@@ -38,7 +38,7 @@ def _placings(maker: InputMaker, sizes: Sizes, pair: Overlap) -> Iterator[tuple[
         return
     shifts = _shifts(first, second, maker.traits.integers)
     for shift in [0] * np.array_equal(first, second) if pair.only_as_one else shifts:
-        arguments = list(maker.make(Recipe("", sizes, Sparsity.FULL)).arguments)
+        arguments = _with_distinct_scalars(maker, sizes)
         arrays = [np.asarray(arguments[each]) for each in numbers]
         starts = max(-shift, 0), max(shift, 0)
         memory = np.zeros(max(first.max(), second.max()) + abs(shift) + 1, arrays[0].dtype)
@@ -46,6 +46,16 @@ def _placings(maker: InputMaker, sizes: Sizes, pair: Overlap) -> Iterator[tuple[
         for number, places, start in zip(numbers, (first, second), starts, strict=True):
             arguments[number] = Placed(start, memory[places + start])
         yield tuple(arguments)
+
+
+def _with_distinct_scalars(maker: InputMaker, sizes: Sizes) -> list[Value]:
+    """If a few attempts give them. Two stores of one number would hide which came last."""
+    for _ in range(3):
+        arguments = list(maker.make(Recipe("", sizes, Sparsity.FULL)).arguments)
+        scalars = [each for each in arguments if isinstance(each, np.number)]
+        if len(set(scalars)) == len(scalars):
+            break
+    return arguments
 
 
 def places_in_buffer(declared: DataType, shape: tuple[int, ...]) -> Array:

@@ -178,13 +178,14 @@ def _outcome(machine: RunState, function: Op, values: list[Any], results: list[A
 
 def _homes(machine: RunState, values: list[Any], results: list[Any]) -> Iterator[tuple[int, Home]]:
     """Not of one that has no elements, or that `to_buffer` may or may not have copied."""
-    holders = [(f"argument {number}", each) for number, each in enumerate(values)]
+    holders: list[tuple[str | int, Any]] = [(f"argument {n}", v) for n, v in enumerate(values)]
     holders += [(f"@{op.attributes['sym_name']}", each) for op, each in machine.globals.items()]
+    holders += enumerate(results)
     for number, view in enumerate(results):
         if isinstance(view, View) and all(view.shape) and view.buffer.owner != "tensor":
             first = next(
                 name
-                for name, each in [*holders, *enumerate(results)]
+                for name, each in holders
                 if isinstance(each, View) and each.memory is view.memory
             )
             steps = (step for size, step in zip(view.shape, view.strides, strict=True) if size > 1)
