@@ -152,8 +152,11 @@ class Executor:
             fault = self._worker.call(
                 find_fault, programs, signature, inputs, limits=self._limits
             ).value
-        except WorkerFailedError:
-            return None
+        except WorkerFailedError as error:
+            if self._native is None or isinstance(error, WorkerTimeoutError):
+                return None
+            self.drop_native_code()  # It may have spoiled the worker.
+            return self.probe(programs, signature, inputs)
         return fault and (fault.stage, fault.input, self.stop(fault.error))
 
     def sift(self, sieve: Sieve, inputs: Sequence[Sequence[Value]], most_steps: int) -> Sifted:
