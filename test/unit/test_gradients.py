@@ -138,3 +138,32 @@ def test_values_that_an_optimizer_changes_are_read_anew(torch):
         weights *= 2
     with pytest.raises(passloom.PassloomError, match="must be an argument"):
         jit(lambda x: x + torch.ones(2, requires_grad=True))(U)
+
+
+def test_a_fill_value_carries_its_gradient_between_operators(torch):
+    def centred(B, shift):
+        return ((B - B.mean()).T + shift).sum(axis=1)
+
+    weights, shift = (torch.tensor(n, requires_grad=True) for n in (A.values, np.float64(0.5)))
+    assert torch.autograd.grad((A + shift).sum(), shift) == (16,)
+    assert torch.autograd.grad(tensor(A, fill_value=shift).sum(), shift) == (8,)
+    assert torch.autograd.gradcheck(lambda w, s: centred(A.with_values(w), s), (weights, shift))
+    assert type((A.with_values(weights) + 1.5).fill_value) is np.float64
+
+
+def test_a_number_keeps_its_gradient_where_its_value_would_allow_a_rewrite():
+    def losses(p, A):
+        refilled, zero = tensor(A, fill_value=p), p - 2
+        terms = [A**p, np.sin((A + zero) * U[:, 0]), refilled * U[:, 1], (A + p)[[1, 1]]]
+        return sum(each.sum() for each in terms) + (A * A + p).fill_value
+
+    both = passloom.value_and_grad(losses)
+    expected = (both(2 + 1e-6, A)[0] - both(2 - 1e-6, A)[0]) / 2e-6
+    np.testing.assert_allclose(both(2.0, A)[1], expected, 1e-6)
+
+
+def test_a_fill_value_that_stays_zero_keeps_the_gradient_sparse():
+    size = 10**6
+    S = tensor(scipy.sparse.eye_array(size, format="csr"))
+    shrunk = grad(lambda p, S, x: (np.maximum(S - p, 0) @ x).sum())
+    assert shrunk(0.25, S, np.ones(size)) == -size

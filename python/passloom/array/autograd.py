@@ -25,22 +25,35 @@ class Differentiable(Protocol):
     backward: Any
     """Given which arguments and which results count, a function like this one."""
 
+    refilled: Any
+    """Given some arguments' numbers, a function like this one that first takes their fills."""
+
     def __call__(self, *arguments: Any) -> Any: ...
+
+    def live_fills(self, arguments: Sequence[Any], variables: Sequence[int]) -> list[bool]: ...
 
 
 def takes_part(data: Any) -> bool:
-    return data._tracked is not None if type(data) is Tensor else is_torch(data)
+    return data._is_tracked if type(data) is Tensor else is_torch(data)
 
 
 def call(function: Differentiable, *arguments: Any) -> Any:
     """Dense results are torch tensors, and so are the values of a sparse one."""
     torch = sys.modules["torch"]
-    if not torch.is_grad_enabled() or not any(map(_needs_gradient, arguments)):
+    if not torch.is_grad_enabled() or not any(map(needs_gradient, arguments)):
         return _to_torch(function(*_plain(function, arguments)), arguments)
     arguments = tuple(map(_with_dense_values, arguments))
+    if filled := tuple(n for n, each in enumerate(arguments) if _has_tracked_fill(each)):
+        fills = [arguments[number].fill_value for number in filled]
+        rest = (each._filled(0) if n in filled else each for n, each in enumerate(arguments))
+        function, arguments = function.refilled(filled), (*fills, *rest)
     record = _Record(function, arguments)
     outputs = _function_class(torch).apply(record, *map(_dense_part, arguments))
-    return unflatten(record.structure, map(_around, record.results, outputs))
+    results = map(_around, record.results, outputs)
+    pairs = zip(results, outputs[len(record.results) :], strict=True)
+    return unflatten(
+        record.structure, (n if fill is None else n._filled(fill) for n, fill in pairs)
+    )
 
 
 class _Record:
@@ -59,6 +72,7 @@ def _function_class(torch: Any) -> Any:
     class Passloom(torch.autograd.Function):  # type: ignore[misc]
         @staticmethod
         def forward(context: Any, record: Any, *dense: Any) -> Any:
+            """Gives each result's values, and then each one's fill value if that has a gradient."""
             context.record = record
             context.save_for_backward(*dense)
             context.set_materialize_grads(False)
@@ -66,31 +80,43 @@ def _function_class(torch: Any) -> Any:
                 n if own is None else own for own, n in zip(record.arguments, dense, strict=True)
             ]
             results: list[Any] = []
-            returned = record.function(*_plain(record.function, given))
+            returned = record.function(*(plain := _plain(record.function, given)))
             record.structure = flatten(returned, _is_result, results)
             record.results = [each if _is_sparse(each) else None for each in results]
             outputs = tuple(_torch_values(each, dense) for each in results)
             context.mark_non_differentiable(*(n for n in outputs if not n.is_floating_point()))
             if any(each.is_complex() for each in outputs):
                 raise PassloomError("gradients are for real floats, not for complex numbers")
-            return outputs
+            fills = [None] * len(results)
+            if any(type(each) is Tensor for each in record.results):
+                for n, is_live in enumerate(record.function.live_fills(plain, _variables(context))):
+                    fills[n] = _torch_values(results[n].fill_value, dense) if is_live else None
+            return *outputs, *fills
 
         @staticmethod
         def backward(context: Any, *cotangents: Any) -> Any:
-            record, needed = context.record, context.needs_input_grad[1:]
-            variables = tuple(number for number, is_needed in enumerate(needed) if is_needed)
+            record, variables = context.record, _variables(context)
             outputs = tuple(number for number, each in enumerate(cotangents) if each is not None)
             arguments = map(_tracking, record.arguments, context.saved_tensors)
-            given = (_cotangent(record.results[n], cotangents[n]) for n in outputs)
+            patterns = [*record.results, *[None] * len(record.results)]
+            given = (_cotangent(patterns[n], cotangents[n]) for n in outputs)
             found = record.function.backward(variables, outputs)(*arguments, *given)
             by_number = dict(zip(variables, map(_dense_part, found), strict=True))
-            return None, *map(by_number.get, range(len(needed)))
+            return None, *map(by_number.get, range(len(record.arguments)))
 
     return Passloom
 
 
-def _needs_gradient(data: Any) -> bool:
-    return bool(getattr(data._tracked if type(data) is Tensor else data, "requires_grad", False))
+def _variables(context: Any) -> tuple[int, ...]:
+    return tuple(n for n, is_needed in enumerate(context.needs_input_grad[1:]) if is_needed)
+
+
+def needs_gradient(data: Any) -> bool:
+    return data._needs_gradient if type(data) is Tensor else getattr(data, "requires_grad", False)
+
+
+def _has_tracked_fill(data: Any) -> bool:
+    return type(data) is Tensor and data._tracked_fill is not None
 
 
 def _dense_part(data: Any) -> Any:
@@ -98,7 +124,7 @@ def _dense_part(data: Any) -> Any:
 
 
 def _untracked(data: Any) -> Any:
-    if type(data) is not Tensor or data._tracked is None:
+    if type(data) is not Tensor or not data._is_tracked:
         return data
     return _passing(data._like(data._buffers))
 

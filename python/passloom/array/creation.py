@@ -52,7 +52,7 @@ def tensor(
         return data if fill_value is None else data._filled(fill_value)  # type: ignore[return-value]
     if is_torch(data) and entries.is_tracked_sparse(data):
         data = entries.from_torch(data)
-    if isinstance(data, Tensor) and data._tracked is not None:
+    if isinstance(data, Tensor) and data._is_tracked:
         return _retracked(data, format, fill_value, options)
     if fill_value is None and not isinstance(data, Tensor) and hasattr(data, "todense"):
         data, fill_value = _without_fill(data)
@@ -82,6 +82,9 @@ def _usual_format(shape: Sequence[int], count: int) -> str:
 
 
 def _number(fill_value: Any, of: Tensor) -> Any:
+    if getattr(fill_value, "requires_grad", False):
+        _number(fill_value.detach().cpu(), of)
+        return fill_value.clone()
     if (given := numeric_array(fill_value)).shape:
         raise ShapeError(f"fill_value must be one number, but has the shape {given.shape}")
     with np.errstate(invalid="ignore"):
@@ -155,5 +158,5 @@ def _retracked(data: Tensor, format: Any, fill_value: Any, options: dict[str, An
     if format is None:
         return data if fill_value is None else data._filled(_number(fill_value, data))
     fill_value = data.fill_value if fill_value is None else fill_value
-    values, coordinates = data._tracked.reshape(-1), tuple(data._entries()[0])
+    values, coordinates = entries.values_of(data).reshape(-1), tuple(data._entries()[0])
     return tensor((values, coordinates), format, shape=data.shape, fill_value=fill_value, **options)

@@ -279,7 +279,7 @@ def _in_blocks(subscripts: str, operands: Sequence[Any], **keywords: Any) -> Any
 
 def _is_plain(operand: object) -> bool:
     if type(operand) is Tensor:
-        return operand.device == "cpu" and operand._tracked is None
+        return operand.device == "cpu" and not operand._is_tracked
     return isinstance(operand, np.ndarray) or scipy.sparse.issparse(operand)
 
 

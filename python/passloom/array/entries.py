@@ -110,7 +110,8 @@ def _nested(coo: Tensor) -> Tensor:
 
 def transposed(given: Tensor, order: Sequence[int]) -> Tensor:
     """On the same buffers. The tensor keeps it, and so the forms to which kernels convert it."""
-    if (view := given._converted.get(key := ("transposed", *order, repr(given._fill)))) is None:
+    key = "transposed", *order, repr(given._fill), id(given._tracked_fill)
+    if (view := given._converted.get(key)) is None:
         encoding = renamed(given._encoding, [list(order).index(n) for n in range(given.ndim)])
         view = given._converted[key] = Tensor(
             tuple(given.shape[axis] for axis in order),

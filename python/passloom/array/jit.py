@@ -10,10 +10,9 @@ from typing import Any, overload
 import numpy as np
 
 from passloom.array.calls import Call, Rebuild, Settings
-from passloom.array.graph.axes import restored
 from passloom.array.graph.errors import ShapeError, UnsupportedError
 from passloom.array.graph.gradients import gradients
-from passloom.array.graph.nodes import Node
+from passloom.array.graph.nodes import Node, Variable
 from passloom.array.graph.numbers import constant
 from passloom.array.staging import Staged
 from passloom.array.tracing import Traced, as_node, current
@@ -187,4 +186,11 @@ def value_and_grad(function: Function, argnums: int | Sequence[int] = 0) -> Jit:
 
 def _variable(node: Node) -> Node:
     """A node of its own, as the function may also reach the same value in other ways."""
-    return restored(node, node.sparsity and replace(node.sparsity, pattern=node.pattern))
+    return Variable(
+        shape=node.shape,
+        dtype=node.dtype,
+        operands=(node,),
+        op="same",
+        gates=(0,) if node.sparsity else (),
+        sparsity=node.sparsity and replace(node.sparsity, pattern=node.pattern),
+    )

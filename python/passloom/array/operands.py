@@ -82,7 +82,7 @@ def fingerprint(data: Any) -> object:
 
 
 def _tensor_fingerprint(tensor: Tensor) -> object:
-    if tensor._tracked is not None:
+    if tensor._is_tracked:
         tensor._fingerprint = _TORCH
     elif tensor._is_dense():  # On a GPU, each call's result is a new one.
         tensor._fingerprint = tensor.shape, tensor.dtype, tensor.device

@@ -9,8 +9,10 @@ import numpy as np
 
 from passloom.array import autograd
 from passloom.array.calls import Call, Rebuild, Settings
+from passloom.array.graph.axes import refill
 from passloom.array.graph.errors import UnsupportedError
-from passloom.array.graph.gradients import gradients
+from passloom.array.graph.gradients import gradients, has_live_fill
+from passloom.array.graph.maps import cast
 from passloom.array.graph.nodes import Input, Node, Size
 from passloom.array.operands import MALFORMED, OperandTraits, fingerprint
 from passloom.array.tracing import Traced, as_node, tracing
@@ -39,6 +41,7 @@ class Staged:
         self._peeked: set[int] = set()
         """The arguments whose number, or whose count of entries, a trace has depended on."""
         self.backward = functools.lru_cache(maxsize=16)(self._backward)
+        self.refilled = functools.lru_cache(maxsize=16)(self._refilled)
 
     def run(self, *arguments: Any) -> Any:
         key: Hashable
@@ -66,6 +69,12 @@ class Staged:
             call = self._trace(arguments)
             _remember(self._calls, self._exact_key(arguments), call)
         return call
+
+    def live_fills(self, arguments: Sequence[Any], variables: Sequence[int]) -> list[bool]:
+        """For each result, whether it has a fill value that depends on those arguments."""
+        call = self.call_for(self._each(_borrowed, arguments))
+        inputs = [call.inputs[each] for each in variables]
+        return [bool(each.sparsity) and has_live_fill(each, inputs) for each in call.results]
 
     def runner_for(self, call: Call) -> Callable[..., Any]:
         return call.runner()
@@ -181,13 +190,29 @@ class Staged:
                 raise PassloomError(f"{name}: {error}") from None
         return results
 
+    def _refilled(self, numbers: tuple[int, ...]) -> "Staged":
+        """It takes the fill values of those arguments first, so that they can have gradients."""
+
+        def build(nodes: Sequence[Node]) -> tuple[Sequence[Node], Rebuild | None]:
+            own = list(nodes[len(numbers) :])
+            for number, fill in zip(numbers, nodes, strict=False):
+                own[number] = refill(own[number], cast(fill, own[number].dtype))
+            return self.build(own)
+
+        names = [f"the fill value of {self.names[number]}" for number in numbers]
+        return Staged(build, self.settings, [*names, *self.names])
+
     def _backward(self, variables: tuple[int, ...], outputs: tuple[int, ...]) -> "Staged":
-        """Of the arguments and the cotangents of some results: the gradients of some arguments."""
+        """Of the arguments and the cotangents of some outputs: the gradients of some arguments.
+
+        The outputs are the results, and then the fill value of each.
+        """
 
         def build(nodes: Sequence[Node]) -> tuple[Sequence[Node], Rebuild]:
             inputs, cotangents = nodes[: len(self.names)], nodes[len(self.names) :]
             results, _ = self.build(inputs)
-            chosen = [results[each] for each in outputs]
+            count = len(results)
+            chosen = [results[n] if n < count else results[n - count].fill for n in outputs]
             return gradients(chosen, cotangents, [inputs[each] for each in variables]), list
 
         settings = self.settings

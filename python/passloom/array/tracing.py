@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from passloom.array.autograd import needs_gradient
 from passloom.array.graph.axes import refill
 from passloom.array.graph.errors import UnsupportedError
 from passloom.array.graph.maps import cast
@@ -116,7 +117,7 @@ def as_node(data: Any) -> Node:
         return data.node
     if isinstance(data, int | float | complex | np.generic):
         return constant(data)
-    if getattr(data._tracked if isinstance(data, Tensor) else data, "requires_grad", False):
+    if needs_gradient(data):
         raise UnsupportedError("a torch tensor that needs a gradient must be an argument")
     if id(data) in trace.captured:
         return trace.captured[id(data)][1]

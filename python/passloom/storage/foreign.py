@@ -58,9 +58,11 @@ def adopt(data: Any) -> Any:
 
 def untracked(tensor: Tensor) -> Tensor:
     """If its values are PyTorch's, a view for one use: they may change, so no form must stay."""
-    if tensor._tracked is None:
+    if not tensor._is_tracked:
         return tensor
-    refuse_gradient(tensor._tracked)
+    for part in tensor._tracked, tensor._tracked_fill:
+        if part is not None:
+            refuse_gradient(part)
     return tensor._like(tensor._buffers)
 
 

@@ -48,6 +48,7 @@ class Tensor(Notation):
         "_products",
         "_shape",
         "_tracked",
+        "_tracked_fill",
     )
 
     def __init__(
@@ -69,7 +70,10 @@ class Tensor(Notation):
         self._choice: Choice | None = None
         self._products: dict[object, Callable[..., Any]] = {}
         """What multiplies it by an ndarray of each shape and dtype."""
-        self._fill, self._fingerprint = fill_value, cast(object, None)
+        self._tracked_fill = fill_value if hasattr(fill_value, "requires_grad") else None
+        """The torch scalar, if any, through which a gradient reaches the fill value."""
+        self._fill = fill_value if self._tracked_fill is None else fill_value.item()
+        self._fingerprint = cast(object, None)
         self._keeps_forms, self._tracked = tracked is None, tracked
         """The torch tensor, if any, in whose memory the values lie."""
 
@@ -95,7 +99,9 @@ class Tensor(Notation):
 
     @property
     def fill_value(self) -> Any:
-        """What an absent entry stands for."""
+        """What an absent entry stands for. It is a torch scalar if it needs a gradient."""
+        if self._tracked_fill is not None:
+            return self._tracked_fill
         return np.asarray(self._fill).astype(self.dtype)[()]
 
     @property
@@ -105,7 +111,7 @@ class Tensor(Notation):
 
     def to(self, device: str) -> "Tensor":
         """A copy on that device, or this tensor if it is there already."""
-        if self._tracked is not None and device != self.device:
+        if self._is_tracked and device != self.device:
             raise PassloomError("its values are PyTorch's: move them apart, and use with_values")
         return self._on(device_named(device))
 
@@ -233,6 +239,14 @@ class Tensor(Notation):
                 f"{method}() would turn its fill value, {self.fill_value}, into zero. "
                 "If you mean that, use passloom.tensor(..., fill_value=0) first"
             )
+
+    @property
+    def _is_tracked(self) -> bool:
+        return self._tracked is not None or self._tracked_fill is not None
+
+    @property
+    def _needs_gradient(self) -> bool:
+        return self._tracked_fill is not None or getattr(self._tracked, "requires_grad", False)
 
     @property
     def _device(self) -> Device | None:

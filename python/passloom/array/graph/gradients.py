@@ -24,14 +24,12 @@ from passloom.array.graph.nodes import (
     dependencies,
     in_order,
 )
-from passloom.array.graph.numbers import constant, is_zero
+from passloom.array.graph.numbers import FLAT, constant, is_zero, known
 from passloom.array.graph.reductions import contract, reduce
 
 _add, _subtract = functools.partial(apply, "add"), functools.partial(apply, "subtract")
 _times, _over = functools.partial(apply, "multiply"), functools.partial(apply, "divide")
 _square, _sqrt = functools.partial(apply, "square"), functools.partial(apply, "sqrt")
-
-_FLAT = ("detach", "sign", "floor", "ceil", "trunc", "rint", "floor_divide", "imag", "heaviside")
 
 
 def gradients(
@@ -41,7 +39,7 @@ def gradients(
     for variable in variables:
         if variable.dtype.kind != "f":
             raise UnsupportedError(f"gradients are for real floats, not for {variable.dtype}")
-    nodes, active = list(in_order(results)), _depending(results, variables)
+    nodes, active = list(in_order(results, _sources)), _depending(results, variables)
     parts: dict[Node, list[Node]] = {}
     for result, cotangent in zip(results, cotangents, strict=True):
         parts.setdefault(result, []).append(cotangent)
@@ -49,34 +47,39 @@ def gradients(
     def total(node: Node) -> Node:
         terms = [cast(each, node.dtype) for each in parts.get(node) or [constant(0)]]
         terms = [broadcast(each, node.shape) for each in terms]
-        if node.sparsity and _needs_mask(node) and not has_live_fill(node):
+        if node.sparsity and _needs_mask(node) and not has_live_fill(node, variables):
             terms = [each if _lies_on(each, node) else masked(node, each) for each in terms]
         return functools.reduce(_add, terms)
-
-    def has_live_fill(node: Node) -> bool:
-        """A fill value that moves with the variables makes the absent entries count."""
-        return node.fill in _depending([node.fill], variables)
 
     for node in reversed(nodes):
         if node in parts and node in active and node not in variables:
             if node.dtype.kind == "c":
                 raise UnsupportedError("gradients are for real floats, not for complex numbers")
-            if _hides_fill(node) and has_live_fill(node):
-                raise UnsupportedError(
-                    "a fill value that depends on a variable has no gradient here"
-                )
             cotangent = total(node)
+            if _hides_fill(node) and has_live_fill(node, variables):
+                absent = where(masked(node, constant(True)), 0, cotangent)
+                parts.setdefault(node.fill, []).append(reduce("add", absent, range(node.ndim)))
+                cotangent = masked(node, cotangent)
             for number, operand in enumerate(node.operands):
                 if operand in active and number >= _first_valued(node):
                     parts.setdefault(operand, []).append(_part(node, number, cotangent))
     return [_like(total(each), each) for each in variables]
 
 
+def has_live_fill(node: Node, variables: Sequence[Node]) -> bool:
+    """A fill value that moves with the variables makes the absent entries count."""
+    return node.fill in _depending([node.fill], variables) and known(node.fill) is None
+
+
+def _sources(node: Node) -> tuple[Node, ...]:
+    return (*dependencies(node), node.fill) if _hides_fill(node) else dependencies(node)
+
+
 def _depending(roots: Sequence[Node], variables: Sequence[Node]) -> set[Node]:
     found = set(variables)
-    for node in in_order(roots):
-        is_flat = isinstance(node, Map) and node.op in _FLAT
-        operands = dependencies(node)[_first_valued(node) :]
+    for node in in_order(roots, _sources):
+        is_flat = isinstance(node, Map) and node.op in FLAT
+        operands = _sources(node)[_first_valued(node) :]
         is_smooth = node.dtype.kind in "fc" or isinstance(node, Loop)
         if is_smooth and not is_flat and found.intersection(operands):
             found.add(node)

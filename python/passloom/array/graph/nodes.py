@@ -136,6 +136,11 @@ class Map(Node):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Variable(Map):
+    """The same as its operand, which `grad` differentiates by."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Reindex(Node):
     """A transposition, a broadcast or a diagonal."""
 
@@ -197,7 +202,9 @@ def dependencies(node: Node) -> tuple[Node, ...]:
     return (*node.operands, *(each for body in bodies for each in body.results))
 
 
-def in_order(roots: Iterable[Node]) -> Iterator[Node]:
+def in_order(
+    roots: Iterable[Node], sources: Callable[[Node], tuple[Node, ...]] = dependencies
+) -> Iterator[Node]:
     """Each node once, after all that it depends on."""
     seen: set[Node] = set()
     stack = [(root, False) for root in roots][::-1]
@@ -207,4 +214,4 @@ def in_order(roots: Iterable[Node]) -> Iterator[Node]:
             yield node
         elif node not in seen:
             seen.add(node)
-            stack += [(node, True), *((each, False) for each in reversed(dependencies(node)))]
+            stack += [(node, True), *((each, False) for each in reversed(sources(node)))]

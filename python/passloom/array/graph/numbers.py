@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from passloom.array.graph.nodes import INDEX, Constant, Input, Map, Node, Size, SizeOf
+from passloom.array.graph.nodes import INDEX, Constant, Input, Map, Node, Size, SizeOf, Variable
 from passloom.storage.arrays import DType, numeric_array
+
+FLAT = ("detach", "sign", "floor", "ceil", "trunc", "rint", "floor_divide", "imag", "heaviside")
+"""The ops whose derivative is zero."""
 
 
 def constant(number: Any, dtype: DType | None = None, *, varies: bool = False) -> Constant:
@@ -23,7 +26,29 @@ def size_as_number(size: int) -> Node:
 
 
 def known(node: Node) -> Any:
-    """Its value, or None if only the kernel can tell."""
+    """Its value, or None if only the kernel can tell.
+
+    Also None if it has a derivative, as a rewrite that relied on its value would lose that.
+    """
+    value = _value(node)
+    return None if value is None or _moves(node) else value
+
+
+def _moves(node: Node) -> bool:
+    """Whether a small change of some variable may change it."""
+    if isinstance(node, Variable):
+        return True
+    if not isinstance(node, Map) or node.dtype.kind not in "fc" or node.op in FLAT:
+        return False
+    moving = [each for each in node.operands if _moves(each)]
+    if not moving or not np.isfinite(value := _value(node)):
+        return False
+    if node.op in ("maximum", "minimum", "fmax", "fmin", "where"):
+        return any(_value(each) == value for each in moving)
+    return node.op != "power" or value != 0 or node.operands[0] in moving
+
+
+def _value(node: Node) -> Any:
     match node:
         case Node(shape=[_, *_]):
             return None
@@ -36,7 +61,7 @@ def known(node: Node) -> Any:
         case Map(op=op, operands=operands):
             values = []
             for operand in operands:
-                if (value := known(operand)) is None:
+                if (value := _value(operand)) is None:
                     return None
                 values.append(value)
             return evaluate(op, values, node.dtype)
