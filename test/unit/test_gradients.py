@@ -167,3 +167,9 @@ def test_a_fill_value_that_stays_zero_keeps_the_gradient_sparse():
     S = tensor(scipy.sparse.eye_array(size, format="csr"))
     shrunk = grad(lambda p, S, x: (np.maximum(S - p, 0) @ x).sum())
     assert shrunk(0.25, S, np.ones(size)) == -size
+
+
+def test_a_gradient_keeps_the_order_of_products():
+    size = 10**6
+    by_factor = grad(lambda U, v: (U @ U.T).sum() + (U @ U.T @ v).sum())
+    assert np.all(by_factor(np.ones((size, 2)), np.ones(size)) == 4 * size)

@@ -239,3 +239,32 @@ def test_an_error_names_the_users_line(function, complaint):
     line = function.__code__.co_firstlineno
     with pytest.raises(passloom.PassloomError, match=rf"test_jit.py:{line}: .*{complaint}"):
         jit(function)(A, X)
+
+
+def test_python_integers_follow_python():
+    def scaled(x, n, big):
+        halves = fori_loop(0, 3, lambda i, x: x + 2**-i, x)
+        return [x * 10**n, 10**n, halves, x / (big * big + 1), big * big + n - big * big]
+
+    assert_like_numpy(scaled, X, -3, 2**32)
+
+
+@pytest.mark.parametrize(
+    ("function", "kind", "complaint"),
+    [
+        (lambda x, n: A[n + np.arange(1)], IndexError, "index 9 is out of range for a size of 8"),
+        (lambda x, n: fori_loop(0, n, lambda i, s: s + x[i], 0), IndexError, "index 8 is out"),
+        (lambda x, n: n**30, OverflowError, "needs over 64 bits"),
+        (lambda x, n: 1 // (n - 9), ZeroDivisionError, "by zero"),
+    ],
+)
+def test_an_error_of_the_kernel_names_the_users_line(function, kind, complaint):
+    line = function.__code__.co_firstlineno
+    with pytest.raises(kind, match=rf"test_jit.py:{line}:.*{complaint}"):
+        jit(function)(X, 9)
+
+
+def test_an_intermediate_draws_no_remark(caplog):
+    found = passloom.grad(lambda A: A[::-1].diagonal().sum() + A.ravel().sum())(A)
+    expected = (A.toarray() != 0) * (1 + np.eye(8)[::-1])
+    assert np.array_equal(found.toarray(), expected) and not caplog.records

@@ -17,6 +17,9 @@ from mlir import ir
 from passloom_plugin.core.errors import Diagnostic, Fault, PassloomError, Position
 from passloom_plugin.core.tracebacks import users_definition, users_frames
 
+INTERNAL = "an intermediate"
+"""A front end's name for a value of its own, about whose format the user can do nothing."""
+
 
 class PassError(PassloomError):
     """Raised in a pass or a pattern, it fails the pass with an error at an op or a location.

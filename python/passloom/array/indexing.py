@@ -9,10 +9,10 @@ import numpy as np
 from passloom.array.functions.registry import run
 from passloom.array.graph import wholes
 from passloom.array.graph.axes import reindex, transpose
-from passloom.array.graph.errors import OutOfRangeError, UnsupportedError
+from passloom.array.graph.errors import OUT_OF_RANGE, OutOfRangeError, UnsupportedError
 from passloom.array.graph.maps import apply, cast, where
-from passloom.array.graph.nodes import INDEX, Node
-from passloom.array.graph.numbers import constant, size_as_number
+from passloom.array.graph.nodes import INDEX, Constant, Node
+from passloom.array.graph.numbers import checked, constant, size_as_number
 from passloom.array.tracing import Traced
 from passloom.storage.foreign import adopt
 from passloom.storage.residence import tensor
@@ -101,8 +101,11 @@ def _along(node: Node, axis: int, part: Any) -> Node:
     if isinstance(part, Node) and part.shape:
         return wholes.taken(node, axis, part)
     if isinstance(part, Node):
-        at = cast(part, INDEX)
-        start = where(apply("less", at, 0), apply("add", at, size_as_number(size)), at)
+        at, length = cast(part, INDEX), size_as_number(size)
+        start = where(apply("less", at, 0), apply("add", at, length), at)
+        if not isinstance(at, Constant):
+            fits = apply("logical_and", apply("less", start, length), apply("less", -1, start))
+            start = checked(start, fits, OUT_OF_RANGE, at, length)
         return wholes.sliced(node, axis, start, 1, 1)
     chosen = range(size)[slice(*part)]
     if part == (None,) * 3:

@@ -10,7 +10,7 @@ from typing import Any, overload
 import numpy as np
 
 from passloom.array.calls import Call, Rebuild, Settings
-from passloom.array.graph.errors import ShapeError, UnsupportedError
+from passloom.array.graph.errors import ShapeError, UnsupportedError, users_line
 from passloom.array.graph.gradients import gradients
 from passloom.array.graph.nodes import Node, Variable
 from passloom.array.graph.numbers import constant
@@ -106,20 +106,13 @@ class Jit:
         try:
             returned = self._function(*arguments, **keywords)
         except PassloomError as error:
-            error.args = (f"{_users_line(error)}: {error}",)
+            place = users_line(reversed(list(traceback.walk_tb(error.__traceback__))))
+            error.args = (f"{place.file}:{place.line}: {error}" if place else f"jit: {error}",)
             raise
         results: list[Any] = []
         packing = flatten(returned, is_array, results)
         rebuild = None if packing is None else functools.partial(unflatten, packing)
         return list(map(as_node, results)), rebuild
-
-
-def _users_line(error: Exception) -> str:
-    places = list(traceback.walk_tb(error.__traceback__))
-    for frame, line in reversed(places):
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("passloom", "numpy"):
-            return f"{frame.f_code.co_filename}:{line}"
-    return "jit"
 
 
 @overload

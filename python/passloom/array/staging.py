@@ -10,7 +10,7 @@ import numpy as np
 from passloom.array import autograd
 from passloom.array.calls import Call, Rebuild, Settings
 from passloom.array.graph.axes import refill
-from passloom.array.graph.errors import UnsupportedError
+from passloom.array.graph.errors import UnsupportedError, as_numpy_would
 from passloom.array.graph.gradients import gradients, has_live_fill
 from passloom.array.graph.maps import cast
 from passloom.array.graph.nodes import Input, Node, Size
@@ -84,7 +84,7 @@ class Staged:
         return traits
 
     def explain(self, error: Exception, call: Call) -> Exception:
-        return error
+        return as_numpy_would(error)
 
     def _first_call(self, key: Hashable, arguments: Sequence[Any]) -> Any:
         if any(isinstance(each, Traced) for each in arguments):

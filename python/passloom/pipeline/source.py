@@ -113,7 +113,7 @@ class Source:
 
     def text_at(self, position: Position | None) -> str | None:
         """The line that `position` is in, if it lies in this source."""
-        if position is None or position.file not in (self.name, UNNAMED):
+        if position is None or position.file not in (self.name, UNNAMED) or not self.content:
             return None
         return self.lines[position.line - 1] if 0 < position.line <= len(self.lines) else None
 

@@ -8,7 +8,7 @@ from mlir import ir
 
 from passloom_plugin.core.building import Value
 from passloom_plugin.core.control import any_of, branch
-from passloom_plugin.core.diagnostics import name_in
+from passloom_plugin.core.diagnostics import INTERNAL, name_in
 from passloom_plugin.core.traversal import outside_loops
 from passloom_plugin.dialects.requests import Request
 from passloom_plugin.formats.assembly import assemble, empty, level_sizes, shape_of, take_apart
@@ -152,7 +152,8 @@ class Stages:
         name = f"operand {given.index(operand.value)}" if is_given else "a partial result"
         if is_given and operand.element is not None:
             name = name_in(operand.element.location) or name
-        self.explain(f"{name} {message}")
+        if name != INTERNAL:
+            self.explain(f"{name} {message}")
 
     def _emit(self, plan: Plan, is_final: bool) -> Value:
         kernel, algebra = plan.kernel, plan.algebra

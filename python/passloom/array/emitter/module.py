@@ -30,7 +30,6 @@ def build_module(program: Program) -> ir.Module:
             for number, each, argument in zip(
                 program.body.parameters, program.parameters, block.arguments, strict=False
             ):
-                given.sources[number] = {each.name}
                 is_boxed = not program.types[number].rank and not each.is_number
                 arguments.append(emit("tensor.extract", argument) if is_boxed else argument)
             if program.writes_in_place:
@@ -70,8 +69,6 @@ def _write_into(buffer: Value, arguments: Values, given: Environment) -> None:
 def _block(block: Block, arguments: Sequence[Value], given: Environment) -> Values:
     given.built.update(zip(block.parameters, arguments, strict=True))
     for line in block.lines:
-        sources = (given.sources.get(each, ()) for each in values_in(line.statement))
-        given.sources.update(dict.fromkeys(line.results, set[str]().union(*sources)))
         given.built.update(zip(line.results, _line(line, given), strict=True))
     return list(map(given.whole, block.results))
 
@@ -87,8 +84,6 @@ def _line(line: Line, given: Environment) -> Values:
 
 def _loop(loop: Repeat, given: Environment) -> Values:
     operands, condition = list(map(given.whole, loop.operands)), loop.condition
-    for block in filter(None, (loop.step, condition)):
-        given.sources.update({number: {"a loop's state"} for number in block.parameters})
     if condition is None:
         start, stop, *state = operands
         return for_loop(start, stop, state, lambda n, own: _block(loop.step, [n, *own], given))

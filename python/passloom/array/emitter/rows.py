@@ -7,6 +7,7 @@ from mlir import ir
 from passloom.array.emitter import scalars
 from passloom.array.emitter.ufuncs import Scalar, where
 from passloom.array.emitter.values import as_index, tensor_type
+from passloom.array.graph.errors import NEGATIVE_COUNT, OUT_OF_RANGE, SINGULAR
 from passloom.array.graph.nodes import BOOL, INDEX
 from passloom.array.planner.program import Type
 from passloom_plugin.core import indices as ix
@@ -54,7 +55,7 @@ def selection(of: Type, operands: Values) -> Value:
     worst = Scalar(largest, INDEX)
     numbers = [as_index(where(worst < 0, worst - size, worst).value), as_index(size.value)]
     fits = any_of([ix.less(largest, size.value), ix.equal(count, 0)])
-    _fail_unless(fits, "index {} is out of range for a size of {}", numbers)
+    _fail_unless(fits, OUT_OF_RANGE, numbers)
     for_each(0, ix.add(count, 1), lambda n: ix.store(n, positions, [n]), facts.parallel())
     for_each(0, count, fill, facts.parallel())
     return _trusted(assemble(tensor_type(of), [count, numbers[1]], [positions, columns, ones]))
@@ -91,8 +92,7 @@ def solve_triangular(of: Type, operands: Values, is_lower: bool, has_unit_diagon
         start = [_load(right, row, *rest), scalars.number(0, of.dtype)]
         total, pivot = map(scalar, for_loop(*_row(positions, row), start, entry))
         if not has_unit_diagonal:
-            message = "the matrix is singular: the pivot in row {} is zero"
-            _fail_unless(pivot.differs(0).value, message, [row, row])
+            _fail_unless(pivot.differs(0).value, SINGULAR, [row, row])
             total /= pivot
         _store(total.value, solution, row, *rest)
 
@@ -110,7 +110,7 @@ def solve_triangular(of: Type, operands: Values, is_lower: bool, has_unit_diagon
 def top_k(of: Type, operands: Values) -> Value:
     """A row of the result holds the best entries so far, in the order of their columns."""
     matrix, most = operands[0], as_index(operands[1])
-    _fail_unless(ix.less(most, 2**63 - 1), "top_k needs a count of 0 or more, not {}", [most, most])
+    _fail_unless(ix.less(most, 2**63 - 1), NEGATIVE_COUNT, [most, most])
     (*listed_rows, positions, columns, values), sizes = buffers_of(matrix), level_sizes(matrix)
     rows = ix.load(listed_rows[0], [1]) if listed_rows else sizes[0]
     starts = allocate([ix.value(ix.add(rows, 1))], element_type(positions))

@@ -9,6 +9,7 @@ from passloom.array.emitter.bodies import Body
 from passloom.array.emitter.ufuncs import Scalar
 from passloom.array.planner.program import Counter, Expression, Program, Read, Type
 from passloom_plugin.core.building import Value, emit
+from passloom_plugin.core.diagnostics import INTERNAL
 from passloom_plugin.formats.types import sparse_type
 
 
@@ -17,8 +18,6 @@ class Environment:
     program: Program
     built: dict[int, Value] = field(default_factory=dict)
     """One of rank 0 is a scalar."""
-    sources: dict[int, set[str]] = field(default_factory=dict)
-    """The names of the parameters that each value is made from."""
 
     def scalar(self, read: Read | Counter) -> Scalar:
         assert isinstance(read, Read)
@@ -32,10 +31,9 @@ class Environment:
         return as_index(self.whole(expression))
 
     def name(self, value: int) -> str:
-        """For the compiler's remarks."""
-        sources = " and ".join(sorted(self.sources[value]))
-        is_given = value in self.program.body.parameters
-        return sources if is_given else f"the intermediate from {sources}"
+        """For the compiler's remarks. Only a parameter has a format that the user can change."""
+        numbers = self.program.body.parameters
+        return self.program.parameters[numbers.index(value)].name if value in numbers else INTERNAL
 
 
 def as_index(number: Value) -> Value:

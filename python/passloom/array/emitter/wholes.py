@@ -13,6 +13,7 @@ from passloom_plugin.core.control import require
 from passloom_plugin.core.memrefs import buffer_for, tensor_view
 from passloom_plugin.formats.assembly import assemble, buffers_of, level_sizes
 from passloom_plugin.formats.types import encoding_of, with_format
+from passloom_plugin.guards.failures import fail_unless
 
 
 def build_step(step: Step, types: Sequence[Type], given: Environment) -> Values:
@@ -20,7 +21,14 @@ def build_step(step: Step, types: Sequence[Type], given: Environment) -> Values:
     if step.op == "require":
         require(operands[0], *step.options)
         return []
-    return [_STEPS[step.op](types[0], operands, *step.options)]
+    with ir.Location.file(*step.place) if step.place else ir.Location.current:
+        return [_STEPS[step.op](types[0], operands, *step.options)]
+
+
+def _checked(_: Type, operands: Values, template: str) -> Value:
+    value, holds, *numbers = operands
+    fail_unless(holds, ir.InsertionPoint.current.block.owner, template, [*map(as_index, numbers)])
+    return value
 
 
 def _size(_: Type, operands: Values, axis: int | None) -> Value:
@@ -81,6 +89,7 @@ def _with_values(of: Type, operands: Values) -> Value:
 
 
 _STEPS: dict[str, Callable[..., Value]] = {
+    "checked": _checked,
     "size": _size,
     "slice": _slice,
     "reshape": _reshape,

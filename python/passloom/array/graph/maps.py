@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from passloom.array.graph import errors
 from passloom.array.graph.axes import (
     broadcast,
     common_shape,
@@ -17,14 +18,25 @@ from passloom.array.graph.axes import (
 )
 from passloom.array.graph.errors import ShapeError, UnsupportedError
 from passloom.array.graph.formats import agreeing_order
-from passloom.array.graph.nodes import BOOL, INDEX, Constant, Map, Node, Shape, Sparsity
-from passloom.array.graph.numbers import constant, evaluate, is_zero, known
+from passloom.array.graph.nodes import BOOL, INDEX, Constant, Map, Node, PythonInt, Shape, Sparsity
+from passloom.array.graph.numbers import checked, constant, evaluate, is_zero, known
 from passloom.storage.arrays import DType
 
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _ON_TRUTH = {"logical_and": "multiply", "logical_or": "add", "logical_xor": "not_equal"}
 _ON_BOOLS = {"bitwise_and": "multiply", "bitwise_or": "add"}
 _PYTHON_TYPES = {"i": int, "u": int, "f": float, "c": complex}
+_FLOAT = np.dtype(float)
+# Wrapped around, these still give the right result wherever that fits.
+_RING = ("add", "subtract", "multiply", "negative", "square")
+_GROWING = (*_RING, "absolute", "power", "left_shift")
+# For the second operand, if Python would raise an error.
+_DEMANDS = {
+    **dict.fromkeys(("floor_divide", "remainder"), ("not_equal", errors.ZERO_DIVISOR)),
+    **dict.fromkeys(("left_shift", "right_shift"), ("greater_equal", errors.NEGATIVE_SHIFT)),
+}
+_LIMIT = 2.0**63 - 2.0**20
+"""That of int64, less what a float may be off by."""
 
 
 def apply(name: str, *operands: Node | complex, dtype: DType | None = None) -> Node:
@@ -37,15 +49,55 @@ def apply(name: str, *operands: Node | complex, dtype: DType | None = None) -> N
     if name in COMPARISONS and all(each.dtype.kind in "biu" for each in nodes):
         nodes = [_as_int64(each, nodes) for each in nodes]
     *wanted, result = _loop_dtypes(name, nodes, dtype)
+    if is_weak and result.kind in "iu":
+        return _on_python_ints(name, nodes, result)
+    if name == "power" and result.kind == "i" and nodes[1].is_weak and known(nodes[1]) is None:
+        nodes[1] = checked(nodes[1], apply("greater_equal", nodes[1], 0), errors.NEGATIVE_POWER)
     nodes = list(map(cast, nodes, wanted))
     if name == "power":
         exponent = known(nodes[1]) if nodes[0].shape else None
         if exponent is not None and exponent < 0 and result.kind == "i":
-            raise ShapeError("integers cannot be raised to negative powers")
+            raise ShapeError(errors.NEGATIVE_POWER)
         if exponent == 2:
             name, nodes = "square", nodes[:1]
     name = _ON_BOOLS.get(name, name) if result == BOOL else name
     return mapped(name, nodes, result, is_weak=is_weak and result != BOOL)
+
+
+def _on_python_ints(name: str, nodes: list[Node], dtype: DType) -> Node:
+    """By Python's rules. A result that int64 lacks serves as a float, and fails as an integer."""
+    if name in _DEMANDS:
+        comparison, message = _DEMANDS[name]
+        nodes[1] = checked(nodes[1], apply(comparison, nodes[1], 0), message)
+    if name not in _GROWING:
+        return mapped(name, nodes, dtype, is_weak=True)
+    floats = [cast(each, _FLOAT) for each in nodes]
+    if name == "left_shift":
+        rough = apply("multiply", floats[0], apply("exp2", floats[1]))
+    else:
+        rough = apply(name, *floats)
+    if name == "power" and (known(nodes[1]) or 0) < 0:
+        return mapped("same", [rough], _FLOAT, is_weak=True)
+    fits = apply("less", apply("absolute", rough), _LIMIT)
+    if name == "power":
+        fits = apply("logical_and", fits, apply("greater_equal", floats[1], 0))
+    for number, node in enumerate(nodes):
+        if isinstance(node, PythonInt):
+            nodes[number], is_right = node.operands
+            if name in _RING:
+                has_wrapped = apply("greater_equal", apply("absolute", node.rough), _LIMIT)
+                is_right = apply("logical_or", is_right, has_wrapped)
+            fits = apply("logical_and", fits, is_right)
+    return PythonInt(
+        shape=(),
+        dtype=dtype,
+        operands=(mapped(name, nodes, dtype), fits),
+        is_weak=True,
+        op="checked",
+        options=(errors.NO_INT64,),
+        place=errors.users_line(),
+        rough=rough,
+    )
 
 
 def _as_int64(node: Node, beside: Sequence[Node]) -> Node:
@@ -63,10 +115,19 @@ def promoted(*nodes: Node) -> DType:
 def cast(node: Node, dtype: DType) -> Node:
     if node.dtype == dtype:
         return node
+    if isinstance(node, PythonInt) and dtype.kind in "fc":
+        exact, fits = node.operands
+        return cast(where(fits, cast(exact, _FLOAT), node.rough), dtype)
     if node.is_weak and node.dtype.kind in "iu" and dtype.kind in "iu":
         value, limits = known(node), np.iinfo(dtype)
         if value is not None and not limits.min <= int(value) <= limits.max:
             raise OverflowError(f"Python integer {value} out of bounds for {dtype}")
+        if value is None and node.dtype == INDEX:
+            inside = apply(
+                "minimum", apply("maximum", node, limits.min), min(limits.max, 2**63 - 1)
+            )
+            message = errors.OUT_OF_BOUNDS + dtype.name
+            node = checked(node, apply("equal", node, inside), message, node, node)
     return mapped("cast", [node], dtype)
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from passloom.storage.arrays import DType
+from passloom_plugin.core.errors import Position as Place
 from passloom_plugin.formats.encoding import Encoding
 
 Shape = tuple[int, ...]
@@ -166,6 +167,16 @@ class Whole(Node):
 
     op: str
     options: tuple[Any, ...] = ()
+    place: Place | None = None
+    """The user's line, if it can fail when it runs."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class PythonInt(Whole):
+    """The checked result of arithmetic on Python's integers, which int64 may not hold."""
+
+    rough: Node
+    """The same as a float."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -5,7 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from passloom.array.graph.nodes import INDEX, Constant, Input, Map, Node, Size, SizeOf, Variable
+from passloom.array.graph.errors import users_line
+from passloom.array.graph.nodes import (
+    INDEX,
+    Constant,
+    Input,
+    Map,
+    Node,
+    Size,
+    SizeOf,
+    Variable,
+    Whole,
+)
 from passloom.storage.arrays import DType, numeric_array
 
 FLAT = ("detach", "sign", "floor", "ceil", "trunc", "rint", "floor_divide", "imag", "heaviside")
@@ -23,6 +34,21 @@ def size_as_number(size: int) -> Node:
     if isinstance(size, Size):
         return SizeOf(shape=(), dtype=INDEX, size=size)
     return constant(size, INDEX, varies=True)
+
+
+def checked(number: Node, holds: Node, message: str, *shown: Node) -> Node:
+    """The same number, but the kernel fails unless `holds`. The message shows none or two."""
+    if isinstance(holds, Constant) and holds.value:
+        return number
+    return Whole(
+        shape=(),
+        dtype=number.dtype,
+        operands=(number, holds, *shown),
+        is_weak=number.is_weak,
+        op="checked",
+        options=(message,),
+        place=users_line(),
+    )
 
 
 def known(node: Node) -> Any:
@@ -58,6 +84,8 @@ def _value(node: Node) -> Any:
             return np.int64(size)
         case Input(peek=peek) if peek is not None:
             return numeric_array(peek())[()]
+        case Whole(op="checked", operands=[number, holds, *_]):
+            return _value(number) if _value(holds) else None
         case Map(op=op, operands=operands):
             values = []
             for operand in operands:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from passloom.array.graph.axes import new_encoding, refill, reindex, restored, transpose
-from passloom.array.graph.errors import ShapeError, UnsupportedError
+from passloom.array.graph.errors import ShapeError, UnsupportedError, users_line
 from passloom.array.graph.formats import layout
 from passloom.array.graph.maps import cast, masked, promoted
 from passloom.array.graph.nodes import INDEX, Constant, Input, Node, Shape, Size, Sparsity, Whole
@@ -78,6 +78,7 @@ def selection(indices: Node, size: int, dtype: DType) -> Node:
         operands=(cast(indices, INDEX), size_as_number(size)),
         sparsity=Sparsity(layout(shape, [0, 1], True), constant(0, dtype), 1 / max(size, 1)),
         op="selection",
+        place=users_line(),
     )
 
 
@@ -168,6 +169,7 @@ def solved(matrix: Node, right: Node, is_lower: bool, has_unit_diagonal: bool) -
         dtype=dtype,
         operands=(_by_rows(cast(matrix, dtype)), cast(dense, dtype)),
         op="solve_triangular",
+        place=users_line(),
         options=(is_lower, has_unit_diagonal),
     )
 
@@ -183,6 +185,7 @@ def largest_in_rows(matrix: Node, count: Node) -> Node:
         operands=(rows, count),
         sparsity=replace(rows.sparsity, pattern=None),
         op="top_k",
+        place=users_line(),
     )
 
 

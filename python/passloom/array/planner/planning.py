@@ -156,7 +156,8 @@ class _Planner:
                 return self._loop(loop)[node.number]
             case Whole():
                 operands = tuple(map(self.whole, node.operands))
-                return self.writer.write(Step(node.op, operands, node.options), self._type(node))
+                step = Step(node.op, operands, node.options, node.place)
+                return self.writer.write(step, self._type(node))
         loops = Loops()
         root = Use(node, loops.add(node.shape))
         if is_sum(node) or (node.shape and is_product(node)):
@@ -214,7 +215,9 @@ class _Planner:
             if wanted and drops_entries(expression):  # The pattern alone is to decide.
                 expression = self._read(use)
             terms.append(Term(expression, factor_of(use.node, use.labels), is_pattern, follows))
-        given = root.labels + "".join(each.factor.labels for each in terms)
+        # An axis along which a sum only repeats is a factor too, so that the sum is taken once.
+        given = root.labels if node.sparsity or not is_sum(node) else ""
+        given += "".join(each.factor.labels for each in terms)
         one = literal(1, node.dtype)
         terms += [Term(one, Factor(label)) for label in loops.sizes if label not in given]
         pattern = wanted and self._read(wanted)

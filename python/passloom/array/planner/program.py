@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from passloom.storage.arrays import DType
+from passloom_plugin.core.errors import Position
 from passloom_plugin.formats.encoding import Encoding
 
 FIRST = "0"
@@ -75,6 +76,7 @@ class Step:
     op: str
     operands: tuple[Expression, ...]
     options: tuple[Any, ...] = ()
+    place: Position | None = None
 
 
 @dataclass(frozen=True)

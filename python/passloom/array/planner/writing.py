@@ -1,7 +1,7 @@
 """Collects a program's statements. Each is made once, outside the loops that it does not need."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -63,11 +63,12 @@ class Writer:
         return self.write_several(statement, (of,))[0]
 
     def write_several(self, statement: Statement, types: tuple[Type, ...]) -> tuple[int, ...]:
-        if (statement, types) not in self._written:
+        key = replace(statement, place=None) if isinstance(statement, Step) else statement, types
+        if key not in self._written:
             depth = max((self._depths[each] for each in values_in(statement)), default=0)
-            results = self._written[statement, types] = tuple(self._new(of, depth) for of in types)
+            results = self._written[key] = tuple(self._new(of, depth) for of in types)
             self._open[depth].append(Line(results, statement))
-        return self._written[statement, types]
+        return self._written[key]
 
     def nested(
         self, types: Sequence[Type], build: Callable[[Sequence[int]], Sequence[Expression]]
