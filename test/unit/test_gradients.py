@@ -148,6 +148,8 @@ def test_a_fill_value_carries_its_gradient_between_operators(torch):
     assert torch.autograd.grad((A + shift).sum(), shift) == (16,)
     assert torch.autograd.grad(tensor(A, fill_value=shift).sum(), shift) == (8,)
     assert torch.autograd.gradcheck(lambda w, s: centred(A.with_values(w), s), (weights, shift))
+    with pytest.raises(passloom.PassloomError, match="would lose this tensor's gradient"):
+        (A + shift).toarray()
     assert type((A.with_values(weights) + 1.5).fill_value) is np.float64
 
 

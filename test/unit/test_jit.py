@@ -1,7 +1,10 @@
 """`passloom.jit`: what it fuses, its loops, its kernel, and its errors."""
 
 import math
+import operator
 import pickle
+import sys
+import types
 
 import numpy as np
 import pytest
@@ -268,3 +271,43 @@ def test_an_intermediate_draws_no_remark(caplog):
     found = passloom.grad(lambda A: A[::-1].diagonal().sum() + A.ravel().sum())(A)
     expected = (A.toarray() != 0) * (1 + np.eye(8)[::-1])
     assert np.array_equal(found.toarray(), expected) and not caplog.records
+
+
+def test_an_update_in_place_is_numpys():
+    def updated(A, x, n):
+        y = x.astype(np.float32)
+        alias, before, total = y, y.copy(), x.sum()
+        y += A @ x
+        y *= A[0]
+        total += 1
+        return [alias, before, total, x if n > 1 else -x]
+
+    assert_like_numpy(updated, A, X, 2)
+
+
+def _stale_view(x):
+    tail = (y := x * 1)[1:]
+    y += 1
+    return tail
+
+
+@pytest.mark.parametrize(
+    ("function", "complaint"),
+    [
+        (lambda x: operator.iadd(x.T, 1), "an argument"),
+        (lambda x: fori_loop(0, 2, lambda _, y: operator.iadd(y, 1), x), "the state of a loop"),
+        (lambda x: (y := x * 1, fori_loop(0, 2, lambda *_: operator.iadd(y, 1), x)), "outside"),
+        (lambda x: operator.iadd(x > 0, x), "bool cannot be updated with float64"),
+        (_stale_view, "changed through another view"),
+    ],
+)
+def test_an_update_that_would_be_lost_is_refused(function, complaint):
+    with pytest.raises(passloom.PassloomError, match=complaint):
+        jit(function)(X)
+
+
+def test_a_function_of_a_script_can_be_pickled(monkeypatch):
+    script = types.ModuleType("__main__")
+    monkeypatch.setitem(sys.modules, "__main__", script)
+    exec("import passloom\n@passloom.jit\ndef cube(x, *, n=3): return x**n", vars(script))
+    assert pickle.loads(pickle.dumps(passloom.grad(script.cube)))(2.0) == 12

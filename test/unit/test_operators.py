@@ -238,3 +238,11 @@ def test_products_and_top_k_take_no_memory_for_a_long_side():
     assert passloom.top_k(T, 0).nnz == 0
     with pytest.raises(passloom.PassloomError, match=r"over 2\*\*63 terms"):
         np.count_nonzero(T == 0)
+
+
+def test_variance_orders_and_nonzero():
+    def methods(A):
+        return [A.std(), (A + 1).var(axis=0, ddof=1), A.flatten(), A.reshape(2, 8, order="F")]
+
+    assert_like_numpy(methods, A)
+    np.testing.assert_array_equal(A.T.nonzero(), A.toarray().T.nonzero())

@@ -39,7 +39,9 @@ def index(array: Any, key: Any) -> Any:
             operands.append(_checked(part, *next(sizes)))
     if isinstance(array, Tensor) and array._device:
         operands = [tensor(n, device=array.device) if np.ndim(n) else n for n in operands]
-    return run(_indexed, [array, *operands], key=tuple(parts))
+    found = run(_indexed, [array, *operands], key=tuple(parts))
+    is_view = isinstance(array, Traced) and not any(each.ndim for each in operands)
+    return array._view(found) if is_view else found
 
 
 def _spelled_out(key: tuple[Any, ...], rank: int) -> list[Any]:

@@ -5,6 +5,7 @@ import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from types import FunctionType
 from typing import Any, overload
 
 import numpy as np
@@ -44,7 +45,9 @@ class Jit:
         self, function: Function, threads: int | None, passes: Mapping[str, Any] | None
     ) -> None:
         functools.update_wrapper(self, function, updated=())
-        self._function, self._options = function, (threads, passes)
+        self._function = function
+        self._recipe: tuple[Any, ...] = Jit, function, threads, passes
+        """What made it, and from which arguments."""
         title = getattr(function, "__name__", "function")
         name = title if title.isidentifier() and title.isascii() else "function"
         self._settings = Settings(name, title, threads, passes)
@@ -74,11 +77,28 @@ class Jit:
         return self if instance is None else functools.partial(self, instance)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        name = getattr(self, "__qualname__", "")
-        is_importable = getattr(sys.modules.get(self.__module__), name, None) is self
-        if is_importable and self.__module__ != "__main__":
-            return name
-        return Jit, (self._function, *self._options)
+        make, function, *options = self._recipe
+        name, found = getattr(self, "__qualname__", ""), sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        if found is not self:
+            return make, (function, *options)
+        # Another process may have another __main__, so cloudpickle must get to see the code.
+        is_in_script = self.__module__ == "__main__" and isinstance(function, FunctionType)
+        return (make, (self._undecorated, *options)) if is_in_script else name
+
+    @functools.cached_property
+    def _undecorated(self) -> Function:
+        """A copy of the function under a name by which pickle finds it, as this has its own."""
+        own = self._recipe[1]
+        copy = FunctionType(own.__code__, own.__globals__, None, own.__defaults__, own.__closure__)
+        copy.__kwdefaults__ = own.__kwdefaults__
+        copy.__qualname__ = f"{own.__qualname__}._undecorated"
+        return copy
+
+    def _made_by(self, *recipe: Any) -> "Jit":
+        self._recipe = recipe
+        return self
 
     def _call(self, arguments: Any, keywords: Any, leaves: list[Any]) -> Call:
         return self._stage(arguments, keywords, leaves).call_for(leaves)
@@ -102,7 +122,7 @@ class Jit:
     def _trace(
         self, structure: Structure, nodes: Sequence[Node]
     ) -> tuple[list[Node], Rebuild | None]:
-        arguments, keywords = unflatten(structure, map(Traced, nodes))
+        arguments, keywords = unflatten(structure, (Traced(n, "an argument") for n in nodes))
         try:
             returned = self._function(*arguments, **keywords)
         except PassloomError as error:
@@ -150,7 +170,7 @@ def grad(function: Function, argnums: int | Sequence[int] = 0) -> Jit:
     def gradient(*arguments: Any, **keywords: Any) -> Any:
         return both(*arguments, **keywords)[1]
 
-    return jit(gradient)
+    return jit(gradient)._made_by(grad, function, argnums)
 
 
 def value_and_grad(function: Function, argnums: int | Sequence[int] = 0) -> Jit:
@@ -165,7 +185,8 @@ def value_and_grad(function: Function, argnums: int | Sequence[int] = 0) -> Jit:
         structure = flatten(tuple(arguments[number] for number in numbers), is_array, leaves)
         variables = [_variable(as_node(each)) for each in leaves]
         given = list(arguments)
-        for number, tree in zip(numbers, unflatten(structure, map(Traced, variables)), strict=True):
+        packed = unflatten(structure, (Traced(each, "an argument") for each in variables))
+        for number, tree in zip(numbers, packed, strict=True):
             given[number] = tree
         value = function(*given, **keywords)
         if not is_array(value) or (result := as_node(value)).shape or result.dtype.kind != "f":
@@ -174,7 +195,7 @@ def value_and_grad(function: Function, argnums: int | Sequence[int] = 0) -> Jit:
         trees = unflatten(structure, map(Traced, found))
         return value, trees[0] if isinstance(argnums, int) else trees
 
-    return jit(both)
+    return jit(both)._made_by(value_and_grad, function, argnums)
 
 
 def _variable(node: Node) -> Node:

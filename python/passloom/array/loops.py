@@ -10,7 +10,7 @@ from passloom.array.graph.maps import cast, promoted
 from passloom.array.graph.nodes import BOOL, INDEX, Body, Carried, Loop, Node, Outcome
 from passloom.array.graph.wholes import have_one_fill
 from passloom.array.jit import is_array
-from passloom.array.tracing import Traced, as_node, current
+from passloom.array.tracing import Traced, as_node, current, inside_loop
 from passloom.array.trees import Structure, flatten, unflatten
 
 State = TypeVar("State")
@@ -43,7 +43,7 @@ def while_loop(
         return state
     structure, first, step = _step(body, state)
     tested = tuple(map(_carried, step.parameters))
-    goes_on = as_node(condition(unflatten(structure, map(Traced, tested))))
+    goes_on = as_node(_called(condition, structure, tested))
     if goes_on.shape:
         raise ShapeError(f"the condition must be one truth value, but has shape {goes_on.shape}")
     test = Body(tested, (cast(goes_on, BOOL),))
@@ -56,7 +56,7 @@ def _step(body: Callable[[Any], Any], state: Any) -> tuple[Structure, tuple[Node
     structure, first = _nodes_of(state)
     carried = list(map(_carried, first))
     while True:
-        returned, results = _nodes_of(body(unflatten(structure, map(Traced, carried))))
+        returned, results = _nodes_of(_called(body, structure, carried))
         if returned != structure:
             raise ShapeError("the body of a loop must return a state that is packed like its own")
         wider = list(map(_holding, carried, results))
@@ -64,6 +64,11 @@ def _step(body: Callable[[Any], Any], state: Any) -> tuple[Structure, tuple[Node
             step = Body(tuple(carried), tuple(map(_stored_like, carried, results)))
             return structure, tuple(map(_stored_like, carried, first)), step
         carried = wider
+
+
+def _called(function: Callable[[Any], Any], structure: Structure, state: Sequence[Node]) -> Any:
+    with inside_loop():
+        return function(unflatten(structure, (Traced(n, "the state of a loop") for n in state)))
 
 
 def _nodes_of(state: Any) -> tuple[Structure, list[Node]]:

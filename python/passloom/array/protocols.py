@@ -1,5 +1,6 @@
 """What the operators and methods of a `Tensor` or a traced value call, and NumPy's protocols."""
 
+import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -14,7 +15,7 @@ from passloom.array.graph.errors import UnsupportedError
 from passloom.array.graph.maps import apply, cast
 from passloom.array.graph.nodes import Node
 from passloom.array.indexing import index as index
-from passloom.array.tracing import Traced
+from passloom.array.tracing import Traced, as_node
 from passloom.array.trees import flatten, unflatten
 from passloom.runtime.functions import FunctionKernel
 from passloom.storage.arrays import Array, DType
@@ -32,6 +33,8 @@ _REDUCTIONS: dict[str, Callable[..., Any]] = {
     "logical_or": np.any,
     "logical_and": np.all,
 }
+_VIEWS = {np.transpose, np.swapaxes, np.moveaxis, np.reshape, np.ravel, np.squeeze, np.expand_dims}
+_VIEWS |= {np.broadcast_to, np.diagonal, np.real, np.imag}
 
 _MOST_PRODUCTS = 16
 
@@ -82,6 +85,8 @@ def function(numpys: Callable[..., Any], /, *arguments: Any, **keywords: Any) ->
         refuse(name, "" if _has_traced(arrays) else "for a dense copy, call toarray()")
     out = None if numpys is np.einsum else keywords.pop("out", None)
     result = ours(*arguments, **keywords)
+    if numpys in _VIEWS and isinstance(arrays[0], Traced):
+        return arrays[0]._view(result)
     return result if out is None else _copied(result, out, "unsafe")
 
 
@@ -125,6 +130,14 @@ def tocsr(array: Tensor) -> Any:
     return entries.to_csr(array)
 
 
+def check_detachable(method: str) -> None:
+    if sys.modules["torch"].is_grad_enabled():
+        raise UnsupportedError(
+            f"{method}() would lose this tensor's gradient. Call it under torch.no_grad(), "
+            "or add torch.zeros(shape) for a dense tensor that keeps the gradient"
+        )
+
+
 def _apply(*nodes: Node, name: str, dtype: DType | None) -> Node:
     return apply(name, *nodes, dtype=dtype)
 
@@ -134,8 +147,10 @@ def _cast(node: Node, dtype: DType) -> Node:
 
 
 def _copied(result: Any, out: Any, casting: Any) -> Any:
+    if isinstance(out, Traced) and out._is_ndarray:
+        return out._write(as_node(result), casting)
     if not isinstance(out, np.ndarray) or isinstance(result, Traced):
-        refuse("out= or += here", "only an ndarray outside jit can be written, so say y = y + x")
+        refuse("out= or += here", "that array cannot be written, so say y = y + x")
     np.copyto(out, result.toarray() if isinstance(result, Tensor) else result, casting=casting)
     return out
 

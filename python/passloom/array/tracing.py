@@ -3,14 +3,14 @@
 import contextlib
 import contextvars
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import numpy as np
 
 from passloom.array.autograd import needs_gradient
-from passloom.array.graph.axes import refill
+from passloom.array.graph.axes import broadcast, refill, restored
 from passloom.array.graph.errors import UnsupportedError
 from passloom.array.graph.maps import cast
 from passloom.array.graph.nodes import Constant, Node
@@ -22,6 +22,8 @@ from passloom.storage.notation import Notation
 from passloom.storage.residence import tensor
 from passloom.storage.tensors import Tensor
 
+_REBIND = "write x = x + y for x += y, or update a copy()"
+
 
 @dataclass
 class Trace:
@@ -30,6 +32,18 @@ class Trace:
     """Whether Python got a size, from which any constant of the graph may then be computed."""
     captured: dict[int, tuple[Any, Node]] = field(default_factory=dict)
     """The tensors that the function reaches other than by its arguments, by their `id`."""
+    loop: object = None
+    """Stands for the loop whose body is being traced."""
+
+
+@dataclass
+class Memory:
+    """What a traced ndarray shares with its views, so that `+=` means what it does in NumPy."""
+
+    loop: object
+    owner: str = ""
+    """Whose it is, if the function may not write it."""
+    writes: int = 0
 
 
 current: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("trace", default=None)
@@ -44,13 +58,68 @@ def tracing(device: str) -> Iterator[Trace]:
         current.reset(token)
 
 
+@contextlib.contextmanager
+def inside_loop() -> Iterator[None]:
+    trace = _trace()
+    outer, trace.loop = trace.loop, object()
+    try:
+        yield
+    finally:
+        trace.loop = outer
+
+
+def _in_place(ufunc: np.ufunc) -> Callable[..., Any]:
+    """A number or a sparse tensor is immutable, so Python gives its name to a new one."""
+
+    def update(self: "Traced", other: Any) -> Any:
+        return ufunc(self, other, out=self) if self._is_ndarray else NotImplemented
+
+    return update
+
+
 class Traced(Notation):
     """An array or a number that has a shape and a dtype, but no values yet."""
 
-    __slots__ = ("node",)
+    __slots__ = ("_memory", "_node", "_writes")
 
-    def __init__(self, node: Node) -> None:
-        self.node = node
+    def __init__(self, node: Node, owner: str = "") -> None:
+        self._node, self._memory, self._writes = node, Memory(_trace().loop, owner), 0
+
+    __iadd__, __isub__ = _in_place(np.add), _in_place(np.subtract)
+    __imul__, __itruediv__ = _in_place(np.multiply), _in_place(np.divide)
+    __ifloordiv__, __imod__ = _in_place(np.floor_divide), _in_place(np.remainder)
+    __ipow__, __imatmul__ = _in_place(np.power), _in_place(np.matmul)
+    __iand__, __ior__ = _in_place(np.bitwise_and), _in_place(np.bitwise_or)
+    __ilshift__, __irshift__ = _in_place(np.left_shift), _in_place(np.right_shift)
+    __ixor__ = _in_place(np.bitwise_xor)
+
+    @property
+    def node(self) -> Node:
+        if self._writes != self._memory.writes:
+            raise UnsupportedError(f"this array was changed through another view: {_REBIND}")
+        return self._node
+
+    @property
+    def _is_ndarray(self) -> bool:
+        return bool(self.ndim) and not self.node.sparsity
+
+    def _write(self, new: Node, casting: Any) -> "Traced":
+        memory = self._memory
+        if memory.owner or memory.loop is not _trace().loop:
+            owner = memory.owner or "an array from outside the loop"
+            raise UnsupportedError(f"jit cannot change {owner} in place: {_REBIND}")
+        if not np.can_cast(new.dtype, self.dtype, casting):
+            raise UnsupportedError(f"an array of {self.dtype} cannot be updated with {new.dtype}")
+        new = broadcast(cast(new, self.dtype), self.node.shape)
+        self._node = restored(new, None) if new.sparsity else new
+        self._writes = memory.writes = memory.writes + 1
+        return self
+
+    def _view(self, result: Any) -> Any:
+        """Notes that NumPy's result would lie in the memory of this array."""
+        if self._is_ndarray and result.ndim:
+            result._memory, result._writes = self._memory, self._writes
+        return result
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -80,13 +149,20 @@ class Traced(Notation):
 
     def __index__(self) -> int:
         """An integer argument may serve as an axis or a size. Each value then has its own trace."""
-        if self.dtype.kind not in "iu" or (value := known(self.node)) is None:
-            self._refuse("a Python integer", "for a loop, use passloom.fori_loop")
-        _trace().saw_sizes = True
-        return operator.index(value)
+        role, remedy = "a Python integer", "for a loop, use passloom.fori_loop"
+        if self.dtype.kind not in "iu":
+            self._refuse(role, remedy)
+        return operator.index(self._peek(role, remedy))
 
-    def __bool__(self) -> NoReturn:
-        self._refuse("the condition of an if or a while", "use np.where or passloom.while_loop")
+    def __bool__(self) -> bool:
+        remedy = "use np.where or passloom.while_loop"
+        return bool(self._peek("the condition of an if or a while", remedy))
+
+    def _peek(self, role: str, remedy: str) -> Any:
+        if (value := known(self.node)) is None:
+            self._refuse(role, remedy)
+        _trace().saw_sizes = True
+        return value
 
     def __float__(self) -> NoReturn:
         self._refuse("a Python number", "use NumPy's functions in place of those of math")

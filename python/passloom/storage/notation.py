@@ -64,6 +64,10 @@ class Notation:
     diagonal, trace, take = _method(np.diagonal), _method(np.trace), _method(np.take)
     ravel, squeeze, swapaxes = _method(np.ravel), _method(np.squeeze), _method(np.swapaxes)
     conj, copy = _operator(np.conjugate), _method(np.copy)
+    var, std, nonzero = _method(np.var), _method(np.std), _method(np.nonzero)
+    # passloom lacks these, and says so.
+    cumsum, cumprod, round = _method(np.cumsum), _method(np.cumprod), _method(np.round)
+    argsort, repeat = _method(np.argsort), _method(np.repeat)
     real, imag = property(_method(np.real)), property(_method(np.imag))
 
     @property
@@ -86,8 +90,11 @@ class Notation:
     def transpose(self, *axes: Any) -> Any:
         return operations.function(np.transpose, self, _spread(axes) if axes else None)
 
-    def reshape(self, *shape: Any) -> Any:
-        return operations.function(np.reshape, self, _spread(shape))
+    def reshape(self, *shape: Any, order: str = "C") -> Any:
+        return operations.function(np.reshape, self, _spread(shape), order=order)
+
+    def flatten(self, order: str = "C") -> Any:
+        return self.ravel(order).copy()
 
     def astype(self, dtype: Any, *, casting: str = "unsafe", copy: bool = True) -> Any:
         return operations.astype(self, np.dtype(dtype), casting)

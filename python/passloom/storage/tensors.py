@@ -132,6 +132,8 @@ class Tensor(Notation):
 
     def toarray(self) -> Array:
         """The dense form, as a new NumPy array."""
+        if self._needs_gradient:
+            operations.check_detachable("toarray")
         if self._device:
             return self._on(None).toarray()
         if self._is_dense():
@@ -178,7 +180,7 @@ class Tensor(Notation):
     def __bool__(self) -> bool:
         if self.size != 1:
             raise ValueError("the truth value of a Tensor is ambiguous: use any() or all()")
-        return bool(self.toarray())
+        return bool(self._like(self._buffers).toarray())
 
     def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> Array:
         if self._device:
@@ -186,7 +188,10 @@ class Tensor(Notation):
                 f'this passloom.Tensor is on {self.device}: call toarray() or .to("cpu") to copy it'
             )
         if copy is False or not self._is_dense():
-            raise TypeError("call toarray() to make a dense copy of a passloom.Tensor")
+            raise TypeError(
+                "a passloom.Tensor does not become an ndarray unasked. If a SciPy array S is left "
+                "of an operator, write passloom.tensor(S). For a dense copy, call toarray()"
+            )
         return self._dense().astype(dtype or self.dtype)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -234,6 +239,8 @@ class Tensor(Notation):
 
     def _check_fill(self, method: str) -> None:
         """An infinite fill value is what SciPy's graph routines take an absent entry for."""
+        if self._needs_gradient:
+            operations.check_detachable(method)
         if self._fill != 0 and not np.isinf(self._fill):
             raise PassloomError(
                 f"{method}() would turn its fill value, {self.fill_value}, into zero. "

@@ -13,8 +13,9 @@ from passloom.array.functions.shapes import ravel, squeeze
 from passloom.array.graph import axes as ax
 from passloom.array.graph import reductions
 from passloom.array.graph.errors import UnsupportedError
-from passloom.array.graph.maps import apply, cast
-from passloom.array.graph.nodes import BOOL, Node, Shape
+from passloom.array.graph.maps import apply, cast, masked, where
+from passloom.array.graph.nodes import BOOL, INDEX, Node, Shape
+from passloom.array.graph.numbers import constant
 
 
 def _reduced(op: str, a: Node, axis: Any, keepdims: bool) -> Node:
@@ -49,6 +50,33 @@ def _mean(a: Node, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fals
     total = _reduced("add", cast(a, reductions.summing_dtype(result)), axis, keepdims)
     count = reductions.count_along(a.shape, axes_of(axis, a.ndim))
     return cast(apply("divide", total, replace(cast(count, np.dtype(float)), is_weak=True)), result)
+
+
+@on_nodes(np.var)
+def _var(a: Node, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Node:
+    mean = _mean(a, axis, keepdims=True)
+    mean = ax.restored(mean, None) if mean.sparsity else mean
+
+    def deviation(node: Node) -> Node:
+        return apply("square", apply("absolute", apply("subtract", node, mean)))
+
+    count = reductions.count_along(a.shape, axes := axes_of(axis, a.ndim))
+    squares = masked(a, deviation(a)) if a.sparsity else deviation(a)
+    total = sum_of(squares, axes, float, keepdims=True)
+    if a.sparsity:
+        absent = apply(
+            "subtract", count, sum_of(masked(a, constant(1, INDEX)), axes, keepdims=True)
+        )
+        rest = apply("multiply", absent, deviation(a.fill))
+        total = apply("add", total, where(absent, rest, 0))
+    freedom = apply("maximum", apply("subtract", count, ddof), 0)
+    variance = cast(apply("divide", total, freedom), squares.dtype)
+    return variance if keepdims else squeeze(variance, axes)
+
+
+@on_nodes(np.std)
+def _std(a: Node, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Node:
+    return apply("sqrt", _var(a, axis, ddof=ddof, keepdims=keepdims))
 
 
 @on_nodes(np.min, np.amin)

@@ -19,7 +19,7 @@ from passloom.array.functions.registry import (
 )
 from passloom.array.graph import axes as ax
 from passloom.array.graph import wholes
-from passloom.array.graph.errors import ShapeError
+from passloom.array.graph.errors import ShapeError, UnsupportedError
 from passloom.array.graph.nodes import Node
 from passloom.array.tracing import Traced, as_node
 from passloom.storage.tensors import Tensor
@@ -49,18 +49,26 @@ def _moveaxis(a: Any, source: Any, destination: Any) -> Any:
 
 
 @on_nodes(np.reshape)
-def _reshape(a: Node, shape: Any) -> Node:
+def _reshape(a: Node, shape: Any, order: str = "C") -> Node:
+    if order not in ("C", "F"):
+        raise UnsupportedError(f'the order must be "C" or "F", not {order!r}')
     sizes = list(map(operator.index, shape if isinstance(shape, tuple) else [shape]))
     if sizes.count(-1) == 1 and (rest := -math.prod(sizes)) > 0:
         sizes[sizes.index(-1)] = math.prod(a.shape) // rest
     if min(sizes, default=0) < 0:
         raise ShapeError(f"the shape {a.shape} cannot be reshaped to {shape}")
+    if order == "F":
+        return _reversed(wholes.reshaped(_reversed(a), tuple(sizes[::-1])))
     return wholes.reshaped(a, tuple(sizes))
 
 
+def _reversed(a: Node) -> Node:
+    return ax.transpose(a, range(a.ndim)[::-1])
+
+
 @on_nodes(np.ravel)
-def ravel(a: Node) -> Node:
-    return wholes.reshaped(a, (math.prod(a.shape),))
+def ravel(a: Node, order: str = "C") -> Node:
+    return _reshape(a, math.prod(a.shape), order)
 
 
 @on_nodes(np.squeeze)
@@ -121,6 +129,22 @@ def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
     return a[(*[slice(None)] * axis, indices)]
 
 
+@on_arrays(np.copy)
+def _copy(a: Any, **_: Any) -> Any:
+    if isinstance(a, Traced):
+        return Traced(a.node)
+    return a[...] if a._is_writable else a
+
+
+@on_arrays(np.nonzero)
+def _nonzero(a: Any) -> Any:
+    if isinstance(a, Traced) or a.fill_value != 0:
+        raise UnsupportedError("nonzero needs a fill value of zero, and does not work inside jit")
+    coordinates, values = a._entries()
+    found = np.unique(np.array(coordinates, np.intp)[:, values != 0], axis=1)
+    return tuple(found)
+
+
 @on_arrays(np.result_type)
 def _result_type(*arrays: Any) -> Any:
     return np.result_type(*(n.dtype if isinstance(n, Traced | Tensor) else n for n in arrays))
@@ -132,7 +156,6 @@ def _size(a: Any, axis: int | None = None) -> Any:
 
 
 FUNCTIONS |= {
-    np.copy: lambda a, **_: a[...] if isinstance(a, Tensor) and a._is_writable else a,
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
     np.iscomplexobj: lambda a: a.dtype.kind == "c",
