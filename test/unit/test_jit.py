@@ -257,6 +257,7 @@ def test_python_integers_follow_python():
     [
         (lambda x, n: A[n + np.arange(1)], IndexError, "index 9 is out of range for a size of 8"),
         (lambda x, n: fori_loop(0, n, lambda i, s: s + x[i], 0), IndexError, "index 8 is out"),
+        (lambda x, n: 2 ** (x.astype(int) - n), ValueError, "negative powers"),
         (lambda x, n: n**30, OverflowError, "needs over 64 bits"),
         (lambda x, n: 1 // (n - 9), ZeroDivisionError, "by zero"),
     ],

@@ -78,7 +78,8 @@ class Jit:
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         make, function, *options = self._recipe
-        name, found = getattr(self, "__qualname__", ""), sys.modules.get(self.__module__)
+        name = getattr(self, "__qualname__", "")
+        found: object = sys.modules.get(self.__module__)
         for part in name.split("."):
             found = getattr(found, part, None)
         if found is not self:

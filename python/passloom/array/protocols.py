@@ -11,9 +11,11 @@ from passloom.array import entries
 from passloom.array.functions import products
 from passloom.array.functions.registry import FUNCTIONS, run, staged, strong
 from passloom.array.graph import wholes
-from passloom.array.graph.errors import UnsupportedError
+from passloom.array.graph.errors import NEGATIVE_POWER, UnsupportedError
 from passloom.array.graph.maps import apply, cast
 from passloom.array.graph.nodes import Node
+from passloom.array.graph.numbers import checked, constant
+from passloom.array.graph.reductions import reduce
 from passloom.array.indexing import index as index
 from passloom.array.tracing import Traced, as_node
 from passloom.array.trees import flatten, unflatten
@@ -139,7 +141,15 @@ def check_detachable(method: str) -> None:
 
 
 def _apply(*nodes: Node, name: str, dtype: DType | None) -> Node:
-    return apply(name, *nodes, dtype=dtype)
+    result = apply(name, *nodes, dtype=dtype)
+    if name == "power" and result.dtype.kind == nodes[1].dtype.kind == "i" and not nodes[1].is_weak:
+        return apply(name, nodes[0], _not_negative(nodes[1]), dtype=dtype)
+    return result
+
+
+def _not_negative(exponents: Node) -> Node:
+    holds = reduce("multiply", apply("greater_equal", exponents, 0), range(exponents.ndim))
+    return apply("add", exponents, checked(constant(0, exponents.dtype), holds, NEGATIVE_POWER))
 
 
 def _cast(node: Node, dtype: DType) -> Node:

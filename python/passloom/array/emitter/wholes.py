@@ -1,5 +1,6 @@
 """Builds the steps that are no formulas."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 
 from mlir import ir
@@ -21,7 +22,7 @@ def build_step(step: Step, types: Sequence[Type], given: Environment) -> Values:
     if step.op == "require":
         require(operands[0], *step.options)
         return []
-    with ir.Location.file(*step.place) if step.place else ir.Location.current:
+    with ir.Location.file(*step.place) if step.place else contextlib.nullcontext():
         return [_STEPS[step.op](types[0], operands, *step.options)]
 
 
