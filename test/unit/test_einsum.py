@@ -77,6 +77,7 @@ def test_an_operand_is_not_converted(format, index):
         matrix.indices, matrix.indptr = matrix.indices.astype(index), matrix.indptr.astype(index)
     x, snapshot = np.ones(400), passloom.tensor(matrix)
     expected = einsum("ij,j", matrix, x)
+    einsum("ij,j", passloom.tensor(matrix), x)  # A tensor has a kernel of its own to compile.
     tracemalloc.start()
     try:
         results = [einsum("ij,j", each, x) for each in (matrix, snapshot)]

@@ -102,8 +102,9 @@ def test_cannot_tell_gives_the_reason(checker, rewrite, reason):
 
 
 def test_a_time_out_cannot_tell():
+    prime = 2**62 - 57  # No luck can find its factors.
     factors = f"""a = shrui x, 32; b = shrui y, 32; p = muli a, b
-        c = cmpi eq, p, {2_147_483_659 * 3_221_225_473}; r = select c, x, 0"""
+        c = cmpi eq, p, {prime}; r = select c, x, 0"""
     with Checker(timeout=1) as checker:
         verdict = Rewrite("i64", factors, "0").check(checker, quick=True)
     assert verdict.kind is Kind.UNKNOWN and "did not finish in 1 s" in str(verdict), str(verdict)
