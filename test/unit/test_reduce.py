@@ -161,6 +161,7 @@ SAMPLES = [
     Example(normalized(Source.of(PROGRAM)), "total"),
     Example("func.func @f() attributes {loom.mark} { call @g() : () -> () return }" + CALLEE, "f"),
     *(Example(generate(seed).text, "kernel") for seed in range(12)),
+    *(Example(generate(seed, ["iterate"]).text, "kernel") for seed in range(12)),
 ]
 
 

@@ -104,7 +104,8 @@ def iterator_type(space: ir.Type) -> ir.Type:
 def with_encoding(of: ir.Type, old: ir.Attribute, new: ir.Attribute) -> ir.Type:
     """A tensor, space or iterator type in which the encoding `new` has taken the place of `old`."""
     if isinstance(of, ir.RankedTensorType):
-        return ir.RankedTensorType.get(of.shape, of.element_type, new) if of.encoding == old else of
+        has_it = of.encoding is not None and of.encoding == old
+        return ir.RankedTensorType.get(of.shape, of.element_type, new) if has_it else of
     # Spaces and iterators leave out the attribute's name.
     before, after = (str(each).removeprefix(_ENCODING) for each in (old, new))
     return ir.Type.parse(str(of).replace(before, after), of.context)

@@ -86,8 +86,9 @@ class GuardRows(Pass, name="loom-guard-rows", anchor="builtin.module"):
 
     def run(self, root: ir.Operation) -> None:
         function, checked = entry_function(root), []
-        for op in ops_in(root, "scf.for"):
-            if function and facts.ROWS in op.attributes and For(op).step == 1:
+        # Guarding a loop erases it, with the loops in it.
+        for op in [each for each in ops_in(root, "scf.for") if facts.ROWS in each.attributes]:
+            if function and For(op).step == 1:
                 checked.append(integer_attr(read_integer(op, facts.ROWS)))
                 with op.location:
                     _guard(op, function)

@@ -8,6 +8,7 @@ from mlir import ir
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, emit, read_integer
 from passloom_plugin.core.control import branch
+from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.traversal import after_definition, ancestors, body_of, enclosing, users
 from passloom_plugin.dialects.requests import Request
 from passloom_plugin.dialects.runtime import TUNED, TUNED_COLUMNS
@@ -28,7 +29,7 @@ def tunable_arguments(function: ir.Operation) -> dict[int, bool]:
     found: dict[int, bool] = {}
     for number, argument in enumerate(body_of(function).arguments):
         for op in users(argument) if encoding_of(argument.type) else ():
-            with suppress(UnsupportedError):
+            with suppress(UnsupportedError, PassError):  # The passes will report it.
                 if len(op.results) == 1 and _is_product(kernel := Formula.of(op)):
                     found[number] = found.get(number) or len(kernel.loops) == 2
     return found

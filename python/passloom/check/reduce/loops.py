@@ -8,6 +8,7 @@ from mlir import ir
 from passloom.check.reduce.draft import (
     Draft,
     Edit,
+    InapplicableError,
     drop_argument,
     drop_operand,
     filled,
@@ -129,6 +130,8 @@ def _drop_space(op: ir.Operation, number: int) -> None:
         if renumbered and number in case:
             at = first_iterator + sorted(case).index(number)
             drop_argument(region.blocks[0], at, partial(stand_in, ir.NoneType.get(), op))
+    if not regions:  # Upstream's verifier aborts on a loop with no case.
+        raise InapplicableError
     changed = _with_fewer_operands(op, 0) | {"cases": cases_attribute(list(regions))}
     operands, types = without(list(op.operands), number), [each.type for each in op.results]
     replace(op, list(rebuilt(op, operands, types, list(regions.values()), **changed).results))
