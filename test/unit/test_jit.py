@@ -299,6 +299,8 @@ def _stale_view(x):
         (lambda x: fori_loop(0, 2, lambda _, y: operator.iadd(y, 1), x), "the state of a loop"),
         (lambda x: (y := x * 1, fori_loop(0, 2, lambda *_: operator.iadd(y, 1), x)), "outside"),
         (lambda x: operator.iadd(x > 0, x), "bool cannot be updated with float64"),
+        (lambda x: operator.iadd(np.einsum("i->i", x), 1), "an argument"),
+        (lambda x: operator.iadd(x.astype(x.dtype, copy=False), 1), "an argument"),
         (_stale_view, "changed through another view"),
     ],
 )

@@ -1,7 +1,7 @@
 """What the operators and methods of a `Tensor` or a traced value call, and NumPy's protocols."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -87,9 +87,17 @@ def function(numpys: Callable[..., Any], /, *arguments: Any, **keywords: Any) ->
         refuse(name, "" if _has_traced(arrays) else "for a dense copy, call toarray()")
     out = None if numpys is np.einsum else keywords.pop("out", None)
     result = ours(*arguments, **keywords)
-    if numpys in _VIEWS and isinstance(arrays[0], Traced):
-        return arrays[0]._view(result)
+    first = arguments[-1] if numpys is np.einsum else arrays[0]
+    if isinstance(first, Traced) and _gives_a_view(numpys, arguments, first):
+        return first._view(result)
     return result if out is None else _copied(result, out, "unsafe")
+
+
+def _gives_a_view(numpys: Callable[..., Any], arguments: Sequence[Any], array: Traced) -> bool:
+    if numpys is np.einsum and len(arguments) == 2:
+        probe = np.zeros((1,) * array.ndim)
+        return bool(np.shares_memory(np.einsum(arguments[0], probe), probe))
+    return numpys in _VIEWS
 
 
 def first_product(left: Tensor, right: Array) -> Any:

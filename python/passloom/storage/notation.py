@@ -96,7 +96,9 @@ class Notation:
     def flatten(self, order: str = "C") -> Any:
         return self.ravel(order).copy()
 
-    def astype(self, dtype: Any, *, casting: str = "unsafe", copy: bool = True) -> Any:
+    def astype(self: Any, dtype: Any, *, casting: str = "unsafe", copy: bool = True) -> Any:
+        if not copy and self.dtype == dtype:
+            return self
         return operations.astype(self, np.dtype(dtype), casting)
 
     def __getitem__(self, key: Any) -> Any:
