@@ -34,10 +34,14 @@ def form_attribute(argument: Value, of: ir.Type) -> ir.Attribute:
     return ir.DictAttr.get({"argument": number, "type": ir.TypeAttr.get(of)})
 
 
+def listed_in(module: ir.Operation, name: str) -> list[ir.Attribute]:
+    """The elements of an array attribute, or none if it is absent."""
+    return list(ir.ArrayAttr(module.attributes[name])) if name in module.attributes else []
+
+
 def listed_forms(module: ir.Operation, name: str = FORMS) -> list[tuple[int, ir.Type]]:
     """Whose form each is, and its type."""
-    attributes = module.attributes
-    listed = map(ir.DictAttr, ir.ArrayAttr(attributes[name]) if name in attributes else ())
+    listed = map(ir.DictAttr, listed_in(module, name))
     return [
         (ir.IntegerAttr(each["argument"]).value, ir.TypeAttr(each["type"]).value) for each in listed
     ]
@@ -49,7 +53,7 @@ def kept_form(argument: Value, encoding: Encoding) -> Value:
     function = block.owner.operation
     module = next(ancestors(function))
     form = form_attribute(argument, of)
-    forms = list(ir.ArrayAttr(module.attributes[FORMS])) if FORMS in module.attributes else []
+    forms = listed_in(module, FORMS)
     if form in forms:
         return block.arguments[len(block.arguments) - len(forms) + forms.index(form)]
     module.attributes[FORMS] = ir.ArrayAttr.get([*forms, form])

@@ -29,7 +29,7 @@ from passloom_plugin.dialects.runtime import (
     TUNED_COLUMNS,
     Demand,
 )
-from passloom_plugin.formats.forms import form_attribute, listed_forms
+from passloom_plugin.formats.forms import form_attribute, listed_forms, listed_in
 from passloom_plugin.formats.narrow import can_widen
 from passloom_plugin.formats.types import encoding_of, with_format
 from passloom_plugin.lowering.lower import SHOW_SIZES
@@ -81,19 +81,14 @@ def take_forms(module: ir.Module) -> tuple[Form, ...]:
 def with_demands(signature: Signature, module: ir.Module) -> Signature:
     """Adds what the lowered module demands of each matrix, and which it checks by itself."""
     parameters = list(signature.parameters)
-    for each in map(ir.DictAttr, _listed(module, DEMANDS)):
+    for each in map(ir.DictAttr, listed_in(module.operation, DEMANDS)):
         parameter = parameters[ir.IntegerAttr(each["argument"]).value]
         demand = Demand[ir.StringAttr(each["demand"]).value.upper()]
         parameters[parameter.number] = replace(
             parameter, type=replace(parameter.type, demand=demand)
         )
-    checked = tuple(ir.IntegerAttr(each).value for each in _listed(module, ROW_CHECKS))
+    checked = tuple(ir.IntegerAttr(each).value for each in listed_in(module.operation, ROW_CHECKS))
     return replace(signature, parameters=tuple(parameters), row_checks=checked)
-
-
-def _listed(module: ir.Module, name: str) -> list[ir.Attribute]:
-    attributes = module.operation.attributes
-    return list(ir.ArrayAttr(attributes[name])) if name in attributes else []
 
 
 def inlined_copy(function: ir.Operation) -> ir.Operation:
