@@ -62,7 +62,7 @@ class Checker(AbstractContextManager["Checker"]):
         if not all(each is None or each >= 0 for each in (rtol, atol)):
             raise PassloomError("a tolerance must be zero or more")
         self._limits, self._rtol, self._atol = Limits(timeout, memory), rtol, atol
-        self._worker = worker or Worker([__name__], knows_dialects=True)
+        self._worker = worker or Worker(["passloom.check.preload"], knows_dialects=True)
         self._worker.start()
         self._count = 0
 

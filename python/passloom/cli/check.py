@@ -31,7 +31,7 @@ def _check(arguments: Sequence[str]) -> int:
 
 
 def _run(flags: argparse.Namespace, steps: tuple[Step, ...]) -> int:
-    bounds, worker = bounds_of(flags), Worker(["passloom.check.checker"], knows_dialects=True)
+    bounds, worker = bounds_of(flags), Worker(["passloom.check.preload"], knows_dialects=True)
     if flags.generate is None:
         worker.start()  # Its imports take as long as those below, and so run beside them.
     # A mistake in the flags is reported without the wait for these.

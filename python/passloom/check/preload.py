@@ -1,0 +1,17 @@
+"""What the checker's workers inherit. Native code spoils a worker, so each check forks a new one.
+
+Without this, each would load the runner's libraries and start LLVM: a sixth of a check's time.
+"""
+
+import importlib
+
+from mlir import ir
+
+from passloom.check.programs import CONTEXT
+from passloom.compiler.jit import NativeCode
+
+for name in ("passloom.check.checker", "mlir.dialects.llvm"):
+    importlib.import_module(name)
+
+_CALLER = "llvm.func @printNewline() llvm.func @f() { llvm.return }"
+NativeCode(ir.Module.parse(_CALLER, CONTEXT), ["f"])
