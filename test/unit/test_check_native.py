@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from passloom.check import Kind
@@ -175,4 +176,40 @@ def test_a_masked_product_is_sorted_though_its_mask_is_not(checker):
       return %C : {csr}
     }}"""
     verdict = checker.check(program, "loom-sparsify")
+    assert verdict, str(verdict)
+
+
+def test_positions_of_a_packed_argument_have_no_sign(checker):
+    source = """
+    !T = tensor<12x20xf64, #loom.format<{posWidth = 8,
+        map = "(i, j) -> (i : offsets(8), j : compressed)"}>>
+    func.func @f(%A: !T, %x: tensor<20xf64>, %y: tensor<12xf64>) -> tensor<12xf64> {
+      %r = linalg.matvec ins(%A, %x : !T, tensor<20xf64>) outs(%y : tensor<12xf64>)
+          -> tensor<12xf64>
+      return %r : tensor<12xf64>
+    }"""
+    full = [np.ones((12, 20)), np.ones(20), np.ones(12)]
+    assert checker.check(source, "loom-lower", arguments=[full])
+
+
+@pytest.mark.parametrize(("combiner", "term"), [("xori", "%x"), ("ori", "%true")])
+def test_a_scatter_into_bools_keeps_its_fact_as_bytes(checker, combiner, term):
+    source = """
+    func.func @f(%x: i1) -> i1 {
+      %flags = memref.alloca() : memref<1xi1>
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c4 = arith.constant 4 : index
+      %true = arith.constant true
+      memref.store %x, %flags[%c0] : memref<1xi1>
+      scf.for %i = %c0 to %c4 step %c1 {
+        %old = memref.load %flags[%c0] : memref<1xi1>
+        %new = COMBINER %old, TERM : i1
+        memref.store %new, %flags[%c0] : memref<1xi1>
+      } {loom.scatter = "COMBINER"}
+      %last = memref.load %flags[%c0] : memref<1xi1>
+      return %last : i1
+    }"""
+    source = source.replace("COMBINER", f"arith.{combiner}").replace("TERM", term)
+    verdict = checker.check(source, "canonicalize,loom-widen-bools")
     assert verdict, str(verdict)

@@ -18,6 +18,13 @@ PARALLEL = {"loom.parallel": True}
 # For each kind of loop, how many arguments of its body come before the carried values.
 _LOOPS = {"scf.for": 1, "sparse_tensor.iterate": 0, "sparse_tensor.coiterate": 0}
 _CASTS = ("arith.ext", "arith.trunc", "arith.index_cast", "arith.bitcast")
+_ABSORBING = {
+    "arith.ori": -1,
+    "arith.maxui": -1,
+    "arith.andi": 0,
+    "arith.minui": 0,
+    "arith.muli": 0,
+}
 _ALSO_ADDS = {
     "arith.addf": [("arith.subf", 0), ("math.fma", 2)],
     "arith.addi": [("arith.subi", 0)],
@@ -66,12 +73,18 @@ def _why_no_reduction(loop: Op, combiner: str) -> str | None:
 def _updates(loop: Op, combiner: str) -> frozenset[Op]:
     """The loads whose values are only combined with terms and stored back, and those stores."""
     flow, found = _Flow(loop, combiner), set[Op]()
-    for load in (op for op, _ in _ops_in(loop) if op.name.endswith(".load")):
+    ops = [op for op, _ in _ops_in(loop)]
+    for load in (op for op in ops if op.name.endswith(".load")):
         stores = [use.op for use in flow.ends(load.results[0])]
         if all(
             each.name.endswith(".store") and each.operands[1] is load.operands[0] for each in stores
         ):
             found.update([load, *stores])
+    # A folder leaves only a store of `old | true`, which may then be widened to a byte.
+    widened = {op.results[0]: op.operands[0] for op in ops if op.name == "arith.extui"}
+    for store in (op for op in ops if op.name.endswith(".store") and combiner in _ABSORBING):
+        if widened.get(store.operands[0], store.operands[0]).constant == _ABSORBING[combiner]:
+            found.add(store)
     return frozenset(found)
 
 
@@ -129,10 +142,16 @@ class _Flow:
 
     def _may_combine(self, op: Op, number: int, reached: list[Name]) -> bool:
         name, combiner = op.name, self._combiner
-        is_bit = getattr(element_of(op.operands[number].type), "width", 0) == 1
+        width = getattr(element_of(op.operands[number].type), "width", 0)
         # Lowerings and folders have many spellings for the ops on bits and on complex numbers.
-        if is_bit or combiner.startswith("complex.") or not name.startswith(("arith.", "math.")):
+        if (
+            width == 1
+            or combiner.startswith("complex.")
+            or not name.startswith(("arith.", "math."))
+        ):
             return True
+        if name == "arith.cmpi" and width == 8 and op.operands[1].constant == 0:
+            return True  # A byte that stands for a bit becomes that bit.
         if name == combiner or (name, number) in _ALSO_ADDS.get(combiner, ()):
             is_idempotent = self._is_extremum or combiner in ("arith.andi", "arith.ori")
             return is_idempotent or sum(each in reached for each in op.operands) == 1

@@ -3,6 +3,8 @@
 import sys
 from collections.abc import Sequence
 
+import numpy as np
+
 from passloom.check.interpreter import UndefinedBehaviourError
 from passloom.check.interpreter.boundary import give_out, take_in
 from passloom.check.interpreter.machine import RunState
@@ -31,7 +33,9 @@ class SparseType:
         self._type = TensorType(declared.shape, type_of(declared.dtype), self.encoding)
 
     def dtype_of(self, field: StoredField) -> DType:
-        return self.dtype if field == VALUES else index_type(self.encoding, field.kind).dtype
+        if field == VALUES:
+            return self.dtype
+        return np.dtype(f"u{index_type(self.encoding, field.kind).dtype.itemsize}")
 
     def store(self, value: Value) -> StoredTensor:
         storage: StoredTensor = take_in(RunState(sys.maxsize), self._type, value)
