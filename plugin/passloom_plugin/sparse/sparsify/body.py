@@ -38,7 +38,8 @@ def read_body(
     elements: dict[Value, Expression] = {}
     for number, operand in enumerate(kernel.inputs):
         if operand.element is not None:
-            of, is_absent = operand.element_type, operand.encoding and number not in present
+            of, walked = operand.element_type, number if operand.encoding else operand.rides_on
+            is_absent = walked is not None and walked not in present
             literal = None if operand.encoding else constant_in(operand.value)
             elements[operand.element] = Absent(of) if is_absent else Element(of, number, literal)
     if (element := kernel.output.element) is not None:

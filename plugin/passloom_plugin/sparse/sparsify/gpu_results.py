@@ -5,19 +5,17 @@ from dataclasses import dataclass, replace
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value, Values, allocate, create, emit
+from passloom_plugin.core.building import Value, Values
 from passloom_plugin.core.control import for_each
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.traversal import AnyOp, ops_in
 from passloom_plugin.dialects import facts
-from passloom_plugin.formats.assembly import assemble, buffers_of
 from passloom_plugin.formats.encoding import Axis
 from passloom_plugin.formats.types import is_sparse
-from passloom_plugin.sparse.iteration.ops import POSITION
 from passloom_plugin.sparse.iteration.window import Window
-from passloom_plugin.sparse.sparsify.dense import blank_element
 from passloom_plugin.sparse.sparsify.dense_result import DenseEmitter
 from passloom_plugin.sparse.sparsify.nest import LoopNest, Point
+from passloom_plugin.sparse.sparsify.on_pattern import emit_on_pattern
 from passloom_plugin.sparse.sparsify.sparse_result import shared_pattern
 from passloom_plugin.sparse.streams.reshaping import RESHAPES
 
@@ -95,29 +93,9 @@ def _new_pattern(op: AnyOp, what: str) -> PassError:
     )
 
 
-def emit_on_pattern(nest: LoopNest) -> Value:
-    """A sparse result. Each value goes to the position that its entry has in an operand."""
-    plan, output = nest.plan, nest.plan.kernel.output
-    model, sampler, seed = shared_pattern(plan), plan.algebra.sampler, plan.algebra.seed
+def emit_gpu_sparse_result(nest: LoopNest) -> Value:
+    plan = nest.plan
+    model, sampler = shared_pattern(plan), plan.algebra.sampler
     if model is None or sampler is None:
         raise _new_pattern(plan.kernel.op, plan.result_name)
-    *pattern, old = buffers_of(model)
-    values = allocate([ix.size_of(old, 0)], output.element_type)
-    blank = blank_element(plan.kernel)
-
-    def descend(point: Point, _: Values) -> Values:
-        if point.depth < plan.entry_depth:
-            return nest.loop(point, [], descend, facts.parallel())
-        if plan.algebra.overwrites:
-            value = nest.compute(point, None)
-        else:
-            start = blank if seed is None else nest.element(point, seed)
-            value = nest.reduce(point.without(seed), start)
-        iterator = point.iterators[sampler]
-        assert iterator is not None
-        create("memref.store", [value, values, emit(POSITION, iterator, to=ir.IndexType.get())])
-        return []
-
-    descend(nest.root, [])
-    sizes = ix.values([nest.size(each) for each in output.variables])
-    return assemble(output.value.type, sizes, [*pattern, values])
+    return emit_on_pattern(nest, sampler, model)

@@ -30,6 +30,8 @@ class Operand:
     """What stands for its element in the body."""
     equations: tuple[Equation, ...] = ()
     """For the loops that were added to make its subscripts distinct loops."""
+    rides_on: int | None = None
+    """The input that has its pattern. It then counts as dense, and is read by position."""
 
     @staticmethod
     def whole(value: Value, element: Value | None = None) -> "Operand":
@@ -59,7 +61,7 @@ class Operand:
 
     @functools.cached_property
     def encoding(self) -> Encoding | None:
-        return encoding_of(self.value.type)
+        return encoding_of(self.value.type) if self.rides_on is None else None
 
     @functools.cached_property
     def variables(self) -> tuple[Axis, ...]:
@@ -147,6 +149,10 @@ class Formula:
     @property
     def sparse_inputs(self) -> dict[int, Operand]:
         return {number: each for number, each in enumerate(self.inputs) if each.encoding}
+
+    @property
+    def has_riders(self) -> bool:
+        return any(each.rides_on is not None for each in self.inputs)
 
     def is_tied(self, loop: int) -> bool:
         return any(loop in each.factors for each in self.equations)

@@ -1,7 +1,7 @@
 """Builds the loops of a planned kernel, one variable at a time, and the body inside them."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from mlir import ir
@@ -12,9 +12,10 @@ from passloom_plugin.core.control import branch, for_loop, negate
 from passloom_plugin.core.indices import Index
 from passloom_plugin.dialects import facts
 from passloom_plugin.dialects.requests import THREAD_LOOP, refusal
+from passloom_plugin.formats.assembly import buffers_of
 from passloom_plugin.formats.axes import Coordinates, axis_size, joined
 from passloom_plugin.formats.encoding import Axis
-from passloom_plugin.sparse.iteration.ops import EXTRACT_VALUE, Space, coiterate, iterate
+from passloom_plugin.sparse.iteration.ops import EXTRACT_VALUE, POSITION, Space, coiterate, iterate
 from passloom_plugin.sparse.iteration.window import Window
 from passloom_plugin.sparse.sparsify import scalar
 from passloom_plugin.sparse.sparsify.dense import DenseInput, loop_sizes
@@ -67,8 +68,9 @@ class LoopNest:
         self.sizes = loop_sizes(plan.kernel)
         self._ranges = whole_ranges(plan.order, self.sizes, plan.kernel.equations)
         self.root = Point(dict.fromkeys(sorted(plan.algebra.all_present)))
-        inputs = enumerate(plan.kernel.inputs)
-        self._dense = {number: DenseInput(each) for number, each in inputs if not each.encoding}
+        inputs = {n: each for n, each in enumerate(plan.kernel.inputs) if not each.encoding}
+        self._dense = {n: DenseInput(each) for n, each in inputs.items() if each.rides_on is None}
+        self._riding = {n: buffers_of(inputs[n].value)[-1] for n in inputs if n not in self._dense}
 
     def size(self, variable: Axis) -> Index:
         """A quotient has none of its own, and counts as 1."""
@@ -211,9 +213,25 @@ class LoopNest:
             return point.elements[operand]
         if operand in point.looked_up:
             return point.looked_up[operand](point.coordinates)
+        if operand in self._riding:
+            rider = self.plan.kernel.inputs[operand]
+            pattern = rider.rides_on
+            assert pattern is not None
+            variables = replace(rider, rides_on=None).variables
+            below = variables[len(self.plan.operands[pattern].variables) :]
+            return emit("memref.load", self._riding[operand], self.position(point, pattern, below))
         if (iterator := point.iterators.get(operand)) is None:
             return self._dense[operand].load(point.coordinates)
         return emit(EXTRACT_VALUE, self.plan.operands[operand].value, iterator)
+
+    def position(self, point: Point, operand: int, below: Sequence[Axis]) -> Value:
+        """That of an operand's entry, if it had the dense levels `below` under its own."""
+        iterator = point.iterators[operand]
+        assert iterator is not None
+        position: Index = emit(POSITION, iterator, to=ir.IndexType.get())
+        for variable in below:
+            position = ix.add(ix.mul(position, self.size(variable)), point.coordinates[variable])
+        return ix.value(position)
 
     def _range(self, point: Point, window: Window | None) -> Range:
         """What the equations leave to the next loop."""

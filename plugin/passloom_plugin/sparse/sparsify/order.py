@@ -72,14 +72,17 @@ def with_dense_loops(problem: Problem, walked: list[Axis]) -> list[Axis]:
     taken = {variable.dimension for variable in walked}
     dense = [Axis(loop) for loop in problem.loops if loop not in taken]
     # The loop along the result's rows goes just outside the innermost reductions. There it can
-    # become a register tile, which is stored once. Other dense loops are best outermost.
+    # become a register tile, which is stored once. The others keep their place in the result.
     tile = [variable for variable in dense if [variable.dimension] == list(output[-1:])]
-    outer = [Axis(loop) for loop in output[:-1] if loop is not None and Axis(loop) in dense]
+    others = [Axis(loop) for loop in output[:-1] if loop is not None and Axis(loop) in dense]
+    first = next((at for at, loop in enumerate(output) if loop in taken), len(output))
+    outer = [each for each in others if each.dimension in output[:first]]
+    inner = [each for each in others if each not in outer]
     reductions = [variable for variable in dense if variable.dimension not in output]
     split = len(walked)
     while split and walked[split - 1].dimension not in output:
         split -= 1
-    return [*outer, *walked[:split], *tile, *walked[split:], *reductions]
+    return [*outer, *walked[:split], *inner, *tile, *walked[split:], *reductions]
 
 
 def streaming_order(

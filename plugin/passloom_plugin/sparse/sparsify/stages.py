@@ -25,10 +25,11 @@ from passloom_plugin.sparse.sparsify.dense_result import DenseEmitter
 from passloom_plugin.sparse.sparsify.expansion import Expansion, has_many_rows
 from passloom_plugin.sparse.sparsify.expression import Element
 from passloom_plugin.sparse.sparsify.gpu_operands import for_threads
-from passloom_plugin.sparse.sparsify.gpu_results import GpuDenseEmitter, emit_on_pattern
+from passloom_plugin.sparse.sparsify.gpu_results import GpuDenseEmitter, emit_gpu_sparse_result
 from passloom_plugin.sparse.sparsify.kernel import Formula, Operand, UnsupportedError
 from passloom_plugin.sparse.sparsify.lattice import TooManyPointsError
 from passloom_plugin.sparse.sparsify.nest import LoopNest
+from passloom_plugin.sparse.sparsify.on_pattern import emit_on_pattern
 from passloom_plugin.sparse.sparsify.plan import Plan
 from passloom_plugin.sparse.sparsify.pooling import Pooling
 from passloom_plugin.sparse.sparsify.renumbering import (
@@ -37,6 +38,7 @@ from passloom_plugin.sparse.sparsify.renumbering import (
     renumbered,
     with_dense_top,
 )
+from passloom_plugin.sparse.sparsify.riders import PATTERN, plan_on_one_pattern
 from passloom_plugin.sparse.sparsify.sparse_result import emit_sparse_result, shared_pattern
 from passloom_plugin.sparse.sparsify.splitting import Split
 from passloom_plugin.sparse.sparsify.tuned import emit_in_best_format
@@ -61,6 +63,9 @@ class Stages:
 
     def compute(self, kernel: Formula, is_final: bool = True) -> Value:
         kernel = _with_old_entries_as_input(kernel)
+        may_ride = self.shares_buffers and not self.for_gpu
+        if may_ride and (plan := plan_on_one_pattern(kernel, self.reassociate)):
+            return self._emit(plan, is_final)
         try:
             algebra = Algebra(kernel)
         except TooManyPointsError:
@@ -173,7 +178,9 @@ class Stages:
                 emit_in_best_format(DenseEmitter(nest, output, repeating=repeating))
             return output.as_tensor()
         if self.for_gpu:
-            return emit_on_pattern(LoopNest(plan))
+            return emit_gpu_sparse_result(LoopNest(plan))
+        if kernel.has_riders:
+            return emit_on_pattern(LoopNest(plan), PATTERN, plan.operands[PATTERN].value)
         if algebra.inputs and algebra.overwrites and algebra.terms.matters(frozenset()):
             self.explain("its body is not zero where its operands are, so it stores every element")
         return self._with_short_workspace(plan) if plan.has_workspace else self._build(plan)

@@ -55,6 +55,11 @@ def slot_count(frame: Frame, op: Op, space: LevelRange) -> int:
     return sum(1 for _ in space.tensor.children(space.levels[0], space.parent))
 
 
+@rule("loom.position")
+def position(frame: Frame, op: Op, node: Node) -> int:
+    return node.positions[0]
+
+
 @rule("sparse_tensor.extract_value")
 def extract_value(frame: Frame, op: Op, tensor: StoredTensor, leaf: Node) -> Any:
     return read_by(op, tensor.value_at(leaf))
