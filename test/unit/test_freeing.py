@@ -1,6 +1,7 @@
 """A kernel frees its own temporaries, whatever its control flow, and no memory of others."""
 
 import os
+import re
 import subprocess
 
 import numpy as np
@@ -145,3 +146,19 @@ def test_a_file_that_outgrows_its_widths(tmp_path):
         "coordinates of a sparse tensor do not fit"
         in read_file(tmp_path, "1 300 1\n1 300 7\n", 8).stderr
     )
+
+
+def test_a_chain_holds_two_temporaries_at_a_time():
+    @passloom.jit(threads=1)
+    def power(A, x):
+        for _ in range(6):
+            x = A @ x
+            x = np.exp(x.reshape(2, -1)).reshape(-1)
+        return x
+
+    A, x = passloom.tensor(np.eye(4) / 9, "csr"), np.ones(4)
+    text, live = power.kernel(A, x).ir("scheduled"), [0]
+    for op in re.findall(r"memref\.(alloc|dealloc).*xf64>", text):
+        live.append(live[-1] + (1 if op == "alloc" else -1))
+    assert len(live) > 20 and max(live) == 2
+    np.testing.assert_allclose(power(A, x), power.__wrapped__(A.toarray(), x))

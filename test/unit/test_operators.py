@@ -246,3 +246,20 @@ def test_variance_orders_and_nonzero():
 
     assert_like_numpy(methods, A)
     np.testing.assert_array_equal(A.T.nonzero(), A.toarray().T.nonzero())
+
+
+@pytest.mark.parametrize(("dtype", "limit"), [(np.float32, 110), (np.float64, 750)])
+def test_exp_errs_by_under_one_unit(dtype, limit):
+    random, exp = np.random.default_rng(0), passloom.jit(np.exp)
+    ends = [np.nan, np.inf, -np.inf, 0, -0.0, np.finfo(dtype).max, np.finfo(dtype).min]
+    x = np.concatenate([random.uniform(-limit, limit, 50_000), random.normal(size=50_000), ends])
+    x = x.astype(dtype)
+    with np.errstate(over="ignore"):
+        exact = np.exp(x.astype(np.longdouble))
+        rounded, found = exact.astype(dtype), exp(x)
+    inside = np.isfinite(rounded) & (rounded != 0)
+    assert (abs(found[inside] - exact[inside]) < np.spacing(rounded[inside])).all()
+    np.testing.assert_array_equal(found[-len(ends) :], rounded[-len(ends) :])
+    assert (np.isinf(found) == np.isinf(rounded)).all()
+    # A vector and the scalar tail of a loop agree.
+    assert [exp(x[at : at + 1])[0] for at in range(200)] == found[:200].tolist()

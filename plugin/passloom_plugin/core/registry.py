@@ -53,6 +53,7 @@ _OURS = {
     "loom-expand-scalars": "lowering.scalars",
     "loom-drop-scripts": "lowering.scripts",
     "loom-mark-views": "lowering.views",
+    "loom-free-early": "schedule.cpu.freeing",
     "loom-interleave": "schedule.cpu.interleave",
     "loom-explain-losses": "schedule.cpu.losses",
     "loom-parallelize": "schedule.cpu.parallelize",

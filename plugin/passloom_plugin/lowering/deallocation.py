@@ -30,7 +30,7 @@ _PIPELINE = "builtin.module(buffer-deallocation-pipeline{private-function-dynami
 
 
 class FreeBuffers(Pass, name="loom-free-buffers", anchor="builtin.module"):
-    """Free every buffer after its last use, in place of the program's own deallocations.
+    """Free every buffer at the end of its block, in place of the program's own deallocations.
 
     This sets up upstream's ownership-based deallocation, for which loops made of branches become
     scf. What an external function returns is freed only if the program deallocates it.

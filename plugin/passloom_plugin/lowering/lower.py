@@ -33,6 +33,7 @@ from passloom_plugin.lowering.scalars import ExpandScalars
 from passloom_plugin.lowering.scripts import DropScripts
 from passloom_plugin.lowering.stages import Stage, stages_through
 from passloom_plugin.lowering.views import MarkViews
+from passloom_plugin.schedule.cpu.freeing import FreeEarly
 from passloom_plugin.schedule.cpu.interleave import Interleave
 from passloom_plugin.schedule.cpu.losses import ExplainLosses
 from passloom_plugin.schedule.cpu.parallelize import Parallelize
@@ -188,6 +189,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
             "scheduled": [
                 _DISTRUST,
                 FuseLoops(),
+                FreeEarly(),
                 "convert-complex-to-standard",
                 ExplainLosses(threads=self.threads),
                 VectorizeSlices(),

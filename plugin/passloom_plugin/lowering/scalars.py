@@ -5,6 +5,7 @@ from mlir import ir
 from passloom_plugin.core.building import Value, constant, emit
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
+from passloom_plugin.lowering.exponential import exp_by_series
 from passloom_plugin.tiles.scalars import SCALAR_RULES
 
 
@@ -13,11 +14,11 @@ class ExpandScalars(Pass, name="loom-expand-scalars"):
 
     These are `clampf`, `expm1`, `ipowi`, `isinf`, `isnormal`, `maximumf`, `minimumf`, the
     `ceildivs` and `floordivs` of `index`, and the selector of `scf.index_switch`. A `truncf` that
-    does not round to the nearest is an error.
+    does not round to the nearest is an error. `exp` becomes arithmetic, which runs as vectors.
     """
 
     def run(self, root: ir.Operation) -> None:
-        apply_once(root, [*SCALAR_RULES, expm1_by_tanh])
+        apply_once(root, [*SCALAR_RULES, expm1_by_tanh, exp_by_series])
 
 
 @pattern("math.expm1")

@@ -1,6 +1,7 @@
 """Moves the outermost loop of a nest into a task, whose chunks threads can share."""
 
 import itertools
+import math
 from collections.abc import Iterator
 
 from mlir import ir
@@ -43,6 +44,7 @@ from passloom_plugin.schedule.cpu.cutting import chunk_bounds, work_of
 from passloom_plugin.schedule.cpu.scatters import privatize_scatter
 from passloom_plugin.schedule.loops import (
     LOADS,
+    LOOPS,
     NO_CONSTANT_STEP,
     STORES,
     For,
@@ -103,6 +105,8 @@ def share_loop(op: ir.OpView, options: Parallelize, names: Iterator[str]) -> Rew
         if facts.THREADED in op.attributes:
             raise refusal(op, "the request for threads on this loop", reason)
         return None
+    if _is_always_short(loop, options.grain):
+        return None
 
     chunks = _chunk_count(loop, options)
     if combiner is None:
@@ -121,6 +125,16 @@ def share_loop(op: ir.OpView, options: Parallelize, names: Iterator[str]) -> Rew
     for_each(0, chunks, clear)
     _call_task(loop, function, next(names), options.threads, chunks, partials)
     return for_loop(0, chunks, [initial], gather)
+
+
+def _is_always_short(loop: For, grain: int) -> bool:
+    """It would be one chunk at every call, so a task would only cost time to compile."""
+    if any(fact in loop.op.attributes for fact in (facts.THREADED, facts.WORKERS)):
+        return False
+    counts = [
+        For(op).trip_count if op.name == "scf.for" else None for op in ops_in(loop.op, *LOOPS)
+    ]
+    return None not in counts and math.prod(filter(None, counts)) < grain
 
 
 def _chunk_count(loop: For, options: Parallelize) -> Value:

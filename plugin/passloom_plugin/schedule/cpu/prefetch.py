@@ -213,11 +213,12 @@ def _indirect_vectors(loop: For) -> list[ir.Operation]:
 
     def is_indirect(load: ir.Operation) -> bool:
         buffer, *indices = load.operands
-        if load.parent != loop.op.operation:
-            indices.pop()
+        is_direct = load.parent == loop.op.operation
+        # Inside, the later indices belong to the dense loops, and are fetched as they stand.
         recipes = [recipe(index, loop.op, [loop.counter]) for index in indices]
-        reads = any(op.name == "memref.load" for each in recipes for op in each or ())
-        return reads and None not in recipes and is_defined_outside(buffer, loop.op)
+        picking = recipes if is_direct else [each for each in recipes[:-1] if each is not None]
+        reads = any(op.name == "memref.load" for each in picking for op in each or ())
+        return reads and None not in picking and is_defined_outside(buffer, loop.op)
 
     walked = {load for inner in _inner_walks(loop) for load in ops_in(inner, "vector.load")}
     return [
