@@ -14,20 +14,18 @@ def gcn(A: Any, X: Any, W1: Any, W2: Any) -> Any:
     return A @ (torch.relu(A @ (X @ W1)) @ W2)
 
 
-@passloom.jit
-def attend(A: Any, H: Any, to_score: Any, from_score: Any) -> Any:
-    """`H` has the axes node, head and feature. Row i of `A` has ones for the nodes that i hears."""
-    scores = A[:, :, None] * (to_score[:, None] + from_score)
+def attend(A: Any, X: Any, W: Any, a: Any) -> Any:
+    """Row i of `A` has ones for the nodes that i hears. `a` has the axes side, head and feature."""
+    H = (X @ W).reshape(X.shape[0], *a.shape[1:])
+    scores = A[:, :, None] * ((H * a[0]).sum(-1)[:, None] + (H * a[1]).sum(-1))
     weights = passloom.softmax(np.where(scores > 0, scores, 0.2 * scores), axis=1)
-    return np.einsum("ijh,jhf->ihf", weights, H)
+    return np.einsum("ijh,jhf->ihf", weights, H).reshape(X.shape[0], -1)
 
 
+@passloom.jit(fixed_sizes=16)  # There are few heads and features.
 def gat(A: Any, X: Any, W1: Any, a1: Any, W2: Any, a2: Any) -> Any:
-    def layer(X: Any, W: Any, a: Any) -> Any:
-        H = (X @ W).reshape(len(X), *a.shape[1:])
-        return attend(A, H, (H * a[0]).sum(-1), (H * a[1]).sum(-1)).flatten(1)
-
-    return layer(torch.nn.functional.elu(layer(X, W1, a1)), W2, a2)
+    hidden = attend(A, X, W1, a1)
+    return attend(A, np.maximum(hidden, 0) + np.exp(np.minimum(hidden, 0)) - 1, W2, a2)
 
 
 def parameters(*shapes: tuple[int, ...]) -> list[Any]:

@@ -175,3 +175,20 @@ def test_a_gradient_keeps_the_order_of_products():
     size = 10**6
     by_factor = grad(lambda U, v: (U @ U.T).sum() + (U @ U.T @ v).sum())
     assert np.all(by_factor(np.ones((size, 2)), np.ones(size)) == 4 * size)
+
+
+def test_the_backward_pass_reads_the_sums_of_the_forward_one(torch):
+    @jit
+    def layers(A, U):
+        H = A @ U
+        return H.reshape(-1), np.tanh(A @ np.square(H)) * (A * (U @ U.T)).sum(axis=1)[:, None]
+
+    factor = torch.tensor(U, requires_grad=True)
+    flat, out = layers(A, factor)
+    kept = [each.shape for each in out.grad_fn.saved_tensors[2:]]
+    assert kept == [(4, 2), (4, 2)]  # The sampled product is not among them.
+    (expected,) = torch.autograd.grad(out.sum(), factor, retain_graph=True)
+    flat.detach().zero_()
+    torch.testing.assert_close(torch.autograd.grad(out.sum(), factor)[0], expected)
+    assert torch.autograd.gradcheck(lambda U: layers(A, U)[1], factor)
+    assert torch.autograd.gradgradcheck(lambda U: layers(A, U)[1], factor)

@@ -314,3 +314,19 @@ def test_a_function_of_a_script_can_be_pickled(monkeypatch):
     monkeypatch.setitem(sys.modules, "__main__", script)
     exec("import passloom\n@passloom.jit\ndef cube(x, *, n=3): return x**n", vars(script))
     assert pickle.loads(pickle.dumps(passloom.grad(script.cube)))(2.0) == 12
+
+
+def test_short_sizes_can_be_fixed():
+    product = jit(lambda A, U: (A @ U).reshape(len(U), 2, -1).sum(axis=2), fixed_sizes=6)
+    operands = {
+        shape: (tensor(random_matrix(shape[0])), np.arange(math.prod(shape)).reshape(shape) / 7)
+        for shape in [(8, 4), (9, 4), (9, 6), (9, 14), (8, 18)]
+    }
+    for B, U in operands.values():
+        np.testing.assert_allclose(product(B, U), product.__wrapped__(B.toarray(), U))
+    kernels = [product.kernel(*each) for each in operands.values()]
+    assert [kernels.index(each) for each in kernels] == [0, 0, 2, 3, 3]
+    with pytest.raises(passloom.PassloomError, match="4"):
+        kernels[0](*product.arguments(*operands[9, 6]))
+    with pytest.raises(passloom.PassloomError, match="fixed_sizes must be a size"):
+        jit(np.exp, fixed_sizes=True)

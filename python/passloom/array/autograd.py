@@ -23,7 +23,10 @@ from passloom_plugin.core.errors import PassloomError
 class Differentiable(Protocol):
     names: Sequence[str]
     backward: Any
-    """Given which arguments and which results count, a function like this one."""
+    """Given which arguments, results and kept sums count, a function like this one."""
+
+    keeping: Any
+    """Given some sums' numbers, a function that returns them after this one's result."""
 
     refilled: Any
     """Given some arguments' numbers, a function like this one that first takes their fills."""
@@ -31,6 +34,10 @@ class Differentiable(Protocol):
     def __call__(self, *arguments: Any) -> Any: ...
 
     def live_fills(self, arguments: Sequence[Any], variables: Sequence[int]) -> list[bool]: ...
+
+    def sums_to_keep(
+        self, arguments: Sequence[Any], variables: tuple[int, ...]
+    ) -> tuple[int, ...]: ...
 
 
 def takes_part(data: Any) -> bool:
@@ -65,6 +72,7 @@ class _Record:
         self.arguments = [None if is_torch(each) else _untracked(each) for each in arguments]
         self.results: list[Any] = []
         """The sparse ones, and None for each other."""
+        self.kept: tuple[int, ...] = ()
 
 
 @functools.cache
@@ -74,13 +82,15 @@ def _function_class(torch: Any) -> Any:
         def forward(context: Any, record: Any, *dense: Any) -> Any:
             """Gives each result's values, and then each one's fill value if that has a gradient."""
             context.record = record
-            context.save_for_backward(*dense)
             context.set_materialize_grads(False)
             given = [
                 n if own is None else own for own, n in zip(record.arguments, dense, strict=True)
             ]
             results: list[Any] = []
-            returned = record.function(*(plain := _plain(record.function, given)))
+            function, plain = record.function, _plain(record.function, given)
+            kept = record.kept = function.sums_to_keep(plain, _variables(context))
+            returned, *sums = function.keeping(kept)(*plain) if kept else [function(*plain)]
+            context.save_for_backward(*dense, *(_torch_values(each, dense) for each in sums))
             record.structure = flatten(returned, _is_result, results)
             record.results = [each if _is_sparse(each) else None for each in results]
             outputs = tuple(_torch_values(each, dense) for each in results)
@@ -89,7 +99,7 @@ def _function_class(torch: Any) -> Any:
                 raise PassloomError("gradients are for real floats, not for complex numbers")
             fills = [None] * len(results)
             if any(type(each) is Tensor for each in record.results):
-                for n, is_live in enumerate(record.function.live_fills(plain, _variables(context))):
+                for n, is_live in enumerate(function.live_fills(plain, _variables(context))):
                     fills[n] = _torch_values(results[n].fill_value, dense) if is_live else None
             return *outputs, *fills
 
@@ -97,12 +107,15 @@ def _function_class(torch: Any) -> Any:
         def backward(context: Any, *cotangents: Any) -> Any:
             record, variables = context.record, _variables(context)
             outputs = tuple(number for number, each in enumerate(cotangents) if each is not None)
-            arguments = map(_tracking, record.arguments, context.saved_tensors)
+            saved, count = context.saved_tensors, len(record.arguments)
+            arguments = map(_tracking, record.arguments, saved)
+            # A gradient of the gradient must see how the sums depend on the arguments.
+            kept, sums = ((), ()) if torch.is_grad_enabled() else (record.kept, saved[count:])
             patterns = [*record.results, *[None] * len(record.results)]
             given = (_cotangent(patterns[n], cotangents[n]) for n in outputs)
-            found = record.function.backward(variables, outputs)(*arguments, *given)
+            found = record.function.backward(variables, outputs, kept)(*arguments, *given, *sums)
             by_number = dict(zip(variables, map(_dense_part, found), strict=True))
-            return None, *map(by_number.get, range(len(record.arguments)))
+            return None, *map(by_number.get, range(count))
 
     return Passloom
 

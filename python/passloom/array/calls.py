@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from passloom.array.graph.nodes import Constant, Input, Node
+from passloom.array.graph.recalling import sums_to_keep
 from passloom.array.kernels import compile_program, shared_kernel
 from passloom.array.planner.contractions import Options
-from passloom.array.planner.planning import plan
-from passloom.array.planner.program import NOT_FINITE, Program, Type
+from passloom.array.planner.planning import Planned, plan
+from passloom.array.planner.program import NOT_FINITE, Type
 from passloom.runtime.functions import IndexWidthError
 from passloom.runtime.kernel import Kernel
 from passloom.storage.tensors import Tensor
@@ -44,7 +45,7 @@ class Call:
     """None for just one result."""
 
     @functools.cached_property
-    def planned(self) -> tuple[Program, list[Any]]:
+    def planned(self) -> Planned:
         """A fill value that only the kernel can tell is one more result."""
         settings = self.settings
         fills = [each.fill for each in self.results if each.sparsity]
@@ -53,22 +54,28 @@ class Call:
 
     @functools.cached_property
     def kernel(self) -> Kernel:
-        settings, program = self.settings, self.planned[0]
+        settings, program = self.settings, self.planned.program
         assert settings.threads is not None
         if settings.passes is None:
             return shared_kernel(program, settings.threads, settings.logs_remarks)
         return compile_program(program, settings.threads, settings.logs_remarks, settings.passes)
 
+    @functools.cached_property
+    def sums_to_keep(self) -> Callable[[tuple[int, ...]], tuple[int, ...]]:
+        """For the gradient by the arguments with these numbers."""
+        inputs, results, stored = self.inputs, self.results, self.planned.stored
+        return functools.cache(lambda own: sums_to_keep(results, [inputs[n] for n in own], stored))
+
     def arguments(self, given: Sequence[Any]) -> list[Any]:
         """All that the kernel takes."""
-        return [*given[: len(self.inputs)], *self.planned[1], *given[len(self.inputs) :]]
+        return [*given[: len(self.inputs)], *self.planned.constants, *given[len(self.inputs) :]]
 
     def runner(self) -> Callable[..., Any]:
         """The kernel itself, if it needs nothing around it."""
         is_final = self.settings.gives_scipy or not any(each.sparsity for each in self.results)
-        is_bare = is_final and not (self.rebuild or self.planned[1])
+        is_bare = is_final and not (self.rebuild or self.planned.constants)
         kernel = self.kernel
-        if self.planned[0].leaves_check:
+        if self.planned.program.leaves_check:
             return functools.partial(self._write_and_check, kernel)
         if is_bare:
             return kernel.__call__  # A bound method is quicker to call than its object.
@@ -108,7 +115,7 @@ class Call:
                 raise PassloomError(NOT_FINITE)
 
     def _finish(self, returned: Any) -> Any:
-        types = self.planned[0].results
+        types = self.planned.program.results
         results = list(returned or ()) if len(types) != 1 else [returned]
         fills = iter(results[len(self.results) :])
         for number, node in enumerate(self.results):

@@ -15,6 +15,7 @@ from passloom.array.graph.errors import ShapeError, UnsupportedError, users_line
 from passloom.array.graph.gradients import gradients
 from passloom.array.graph.nodes import Node, Variable
 from passloom.array.graph.numbers import constant
+from passloom.array.planner.contractions import Options
 from passloom.array.staging import Staged
 from passloom.array.tracing import Traced, as_node, current
 from passloom.array.trees import Structure, flatten, unflatten
@@ -42,15 +43,21 @@ class Jit:
     """A function that runs as one kernel."""
 
     def __init__(
-        self, function: Function, threads: int | None, passes: Mapping[str, Any] | None
+        self,
+        function: Function,
+        threads: int | None,
+        passes: Mapping[str, Any] | None,
+        fixed_sizes: int,
     ) -> None:
+        if type(fixed_sizes) is not int or fixed_sizes < 0:
+            raise PassloomError(f"fixed_sizes must be a size, such as 16, not {fixed_sizes!r}")
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._recipe: tuple[Any, ...] = Jit, function, threads, passes
+        self._recipe: tuple[Any, ...] = Jit, function, threads, passes, fixed_sizes
         """What made it, and from which arguments."""
         title = getattr(function, "__name__", "function")
         name = title if title.isidentifier() and title.isascii() else "function"
-        self._settings = Settings(name, title, threads, passes)
+        self._settings = Settings(name, title, threads, passes, Options(fixed_sizes=fixed_sizes))
         self._staged: dict[Structure, Staged] = {}
         self._by_count: dict[int, Staged] = {}
 
@@ -138,26 +145,32 @@ class Jit:
 
 @overload
 def jit(
-    function: Function, *, threads: int | None = None, passes: Mapping[str, Any] | None = None
+    function: Function,
+    *,
+    threads: int | None = None,
+    passes: Mapping[str, Any] | None = None,
+    fixed_sizes: int = 0,
 ) -> Jit: ...
 @overload
 def jit(
-    *, threads: int | None = None, passes: Mapping[str, Any] | None = None
+    *, threads: int | None = None, passes: Mapping[str, Any] | None = None, fixed_sizes: int = 0
 ) -> Callable[[Function], Jit]: ...
 def jit(
     function: Function | None = None,
     *,
     threads: int | None = None,
     passes: Mapping[str, Any] | None = None,
+    fixed_sizes: int = 0,
 ) -> Jit | Callable[[Function], Jit]:
     """Compiles a function of tensors, arrays and numbers into one kernel, which serves all sizes.
 
     The arguments and the results may be nested in tuples, lists and dicts. `threads` and `passes`
-    are as for `passloom.compile`.
+    are as for `passloom.compile`. With `fixed_sizes=16`, a kernel serves only one size of each
+    axis of a dense argument that has up to 16 elements, and runs such short loops faster.
     """
     if function is None:
-        return lambda function: Jit(function, threads, passes)
-    return Jit(function, threads, passes)
+        return lambda function: Jit(function, threads, passes, fixed_sizes)
+    return Jit(function, threads, passes, fixed_sizes)
 
 
 def grad(function: Function, argnums: int | Sequence[int] = 0) -> Jit:

@@ -106,7 +106,7 @@ def first_product(left: Tensor, right: Array) -> Any:
     is_plain = type(product) is np.ndarray and _needs_a_kernel(left) and left.fill_value == 0
     if is_plain and len(left._products) < _MOST_PRODUCTS:
         call = matmul.call_for([left, right])
-        if isinstance(call.kernel, FunctionKernel) and not call.planned[1]:
+        if isinstance(call.kernel, FunctionKernel) and not call.planned.constants:
             left._products[right.shape, right.dtype] = call.kernel.repeating([left, right])
     return product
 

@@ -14,7 +14,9 @@ from passloom.array.graph.errors import UnsupportedError, as_numpy_would
 from passloom.array.graph.gradients import gradients, has_live_fill
 from passloom.array.graph.maps import cast
 from passloom.array.graph.nodes import Input, Node, Size
+from passloom.array.graph.recalling import substituted, sums_in
 from passloom.array.operands import MALFORMED, OperandTraits, fingerprint
+from passloom.array.planner.contractions import Options
 from passloom.array.tracing import Traced, as_node, tracing
 from passloom.compiler.request import thread_count
 from passloom.devices.names import name_of
@@ -41,6 +43,7 @@ class Staged:
         self._peeked: set[int] = set()
         """The arguments whose number, or whose count of entries, a trace has depended on."""
         self.backward = functools.lru_cache(maxsize=16)(self._backward)
+        self.keeping = functools.lru_cache(maxsize=16)(self._keeping)
         self.refilled = functools.lru_cache(maxsize=16)(self._refilled)
 
     def run(self, *arguments: Any) -> Any:
@@ -75,6 +78,9 @@ class Staged:
         call = self.call_for(self._each(_borrowed, arguments))
         inputs = [call.inputs[each] for each in variables]
         return [bool(each.sparsity) and has_live_fill(each, inputs) for each in call.results]
+
+    def sums_to_keep(self, arguments: Sequence[Any], variables: tuple[int, ...]) -> tuple[int, ...]:
+        return self.call_for(self._each(_borrowed, arguments)).sums_to_keep(variables)
 
     def runner_for(self, call: Call) -> Callable[..., Any]:
         return call.runner()
@@ -202,24 +208,44 @@ class Staged:
         names = [f"the fill value of {self.names[number]}" for number in numbers]
         return Staged(build, self.settings, [*names, *self.names])
 
-    def _backward(self, variables: tuple[int, ...], outputs: tuple[int, ...]) -> "Staged":
-        """Of the arguments and the cotangents of some outputs: the gradients of some arguments.
+    def _keeping(self, kept: tuple[int, ...]) -> "Staged":
+        """It gives the same, and then those of its sums."""
+
+        def build(nodes: Sequence[Node]) -> tuple[Sequence[Node], Rebuild]:
+            results, rebuild = self.build(nodes)
+            count, sums = len(results), sums_in(results)
+
+            def pack(own: list[Any]) -> list[Any]:
+                return [rebuild(own[:count]) if rebuild else own[0], *own[count:]]
+
+            return [*results, *(sums[number] for number in kept)], pack
+
+        return Staged(build, self.settings, self.names)
+
+    def _backward(
+        self, variables: tuple[int, ...], outputs: tuple[int, ...], kept: tuple[int, ...]
+    ) -> "Staged":
+        """Of the arguments, some outputs' cotangents and the `kept` sums: the variables' gradients.
 
         The outputs are the results, and then the fill value of each.
         """
 
         def build(nodes: Sequence[Node]) -> tuple[Sequence[Node], Rebuild]:
-            inputs, cotangents = nodes[: len(self.names)], nodes[len(self.names) :]
+            inputs, rest = nodes[: len(self.names)], nodes[len(self.names) :]
             results, _ = self.build(inputs)
             count = len(results)
             chosen = [results[n] if n < count else results[n - count].fill for n in outputs]
-            return gradients(chosen, cotangents, [inputs[each] for each in variables]), list
+            found = gradients(chosen, rest[: len(outputs)], [inputs[each] for each in variables])
+            sums = sums_in(results)
+            known = zip((sums[number] for number in kept), rest[len(outputs) :], strict=True)
+            return substituted(found, dict(known)), list
 
         settings = self.settings
         names = [*self.names, *(f"the gradient of result {each}" for each in outputs)]
-        return Staged(
-            build, Settings("gradient", settings.title, settings.threads, logs_remarks=False), names
-        )
+        names += [f"sum {number} of the forward pass" for number in kept]
+        options = Options(fixed_sizes=settings.options.fixed_sizes)
+        own = Settings("gradient", settings.title, settings.threads, options=options)
+        return Staged(build, replace(own, logs_remarks=False), names)
 
 
 def _exactly(data: Any) -> Any:

@@ -7,7 +7,7 @@ from mlir import ir
 from passloom.array.emitter.nests import build_nest
 from passloom.array.emitter.values import Environment, tensor_type, value_type
 from passloom.array.emitter.wholes import build_step
-from passloom.array.planner.program import Block, Line, Nest, Program, Read, Repeat, values_in
+from passloom.array.planner.program import Block, Line, Nest, Program, Read, Repeat, Type, values_in
 from passloom.pipeline.contexts import new_context
 from passloom.pipeline.source import UNNAMED
 from passloom_plugin.core.building import Value, Values, create, declare_function, emit
@@ -26,12 +26,8 @@ def build_module(program: Program) -> ir.Module:
         with ir.InsertionPoint(module.body):
             block = _declare(program)
         with ir.InsertionPoint(block):
-            arguments = []
-            for number, each, argument in zip(
-                program.body.parameters, program.parameters, block.arguments, strict=False
-            ):
-                is_boxed = not program.types[number].rank and not each.is_number
-                arguments.append(emit("tensor.extract", argument) if is_boxed else argument)
+            types = (program.types[number] for number in program.body.parameters)
+            arguments = list(map(_unwrapped, block.arguments, types))
             if program.writes_in_place:
                 _write_into(block.arguments[len(arguments)], arguments, given)
             results = [] if program.writes_in_place else _block(program.body, arguments, given)
@@ -41,13 +37,23 @@ def build_module(program: Program) -> ir.Module:
 
 def _declare(program: Program) -> ir.Block:
     pairs = zip(program.parameters, program.body.parameters, strict=True)
-    inputs = [(value_type if n.is_number else tensor_type)(program.types[at]) for n, at in pairs]
+    inputs = [
+        value_type(program.types[at]) if n.is_number else tensor_type(program.types[at], n.sizes)
+        for n, at in pairs
+    ]
     results = list(map(value_type, program.results))
     if program.writes_in_place:
         shaped = ir.ShapedType(results.pop())
         inputs.append(ir.MemRefType.get(shaped.shape, shaped.element_type))
     body = declare_function(program.name, inputs, results).regions[0]
     return body.blocks.append(*inputs, arg_locs=[ir.Location.unknown()] * len(inputs))
+
+
+def _unwrapped(argument: Value, of: Type) -> Value:
+    """As the nests take it. The compiler sees a fixed size through the cast."""
+    if argument.type == (wanted := value_type(of)):
+        return argument
+    return emit("tensor.cast" if of.rank else "tensor.extract", argument, to=wanted)
 
 
 def _write_into(buffer: Value, arguments: Values, given: Environment) -> None:

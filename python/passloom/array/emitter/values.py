@@ -1,5 +1,6 @@
 """The IR that a program's numbered values have become."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from mlir import ir
@@ -40,8 +41,9 @@ def as_index(number: Value) -> Value:
     return emit("arith.index_cast", number, to=ir.IndexType.get())
 
 
-def tensor_type(of: Type) -> ir.Type:
-    shape, element = [ir.ShapedType.get_dynamic_size()] * of.rank, scalars.scalar_type(of.dtype)
+def tensor_type(of: Type, sizes: Iterable[tuple[int, int]] = ()) -> ir.Type:
+    fixed, element = dict(sizes), scalars.scalar_type(of.dtype)
+    shape = [fixed.get(axis, ir.ShapedType.get_dynamic_size()) for axis in range(of.rank)]
     if of.encoding is None:
         return ir.RankedTensorType.get(shape, element)
     return sparse_type(shape, element, of.encoding)

@@ -69,7 +69,13 @@ def _reshape(of: Type, operands: Values) -> Value:
     source, *sizes = operands
     listed = ir.RankedTensorType.get([len(sizes)], ir.IndexType.get())
     shape = emit("tensor.from_elements", *map(as_index, sizes), to=listed)
-    return emit("tensor.reshape", source, shape, to=tensor_type(of))
+    # Only the type carries a constant size to the loops, as the shape goes through memory.
+    known = [] if of.encoding else list(enumerate(map(ix.known, sizes)))
+    fixed = tensor_type(of, ((axis, size) for axis, size in known if size))
+    reshaped = emit("tensor.reshape", source, shape, to=fixed)
+    return (
+        reshaped if fixed == tensor_type(of) else emit("tensor.cast", reshaped, to=tensor_type(of))
+    )
 
 
 def _concatenate(of: Type, operands: Values, axis: int) -> Value:

@@ -38,6 +38,8 @@ class Options:
     holds_numbers: bool = True
     """Whether the graph's constants are the same for all sizes, so the kernel may hold them."""
     writes_in_place: bool = False
+    fixed_sizes: int = 0
+    """The kernel holds the size of each axis of a dense argument that is no longer than this."""
 
 
 class Term(NamedTuple):

@@ -21,6 +21,11 @@ VIEWS = ("cast", "same", "detach")
 
 # Computing a node anew for each reader could double a body with each step of a chain.
 _MOST_OPS = 64
+_MOST_CHEAP_OPS = 6
+_QUICK = frozenset(
+    """add subtract multiply negative absolute where maximum minimum
+    equal not_equal less less_equal greater greater_equal""".split()  # noqa: SIM905
+)
 
 
 def is_view(node: Node) -> bool:
@@ -60,14 +65,23 @@ def _states_in(node: Node, known: Mapping[Node, frozenset[Node]]) -> frozenset[N
     return frozenset().union(*(known[each] for each in dependencies(node))) - own
 
 
+def _source_of(node: Node, known: Mapping[Node, Node]) -> Node:
+    """The one array from which quick ops compute the node, or else the node itself."""
+    is_quick = isinstance(node, Map) and node.op in _QUICK
+    sources = {known[each] for each in node.operands if each.shape} if is_quick else set()
+    return sources.pop() if len(sources) == 1 else node
+
+
 class Sharing:
     def __init__(self, results: Sequence[Node]) -> None:
         self._readers = collections.Counter(results)
         self._invariant: set[Node] = set()
         """Those that a loop reads but does not change."""
         nodes, states = list(in_order(results)), dict[Node, frozenset[Node]]()
+        self._sources: dict[Node, Node] = {}
         for node in nodes:
             states[node] = _states_in(node, states)
+            self._sources[node] = _source_of(node, self._sources)
         for node in reversed(nodes):
             for operand in dependencies(node):
                 self._readers[operand] += self._readers[node] if is_view(node) else 1
@@ -87,7 +101,8 @@ class Sharing:
         if not node.shape or self.op_count(node) > _MOST_OPS:
             return True
         is_repeated |= node in self._invariant and not (node.sparsity and is_product(node))
-        return (is_repeated or self.is_shared(node)) and not self.is_outer(node)
+        is_reread = self.is_shared(node) and not self._is_cheap_anew(node)
+        return (is_repeated or is_reread) and not self.is_outer(node)
 
     def is_small(self, node: Node) -> bool:
         return self.op_count(node) <= _MOST_OPS
@@ -123,4 +138,11 @@ class Sharing:
     def _is_inlined(self, node: Node) -> bool:
         if is_view(node):
             return self._is_inlined(node.operands[0])
-        return self.is_small(node) and (self.is_outer(node) or not self.is_shared(node))
+        is_free = self.is_outer(node) or not self.is_shared(node) or self._is_cheap_anew(node)
+        return self.is_small(node) and is_free
+
+    def _is_cheap_anew(self, node: Node) -> bool:
+        """Whether it is a few quick ops on one stored array, which is no slower to read than it."""
+        source = self._sources[node]
+        is_stored = not isinstance(source, Map | Reindex) or self.is_shared(source)
+        return source is not node and is_stored and self.op_count(node) <= _MOST_CHEAP_OPS

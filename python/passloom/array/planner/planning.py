@@ -1,14 +1,15 @@
 """Turns a graph into a program: one nest for each node that is stored, with the rest inside it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from passloom.array.graph.errors import UnsupportedError
 from passloom.array.graph.formats import WIDE
 from passloom.array.graph.nodes import (
+    INDEX,
     Body,
     Carried,
     Constant,
@@ -23,6 +24,7 @@ from passloom.array.graph.nodes import (
     Reindex,
     SizeOf,
     Whole,
+    in_order,
 )
 from passloom.array.graph.numbers import is_special
 from passloom.array.graph.reductions import sampled
@@ -55,11 +57,19 @@ _MOST_OPENED = 16
 _DEEPEST = 12
 
 
+class Planned(NamedTuple):
+    program: Program
+    constants: list[Any]
+    """What the kernel takes after the inputs."""
+    stored: Collection[Node]
+
+
 def plan(
     name: str, title: str, inputs: Sequence[Input], results: Sequence[Node], options: Options
-) -> tuple[Program, list[Any]]:
-    """With the constants that the kernel takes after the inputs."""
+) -> Planned:
     planner = _Planner(inputs, results, options)
+    # Results that need less come first, so that what they read can be freed before the others.
+    planner.each_whole(sorted(results, key=lambda each: sum(1 for _ in in_order([each]))))
     writer, returned = planner.writer, planner.each_whole(results)
     program = Program(
         name,
@@ -72,7 +82,7 @@ def plan(
         writes_in_place=options.writes_in_place,
         leaves_check=writer.leaves_check,
     )
-    return program, writer.constants
+    return Planned(program, writer.constants, planner.stored)
 
 
 class _PostponedError(Exception):
@@ -92,8 +102,14 @@ class _Planner:
         self._outcomes: dict[Node, tuple[int, ...]] = {}
         self._samples: dict[tuple[Node, Node, tuple[int, ...]], Node] = {}
         for each in inputs:
-            parameter = Parameter(each.name, each.is_number, each.keeps_forms)
+            shape = () if each.sparsity else map(int, each.shape)
+            sizes = tuple((axis, n) for axis, n in enumerate(shape) if 0 < n <= options.fixed_sizes)
+            parameter = Parameter(each.name, each.is_number, each.keeps_forms, sizes)
             self._values[each] = self.writer.parameter(self._type(each), parameter)
+
+    @property
+    def stored(self) -> Collection[Node]:
+        return self._values.keys()
 
     def each_whole(self, nodes: Sequence[Node]) -> list[Expression]:
         """An unrolled loop makes a chain of nodes that is deeper than Python's stack."""
@@ -116,7 +132,8 @@ class _Planner:
             return self.writer.size(node.size)
         if isinstance(node, Constant) and isinstance(node.value, np.generic):
             is_fixed = self._options.holds_numbers or is_special(node.value)
-            if is_fixed and not node.varies:
+            is_short = node.dtype == INDEX and 0 < int(node.value) <= self._options.fixed_sizes
+            if is_short or (is_fixed and not node.varies):
                 return literal(node.value, node.dtype)
         return Read(self._value(node))
 

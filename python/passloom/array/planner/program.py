@@ -1,4 +1,4 @@
-"""Everything that decides a kernel, and nothing else: it holds no size.
+"""Everything that decides a kernel, and nothing else: it holds no size unless asked to.
 
 Values have numbers. A statement names its loops by labels, one character each.
 """
@@ -109,6 +109,8 @@ class Parameter:
     name: str
     is_number: bool = False
     keeps_forms: bool = False
+    sizes: tuple[tuple[int, int], ...] = ()
+    """The axes whose size is fixed, with that size."""
 
 
 @dataclass(frozen=True)

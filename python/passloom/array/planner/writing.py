@@ -53,6 +53,8 @@ class Writer:
 
     def size(self, size: int) -> Expression:
         if isinstance(size, Size):
+            if (size.axis, size) in self.parameters[size.parameter].sizes:
+                return literal(size, INDEX)
             step = Step("size", (Read(size.parameter),), (size.axis,))
             return Read(self.write(step, Type(0, INDEX)))
         if size == 1:
