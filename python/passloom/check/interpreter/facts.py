@@ -83,7 +83,11 @@ def _updates(loop: Op, combiner: str) -> frozenset[Op]:
     # A folder leaves only a store of `old | true`, which may then be widened to a byte.
     widened = {op.results[0]: op.operands[0] for op in ops if op.name == "arith.extui"}
     for store in (op for op in ops if op.name.endswith(".store") and combiner in _ABSORBING):
-        if widened.get(store.operands[0], store.operands[0]).constant == _ABSORBING[combiner]:
+        stored = widened.get(store.operands[0], store.operands[0])
+        if (
+            isinstance(stored.constant, int)
+            and stored.type.fit(stored.constant) == _ABSORBING[combiner]
+        ):
             found.add(store)
     return frozenset(found)
 
