@@ -55,7 +55,7 @@ def main() -> None:
                 sys.exit(f"with no mutation, [{program}] gives: {verdict}")
         for number, (mutation, program) in chosen:
             try:
-                fate = worker.call(_effect, mutation, program, limits=Limits(300, None)).value
+                fate = worker.call(_effect, mutation, program, limits=Limits(120, None)).value
             except WorkerFailedError:
                 fate = "fails to compile"
             cause = ""
@@ -139,7 +139,8 @@ def _effect(mutation: Mutation, program: str) -> str:
         return "fails to compile"
     child = multiprocessing.get_context("fork").Process(target=_compare, args=(kernel, program))
     child.start()
-    child.join()
+    child.join(6 * _SECONDS)  # Threads that wait for each other use no time of the processor.
+    child.kill()
     return "same results" if child.exitcode == 0 else "changes a result"
 
 
