@@ -1,5 +1,6 @@
 """Programs of linalg ops and conversions on tensors of mixed formats."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from passloom_plugin.core.control import for_loop
 from passloom_plugin.core.linalg import create_generic, indexing_map
 from passloom_plugin.core.traversal import body_of
 from passloom_plugin.formats.encoding import Axis, Encoding, Level
-from passloom_plugin.formats.levels import COMPRESSED
+from passloom_plugin.formats.levels import COMPRESSED, DENSE
 from passloom_plugin.formats.types import is_sparse, sparse_type
 
 _SIZES = {1: (1, 4, 8, 12, 37), 2: (1, 2, 3, 4, 4, 6, 8), 3: (1, 2, 3, 4, 4), 4: (1, 2, 2, 3)}
@@ -50,6 +51,14 @@ def long_program(tensors: Tensors) -> Values:
     return [*dice.subset(earlier, 0.3), last]
 
 
+def pattern_program(tensors: Tensors) -> Values:
+    """Most results have the format of the first operand, and so may share its pattern."""
+    dice, count = tensors.dice, tensors.dice.pick(2, 3, 3, 4)
+    sizes = [dice.choice(_SIZES[count]) for _ in range(count)]
+    *earlier, last = _Algebra(tensors, sizes).steps_on_one_pattern()
+    return [*dice.subset(earlier, 0.3), last]
+
+
 class _Algebra:
     def __init__(self, tensors: Tensors, sizes: list[int]) -> None:
         self._tensors, self._dice, self._function = tensors, tensors.dice, tensors.function
@@ -63,6 +72,36 @@ class _Algebra:
         for _ in range(self._dice.weighted({1: 8, 2: 3, 3: 1})):
             tensors.append(self._step(tensors))
         return [tensor.value for tensor in tensors]
+
+    def steps_on_one_pattern(self) -> Values:
+        dice, loops = self._dice, self._dice.shuffled(range(len(self._sizes)))
+        depth = dice.pick(1, 2, 2)
+        formats = [*(dice.pick(DENSE, COMPRESSED) for _ in range(depth - 1)), COMPRESSED]
+
+        def on_pattern(spare: Sequence[int]) -> tuple[ir.Type, tuple[int, ...]]:
+            """With some dense levels below it."""
+            stored = [*loops[:depth], *dice.subset([n for n in loops[depth:] if n in spare])]
+            own = dice.shuffled(stored) if dice.chance(0.2) else stored
+            kinds = itertools.chain(formats, itertools.repeat(DENSE))
+            levels = tuple(Level(next(kinds), Axis(own.index(loop))) for loop in stored)
+            dynamic = [at for at, loop in enumerate(own) if loop in self._dynamic]
+            sizes = [self._sizes[loop] for loop in own]
+            return self._tensors.type(sizes, dynamic, Encoding(levels)), tuple(own)
+
+        of, own = on_pattern(loops)
+        members = [_RandomTensor(self._function.parameter(of), own)]
+
+        def operands() -> list[_RandomTensor]:
+            dense = (self._parameter(self._subscripts(), sparse=0) for _ in range(dice.pick(0, 1)))
+            return [members[-1], *dice.subset(members[:-1], 0.6), *dense]
+
+        for _ in range(dice.pick(1, 2, 3)):
+            inputs = operands()
+            of, own = on_pattern(used := _loops_of(inputs))
+            sums = len(own) < len(used)
+            output = _RandomTensor(self._initial(own, inputs, is_read=sums, of=of), own)
+            members.append(self._compute(inputs, output, accumulates=sums, vanishes=True))
+        return [*(each.value for each in members[1:]), self._generic(operands()).value]
 
     def _step(self, earlier: list[_RandomTensor]) -> _RandomTensor:
         dice = self._dice
@@ -155,8 +194,14 @@ class _Algebra:
         return self._compute(inputs, output, accumulates=accumulates)
 
     def _compute(
-        self, inputs: list[_RandomTensor], output: _RandomTensor, *, accumulates: bool
+        self,
+        inputs: list[_RandomTensor],
+        output: _RandomTensor,
+        *,
+        accumulates: bool,
+        vanishes: bool = False,
     ) -> _RandomTensor:
+        """If it `vanishes`, the body is zero wherever the operands of some shape all are."""
         dice, used, operands, result = (
             self._dice,
             _loops_of(inputs),
@@ -176,7 +221,7 @@ class _Algebra:
             is_sparse(each.value.type) and self._function.takes(each.value) for each in inputs
         )
         with ir.InsertionPoint(body_of(generic)):
-            if self._is_long:
+            if self._is_long or vanishes:
                 alike: dict[frozenset[int], Values] = {}
                 for each, element in zip(inputs, elements, strict=True):
                     alike.setdefault(frozenset(each.loops), []).append(element)

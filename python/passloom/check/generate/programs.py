@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from mlir import ir
 
 from passloom.check.defaults import FAMILIES, FAMILY_SHARES
-from passloom.check.generate.algebra import linalg_program, long_program
+from passloom.check.generate.algebra import linalg_program, long_program, pattern_program
 from passloom.check.generate.dice import Dice
 from passloom.check.generate.function import FunctionBuilder
 from passloom.check.generate.loops import coiterate_program, iterate_program
@@ -38,7 +38,7 @@ def _on_tensors(
 _BUILDERS: dict[str, _Builder] = {
     "iterate": iterate_program,
     "coiterate": coiterate_program,
-    "linalg": _on_tensors(linalg_program),
+    "linalg": _on_tensors(*[linalg_program] * 3, pattern_program),
     "specifier": specifier_program,
     "subscripts": _on_tensors(subscripts_program),
     "movement": _on_tensors(movement_program),
