@@ -192,3 +192,29 @@ def test_the_backward_pass_reads_the_sums_of_the_forward_one(torch):
     torch.testing.assert_close(torch.autograd.grad(out.sum(), factor)[0], expected)
     assert torch.autograd.gradcheck(lambda U: layers(A, U)[1], factor)
     assert torch.autograd.gradgradcheck(lambda U: layers(A, U)[1], factor)
+
+
+def test_the_gradient_is_that_of_the_forward_pass_that_ran(torch):
+    random, traces = np.random.default_rng(0), []
+
+    @jit
+    def dropout(A, scale, x):
+        traces.append(1)
+        shift = passloom.fori_loop(0, 2, lambda _, y: A @ y, scale)
+        return np.square(A @ x) * (random.random(len(x)) < 0.5) * scale + shift
+
+    for size in 9, 12:
+        eye, scale = scipy.sparse.eye_array(size, format="csr"), np.ones(size)
+        x = torch.ones(size, dtype=torch.float64, requires_grad=True)
+        y = dropout(eye, scale, x)
+        eye.data[:], scale[:] = 7, 7
+        assert 0 < (y - 1).sum() < size
+        torch.testing.assert_close(torch.autograd.grad(y.sum(), x)[0], 2 * (y - 1))
+    assert len(traces) == 2
+
+
+def test_grad_keeps_the_options_of_a_jit_function():
+    kernel = grad(jit(lambda U: np.square(U).sum(), fixed_sizes=2)).kernel(U)
+    np.testing.assert_allclose(kernel(U), 2 * U)
+    with pytest.raises(passloom.PassloomError):
+        kernel(np.ones((4, 3)))

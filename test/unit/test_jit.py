@@ -330,3 +330,9 @@ def test_short_sizes_can_be_fixed():
         kernels[0](*product.arguments(*operands[9, 6]))
     with pytest.raises(passloom.PassloomError, match="fixed_sizes must be a size"):
         jit(np.exp, fixed_sizes=True)
+
+
+def test_scipys_values_have_no_known_order():
+    unsorted = scipy.sparse.csr_array(([1.0, 2], [1, 0], [0, 2]))
+    with pytest.raises(passloom.PassloomError, match="argument 0, which is no Tensor"):
+        jit(lambda S, values: S.with_values(values))(unsorted, unsorted.data)

@@ -261,5 +261,8 @@ def test_exp_errs_by_under_one_unit(dtype, limit):
     assert (abs(found[inside] - exact[inside]) < np.spacing(rounded[inside])).all()
     np.testing.assert_array_equal(found[-len(ends) :], rounded[-len(ends) :])
     assert (np.isinf(found) == np.isinf(rounded)).all()
+    assert (found[inside] != rounded[inside]).mean() < 0.03 and exp(np.ones(1, dtype)) == dtype(
+        np.e
+    )
     # A vector and the scalar tail of a loop agree.
     assert [exp(x[at : at + 1])[0] for at in range(200)] == found[:200].tolist()

@@ -52,7 +52,10 @@ def exp_by_series(op: ir.OpView) -> Rewrite:
     for power in range(precision.degree - 1, 1, -1):
         series = multiply_add(series, r, number(1 / math.factorial(power)))
     rest = multiply_add(emit("arith.mulf", series, r), r, emit("arith.mulf", n, number(-low)))
-    result = emit("arith.addf", number(1), emit("arith.addf", exact, rest))
+    # What rounding takes from the two largest terms joins the small ones.
+    head = emit("arith.addf", number(1), exact)
+    lost = emit("arith.addf", emit("arith.subf", number(1), head), exact)
+    result = emit("arith.addf", head, emit("arith.addf", lost, rest))
     return _scaled(result, emit("arith.subi", _bits(shifted), _bits(shift)), precision)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse
 
 from passloom.array.entries import from_torch, values_of, with_values
+from passloom.array.recording import Recording
 from passloom.array.trees import flatten, unflatten
 from passloom.storage.conversion import host_tensor
 from passloom.storage.foreign import adopt, is_torch
@@ -22,22 +23,12 @@ from passloom_plugin.core.errors import PassloomError
 
 class Differentiable(Protocol):
     names: Sequence[str]
-    backward: Any
-    """Given which arguments, results and kept sums count, a function like this one."""
-
-    keeping: Any
-    """Given some sums' numbers, a function that returns them after this one's result."""
-
     refilled: Any
     """Given some arguments' numbers, a function like this one that first takes their fills."""
 
     def __call__(self, *arguments: Any) -> Any: ...
 
-    def live_fills(self, arguments: Sequence[Any], variables: Sequence[int]) -> list[bool]: ...
-
-    def sums_to_keep(
-        self, arguments: Sequence[Any], variables: tuple[int, ...]
-    ) -> tuple[int, ...]: ...
+    def recording(self, arguments: Sequence[Any]) -> Recording: ...
 
 
 def takes_part(data: Any) -> bool:
@@ -54,7 +45,7 @@ def call(function: Differentiable, *arguments: Any) -> Any:
         fills = [arguments[number].fill_value for number in filled]
         rest = (each._filled(0) if n in filled else each for n, each in enumerate(arguments))
         function, arguments = function.refilled(filled), (*fills, *rest)
-    record = _Record(function, arguments)
+    record = _Record(function, tuple(map(_safe_from_change, arguments)))
     outputs = _function_class(torch).apply(record, *map(_dense_part, arguments))
     results = map(_around, record.results, outputs)
     pairs = zip(results, outputs[len(record.results) :], strict=True)
@@ -88,8 +79,9 @@ def _function_class(torch: Any) -> Any:
             ]
             results: list[Any] = []
             function, plain = record.function, _plain(record.function, given)
-            kept = record.kept = function.sums_to_keep(plain, _variables(context))
-            returned, *sums = function.keeping(kept)(*plain) if kept else [function(*plain)]
+            recording = context.recording = function.recording(plain)
+            kept = record.kept = recording.sums_to_keep(_variables(context))
+            returned, *sums = recording.keeping(kept)(*plain) if kept else [function(*plain)]
             context.save_for_backward(*dense, *(_torch_values(each, dense) for each in sums))
             record.structure = flatten(returned, _is_result, results)
             record.results = [each if _is_sparse(each) else None for each in results]
@@ -99,7 +91,7 @@ def _function_class(torch: Any) -> Any:
                 raise PassloomError("gradients are for real floats, not for complex numbers")
             fills = [None] * len(results)
             if any(type(each) is Tensor for each in record.results):
-                for n, is_live in enumerate(function.live_fills(plain, _variables(context))):
+                for n, is_live in enumerate(recording.live_fills(_variables(context))):
                     fills[n] = _torch_values(results[n].fill_value, dense) if is_live else None
             return *outputs, *fills
 
@@ -113,7 +105,7 @@ def _function_class(torch: Any) -> Any:
             kept, sums = ((), ()) if torch.is_grad_enabled() else (record.kept, saved[count:])
             patterns = [*record.results, *[None] * len(record.results)]
             given = (_cotangent(patterns[n], cotangents[n]) for n in outputs)
-            found = record.function.backward(variables, outputs, kept)(*arguments, *given, *sums)
+            found = context.recording.backward(variables, outputs, kept)(*arguments, *given, *sums)
             by_number = dict(zip(variables, map(_dense_part, found), strict=True))
             return None, *map(by_number.get, range(count))
 
@@ -126,6 +118,12 @@ def _variables(context: Any) -> tuple[int, ...]:
 
 def needs_gradient(data: Any) -> bool:
     return data._needs_gradient if type(data) is Tensor else getattr(data, "requires_grad", False)
+
+
+def _safe_from_change(data: Any) -> Any:
+    """PyTorch notices a change before the backward pass only in its own tensors."""
+    is_writable = isinstance(data, np.ndarray) and data.flags.writeable
+    return data.copy() if is_writable or scipy.sparse.issparse(data) else data
 
 
 def _has_tracked_fill(data: Any) -> bool:

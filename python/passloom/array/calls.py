@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from passloom.array.graph.nodes import Constant, Input, Node
-from passloom.array.graph.recalling import sums_to_keep
 from passloom.array.kernels import compile_program, shared_kernel
 from passloom.array.planner.contractions import Options
 from passloom.array.planner.planning import Planned, plan
@@ -20,6 +19,8 @@ from passloom_plugin.core.errors import PassloomError
 
 Rebuild = Callable[[list[Any]], Any]
 """Puts the results into the tuples and dicts that the function returns."""
+Build = Callable[[Sequence[Node]], tuple[Sequence[Node], Rebuild | None]]
+"""Gives the results, and what packs them unless there is just one."""
 
 
 @dataclass(frozen=True)
@@ -59,12 +60,6 @@ class Call:
         if settings.passes is None:
             return shared_kernel(program, settings.threads, settings.logs_remarks)
         return compile_program(program, settings.threads, settings.logs_remarks, settings.passes)
-
-    @functools.cached_property
-    def sums_to_keep(self) -> Callable[[tuple[int, ...]], tuple[int, ...]]:
-        """For the gradient by the arguments with these numbers."""
-        inputs, results, stored = self.inputs, self.results, self.planned.stored
-        return functools.cache(lambda own: sums_to_keep(results, [inputs[n] for n in own], stored))
 
     def arguments(self, given: Sequence[Any]) -> list[Any]:
         """All that the kernel takes."""

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from passloom.array import blas
-from passloom.array.calls import Call, Settings
+from passloom.array.calls import Build, Call, Settings
 from passloom.array.destinations import into
 from passloom.array.gpu_formats import declared_for, first_spanning, widest
 from passloom.array.graph.axes import entries_of, reindex
@@ -229,6 +229,10 @@ class _Einsum(Staged):
             if (own := tuple(out.shape)) != (shape := call.results[0].shape):
                 raise ShapeError(f"out: it has shape {own}, but the result has {shape}")
         return call
+
+    def again(self, call: Call) -> Build:
+        """On the operands' own formats, and not on those that the call has declared."""
+        return self.build
 
     def runner_for(self, call: Call) -> Callable[..., Any]:
         formula = self._formula

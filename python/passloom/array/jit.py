@@ -49,7 +49,7 @@ class Jit:
         passes: Mapping[str, Any] | None,
         fixed_sizes: int,
     ) -> None:
-        if type(fixed_sizes) is not int or fixed_sizes < 0:
+        if not isinstance(fixed_sizes, int | np.integer) or fixed_sizes is True or fixed_sizes < 0:
             raise PassloomError(f"fixed_sizes must be a size, such as 16, not {fixed_sizes!r}")
         functools.update_wrapper(self, function, updated=())
         self._function = function
@@ -57,7 +57,9 @@ class Jit:
         """What made it, and from which arguments."""
         title = getattr(function, "__name__", "function")
         name = title if title.isidentifier() and title.isascii() else "function"
-        self._settings = Settings(name, title, threads, passes, Options(fixed_sizes=fixed_sizes))
+        self._settings = Settings(
+            name, title, threads, passes, Options(fixed_sizes=int(fixed_sizes))
+        )
         self._staged: dict[Structure, Staged] = {}
         self._by_count: dict[int, Staged] = {}
 
@@ -184,7 +186,7 @@ def grad(function: Function, argnums: int | Sequence[int] = 0) -> Jit:
     def gradient(*arguments: Any, **keywords: Any) -> Any:
         return both(*arguments, **keywords)[1]
 
-    return jit(gradient)._made_by(grad, function, argnums)
+    return _with_options_of(function, gradient)._made_by(grad, function, argnums)
 
 
 def value_and_grad(function: Function, argnums: int | Sequence[int] = 0) -> Jit:
@@ -209,7 +211,14 @@ def value_and_grad(function: Function, argnums: int | Sequence[int] = 0) -> Jit:
         trees = unflatten(structure, map(Traced, found))
         return value, trees[0] if isinstance(argnums, int) else trees
 
-    return jit(both)._made_by(value_and_grad, function, argnums)
+    return _with_options_of(function, both)._made_by(value_and_grad, function, argnums)
+
+
+def _with_options_of(model: Function, function: Function) -> Jit:
+    if not isinstance(model, Jit):
+        return jit(function)
+    own = model._settings
+    return Jit(function, own.threads, own.passes, own.options.fixed_sizes)
 
 
 def _variable(node: Node) -> Node:

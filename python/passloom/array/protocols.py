@@ -13,7 +13,7 @@ from passloom.array.functions.registry import FUNCTIONS, run, staged, strong
 from passloom.array.graph import wholes
 from passloom.array.graph.errors import NEGATIVE_POWER, UnsupportedError
 from passloom.array.graph.maps import apply, cast
-from passloom.array.graph.nodes import Node
+from passloom.array.graph.nodes import Input, Node
 from passloom.array.graph.numbers import checked, constant
 from passloom.array.graph.reductions import reduce
 from passloom.array.indexing import index as index
@@ -125,14 +125,14 @@ def astype(array: Any, dtype: DType, casting: Any) -> Any:
 def values(array: Any) -> Any:
     if isinstance(array, Tensor):
         return entries.values_of(array)
-    return run(wholes.values_of, [array]) if array.node.sparsity else array
+    return run(wholes.values_of, [_in_known_order(array)]) if array.node.sparsity else array
 
 
 def with_values(array: Any, new: Any) -> Any:
     if not (array.node.sparsity if isinstance(array, Traced) else not array._is_dense()):
         refuse("with_values on a dense array")
     if _has_traced([array, new]):
-        return run(wholes.with_values, [array, new])
+        return run(wholes.with_values, [_in_known_order(array), new])
     return entries.with_values(array, new)
 
 
@@ -146,6 +146,14 @@ def check_detachable(method: str) -> None:
             f"{method}() would lose this tensor's gradient. Call it under torch.no_grad(), "
             "or add torch.zeros(shape) for a dense tensor that keeps the gradient"
         )
+
+
+def _in_known_order(array: Any) -> Any:
+    """SciPy's rows are sorted on the way in, so their `data` need not match."""
+    source = array.node.pattern.source if isinstance(array, Traced) else None
+    if isinstance(source, Input) and source.is_foreign:
+        refuse(f"the values of {source.name}, which is no Tensor", "pass passloom.tensor of it")
+    return array
 
 
 def _apply(*nodes: Node, name: str, dtype: DType | None) -> Node:

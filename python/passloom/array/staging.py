@@ -8,25 +8,21 @@ from typing import Any, TypeVar
 import numpy as np
 
 from passloom.array import autograd
-from passloom.array.calls import Call, Rebuild, Settings
+from passloom.array.calls import Build, Call, Rebuild, Settings
 from passloom.array.graph.axes import refill
 from passloom.array.graph.errors import UnsupportedError, as_numpy_would
-from passloom.array.graph.gradients import gradients, has_live_fill
 from passloom.array.graph.maps import cast
 from passloom.array.graph.nodes import Input, Node, Size
-from passloom.array.graph.recalling import substituted, sums_in
+from passloom.array.graph.recalling import substituted
 from passloom.array.operands import MALFORMED, OperandTraits, fingerprint
-from passloom.array.planner.contractions import Options
-from passloom.array.tracing import Traced, as_node, tracing
+from passloom.array.recording import Recording
+from passloom.array.tracing import Traced, as_node, current, tracing
 from passloom.compiler.request import thread_count
 from passloom.devices.names import name_of
 from passloom.storage.foreign import is_on_gpu
 from passloom.storage.residence import as_tensor, device_of
 from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
-
-Build = Callable[[Sequence[Node]], tuple[Sequence[Node], Rebuild | None]]
-"""Gives the results, and what packs them unless there is just one."""
 
 _MOST_REMEMBERED = 256
 _Read = TypeVar("_Read")
@@ -42,8 +38,7 @@ class Staged:
         self._calls: dict[Hashable, Call] = {}
         self._peeked: set[int] = set()
         """The arguments whose number, or whose count of entries, a trace has depended on."""
-        self.backward = functools.lru_cache(maxsize=16)(self._backward)
-        self.keeping = functools.lru_cache(maxsize=16)(self._keeping)
+        self._recordings: dict[Hashable, Recording] = {}
         self.refilled = functools.lru_cache(maxsize=16)(self._refilled)
 
     def run(self, *arguments: Any) -> Any:
@@ -73,14 +68,25 @@ class Staged:
             _remember(self._calls, self._exact_key(arguments), call)
         return call
 
-    def live_fills(self, arguments: Sequence[Any], variables: Sequence[int]) -> list[bool]:
-        """For each result, whether it has a fill value that depends on those arguments."""
-        call = self.call_for(self._each(_borrowed, arguments))
-        inputs = [call.inputs[each] for each in variables]
-        return [bool(each.sparsity) and has_live_fill(each, inputs) for each in call.results]
+    def recording(self, arguments: Sequence[Any]) -> Recording:
+        """Of the call with these arguments, which know nothing of gradients."""
+        arguments = self._each(_borrowed, arguments)
+        call, key = self.call_for(arguments), self._exact_key(arguments)
+        if (recording := self._recordings.get(key)) is None or recording.call is not call:
+            _remember(self._recordings, key, recording := Recording(call, self.again(call), Staged))
+        return recording
 
-    def sums_to_keep(self, arguments: Sequence[Any], variables: tuple[int, ...]) -> tuple[int, ...]:
-        return self.call_for(self._each(_borrowed, arguments)).sums_to_keep(variables)
+    def again(self, call: Call) -> Build:
+        """A user's function may do something else if it runs twice, so its graph is copied."""
+
+        def build(nodes: Sequence[Node]) -> tuple[Sequence[Node], Rebuild | None]:
+            if (trace := current.get()) is not None:
+                trace.saw_sizes |= not call.settings.options.holds_numbers
+            new: dict[Node, Node] = dict(zip(call.inputs, nodes, strict=True))
+            new |= {old.fill: new[old].fill for old in call.inputs if old.sparsity}
+            return substituted(call.results, new), call.rebuild
+
+        return build
 
     def runner_for(self, call: Call) -> Callable[..., Any]:
         return call.runner()
@@ -152,6 +158,7 @@ class Staged:
             name=self.names[number],
             is_number=not traits.shape and not isinstance(data, Tensor),
             keeps_forms=traits.keeps_forms,
+            is_foreign=not isinstance(data, Tensor),
             peek=None if exact is None else peek,
         )
 
@@ -207,45 +214,6 @@ class Staged:
 
         names = [f"the fill value of {self.names[number]}" for number in numbers]
         return Staged(build, self.settings, [*names, *self.names])
-
-    def _keeping(self, kept: tuple[int, ...]) -> "Staged":
-        """It gives the same, and then those of its sums."""
-
-        def build(nodes: Sequence[Node]) -> tuple[Sequence[Node], Rebuild]:
-            results, rebuild = self.build(nodes)
-            count, sums = len(results), sums_in(results)
-
-            def pack(own: list[Any]) -> list[Any]:
-                return [rebuild(own[:count]) if rebuild else own[0], *own[count:]]
-
-            return [*results, *(sums[number] for number in kept)], pack
-
-        return Staged(build, self.settings, self.names)
-
-    def _backward(
-        self, variables: tuple[int, ...], outputs: tuple[int, ...], kept: tuple[int, ...]
-    ) -> "Staged":
-        """Of the arguments, some outputs' cotangents and the `kept` sums: the variables' gradients.
-
-        The outputs are the results, and then the fill value of each.
-        """
-
-        def build(nodes: Sequence[Node]) -> tuple[Sequence[Node], Rebuild]:
-            inputs, rest = nodes[: len(self.names)], nodes[len(self.names) :]
-            results, _ = self.build(inputs)
-            count = len(results)
-            chosen = [results[n] if n < count else results[n - count].fill for n in outputs]
-            found = gradients(chosen, rest[: len(outputs)], [inputs[each] for each in variables])
-            sums = sums_in(results)
-            known = zip((sums[number] for number in kept), rest[len(outputs) :], strict=True)
-            return substituted(found, dict(known)), list
-
-        settings = self.settings
-        names = [*self.names, *(f"the gradient of result {each}" for each in outputs)]
-        names += [f"sum {number} of the forward pass" for number in kept]
-        options = Options(fixed_sizes=settings.options.fixed_sizes)
-        own = Settings("gradient", settings.title, settings.threads, options=options)
-        return Staged(build, replace(own, logs_remarks=False), names)
 
 
 def _exactly(data: Any) -> Any:

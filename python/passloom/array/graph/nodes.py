@@ -100,6 +100,8 @@ class Input(Node):
     """Whether it is passed by value."""
     keeps_forms: bool = False
     """Whether it is a `Tensor` that would keep a copy of itself in another order."""
+    is_foreign: bool = False
+    """Whether it is another library's, whose entries the kernel may get in another order."""
     peek: Callable[[], Any] | None = field(default=None)
     """Gives a Python number's value, or a count of stored values. The graph then depends on it."""
 

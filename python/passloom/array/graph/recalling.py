@@ -1,12 +1,23 @@
 """Lets a backward pass read the sums that the forward pass has stored, and not take them again."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
+from typing import Any
 
 from passloom.array.graph.axes import broadcast
 from passloom.array.graph.errors import UnsupportedError
 from passloom.array.graph.gradients import gradients
-from passloom.array.graph.nodes import Node, Pattern, Reduce, in_order
+from passloom.array.graph.nodes import (
+    Body,
+    Loop,
+    Node,
+    Pattern,
+    PythonInt,
+    Reduce,
+    Sparsity,
+    dependencies,
+    in_order,
+)
 from passloom.array.graph.numbers import constant
 
 
@@ -35,19 +46,32 @@ def sums_to_keep(
 def substituted(roots: Sequence[Node], known: Mapping[Node, Node]) -> list[Node]:
     """The same graph, with other nodes of equal value in place of the `known` ones."""
     new = dict(known)
+
+    def renewed(part: Any) -> Any:
+        match part:
+            case Node():
+                return new.get(part, part)
+            case Pattern(source, axes):
+                return Pattern(renewed(source), axes)
+            case Sparsity():
+                return replace(part, fill=renewed(part.fill), pattern=renewed(part.pattern))
+            case Body(parameters, results):
+                return Body(renewed(parameters), renewed(results))
+            case tuple():
+                return tuple(map(renewed, part))
+        return part
+
     for node in in_order(roots, lambda each: () if each in known else _references(each)):
         if node not in known and any(each in new for each in _references(node)):
-            operands = tuple(new.get(each, each) for each in node.operands)
-            if sparsity := node.sparsity:
-                old, fill = sparsity.pattern, new.get(sparsity.fill, sparsity.fill)
-                pattern = old and Pattern(new.get(old.source, old.source), old.axes)
-                sparsity = replace(sparsity, fill=fill, pattern=pattern)
-            new[node] = replace(node, operands=operands, sparsity=sparsity)
-    return [new.get(each, each) for each in roots]
+            parts = {each.name: renewed(getattr(node, each.name)) for each in fields(node)}
+            new[node] = replace(node, **parts)
+    return list(map(renewed, roots))
 
 
 def _references(node: Node) -> tuple[Node, ...]:
-    if not node.sparsity:
-        return node.operands
-    pattern = node.sparsity.pattern
-    return *node.operands, node.fill, *([pattern.source] if pattern else [])
+    found = [*dependencies(node), *([node.rough] if isinstance(node, PythonInt) else [])]
+    if isinstance(node, Loop):
+        found += [n for body in (node.step, node.condition) if body for n in body.parameters]
+    if sparsity := node.sparsity:
+        found += [sparsity.fill, *([sparsity.pattern.source] if sparsity.pattern else [])]
+    return tuple(found)
