@@ -6,7 +6,10 @@ from pathlib import Path
 import pytest
 from mlir import ir
 
-from passloom.check import Checker, Kind
+from passloom import Pipeline
+from passloom.check import Checker, Kind, probing
+from passloom.check.native.memory import FILLS, fill_new_memory
+from passloom.pipeline.source import Source
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.traversal import ops_in
 from passloom_plugin.lowering.lower import Lower
@@ -297,3 +300,13 @@ def test_the_report_says_that_other_entries_are_stored(checker):
     )
     verdict = compare(checker, before, after)
     assert verdict and "on the input 'stored zeros', the result no longer stores" in str(verdict)
+
+
+def test_every_stage_outlives_the_search_for_its_loops():
+    """A freed module crashed that search, or let it find no loops, as the allocator pleased."""
+    program = Source.of(Pipeline("loom-lower{until=scheduled}").run(EXAMPLES / "add.mlir")).content
+    fill_new_memory(FILLS[0])  # This also overwrites what is freed.
+    try:
+        assert probing._has_structure(program)
+    finally:
+        fill_new_memory(0)

@@ -28,7 +28,7 @@ from passloom.check.verdict import Kind, Verdict
 from passloom.pipeline.pipeline import Passes
 from passloom.pipeline.source import Source
 from passloom.runtime.signature import Signature
-from passloom.workers import Limits, Worker, WorkerFailedError
+from passloom.workers import Limits, Worker, WorkerCrashedError, WorkerFailedError
 from passloom_plugin.core.errors import PassloomError
 
 _CHECKS_PER_PROCESS = 500
@@ -226,7 +226,12 @@ class _Check:
         judgement = judge.judge(stages[-1].program, native=native) if stages else Judgement()
         mismatch, swept = judgement.mismatch, dict[str, Swept]()
         programs = [each.program for each in stages]
-        if not mismatch and (hidden := judge.probe(programs, judgement.native)):
+        try:
+            hidden = None if mismatch else judge.probe(programs, judgement.native)
+        except WorkerCrashedError as error:
+            what, *stderr = last_words(error).splitlines()
+            return Verdict(Kind.UNKNOWN, f"the search for races {what}", tuple(stderr), "not run")
+        if hidden:
             return reporting.different([stages[hidden[0]].made_by], hidden[1])
         if not mismatch and stages and not (self.request.quick or self.only):
             swept = sweep(found, judge, programs[-1], judgement, self.request.seed)

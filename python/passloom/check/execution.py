@@ -147,16 +147,21 @@ class Executor:
     def probe(
         self, programs: Sequence[bytes], signature: Signature, inputs: Sequence[Sequence[Value]]
     ) -> tuple[int, int, Stop] | None:
-        """The number of a program and of an input on which it is undefined, and why."""
+        """The number of a program and of an input on which it is undefined, and why.
+
+        Raises `WorkerCrashedError` if the search itself dies.
+        """
         try:
             fault = self._worker.call(
                 find_fault, programs, signature, inputs, limits=self._limits
             ).value
-        except WorkerFailedError as error:
-            if self._native is None or isinstance(error, WorkerTimeoutError):
-                return None
+        except WorkerCrashedError:
+            if self._native is None:
+                raise
             self.drop_native_code()  # It may have spoiled the worker.
             return self.probe(programs, signature, inputs)
+        except WorkerFailedError:
+            return None  # As with any run that is too long to interpret.
         return fault and (fault.stage, fault.input, self.stop(fault.error))
 
     def sift(self, sieve: Sieve, inputs: Sequence[Sequence[Value]], most_steps: int) -> Sifted:

@@ -57,7 +57,8 @@ def find_fault(
 
 def _has_structure(program: bytes) -> bool:
     """And no function of the LLVM dialect, with which the interpreter's rules end."""
-    names = {op.name for op in ops_in(load(program).operation)}
+    module = load(program)  # Its ops do not keep it alive.
+    names = {op.name for op in ops_in(module.operation)}
     return "llvm.func" not in names and any(name.startswith(_STRUCTURE) for name in names)
 
 

@@ -25,7 +25,7 @@ from passloom_plugin.core.building import (
 )
 from passloom_plugin.formats.assembly import empty
 from passloom_plugin.formats.encoding import Encoding
-from passloom_plugin.formats.types import encoding_of, is_sparse
+from passloom_plugin.formats.types import encoding_of, is_sparse, unbatched
 from passloom_plugin.sparse.streams.foreach import foreach
 
 _SIZES = {1: (1, 4, 8, 12, 21), 2: (1, 2, 3, 4, 4, 6, 8), 3: (1, 2, 3, 4)}
@@ -275,6 +275,7 @@ class _Mover:
         dice, shape = self._dice, source.shape
         encoding = self._upstreams.encoding(shape, 1, is_result=True)
         assert encoding is not None
+        encoding = unbatched(encoding) if encoding.batch_rank else encoding
         tensor = empty(self._type(shape, encoding), shape)
         places = dice.shuffled(points(shape))[: dice.randint(1, 4)]
         for place in sorted(places, key=lambda each: to_levels(axes_of(encoding), each)):

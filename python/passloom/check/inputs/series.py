@@ -78,7 +78,8 @@ def _with_many_entries(maker: InputMaker) -> Iterator[Arguments]:
     if free := [each for each in groups if each.fixed is None]:
         square = assign(groups, [41 + 2 * number for number in range(len(groups))])
         tall = assign(groups, [2501 if each is free[0] else 2 for each in groups])
-        for sizes, pattern in ((square, Sparsity.FULL), (tall, Sparsity.MANY)):
+        wide = assign(groups, [4201 if each is free[-1] else 2 for each in groups])
+        for sizes, pattern in (square, Sparsity.FULL), (tall, Sparsity.MANY), (wide, Sparsity.FULL):
             if dense_elements(maker.signature, sizes) <= _MOST_ELEMENTS:
                 yield maker.make(Recipe("", sizes, pattern)).arguments
 
