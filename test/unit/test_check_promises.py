@@ -50,6 +50,10 @@ def part(at):
 
 
 WRONG = {
+    "a sum in any order": (
+        *texts("f32", SUM, SUM + ' {loom.reduce = "arith.addf"}', "%m: memref<?xT>, %x: T"),
+        "changes the result",
+    ),
     "a race on workgroup memory": (SHARED, SHARED.replace("gpu.barrier", ""), "a race"),
     "noalias": (*with_attribute("llvm.noalias", f"{STORE}; {LOAD}"), "'llvm.noalias' does not"),
     "distinct objects": (
@@ -113,10 +117,6 @@ UNTESTABLE = {
     "read-only": (*with_attribute("llvm.readonly", f"{STORE}; x"), "'llvm.readonly' of argument 0"),
     "a copy for an argument": (*texts("i32", "a", COPY, f"%a: {PAIR}", PAIR), "returns a copy"),
     "reassoc": (*texts("f32", "r = addf x, y", "r = addf x, y fastmath<reassoc>"), "regroup sums"),
-    "a sum in any order": (
-        *texts("f32", SUM, SUM + ' {loom.reduce = "arith.addf"}', "%m: memref<?xT>, %x: T"),
-        "regroup sums",
-    ),
 }
 HARMLESS = {
     "noalias on what is only read": with_attribute("llvm.noalias", LOAD),

@@ -219,7 +219,8 @@ class _Check:
                 return reporting.removed(culprit.made_by, function.name)
         added = self._added(found, stages, Promises.beyond)
         baselines, obstacles = self._baselines(found)
-        native = self.request.native
+        # Only compiled code uses a new promise, such as that a sum may be regrouped.
+        native = self.request.native or bool(added)
         judge = Judge(found.program, baselines, self.executor)
         self.executor.drop_native_code()
         # The original has been run, so a program that no pass has changed needs no second run.
