@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse
 
 from passloom.storage.conversion import stored_as
-from passloom.storage.scipy_formats import block_shape, scipy_format
+from passloom.storage.scipy_formats import block_shape, scipy_format, to_blocks
 from passloom.storage.tensors import Tensor
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.formats.encoding import Encoding
@@ -54,6 +54,4 @@ def in_blocks(csr: Any, blocksize: Blocks | None) -> Any:
             raise PassloomError(f"blocksize must be two positive integers, not {blocksize!r}")
         if any(size % block for size, block in zip(csr.shape, blocksize, strict=True)):
             raise PassloomError(f"blocks of {tuple(blocksize)} do not divide the shape {csr.shape}")
-    blocks = csr.tobsr(blocksize and tuple(blocksize))
-    blocks.sort_indices()
-    return blocks
+    return to_blocks(csr, blocksize and tuple(blocksize))
