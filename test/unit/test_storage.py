@@ -93,6 +93,35 @@ def test_a_body_looks_up_elements():
     assert_holds(kernel(a, v, np.zeros(8)), v + np.diag(a))
 
 
+@pytest.mark.parametrize("shape", [(3, 5), (None, None)])
+def test_canonicalize_gives_a_slice_blocks_that_do_not_divide_it(checker, shape):
+    whole, part = tensor_type((8, 12), "f64", "bsr"), tensor_type(shape, "f64", "csr")
+    source = f"""func.func @f(%a: {whole}) -> {part} {{
+        %c3 = arith.constant 3 : index
+        %c5 = arith.constant 5 : index
+        %r = tensor.extract_slice %a[%c3, 2][{"3, 5" if shape[0] else "%c3, %c5"}][1, 1]
+            : {whole} to {part}
+        return %r : {part} }}"""
+    a = matrix(name="bsr")
+    assert_holds(passloom.compile(source, passes={"tensors": "canonicalize"})(a), a[3:6, 2:7])
+    assert checker.check(source, "canonicalize", quick=True)
+
+
+def test_canonicalize_leaves_a_cast_of_a_slice_that_takes_all(checker):
+    whole = tensor_type((8, 12), "f64", "csr")
+    part = """tensor<8x12xf64, #sparse_tensor.encoding<{map = (i : #sparse_tensor<slice(0, 8, 1)>,
+        j : #sparse_tensor<slice(0, 12, ?)>) -> (i : dense, j : compressed)}>>"""
+    source = f"""func.func @f(%a: {whole}) -> (tensor<8x12xf64>, index) {{
+        %c1 = arith.constant 1 : index
+        %s = tensor.extract_slice %a[0, 0][8, 12][1, %c1] : {whole} to {part}
+        %dense = sparse_tensor.convert %s : {part} to tensor<8x12xf64>
+        %stride = sparse_tensor.slice.stride %s at 1 : {part}
+        return %dense, %stride : tensor<8x12xf64>, index }}"""
+    dense, stride = passloom.compile(source, passes={"tensors": "canonicalize"})(matrix())
+    assert (dense == matrix()).all() and stride == 1
+    assert checker.check(source, "canonicalize", quick=True)
+
+
 def test_a_slice_encoding_as_an_operand():
     whole = tensor_type((8, 12), "f64", "csr")
     part = """tensor<3x4xf64, #sparse_tensor.encoding<{map = (i : #sparse_tensor<slice(1, 3, 2)>,

@@ -11,29 +11,42 @@ from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.patterns import MODIFIED, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import defining_op, function_type, ops_in
 from passloom_plugin.formats.assembly import GETTERS
-from passloom_plugin.formats.types import encoding_of, specifier_encoding
+from passloom_plugin.formats.types import encoding_of, specifier_encoding, unblocked_type
 from passloom_plugin.sparse.streams.slicing import progressions_of
 
 _SLICING = re.compile(r" : #sparse_tensor<slice\([^)]*\)>")
 
 
 def drop_slice_encodings(root: ir.Operation) -> None:
-    made = [op.result.type for op in ops_in(root, "tensor.extract_slice")]
+    made = [op.result.type for op in ops_in(root, "tensor.extract_slice", "tensor.cast")]
     passed = [function_type(op) for op in ops_in(root, "func.func")]
-    if any(_SLICING.search(str(of)) for of in (*made, *passed)):
+    if any(map(_has_broken_blocks, made)) or any(_SLICING.search(str(n)) for n in (*made, *passed)):
         apply_once(root, [read_slicing, read_source])
         convert_types(root, _plain, retype=lambda _: True)
 
 
 def _plain(of: ir.Type) -> ir.Type | None:
+    if _has_broken_blocks(of):
+        return unblocked_type(of, ir.ShapedType(of).element_type)
     text, count = _SLICING.subn("", str(of))
     return ir.Type.parse(text) if count and not specifier_encoding(of) else None
 
 
+def _has_broken_blocks(of: ir.Type) -> bool:
+    """`canonicalize` gives a part the format of the whole, whose blocks need not divide it."""
+    if (encoding := encoding_of(of)) is None:
+        return False
+    known = [max(size, 0) for size in ir.ShapedType(of).shape]
+    return any(known[axis.dimension] % axis.block for axis in encoding.axes or ())
+
+
 @pattern("sparse_tensor.slice.offset", "sparse_tensor.slice.stride")
 def read_slicing(op: ir.OpView) -> Rewrite:
-    taken = progressions_of(_maker(op))[read_integer(op, "dim")]
-    return ix.value(taken.offset if op.operation.name.endswith("offset") else taken.stride)
+    maker, is_offset = _maker(op), op.operation.name.endswith("offset")
+    if maker.name == "tensor.cast":
+        return ix.value(0 if is_offset else 1)
+    taken = progressions_of(maker)[read_integer(op, "dim")]
+    return ix.value(taken.offset if is_offset else taken.stride)
 
 
 @pattern(*GETTERS)
@@ -45,7 +58,9 @@ def read_source(op: ir.OpView) -> Rewrite:
 
 
 def _maker(op: ir.OpView) -> ir.Operation:
-    if (maker := defining_op(op.operands[0], "tensor.extract_slice")) is None:
+    """`canonicalize` may put a cast after a slice, and leaves only that of one that takes all."""
+    cast = defining_op(op.operands[0], "tensor.cast")
+    if (maker := defining_op((cast or op).operands[0], "tensor.extract_slice") or cast) is None:
         wanted = "a slice that comes straight from 'tensor.extract_slice'"
         raise PassError(op, f"'{op.operation.name}' needs {wanted}")
     return maker

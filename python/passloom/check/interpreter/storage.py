@@ -139,7 +139,7 @@ class StoredTensor:
     packed: Callable[[], list[Array]] | None = None
     """For an argument of a `#loom.format`, it gives the numbers in the format's own buffers."""
     origin: SliceOrigin | None = None
-    """What a tensor with a slice encoding is a view of."""
+    """What it was cut from. With a slice encoding, it is a view of that."""
     axes: tuple[Axis, ...] = field(init=False)
     sizes: Point = field(init=False)
 
@@ -150,7 +150,7 @@ class StoredTensor:
     @property
     def owner(self) -> "StoredTensor":
         """The tensor whose buffers a program sees. A slice has none of its own."""
-        return self.origin.source.owner if self.origin else self
+        return self.origin.source.owner if self.origin and self.encoding.is_slice else self
 
     def coordinates(self, level: int) -> View:
         """The coordinates of one level, picked out from any that share their buffer."""

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,10 @@ from passloom.check.interpreter.literals import Literal
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.packing import from_dense, pack
 from passloom.check.interpreter.poison import Poison, defined, read_by
-from passloom.check.interpreter.storage import Entry, SliceOrigin, StoredTensor
+from passloom.check.interpreter.storage import Entry, SliceOrigin, StoredTensor, axes_of
 from passloom.check.interpreter.types import TensorType, is_sparse
+from passloom_plugin.formats.encoding import Axis, Encoding, Level
+from passloom_plugin.formats.levels import COMPRESSED
 
 AnyTensor = Array | StoredTensor
 
@@ -116,7 +119,16 @@ def cast(frame: Frame, op: Op, tensor: AnyTensor) -> AnyTensor:
     op.type.require(tensor.shape)
     if op.type.encoding == op.operands[0].type.encoding:
         return tensor
-    return reshaped(frame, op, tensor, tensor.shape)
+    if not is_sparse(op.type):
+        return dense(frame, tensor)
+    entries = kept_entries(op.operands[0], tensor)
+    result = pack(frame.machine, _storable(op.type), tensor.shape, entries)
+    source, rank = (
+        tensor if isinstance(tensor, StoredTensor) else replace(result),
+        len(result.shape),
+    )
+    result.origin = source.origin or SliceOrigin(source, [0] * rank, [1] * rank)
+    return result
 
 
 @rule("tensor.bitcast")
@@ -173,13 +185,22 @@ def extract_slice(frame: Frame, op: Op, tensor: AnyTensor, *operands: int) -> An
             for point, value in tensor.by_point().items()
             for place in itertools.product(*map(_places, taken, point))
         ]
-        part = _stored(frame, op, shape, entries)
-        if op.type.encoding.is_slice:
-            part.origin = SliceOrigin(tensor, *([where[n][at] for at in kept] for n in (0, 2)))
+        op.type.require(shape)
+        part = pack(frame.machine, _storable(op.type), shape, entries)
+        part.origin = SliceOrigin(tensor, *([where[n][at] for at in kept] for n in (0, 2)))
         return part
     frame.machine.spend_on(where[1])
     source = dense(frame, tensor) if isinstance(tensor, StoredTensor) else tensor
     return _result(frame, op, source[_taken(tensor.shape, where)].reshape(shape))
+
+
+def _storable(of: TensorType) -> TensorType:
+    """`canonicalize` gives a part the format of the whole, whose blocks need not divide it."""
+    assert of.encoding is not None and of.shape is not None
+    if not any((of.shape[axis.dimension] or 0) % axis.block for axis in axes_of(of.encoding)):
+        return of
+    levels = (Level(COMPRESSED, Axis(dimension)) for dimension in range(len(of.shape)))
+    return replace(of, encoding=Encoding(tuple(levels)))
 
 
 def _places(taken: Sequence[int], index: int) -> list[int]:
