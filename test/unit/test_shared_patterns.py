@@ -62,6 +62,11 @@ def test_it_needs_no_merge(levels):
     assert "loom.position" in lowered and "coiterate" not in lowered
 
 
+def test_its_loops_need_no_library():
+    passes = "loom-sparsify{threads=2}", "loom-check-no-handles", "loom-verify-handles"
+    assert "loom.position" in str(passloom.Pipeline(*passes).run(chain(LEVELS[0], "i", "addi")))
+
+
 @pytest.mark.parametrize("format", ["csr", "ell"])
 def test_heads_of_any_number(format):
     @passloom.jit(threads=2)

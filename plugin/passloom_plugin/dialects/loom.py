@@ -10,7 +10,7 @@ from passloom_plugin.core.building import Value, Values, integer_attr, read_inte
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.traversal import AnyOp
 from passloom_plugin.dialects.handle_types import is_token
-from passloom_plugin.dialects.loom_ops import Loom
+from passloom_plugin.dialects.loom_ops import HandleOp, Loom
 
 IRDL_FILE = Path(str(files(__package__).joinpath("loom.irdl.mlir")))
 """What `Loom.irdl()` gives, which a test holds it to."""
@@ -73,3 +73,9 @@ def named_operands(op: AnyOp) -> dict[str, Value]:
     """The operands of a `loom` op, less its dependencies."""
     _, *fields = Loom.members[op.operation.name].definition.of_kind("operand")
     return dict(zip((each.name for each in fields), AsyncOp(op).operands, strict=True))
+
+
+def is_on_handles(op: AnyOp) -> bool:
+    """The dialect also has ops for tiles and for sparse loops."""
+    member = Loom.members.get(op.operation.name)
+    return member is not None and issubclass(member, HandleOp)

@@ -55,25 +55,25 @@ Csc = SpMat[T, Literal['"csc"', '"any"']]
 Coo = SpMat[T, Literal['"coo"', '"any"']]
 
 
-class _Async(Loom.Operation):
+class HandleOp(Loom.Operation):
     """With a token as its last result, it is asynchronous. Else it is done before the next op."""
 
     dependencies: Sequence[Operand[Token]]
 
 
-class CreateEnvOp(_Async, name="create_env"):
+class CreateEnvOp(HandleOp, name="create_env"):
     env: Result[Env]
     token: Result[Token] | None
 
 
-class CreateDnVecOp(_Async, name="create_dnvec"):
+class CreateDnVecOp(HandleOp, name="create_dnvec"):
     values: Operand[MemRefType]
     size: Operand[Index]
     vector: Result[DnVec]
     token: Result[Token] | None
 
 
-class CreateDnMatOp(_Async, name="create_dnmat"):
+class CreateDnMatOp(HandleOp, name="create_dnmat"):
     values: Operand[MemRefType]
     rows: Operand[Index]
     columns: Operand[Index]
@@ -81,7 +81,7 @@ class CreateDnMatOp(_Async, name="create_dnmat"):
     token: Result[Token] | None
 
 
-class _CreateSparse(_Async):
+class _CreateSparse(HandleOp):
     rows: Operand[Index]
     columns: Operand[Index]
     entries: Operand[Index]
@@ -111,7 +111,7 @@ class CreateCooOp(_CreateSparse, name="create_coo"):
     token: Result[Token] | None
 
 
-class _Command(_Async):
+class _Command(HandleOp):
     token: Result[Token] | None
 
 
@@ -131,7 +131,7 @@ class DestroySpMatOp(_Command, name="destroy_spmat"):
     matrix: Operand[SpMat]
 
 
-class SpMatSizeOp(_Async, name="spmat_size"):
+class SpMatSizeOp(HandleOp, name="spmat_size"):
     matrix: Operand[SpMat]
     rows: Result[Index]
     columns: Result[Index]
@@ -148,7 +148,7 @@ class SetCsrBuffersOp(_Command, name="set_csr_buffers"):
     values: Operand[MemRefType]
 
 
-class _Product(_Async):
+class _Product(HandleOp):
     env: Operand[Env]
     alpha: Operand[T]
     transpose_a: Mode = "none"

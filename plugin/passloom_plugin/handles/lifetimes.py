@@ -9,7 +9,7 @@ from passloom_plugin.core.building import Value, Values
 from passloom_plugin.core.findings import Findings
 from passloom_plugin.core.traversal import defining_op
 from passloom_plugin.dialects.handle_types import HandleType, is_token
-from passloom_plugin.dialects.loom import AsyncOp, named_operands
+from passloom_plugin.dialects.loom import AsyncOp, is_on_handles, named_operands
 from passloom_plugin.handles.operands import Described, check_capacity, check_shapes
 from passloom_plugin.handles.state import VIEWS, Events, Resource, State, Status, is_resource
 
@@ -33,7 +33,7 @@ class Lifetimes:
         before &= ~event
         if op.name.startswith("loom.destroy_") or op.name in _RELEASES:
             self._end(op, view.operands[0], before, state)
-        elif op.name.startswith("loom."):
+        elif is_on_handles(op):
             self._use_operands(op, event, state)
         elif op.name.startswith(("gpu.", "func.")):
             for number, value in enumerate(view.operands):
@@ -92,7 +92,7 @@ class Lifetimes:
             generation += 1
         resource = state.meanings[result] = Resource(result, generation)
         state.statuses[resource] = Status()
-        if op.name.startswith("loom."):
+        if is_on_handles(op):
             named = named_operands(op)
             shape = tuple(state.size(named[n]) for n in ("size", "rows", "columns") if n in named)
             state.statuses[resource] = Status(op, None, event, _buffers(op, state), shape)
@@ -134,7 +134,7 @@ class Lifetimes:
     def _end(self, op: ir.Operation, value: Value, before: Events, state: State) -> None:
         resource, verb = state.resource(value), _verb(op)
         status = state.status(resource)
-        name = next(iter(named_operands(op))) if op.name.startswith("loom.") else "memref"
+        name = next(iter(named_operands(op))) if is_on_handles(op) else "memref"
         subject = f"operand '{name}' of '{op.name}'"
         if status.ended_by is not None:
             self._findings.add(

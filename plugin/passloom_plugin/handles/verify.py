@@ -5,7 +5,7 @@ from mlir import ir
 from passloom_plugin.core.findings import Findings
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import has_body, ops_in, symbol_name
-from passloom_plugin.dialects.loom import check_version
+from passloom_plugin.dialects.loom import check_version, is_on_handles
 from passloom_plugin.handles.inference import is_untyped
 from passloom_plugin.handles.lifetimes import Lifetimes
 from passloom_plugin.handles.operands import check_buffers
@@ -26,7 +26,7 @@ class VerifyHandles(Pass, name="loom-verify-handles", anchor="builtin.module"):
             if any(is_untyped(value.type) for value in (*op.operands, *op.results)):
                 findings.add(op, "cannot check upstream's handles: run --loom-refine-handles first")
                 findings.raise_any()
-            if op.name.startswith("loom."):
+            if is_on_handles(op):
                 check_buffers(op, findings)
         functions = {symbol_name(op): op for op in ops_in(root, "func.func") if has_body(op)}
         called = {symbol_name(call, "callee") for call in ops_in(root, "func.call")}

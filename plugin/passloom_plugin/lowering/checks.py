@@ -5,12 +5,11 @@ from mlir import ir
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import ops_in
-
-_PLAIN = ("gpu.yield", "loom.slot_count", "loom.view", "loom.window")
+from passloom_plugin.dialects.loom import is_on_handles
 
 
 def needs_library(op: ir.Operation) -> bool:
-    return op.name.startswith(("loom.", "gpu.")) and op.name not in _PLAIN
+    return is_on_handles(op) or (op.name.startswith("gpu.") and op.name != "gpu.yield")
 
 
 class CheckNoHandles(Pass, name="loom-check-no-handles"):
