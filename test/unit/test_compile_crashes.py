@@ -187,3 +187,23 @@ def test_constant_sizes_whose_product_overflows(tmp_path, monkeypatch, size):
               %m = call @square(%n) : (index) -> memref<?x?xf64>
               return %m : memref<?x?xf64>
             }}""")
+
+
+@pytest.mark.parametrize("has_linker", [True, False])
+def test_llvm_stays_hidden_from_other_packages(has_linker):
+    """Triton, which PyTorch imports late, has its own LLVM, and aborts if it meets ours."""
+    code = """
+import ctypes, passloom
+kernel = passloom.compile('''func.func @f(%x: f64, %n: i32) -> f32 {
+  %power = math.fpowi %x, %n : f64, i32
+  %rounded = arith.truncf %power : f64 to bf16
+  %wide = arith.extf %rounded : bf16 to f32
+  vector.print %n : i32
+  return %wide : f32
+}''')
+assert kernel(3.0, 7) == 2192
+assert not hasattr(ctypes.CDLL(None), "LLVMContextCreate")
+"""
+    environment = os.environ | {"PASSLOOM_CACHE_DIR": ""} | ({} if has_linker else {"PATH": ""})
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
+    assert (done.returncode, done.stdout) == (0, b"7\n"), done.stderr

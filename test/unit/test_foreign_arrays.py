@@ -70,7 +70,7 @@ def test_torch_views_and_scalars(torch):
     assert passloom.einsum("->", torch.tensor(2.0).to_sparse()) == 2
 
 
-@pytest.mark.filterwarnings("ignore:`torch.jit.script`:DeprecationWarning")
+@pytest.mark.filterwarnings("ignore:`torch.jit.script`")
 def test_a_gradient_is_never_dropped_in_silence(torch):
     weights = torch.nn.Parameter(torch.tensor(DENSE))
     for each in weights, 1 * weights, weights.to_sparse(), weights.to_sparse_csr():

@@ -13,9 +13,6 @@ from passloom_plugin.tiles.spirv.interface import Interface
 ADDRESSES = "loom_addresses"
 """A function that fills a table with the addresses of a module's symbols."""
 
-LAUNCH_KERNEL = "mgpuLaunchKernel"
-"""What the function of a `HostBuild` calls for each launch."""
-
 
 @dataclass(frozen=True)
 class MachineCode:

@@ -39,6 +39,17 @@ CODEGEN_OPTIONS = ("-x86-experimental-pref-innermost-loop-alignment=5",) * (
 )
 
 
+# The code generator calls these unasked, and older versions of libgcc lack them.
+_ROUND_TO_BF16 = ("__truncsfbf2", "__truncdfbf2")
+
+
+@once
+def _share_system_libraries() -> None:
+    """The engine looks in the whole process for what else the code generator calls."""
+    for name in "libm.so.6", "libgcc_s.so.1":
+        ctypes.CDLL(name, ctypes.RTLD_GLOBAL)
+
+
 @once
 def _set_codegen_options() -> None:
     """The engine takes none, but LLVM reads its own."""
@@ -49,38 +60,50 @@ def _set_codegen_options() -> None:
 
 
 class NativeCode:
-    """The code lives as long as this object does."""
+    """The code lives as long as this object does.
+
+    The engine is given addresses and no libraries. It would make a library's symbols global, and
+    with them LLVM's, which crashes any later package that has its own LLVM, such as Triton.
+    """
 
     def __init__(
-        self, module: ir.Module, exported: Sequence[str], imported: Mapping[str, int] | None = None
+        self,
+        module: ir.Module,
+        exported: Sequence[str],
+        imported: Mapping[str, int] | None = None,
+        libraries: Sequence[ctypes.CDLL] = (),
     ) -> None:
-        imported = imported or {}
-        declared = declared_functions(module)
-        if missing := sorted(name for name in declared - imported.keys() if not _is_at_hand(name)):
-            raise CompileError(f"the function @{missing[0]} is declared but never defined")
+        needed = dict(imported or {})
+        for name in sorted({*declared_functions(module), *_ROUND_TO_BF16} - needed.keys()):
+            needed[name] = _address_of(name, libraries)
         with module.context, ir.Location.unknown():
             # The engine would compile a second copy of each external function, for `invoke`.
             for function in ops_of(module.body):
                 if function.name == "llvm.func" and has_body(function):
                     llvm.make_internal(function)
             _define_address_table(module, exported)
-        libraries = list(map(str, runner_libraries()))
+        _share_system_libraries()
         _set_codegen_options()
         try:
-            self.engine: Any = ExecutionEngine(module, 2, libraries)
+            self.engine: Any = ExecutionEngine(module, 2)
         except RuntimeError:
             raise CompileError("the lowered module cannot be translated to LLVM IR") from None
-        for name in declared & imported.keys():
-            self.engine.raw_register_runtime(name, ctypes.c_void_p(imported[name]))
+        for name, address in needed.items():
+            self.engine.raw_register_runtime(name, ctypes.c_void_p(address))
         if not (fill_table := self.engine.raw_lookup(ADDRESSES)):
             raise CompileError("the module cannot be linked")
         self.addresses = read_addresses(fill_table, exported)
 
     @staticmethod
-    def of(lowered: bytes, exported: Sequence[str], imported: Mapping[str, int]) -> "NativeCode":
+    def of(
+        lowered: bytes,
+        exported: Sequence[str],
+        imported: Mapping[str, int],
+        libraries: Sequence[ctypes.CDLL] = (),
+    ) -> "NativeCode":
         free_dead_contexts()
         with raising(Source(lowered), context := new_context()):
-            return NativeCode(ir.Module.parse(lowered, context), exported, imported)
+            return NativeCode(ir.Module.parse(lowered, context), exported, imported, libraries)
 
 
 def machine_code(module: ir.Module, lowered: bytes, symbols: tuple[str, ...]) -> MachineCode:
@@ -116,8 +139,11 @@ def _define_address_table(module: ir.Module, names: Sequence[str]) -> None:
         create("llvm.return")
 
 
-def _is_at_hand(name: str) -> bool:
-    return any(hasattr(library, name) for library in (LIBC, *_runner_handles()))
+def _address_of(name: str, libraries: Sequence[ctypes.CDLL]) -> int:
+    for library in (*libraries, LIBC, *_runner_handles()):
+        with suppress(AttributeError):
+            return ctypes.cast(library[name], ctypes.c_void_p).value or 0
+    raise CompileError(f"the function @{name} is declared but never defined")
 
 
 @functools.cache

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from mlir import ir
 
-from passloom.compiler.builds import LAUNCH_KERNEL, CudaKernelBuild, HostBuild, MachineCode
+from passloom.compiler.builds import CudaKernelBuild, HostBuild, MachineCode
 from passloom.compiler.cpu import prepare_function
 from passloom.compiler.modules import code_in, run_passes
 from passloom.pipeline.source import CompileError, Source
@@ -13,8 +13,7 @@ from passloom.runtime.abi import PACKED
 from passloom.runtime.cuda.code import CudaCode
 from passloom.runtime.description import CudaDescription, PtxKernel, code_name
 from passloom.runtime.signature import DeclaredSizes, Signature
-from passloom_plugin.core import llvm
-from passloom_plugin.core.building import integer, integer_attr
+from passloom_plugin.core.building import integer_attr
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.memrefs import is_plain
 from passloom_plugin.core.traversal import body_of, function_type, ops_in, symbol_name
@@ -55,9 +54,6 @@ def prepare_host(
     module: ir.Module, entry: ir.Operation, source: Source
 ) -> Callable[[ir.Module], HostBuild]:
     def for_the_jit(lowered: ir.Module) -> MachineCode:
-        with ir.InsertionPoint(lowered.body):
-            pointer, word = llvm.pointer_type(), integer(64)
-            llvm.declare(LAUNCH_KERNEL, [pointer, *[word] * 6, integer(32), *[pointer] * 3, word])
         return MachineCode(Source.of(lowered).content, (PACKED,), None)
 
     finish_function = prepare_function(module, entry, source, for_the_jit)

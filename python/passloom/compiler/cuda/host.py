@@ -5,7 +5,7 @@ import threading
 from ctypes import POINTER, c_int32, c_size_t, c_ssize_t, c_void_p
 from typing import Any
 
-from passloom.compiler.builds import LAUNCH_KERNEL, HostBuild
+from passloom.compiler.builds import HostBuild
 from passloom.devices.cuda import driver as cuda
 from passloom.once import once
 from passloom.runtime.abi import CALL, PACKED, Machine
@@ -15,6 +15,11 @@ from passloom.runtime.kernel import Kernel, Origin
 from passloom_plugin.core.errors import PassloomError
 
 _RUNTIME = "libmlir_cuda_runtime.so"
+# No module declares these: MLIR adds the calls as it translates binaries and launches to LLVM IR.
+_UNDECLARED = (
+    *("mgpuModuleLoad", "mgpuModuleLoadJIT", "mgpuModuleUnload", "mgpuModuleGetFunction"),
+    *("mgpuStreamCreate", "mgpuStreamSynchronize", "mgpuStreamDestroy", "mgpuLaunchClusterKernel"),
+)
 
 
 class HostKernel(Kernel):
@@ -50,11 +55,14 @@ def _link(build: HostBuild, support: dict[str, int], driver: cuda.Driver) -> Mac
     for ptx in build.ptx:  # The runtime library would only print this failure.
         driver.unload(driver.load(ptx))
     try:
-        ctypes.CDLL(str(runner_libraries()[0].with_name(_RUNTIME)), ctypes.RTLD_GLOBAL)
+        runtime = ctypes.CDLL(str(runner_libraries()[0].with_name(_RUNTIME)))
     except OSError as error:
         raise PassloomError(f"cannot load MLIR's CUDA runtime library: {error}") from None
-    imported = support | {LAUNCH_KERNEL: ctypes.cast(_launch, c_void_p).value or 0}
-    code = NativeCode.of(build.function.code.lowered, [PACKED], imported)
+    functions = {name: runtime[name] for name in _UNDECLARED} | {"mgpuLaunchKernel": _launch}
+    imported = support | {
+        name: ctypes.cast(f, c_void_p).value or 0 for name, f in functions.items()
+    }
+    code = NativeCode.of(build.function.code.lowered, [PACKED], imported, [runtime])
     code.engine.initialize()  # Its constructors load the PTX.
     # Its destructors would call the driver at exit, in no certain order with the driver's own.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(code.engine))
