@@ -40,6 +40,8 @@ def interpreter_for(
 ) -> Callable[[Sequence[Value], int], Interpreted]:
     """It takes the arguments, and the most steps."""
     entry = _entry(program, signature)
+    if entry.is_lowered:  # Such a program is long, and reading it would be in vain.
+        return lambda arguments, step_limit: (NotCoveredError("the signature is lowered"), 0)
     read = _read(program)
 
     def run(arguments: Sequence[Value], step_limit: int) -> Interpreted:
@@ -55,8 +57,6 @@ def interpreter_for(
 def observe(
     program: Program, entry: EntryPoint, arguments: Sequence[Value], step_limit: int
 ) -> Observation:
-    if entry.is_lowered:
-        raise NotCoveredError("the signature is lowered")
     kernel = entry.signature if isinstance(entry.signature, KernelSignature) else None
     parameters = entry.signature.parameters[len(entry.launch_sizes) :]
     arguments = [

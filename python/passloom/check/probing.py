@@ -39,7 +39,8 @@ class Fault(NamedTuple):
 def find_fault(
     stages: Sequence[bytes], signature: Signature, inputs: Sequence[Sequence[Value]]
 ) -> Fault | None:
-    structured = (n for n in reversed(range(len(stages))) if _has_structure(stages[n]))
+    readable = bisect_left(stages, True, key=_has_llvm_function)
+    structured = (n for n in reversed(range(readable)) if _has_structure(stages[n]))
     for last, _ in zip(structured, range(_MOST_STAGES), strict=False):
         error, number = _first_error(stages[last], signature, inputs)
         if isinstance(error, UndefinedBehaviourError):
@@ -55,11 +56,18 @@ def find_fault(
     return None
 
 
+def _has_llvm_function(program: bytes) -> bool:
+    """With the first, the interpreter's rules end."""
+    return "llvm.func" in _op_names(program)
+
+
 def _has_structure(program: bytes) -> bool:
-    """And no function of the LLVM dialect, with which the interpreter's rules end."""
+    return any(name.startswith(_STRUCTURE) for name in _op_names(program))
+
+
+def _op_names(program: bytes) -> set[str]:
     module = load(program)  # Its ops do not keep it alive.
-    names = {op.name for op in ops_in(module.operation)}
-    return "llvm.func" not in names and any(name.startswith(_STRUCTURE) for name in names)
+    return {op.name for op in ops_in(module.operation)}
 
 
 def _first_error(

@@ -32,7 +32,7 @@ class Applied:
     errors: tuple[Diagnostic, ...] = ()
     is_invalid: bool = False
     symbols: frozenset[str] = frozenset()
-    """The names of its ops, in any module."""
+    """The names of its ops, in any module, if the pass changed it."""
 
     @property
     def is_refusal(self) -> bool:
@@ -70,11 +70,13 @@ def apply(program: bytes, step: Step) -> Applied:
                 admit_tile_ops(module.operation)  # A pass may build `arith` ops on tiles.
             if remaining := verification_errors(module.operation):
                 return Applied(None, tuple(remaining), is_invalid=True)
+        if (result := store(module)) == program:
+            return Applied(program)
         try:
             verify(module.operation)
         except PassError as error:
             return Applied(None, (error.diagnostic,), is_invalid=True)
-    return Applied(store(module), symbols=frozenset(_symbols(module.operation)))
+    return Applied(result, symbols=frozenset(_symbols(module.operation)))
 
 
 def _symbols(module: ir.Operation) -> Iterator[str]:
