@@ -193,23 +193,28 @@ def test_positions_of_a_packed_argument_have_no_sign(checker):
 
 
 @pytest.mark.parametrize(("combiner", "term"), [("xori", "%x"), ("ori", "%true")])
-def test_a_scatter_into_bools_keeps_its_fact_as_bytes(checker, combiner, term):
+@pytest.mark.parametrize("then", ["", ",loom-vectorize", ",loom-vectorize,canonicalize"])
+def test_a_scatter_into_bools_keeps_its_fact_as_bytes(checker, combiner, term, then):
     source = """
     func.func @f(%x: i1) -> i1 {
-      %flags = memref.alloca() : memref<1xi1>
+      %flags = memref.alloca() : memref<4xi1>
       %c0 = arith.constant 0 : index
       %c1 = arith.constant 1 : index
       %c4 = arith.constant 4 : index
       %true = arith.constant true
-      memref.store %x, %flags[%c0] : memref<1xi1>
+      scf.for %j = %c0 to %c4 step %c1 {
+        memref.store %x, %flags[%j] : memref<4xi1>
+      }
       scf.for %i = %c0 to %c4 step %c1 {
-        %old = memref.load %flags[%c0] : memref<1xi1>
-        %new = COMBINER %old, TERM : i1
-        memref.store %new, %flags[%c0] : memref<1xi1>
+        scf.for %j = %c0 to %c4 step %c1 {
+          %old = memref.load %flags[%j] : memref<4xi1>
+          %new = COMBINER %old, TERM : i1
+          memref.store %new, %flags[%j] : memref<4xi1>
+        } {loom.parallel}
       } {loom.scatter = "COMBINER"}
-      %last = memref.load %flags[%c0] : memref<1xi1>
+      %last = memref.load %flags[%c0] : memref<4xi1>
       return %last : i1
     }"""
     source = source.replace("COMBINER", f"arith.{combiner}").replace("TERM", term)
-    verdict = checker.check(source, "canonicalize,loom-widen-bools")
+    verdict = checker.check(source, "canonicalize,loom-widen-bools" + then)
     assert verdict, str(verdict)

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from passloom.check.interpreter.code import Name, Op
 from passloom.check.interpreter.errors import FalseFactError
+from passloom.check.interpreter.literals import Literal
 from passloom.check.interpreter.machine import Frame
 from passloom.check.interpreter.races import Watch, watching
+from passloom.check.interpreter.scalars import Integer
 from passloom.check.interpreter.types import element_of
 
 T = TypeVar("T")
@@ -81,13 +83,10 @@ def _updates(loop: Op, combiner: str) -> frozenset[Op]:
         ):
             found.update([load, *stores])
     # A folder leaves only a store of `old | true`, which may then be widened to a byte.
-    widened = {op.results[0]: op.operands[0] for op in ops if op.name == "arith.extui"}
     for store in (op for op in ops if op.name.endswith(".store") and combiner in _ABSORBING):
-        stored = widened.get(store.operands[0], store.operands[0])
-        if (
-            isinstance(stored.constant, int)
-            and stored.type.fit(stored.constant) == _ABSORBING[combiner]
-        ):
+        stored = flow.integer_in(store.operands[0])
+        is_true_byte = stored == 1 and element_of(store.operands[0].type).width == 8
+        if (-1 if is_true_byte else stored) == _ABSORBING[combiner]:
             found.add(store)
     return frozenset(found)
 
@@ -106,9 +105,24 @@ class _Flow:
         self._loop, self._combiner = loop, combiner
         self._is_extremum = combiner.startswith(("arith.max", "arith.min"))
         self._uses: dict[Name, list[_Use]] = {}
+        self._widened_from: dict[Name, Name] = {}
         for op, owner in _ops_in(loop):
+            if op.name in ("arith.extui", "vector.broadcast"):
+                self._widened_from[op.results[0]] = op.operands[0]
             for number, name in enumerate(op.operands):
                 self._uses.setdefault(name, []).append(_Use(op, number, owner))
+
+    def integer_in(self, name: Name) -> int | None:
+        """The constant that it is, also as a wider integer or in every lane of a vector."""
+        while name in self._widened_from:
+            name = self._widened_from[name]
+        constant, of = name.constant, element_of(name.type)
+        if not isinstance(of, Integer):
+            return None
+        if isinstance(constant, Literal):
+            lanes = set(constant.array(name.type.shape, of).flat)
+            constant = lanes.pop() if len(lanes) == 1 else None
+        return None if constant is None else of.fit(constant)
 
     def ends(self, start: Name) -> list[_Use]:
         """The uses that do more than combine it with a term, or pass it on."""
@@ -154,7 +168,7 @@ class _Flow:
             or not name.startswith(("arith.", "math."))
         ):
             return True
-        if name == "arith.cmpi" and width == 8 and op.operands[1].constant == 0:
+        if name == "arith.cmpi" and width == 8 and self.integer_in(op.operands[1]) == 0:
             return True  # A byte that stands for a bit becomes that bit.
         if name == combiner or (name, number) in _ALSO_ADDS.get(combiner, ()):
             is_idempotent = self._is_extremum or combiner in ("arith.andi", "arith.ori")
