@@ -49,9 +49,9 @@ class Prefetch(Pass, name="loom-prefetch"):
     each coordinate prefetch the row of a later entry, if the coordinates are scattered.
     """
 
-    entries: int = option(160, "How far ahead to fetch values and coordinates", minimum=1)
+    entries: int = option(384, "How far ahead to fetch values and coordinates", minimum=1)
     rows: int = option(16, "How many entries ahead to fetch rows", minimum=1)
-    slot_bytes: int = option(2048, "How far ahead to fetch slices and blocks", minimum=0)
+    slot_bytes: int = option(4096, "How far ahead to fetch slices and blocks", minimum=0)
     cached_bytes: int = option(
         4 << 20, "Smaller streams are not prefetched; 0 always prefetches", minimum=0
     )
