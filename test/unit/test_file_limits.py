@@ -174,4 +174,5 @@ for spare in [*range(3, 100, 4), 100 * os.cpu_count()]:
     print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
 """
     statuses = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
-    assert re.fullmatch(r"(1\n)+(0\n)+", statuses)
+    # More room may not help: where 64 MiB are free, glibc may reserve them for a thread.
+    assert re.fullmatch(r"1\n([01]\n)+0\n", statuses)
