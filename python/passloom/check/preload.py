@@ -10,8 +10,10 @@ from mlir import ir
 from passloom.check.programs import CONTEXT
 from passloom.compiler.jit import NativeCode
 
-for name in ("passloom.check.checker", "mlir.dialects.llvm"):
-    importlib.import_module(name)
+importlib.import_module("passloom.check.checker")
+# The bindings import a dialect's classes when they first meet one of its ops.
+for dialect in ("bufferization", "cf", "llvm", "memref", "scf", "tensor", "vector"):
+    importlib.import_module(f"mlir.dialects.{dialect}")
 
 _CALLER = "llvm.func @printNewline() llvm.func @f() { llvm.return }"
 NativeCode(ir.Module.parse(_CALLER, CONTEXT), ["f"])
