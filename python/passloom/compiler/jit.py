@@ -19,7 +19,7 @@ from passloom.pipeline.parsing import raising
 from passloom.pipeline.progress import activity
 from passloom.pipeline.source import CompileError, Source
 from passloom.pipeline.toolchain import bindings_library, runner_libraries
-from passloom.runtime.abi import LIBC
+from passloom.runtime.abi import LIBC, address_of
 from passloom.scratch import memory_file, path_of
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import create
@@ -75,7 +75,7 @@ class NativeCode:
     ) -> None:
         needed = dict(imported or {})
         for name in sorted({*declared_functions(module), *_ROUND_TO_BF16} - needed.keys()):
-            needed[name] = _address_of(name, libraries)
+            needed[name] = _look_up(name, libraries)
         with module.context, ir.Location.unknown():
             # The engine would compile a second copy of each external function, for `invoke`.
             for function in ops_of(module.body):
@@ -139,10 +139,10 @@ def _define_address_table(module: ir.Module, names: Sequence[str]) -> None:
         create("llvm.return")
 
 
-def _address_of(name: str, libraries: Sequence[ctypes.CDLL]) -> int:
+def _look_up(name: str, libraries: Sequence[ctypes.CDLL]) -> int:
     for library in (*libraries, LIBC, *_runner_handles()):
         with suppress(AttributeError):
-            return ctypes.cast(library[name], ctypes.c_void_p).value or 0
+            return address_of(library[name])
     raise CompileError(f"the function @{name} is declared but never defined")
 
 

@@ -2,6 +2,7 @@
 
 import ctypes
 from dataclasses import dataclass
+from typing import Any
 
 from passloom.runtime.quick_check import QuickCheck
 from passloom_plugin.dialects.runtime import (
@@ -46,3 +47,8 @@ class Machine:
     call: int
     prints: bool = False
     quick_check: QuickCheck | None = None
+
+
+def address_of(function: Any) -> int:
+    """Of a library's function or a callback, for compiled code to call."""
+    return ctypes.cast(function, ctypes.c_void_p).value or 0

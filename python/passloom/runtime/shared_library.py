@@ -5,7 +5,7 @@ import itertools
 import weakref
 from collections.abc import Mapping
 
-from passloom.runtime.abi import LIBC, POINTER_SUFFIX
+from passloom.runtime.abi import LIBC, POINTER_SUFFIX, address_of
 from passloom.scratch import memory_file
 
 _loads = itertools.count()
@@ -26,7 +26,7 @@ class SharedLibrary:
         return hasattr(self._code, name)
 
     def address(self, name: str) -> int:
-        return ctypes.cast(self._code[name], ctypes.c_void_p).value or 0
+        return address_of(self._code[name])
 
     def supply(self, functions: Mapping[str, int]) -> None:
         """Gives the code the addresses of those that it calls."""

@@ -10,7 +10,7 @@ from mlir import ir
 from passloom.check.native.threads import Launcher
 from passloom.compiler.jit import declared_functions
 from passloom.compiler.support import lowered_numbering
-from passloom.runtime.abi import CALL
+from passloom.runtime.abi import CALL, address_of
 from passloom_plugin.core import llvm
 from passloom_plugin.core.building import integer
 from passloom_plugin.core.traversal import has_body
@@ -46,7 +46,7 @@ class Supplies:
 
     @property
     def addresses(self) -> dict[str, int]:
-        own = {name: ctypes.cast(f, _POINTER).value or 0 for name, f in self._callbacks.items()}
+        own = {name: address_of(each) for name, each in self._callbacks.items()}
         return {**(self._library.addresses if self._library else {}), **own}
 
     def _fail(self, code: int, first: int, second: int) -> None:

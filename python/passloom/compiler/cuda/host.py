@@ -8,7 +8,7 @@ from typing import Any
 from passloom.compiler.builds import HostBuild
 from passloom.devices.cuda import driver as cuda
 from passloom.once import once
-from passloom.runtime.abi import CALL, PACKED, Machine
+from passloom.runtime.abi import CALL, PACKED, Machine, address_of
 from passloom.runtime.description import Description
 from passloom.runtime.functions import FunctionKernel
 from passloom.runtime.kernel import Kernel, Origin
@@ -59,9 +59,7 @@ def _link(build: HostBuild, support: dict[str, int], driver: cuda.Driver) -> Mac
     except OSError as error:
         raise PassloomError(f"cannot load MLIR's CUDA runtime library: {error}") from None
     functions = {name: runtime[name] for name in _UNDECLARED} | {"mgpuLaunchKernel": _launch}
-    imported = support | {
-        name: ctypes.cast(f, c_void_p).value or 0 for name, f in functions.items()
-    }
+    imported = support | {name: address_of(each) for name, each in functions.items()}
     code = NativeCode.of(build.function.code.lowered, [PACKED], imported, [runtime])
     code.engine.initialize()  # Its constructors load the PTX.
     # Its destructors would call the driver at exit, in no certain order with the driver's own.

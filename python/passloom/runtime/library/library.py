@@ -10,7 +10,7 @@ from passloom.devices.cuda.device import the_device
 from passloom.devices.memory import Device
 from passloom.interrupts import holding_interrupts
 from passloom.once import once
-from passloom.runtime.abi import Machine
+from passloom.runtime.abi import Machine, address_of
 from passloom.runtime.description import Description
 from passloom.runtime.functions import FunctionKernel, LibraryFailureError
 from passloom.runtime.kernel import Kernel, Origin
@@ -35,10 +35,7 @@ class Connection:
 
     @property
     def addresses(self) -> dict[str, int]:
-        return {
-            name: ctypes.cast(callback, ctypes.c_void_p).value or 0
-            for name, callback in self._callbacks.items()
-        }
+        return {name: address_of(callback) for name, callback in self._callbacks.items()}
 
     def serve(self, calls: Calls, function: Callable[..., Any], *arguments: object) -> Any:
         """Hold `lock`, and interrupts too: ctypes would swallow one in a callback."""
