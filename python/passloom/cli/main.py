@@ -4,6 +4,7 @@ import importlib
 
 from passloom.cli.command import exit_code
 from passloom.cli.supervising import supervise
+from passloom.preloading import preloading
 from passloom_plugin.core.bindings import explaining_bindings
 
 
@@ -23,7 +24,7 @@ def _start(word: str, failure: int = 1) -> int:
     name = f"passloom-{word}"
 
     def command() -> int:
-        with explaining_bindings():
+        with explaining_bindings(), preloading():
             module = importlib.import_module(f"passloom.cli.{word}")
         return int(module.main())
 

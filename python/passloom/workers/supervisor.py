@@ -5,7 +5,6 @@ the parent ends, even one that hangs with the GIL held.
 
 import contextlib
 import ctypes
-import gc
 import importlib
 import os
 import resource
@@ -16,20 +15,19 @@ import traceback
 from multiprocessing.connection import Connection
 from typing import NoReturn
 
+from passloom.preloading import preloading
 from passloom.workers.messages import EXIT_CODE
 from passloom.workers.serving import serve
 
 _SET_PARENT_DEATH_SIGNAL = 1
-_OBJECTS_PER_COLLECTION = 20_000  # By default, what a call builds is traced again and again.
 
 
 def main(descriptor: int, preload: list[str]) -> None:
     """The parent sends a worker's three descriptors to start it, and then any byte to end it."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    for name in preload:
-        importlib.import_module(name)
-    gc.freeze()  # Or each worker's first collection would copy every page.
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    with preloading():
+        for name in preload:
+            importlib.import_module(name)
     with socket.socket(fileno=descriptor) as parent, contextlib.suppress(ConnectionError):
         while descriptors := socket.recv_fds(parent, 1, 3)[1]:
             worker = os.fork()
