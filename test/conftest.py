@@ -1,5 +1,6 @@
 """Lets pytest collect each lit test as one of its own, and skips what needs a missing Vulkan."""
 
+import gc
 import os
 import re
 import subprocess
@@ -28,6 +29,10 @@ def pytest_itemcollected(item):
     snippet = item.callspec.params.get("code") if hasattr(item, "callspec") else None
     if isinstance(snippet, str) and re.search(r'target[= ]"?vulkan', snippet):
         item.add_marker("vulkan")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Visiting the tests and all that they import took a tenth of their time.
 
 
 def pytest_runtest_setup(item):

@@ -117,7 +117,7 @@ SPMV, SPMM, SDDMM, FUSED = "ij,j->i", "ij,jc->ic", "ij,ik,jk->ij", "ij,ik,jk,jc-
 MTTKRP = "ijk,jc,kc->ic"
 
 FORMULAS = [
-    *(Formula(each, format) for format in MATRIX_FORMATS for each in (SPMV, SPMM)),
+    *(Formula(each, format) for each in (SPMV, SPMM) for format in MATRIX_FORMATS),
     *(Formula(SDDMM, format, on_pattern=True) for format in MATRIX_FORMATS),
     *(Formula("ij->i", format, "max") for format in MATRIX_FORMATS),
     *(Formula(SPMV, format, "min-plus", "f64") for format in MATRIX_FORMATS),

@@ -40,7 +40,7 @@ def assert_same_natively(verdict):
 
 
 def test_dense_values_cross_to_native_code_and_back(checker):
-    types = ["i1", "i8", "ui16", "index", "f16", "complex<f32>", "vector<4xf32>", "vector<2x8xi16>"]
+    types = ["i1", "i8", "index", "complex<f32>", "vector<4xf32>", "vector<2x8xi16>"]
     types += ["tensor<f32>", "tensor<?x3xi1>", "memref<?x?xcomplex<f64>>", "memref<2xvector<4xi8>>"]
     types += [
         "memref<2x3xf32, strided<[8, 2], offset: 5>>",
@@ -49,7 +49,9 @@ def test_dense_values_cross_to_native_code_and_back(checker):
     several = """
     func.func @abs(%a: i8, %b: tensor<?xf64>, %c: i1) -> (i1, tensor<?xf64>, i8) {
       return %c, %b, %a : i1, tensor<?xf64>, i8
-    }"""
+    }
+    // Alone, either would be tried on all of its 65,536 values.
+    func.func @halves(%a: ui16, %b: f16) -> (f16, ui16) { return %b, %a : f16, ui16 }"""
     assert_same_natively(checker.check(identities(types) + several, "loom-lower"))
 
 

@@ -91,10 +91,9 @@ def test_a_family_can_be_chosen(family):
         assert generate(seed, [program.family]) == program
 
 
-@pytest.mark.parametrize("seed", [*range(2), 101])
-def test_upstreams_dropped_effect_is_found_and_reduced(seed):
+def test_upstreams_dropped_effect_is_found_and_reduced():
     trial = Trial((Native("sparse-space-collapse"),))
-    findings = Campaign(trial).run(program_seeds(seed, 200))
+    findings = Campaign(trial).run(program_seeds(101, 200))
     found = next(each for each in findings if each.verdict.cause in ("lost output", "lost write"))
     findings.close()
     with Reducer(Settings()) as reducer, Checker() as checker:

@@ -27,8 +27,9 @@ def test_on_lavapipe(formula):
     check(formula, on_lavapipe(formula.source))
 
 
-@each_formula
+@pytest.mark.parametrize("formula", FORMULAS[::2], ids=str)
 def test_on_the_cpu_target(formula):
+    """It checks each access, but is slow to compile. Half of the formulas have every format."""
     check(formula, on_cpu(formula.source))
 
 

@@ -32,7 +32,7 @@ def test_assert_preserves_fails_with_the_report():
             op = root.regions[0].blocks[0].operations[0].regions[0].blocks[0].operations[0]
             op.operands[0], op.operands[1] = op.operands[1], op.operands[0]
 
-    assert assert_preserves(SUBTRACT, [Swap(), Swap()]).changed
+    assert assert_preserves(SUBTRACT.replace("i8", "i4"), [Swap(), Swap()]).changed
     with pytest.raises(AssertionError, match=r"^different: 'test-swap' changes the result of @f"):
         assert_preserves(SUBTRACT, Swap())
     with pytest.raises(AssertionError, match=r"^cannot tell"):

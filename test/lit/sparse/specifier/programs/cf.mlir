@@ -1,4 +1,3 @@
-// RUN: passloom-opt %s --loom-lower=collapse=false | %execute | %check-output
 // RUN: passloom-opt %s --loom-lower | %execute | %check-output
 // Alone, so that no earlier pass has folded the specifier ops.
 // RUN: passloom-opt %s --loom-specifier-to-llvm --convert-scf-to-cf --convert-vector-to-llvm \

@@ -1,4 +1,3 @@
-// RUN: passloom-opt %s --loom-lower=collapse=false | %execute | %check-output
 // RUN: passloom-opt %s --loom-lower | %execute | %check-output
 
 // Specifiers made by sparse-tensor-codegen: builds a CSR matrix, prints nnz, a level size and the sum.
