@@ -37,6 +37,7 @@ _OURS = {
     "loom-structure-branches": "lowering.branches",
     "loom-check-no-handles": "lowering.checks",
     "loom-check-lowered": "lowering.checks",
+    "loom-expand-complex": "lowering.complex_functions",
     "loom-name-for-ptx": "lowering.cuda",
     "loom-relax-kernels": "lowering.cuda",
     "loom-prepare-for-ptx": "lowering.cuda",

@@ -38,6 +38,7 @@ _TO_CONTROL_FLOW = (
     "expand-strided-metadata",
     "lower-affine",
     "convert-scf-to-cf",
+    "loom-expand-complex",
     "convert-complex-to-standard",
     "arith-expand",
     "loom-widen-bools",

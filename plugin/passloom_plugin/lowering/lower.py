@@ -23,6 +23,7 @@ from passloom_plugin.lowering import cuda
 from passloom_plugin.lowering.bools import WidenBools
 from passloom_plugin.lowering.branches import StructureBranches
 from passloom_plugin.lowering.checks import CheckLowered, CheckNoHandles
+from passloom_plugin.lowering.complex_functions import ExpandComplex
 from passloom_plugin.lowering.deallocation import FreeBuffers
 from passloom_plugin.lowering.elementwise import ElementwiseToLinalg
 from passloom_plugin.lowering.leftovers import SparsifyLeftovers
@@ -190,6 +191,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
                 _DISTRUST,
                 FuseLoops(),
                 FreeEarly(),
+                ExpandComplex(),
                 "convert-complex-to-standard",
                 ExplainLosses(threads=self.threads),
                 VectorizeSlices(),
@@ -251,6 +253,7 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
             WidenBools(),
             LaunchesToCalls(),
             *(for_cuda if self.target == "cuda" else [StowKernels()]),
+            ExpandComplex(),
             ExpandScalars(),
             HandlesToLLVM(),
             LowerGuards(runtime=self.runtime),
