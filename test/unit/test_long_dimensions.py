@@ -72,6 +72,8 @@ def source_of(subscripts, formats, blank=True, body=None):
     [
         ("ij,jk->ik", "csr csr csr", "k", True),
         ("ij,jk->ik", "csr loose csr-unordered", "k", False),
+        ("ij,jk->ik", "batch batch csr", "k", True),
+        ("ijk->ik", "batch2 csr", "k", True),
         ("ij,jk->ik", "dcsr coo-aos coo-aos", "ijk", False),
         ("ij,kj->ik", "csr csr csr", "j", True),
         ("ij,kj->ik", "csr coo -", "j", True),

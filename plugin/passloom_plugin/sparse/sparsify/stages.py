@@ -13,7 +13,7 @@ from passloom_plugin.core.traversal import outside_loops
 from passloom_plugin.dialects.requests import Request
 from passloom_plugin.formats.assembly import assemble, empty, level_sizes, shape_of, take_apart
 from passloom_plugin.formats.encoding import Axis
-from passloom_plugin.formats.types import unblocked_type
+from passloom_plugin.formats.types import unbatched, unblocked_type, with_format
 from passloom_plugin.sparse.counting import Team
 from passloom_plugin.sparse.sorting import Entries, sorted_tensor
 from passloom_plugin.sparse.sparsify.algebra import Algebra
@@ -191,6 +191,7 @@ class Stages:
     def _with_short_workspace(self, plan: Plan) -> Value:
         """An equation computes with coordinates, so they can be renumbered only once it is gone."""
         loop = plan.result_variables[-1].dimension
+        plan = self._without_batches(plan, loop)
         is_long = is_too_long(plan, loop, self.slack) if plan.kernel.is_tied(loop) else None
         tests = [each for each in (is_long, has_many_rows(plan, self.slack)) if each is not None]
         if not tests or not (expansion := Expansion.of(plan, is_forced=True)):
@@ -202,6 +203,19 @@ class Stages:
             lambda: [quiet.compute(quiet._expanded(expansion), False)],
             lambda: [self._build(renumbered(plan, loop, self.slack))],
         )[0]
+
+    def _without_batches(self, plan: Plan, loop: int) -> Plan:
+        """If the loop may be too long, as only coordinates in one list can be renumbered."""
+        for number, operand in plan.operands.items():
+            if not (operand.encoding and operand.encoding.batch_rank):
+                continue
+            if loop in operand.dimensions and is_too_long(plan, loop, self.slack) is not None:
+                note = "is copied without its batch levels, so that it can be renumbered"
+                self._explain_operand(plan.kernel, operand, note)
+                plain = with_format(operand.value.type, unbatched(operand.encoding))
+                copy = self.convert(plan.kernel.op, operand.value, plain)
+                plan = _with_operand(plan, number, copy)
+        return plan
 
 
 def _with_operand(plan: Plan, number: int, value: Value) -> Plan:
