@@ -35,6 +35,21 @@ def test_conjugate_gradient_stays_at_its_solution(library):
         assert np.isnan(solve(line, np.full(20, bad), 3)).all()
 
 
+def test_a_complex_fill_in_the_vectors_of_the_loop_after_it():
+    of = "tensor<?xcomplex<f64>>"
+    kernel = passloom.compile(f"""
+    func.func @f(%x: {of}, %c: complex<f64>) -> ({of}, {of}) {{
+      %first = arith.constant 0 : index
+      %count = tensor.dim %x, %first : {of}
+      %blank = tensor.empty(%count) : {of}
+      %filled = linalg.fill ins(%c : complex<f64>) outs(%blank : {of}) -> {of}
+      %product = linalg.mul ins(%x, %filled : {of}, {of}) outs(%blank : {of}) -> {of}
+      return %filled, %product : {of}, {of}
+    }}""")
+    x = np.arange(37) + 2j
+    np.testing.assert_array_equal(kernel(x, 3 - 1j), [np.full(37, 3 - 1j), x * (3 - 1j)])
+
+
 def test_pagerank_with_pages_that_have_no_links():
     links = np.random.default_rng(0).random((300, 300)) < 0.05
     links[::7] = False

@@ -106,7 +106,7 @@ class RegisterTile:
         is_load = op.name == "memref.load"
         element, *address = [op.result, *op.operands] if is_load else op.operands
         buffer, *indices = (self._shared.get(operand, operand) for operand in address)
-        vector, *imaginary = self._types(element)
+        vector, *imaginary = self._vector_types(element)  # What is stored need not vary.
         marks = {name: each for name, each in attributes_of(op).items() if name.startswith("loom.")}
         if imaginary:
             buffer, indices = _as_real_parts(buffer, indices)
@@ -160,6 +160,9 @@ class RegisterTile:
             return [value.type]
         if not self._as_vectors:
             return [value.type] * self._width
+        return self._vector_types(value)
+
+    def _vector_types(self, value: Value) -> list[ir.Type]:
         if isinstance(value.type, ir.ComplexType):
             return [ir.VectorType.get([self._width], value.type.element_type)] * 2
         return [ir.VectorType.get([self._width], value.type)]
