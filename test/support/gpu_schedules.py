@@ -23,9 +23,8 @@ def on_cpu(source, reassociate=True, **options):
     schedule = MapToGPU(**options)
     lower = Lower(target="cuda", until="scheduled", runtime=True, reassociate=reassociate)
     members = [schedule if isinstance(each, MapToGPU) else each for each in lower.members()]
-    launches = f"loom-tiles-to-vector{{subgroup-size={schedule.subgroup_size}}}"
     return passloom.compile(
-        source, threads=1, passes={"tensors": [*members, launches, _HostCode()]}
+        source, threads=1, passes={"tensors": [*members, "loom-tiles-to-vector", _HostCode()]}
     )
 
 

@@ -81,6 +81,25 @@ def test_pipelines_that_change_the_signature(checker, example, passes):
     assert_same_natively(checker.check(EXAMPLES / f"{example}.mlir", passes))
 
 
+@pytest.mark.parametrize("lanes", [8, 64])
+def test_a_schedule_for_other_subgroups_runs_with_those(checker, lanes):
+    passes = f"loom-lower{{target=vulkan subgroup-size={lanes} until=scheduled}}"
+    assert_same_natively(checker.check(EXAMPLES / "spmv.mlir", passes, quick=True))
+
+
+def test_an_interleaved_sum_inside_another_keeps_the_outer_fact(checker):
+    levels = "i : compressed, j floordiv 2 : compressed, j mod 2 : compressed"
+    A = f"tensor<2x4xf64, #sparse_tensor.encoding<{{map = (i, j) -> ({levels})}}>>"
+    x, y = "tensor<4xf64>", "tensor<2xf64>"
+    program = f"""
+    func.func @f(%A: {A}, %x: {x}, %y: {y}) -> {y} {{
+      %sum = linalg.matvec ins(%A, %x : {A}, {x}) outs(%y : {y}) -> {y}
+      return %sum : {y}
+    }}"""
+    given = [np.ones((2, 4)), np.arange(4.0), np.zeros(2)]
+    assert_same_natively(checker.check(program, "loom-lower", arguments=[given]))
+
+
 def test_a_tensor_that_becomes_a_buffer_is_still_interpreted(checker):
     passes = "one-shot-bufferize{bufferize-function-boundaries}"
     verdict = checker.check(identities(["tensor<?x2xf32>"]), passes)

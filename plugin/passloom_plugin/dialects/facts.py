@@ -58,6 +58,9 @@ _NAMES = (
 GUARDED = "loom.guarded"
 """On a load or a store: whether it will get a guard."""
 
+SUBGROUP_SIZE = "loom.subgroup_size"
+"""On a module: its launches work only with subgroups of this many threads."""
+
 ANNOTATION = "loop_annotation"
 
 BEARERS = ("scf.for", "scf.while", "sparse_tensor.extract_iteration_space")
@@ -81,6 +84,15 @@ def keep_as_scheduled() -> dict[str, ir.Attribute]:
 
 def is_guarded(access: AnyOp) -> bool:
     return GUARDED in access.attributes and access.attributes[GUARDED] == ir.BoolAttr.get(True)
+
+
+def subgroup_size(module: AnyOp, default: int) -> int:
+    if SUBGROUP_SIZE not in module.attributes:
+        return default
+    stated = module.attributes[SUBGROUP_SIZE]
+    if not (isinstance(stated, ir.IntegerAttr) and stated.value > 0):
+        raise PassError(module, f"{SUBGROUP_SIZE} must be a positive integer, not {stated}")
+    return int(stated.value)
 
 
 def facts_of(loop: AnyOp) -> Facts:

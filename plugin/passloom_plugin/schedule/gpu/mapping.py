@@ -3,7 +3,7 @@
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import integer_attr, read_integer
+from passloom_plugin.core.building import integer_attr
 from passloom_plugin.core.control import require
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.options import option
@@ -27,7 +27,6 @@ from passloom_plugin.schedule.gpu.regrouping import flattened, jam
 from passloom_plugin.schedule.gpu.shares import Shares, rows_of
 
 SUBGROUP_HELP = "The threads in a subgroup, a power of two"
-_SUBGROUP = "loom.subgroup_size"
 
 
 class MapToGPU(Pass, name="loom-map-to-gpu", anchor="builtin.module"):
@@ -54,13 +53,13 @@ class MapToGPU(Pass, name="loom-map-to-gpu", anchor="builtin.module"):
             raise ValueError("subgroup-size must be a power of two that divides block-size")
 
     def run(self, root: ir.Operation) -> None:
-        if _SUBGROUP in root.attributes and read_integer(root, _SUBGROUP) != self.subgroup_size:
+        if (stated := facts.subgroup_size(root, self.subgroup_size)) != self.subgroup_size:
             raise PassError(
                 root,
-                f"the launches are for subgroups of {read_integer(root, _SUBGROUP)} threads, but "
+                f"the launches are for subgroups of {stated} threads, but "
                 f"the target has {self.subgroup_size}: set subgroup-size to that",
             )
-        root.attributes[_SUBGROUP] = integer_attr(self.subgroup_size)
+        root.attributes[facts.SUBGROUP_SIZE] = integer_attr(self.subgroup_size)
         for function in host_functions(root):
             apply_once(function, [mark_parallel, count_at_once])
             for loop in ops_in(function, "scf.for"):

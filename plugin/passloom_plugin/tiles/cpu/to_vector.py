@@ -6,6 +6,7 @@ from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import apply_once
 from passloom_plugin.core.traversal import ops_in
+from passloom_plugin.dialects import facts
 from passloom_plugin.tiles.cpu.host import lower_host_code
 from passloom_plugin.tiles.cpu.memory import drop_memory_spaces, relax_alignment
 from passloom_plugin.tiles.cpu.modules import dissolve
@@ -29,7 +30,9 @@ class TilesToVector(Pass, name="loom-tiles-to-vector", anchor="builtin.module"):
     """
 
     subgroup_size: int = option(
-        32, "The threads in a subgroup, unless the block has fewer", minimum=1
+        32,
+        "The threads in a subgroup, unless the module or a small block sets them",
+        minimum=1,
     )
 
     def run(self, root: ir.Operation) -> None:
@@ -42,7 +45,8 @@ class TilesToVector(Pass, name="loom-tiles-to-vector", anchor="builtin.module"):
         modules = ops_in(root, "gpu.module")
         for scope in (*modules, *ops_in(root, MAP)):
             apply_once(scope, SCALAR_RULES)
-        nests = [nest for module in modules for nest in dissolve(module, self.subgroup_size)]
+        subgroup_size = facts.subgroup_size(root, self.subgroup_size)
+        nests = [nest for module in modules for nest in dissolve(module, subgroup_size)]
         if modules:
             lower_host_code(root)
         drop_memory_spaces(root)

@@ -11,7 +11,7 @@ from passloom.check.interpreter.literals import Literal
 from passloom.check.interpreter.machine import Frame
 from passloom.check.interpreter.races import Watch, watching
 from passloom.check.interpreter.scalars import Integer
-from passloom.check.interpreter.types import element_of
+from passloom.check.interpreter.types import Vector, element_of
 
 T = TypeVar("T")
 
@@ -172,7 +172,10 @@ class _Flow:
             return True  # A byte that stands for a bit becomes that bit.
         if name == combiner or (name, number) in _ALSO_ADDS.get(combiner, ()):
             is_idempotent = self._is_extremum or combiner in ("arith.andi", "arith.ori")
-            return is_idempotent or sum(each in reached for each in op.operands) == 1
+            # A scalar that went into a vector seems to be in each lane, and the lanes meet again.
+            was_vector, *are_vectors = (isinstance(each.type, Vector) for each in reached)
+            may_recur = is_idempotent or (any(are_vectors) and not was_vector)
+            return may_recur or sum(each in reached for each in op.operands) == 1
         return name.startswith(("arith.select", *_CASTS, *["arith.cmp"] * self._is_extremum))
 
 

@@ -18,6 +18,7 @@ Rule = Callable[..., Any]
 _Rule = TypeVar("_Rule", bound=Rule)
 
 # Touching an element in bulk costs far less than running an op.
+SUBGROUP_SIZE = 32
 _ELEMENTS_PER_STEP = 8
 
 
@@ -75,6 +76,7 @@ class RunState:
     """What all the calls of one run share."""
 
     step_limit: int
+    subgroup_size: int = SUBGROUP_SIZE
     steps: int = 0
     printed: list[str] = field(default_factory=list)
     unordered: set[int] = field(default_factory=set)

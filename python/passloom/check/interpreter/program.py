@@ -19,10 +19,9 @@ from passloom.check.interpreter.dialects.memref import global_view
 from passloom.check.interpreter.dialects.specifier import holds_specifiers, specifier_of
 from passloom.check.interpreter.errors import InterpreterError, LimitError
 from passloom.check.interpreter.literals import Literal
-from passloom.check.interpreter.machine import Frame, RunState
+from passloom.check.interpreter.machine import SUBGROUP_SIZE, Frame, RunState
 from passloom.check.interpreter.memory import View, overlay
 from passloom.check.interpreter.reading import Reader
-from passloom.check.interpreter.threads import SUBGROUP_SIZE
 from passloom.check.interpreter.types import MemRef, Type
 from passloom.check.values import Home, Value, overlapping
 from passloom_plugin.core.errors import PassloomError
@@ -56,6 +55,7 @@ class Program:
         copy = module.operation.clone(ip=False).operation  # An `interpret` method reads its op.
         self.root = (reader := Reader(copy)).op(copy, {})
         self._functions = list(_functions_in(self.root))
+        self._subgroup_size = self.root.attributes.get("loom.subgroup_size", SUBGROUP_SIZE)
         self.uncovered = sorted(reader.uncovered)
         """The names of the ops that have no rule. Only a run that reaches one fails."""
 
@@ -69,7 +69,7 @@ class Program:
         block: Sizes = None,
     ) -> Outcome:
         """Calls a function, or launches a kernel with `grid` and `block`. Changes no argument."""
-        function, machine = self.function(entry), RunState(step_limit)
+        function, machine = self.function(entry), RunState(step_limit, self._subgroup_size)
         with _completing_errors(machine, function):
             return _outcome(machine, function, *_run(machine, function, arguments, grid, block))
 
@@ -83,7 +83,7 @@ class Program:
         block: Sizes = None,
     ) -> InterpreterError | None:
         """Like `run`, but only says how that fails. So the results may be of any type."""
-        function, machine = self.function(entry), RunState(step_limit)
+        function, machine = self.function(entry), RunState(step_limit, self._subgroup_size)
         try:
             with _completing_errors(machine, function):
                 _run(machine, function, arguments, grid, block)

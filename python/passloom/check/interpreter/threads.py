@@ -15,7 +15,6 @@ from passloom.check.interpreter.code import Op
 from passloom.check.interpreter.errors import UndefinedBehaviourError
 from passloom.check.interpreter.races import Strand, Watch
 
-SUBGROUP_SIZE = 32
 MOST_THREADS = 1024
 
 Action = Callable[[list[Any]], Sequence[Any]]
@@ -29,6 +28,7 @@ class ThreadBlock:
     grid_dim: Point
     block_dim: Point
     block_id: Point
+    most_lanes: int
     watch: Watch
     memory: dict[object, Any]
     """Its workgroup buffers, by what declares them."""
@@ -44,7 +44,7 @@ class ThreadBlock:
 
     @property
     def subgroup_size(self) -> int:
-        return min(SUBGROUP_SIZE, self.size)
+        return min(self.most_lanes, self.size)
 
     def run(self, body: Callable[["Thread"], object]) -> None:
         self.ready.extend(Thread(self, n, each, body) for n, each in enumerate(ids(self.block_dim)))

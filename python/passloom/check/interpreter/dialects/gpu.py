@@ -66,7 +66,7 @@ def launch(
 
     def all_blocks() -> None:
         for block_id, memory in memories.items():
-            ThreadBlock(grid, block, block_id, watch, memory).run(body)
+            ThreadBlock(grid, block, block_id, machine.subgroup_size, watch, memory).run(body)
 
     # The watch may run the kernel again, and must then meet the same workgroup buffers.
     memories: dict[Point, dict[object, Any]] = {each: {} for each in ids(grid)}
