@@ -15,7 +15,7 @@ VALID = {
     "csr": ([[0, 2, 3], [0, 3, 1]], [[1, 0, 0, 2], [0, 3, 0, 0]]),
     "dcsc": ([[0, 2], [1, 3], [0, 2, 3], [0, 1, 0]], [[0, 1, 0, 3], [0, 2, 0, 0]]),
     "coo-aos": ([[0, 3], [[0, 0], [0, 3], [1, 1]]], [[1, 0, 0, 2], [0, 3, 0, 0]]),
-    "loose": ([[0, 1, 2, 4], [2, 9, 0, 1]], [[0, 0, 1, 0], [3, 4, 0, 0]]),
+    "loose": ([[2, 4, 0, 1], [2, 9, 0, 1]], [[3, 4, 0, 0], [0, 0, 1, 0]]),
     "csr-unordered": ([[0, 3, 4], [3, 0, 2, 1]], [[2, 0, 3, 1], [0, 4, 0, 0]]),
     "2:4": ([[0, 3, 1, 2]], [[1, 0, 0, 2], [0, 3, 4, 0]]),
     "batch": ([[[0, 2], [0, 2]], [[0, 3], [1, 2]]], [[1, 0, 0, 2], [0, 3, 4, 0]]),
@@ -67,7 +67,7 @@ def test_assemble_refuses_what_the_interpreter_does(name):
             assert np.array_equal(kernel(*given), meaning), given
         except PassloomError as error:
             assert "'sparse_tensor.assemble' needs" in str(error)
-            # Compiled code also needs positions that start at 0, and whose last is the greatest.
+            # Compiled code also needs a compressed level's positions to start at 0.
             assert meaning is None or "positions" in str(error)
 
 

@@ -66,6 +66,13 @@ def test_any_order_is_right_or_refused(name):
     assert refused < 150
 
 
+def test_any_row_of_a_loose_level_may_be_filled_last():
+    levels = "(i, j) -> (i : dense, j : loose_compressed(nonordered))"
+    kernel = inserting(f"tensor<4x8xf64, #sparse_tensor.encoding<{{map = {levels}}}>>", 2)
+    for points in [(0, 5), (0, 2)], [(3, 1), (1, 7), (1, 0)]:
+        check(kernel, points, np.zeros((4, 8)))
+
+
 @pytest.mark.parametrize("finish", [LOAD, "tensor.cast %filled : !T to !T"], ids=["load", "none"])
 def test_narrow_indices_hold_their_whole_range_and_no_more(finish):
     shape = (300, 300)

@@ -7,7 +7,7 @@ from mlir import ir
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, allocate
-from passloom_plugin.core.control import Condition, all_of, branch, for_each, negate, when
+from passloom_plugin.core.control import Condition, all_of, for_each, for_loop, negate, when
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import ops_in
@@ -113,10 +113,12 @@ class _Checker(Storage):
         return total
 
     def _last_end(self, level: int, batch: Batch, parents: Index) -> Value:
-        def read() -> Values:
-            return [self.position(level, batch, ix.sub(ix.mul(parents, 2), 1))]
+        """Any parent's children may come last."""
 
-        return branch(ix.less(0, parents), [ir.IndexType.get()], read, lambda: [ix.value(0)])[0]
+        def step(at: Value, most: Values) -> Values:
+            return [ix.value(ix.maximum(most[0], self.position(level, batch, at)))]
+
+        return for_loop(0, ix.mul(parents, 2), [ix.value(0)], step)[0]
 
     def _check_entry(self, group: range, batch: Batch, begin: Value, at: Value) -> None:
         own = [self.coordinate(level, batch, at) for level in group]

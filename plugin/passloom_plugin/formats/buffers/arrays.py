@@ -6,7 +6,7 @@ from mlir import ir
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, allocate, create, emit, integer_attr
-from passloom_plugin.core.control import branch, for_each_element, for_loop
+from passloom_plugin.core.control import for_each_element, for_loop
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.memrefs import buffer_for, cast_buffer, front, tensor_view
 from passloom_plugin.core.patterns import pattern
@@ -41,7 +41,9 @@ def lower_assemble(op: ir.OpView) -> Value:
             continue
         if head.has_positions:
             lengths.append(positions_for(head, count))
-            count = _last_position(buffers[len(lengths) - 1], lengths[-1])
+            # In a loose level, any parent's children may come last.
+            start = count if head.format.consecutive else 0
+            count = _greatest(buffers[len(lengths) - 1], start, lengths[-1])
         else:
             count = ix.mul(count, head.stored_per_block or 1)
         fields = dict.fromkeys(map(layout.coordinates, group))
@@ -49,20 +51,17 @@ def lower_assemble(op: ir.OpView) -> Value:
     return assemble(tensor, ix.values(sizes), buffers, [*lengths, count])
 
 
-def _last_position(positions: Value, length: Index, batch: tuple[Value, ...] = ()) -> Value:
-    """The greatest of all batches."""
-    if len(batch) < ir.ShapedType(positions.type).rank - 1:
+def _greatest(positions: Value, start: Index, stop: Index, batch: tuple[Value, ...] = ()) -> Value:
+    """Of those from `start` to `stop`, in all batches."""
+    is_row = len(batch) == ir.ShapedType(positions.type).rank - 1
 
-        def step(at: Value, most: Values) -> Values:
-            return [ix.value(ix.maximum(most[0], _last_position(positions, length, (*batch, at))))]
+    def step(at: Value, most: Values) -> Values:
+        place = (*batch, at)
+        own = ix.load(positions, place) if is_row else _greatest(positions, start, stop, place)
+        return [ix.value(ix.maximum(most[0], own))]
 
-        return for_loop(0, ix.size_of(positions, len(batch)), [ix.value(0)], step)[0]
-    return branch(
-        length > 0 if isinstance(length, int) else ix.less(0, length),
-        [ir.IndexType.get()],
-        lambda: [ix.load(positions, [*batch, ix.sub(length, 1)])],
-        lambda: [ix.value(0)],
-    )[0]
+    bounds = (start, stop) if is_row else (0, ix.size_of(positions, len(batch)))
+    return for_loop(*bounds, [ix.value(0)], step)[0]
 
 
 @pattern("sparse_tensor.disassemble")
