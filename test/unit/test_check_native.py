@@ -100,6 +100,16 @@ def test_an_interleaved_sum_inside_another_keeps_the_outer_fact(checker):
     assert_same_natively(checker.check(program, "loom-lower", arguments=[given]))
 
 
+def test_joining_dense_tensors_keeps_a_negative_zero(checker):
+    program = """
+    func.func @f(%x: tensor<1xf64>) -> tensor<2xf64> {
+      %both = sparse_tensor.concatenate %x, %x {dimension = 0 : index}
+        : tensor<1xf64>, tensor<1xf64> to tensor<2xf64>
+      return %both : tensor<2xf64>
+    }"""
+    assert_same_natively(checker.check(program, "loom-lower", arguments=["@f([-0.0])"]))
+
+
 def test_a_tensor_that_becomes_a_buffer_is_still_interpreted(checker):
     passes = "one-shot-bufferize{bufferize-function-boundaries}"
     verdict = checker.check(identities(["tensor<?x2xf32>"]), passes)

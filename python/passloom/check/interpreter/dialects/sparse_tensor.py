@@ -7,13 +7,7 @@ from typing import Any
 from passloom.check.interpreter.arrays import array_of, filled, inside, points, size_of
 from passloom.check.interpreter.code import Op
 from passloom.check.interpreter.dialects.arith import apply
-from passloom.check.interpreter.dialects.tensor import (
-    AnyTensor,
-    joined_entries,
-    joined_shape,
-    kept_entries,
-    listed_entries,
-)
+from passloom.check.interpreter.dialects.tensor import AnyTensor, kept_entries, listed_entries
 from passloom.check.interpreter.errors import NotCoveredError, UndefinedBehaviourError
 from passloom.check.interpreter.machine import Frame, rule
 from passloom.check.interpreter.memory import View
@@ -76,13 +70,6 @@ def _cast(op: Op, source: Type, target: Type, value: Any) -> Any:
 @rule("sparse_tensor.reorder_coo")
 def reorder_coo(frame: Frame, op: Op, tensor: StoredTensor) -> AnyTensor:
     return _result(frame, op, tensor.shape, tensor.entries())
-
-
-@rule("sparse_tensor.concatenate")
-def concatenate(frame: Frame, op: Op, *tensors: AnyTensor) -> AnyTensor:
-    along = op.attributes["dimension"]
-    shape = joined_shape([each.shape for each in tensors], along)
-    return _result(frame, op, shape, joined_entries(op, tensors, along))
 
 
 @rule("sparse_tensor.foreach", takes_poison=True)

@@ -282,23 +282,23 @@ def expand_shape(frame: Frame, op: Op, tensor: AnyTensor, *sizes: int) -> AnyTen
     return reshaped(frame, op, tensor, expanded_shape(op, tensor.shape, sizes))
 
 
-def joined_shape(shapes: Sequence[Sequence[int]], dimension: int) -> tuple[int, ...]:
+def _joined_shape(shapes: Sequence[Sequence[int]], dimension: int) -> tuple[int, ...]:
     total = sum(shape[dimension] for shape in shapes)
     joined = [(*shape[:dimension], total, *shape[dimension + 1 :]) for shape in shapes]
     require_same_shape(*joined)
     return joined[0]
 
 
-@rule("tensor.concat")
+@rule("tensor.concat", "sparse_tensor.concatenate")
 def concat(frame: Frame, op: Op, *tensors: AnyTensor) -> AnyTensor:
-    along = op.attributes["dim"]
-    shape = joined_shape([each.shape for each in tensors], along)
+    along = op.attributes["dim" if op.name == "tensor.concat" else "dimension"]
+    shape = _joined_shape([each.shape for each in tensors], along)
     if is_sparse(op.type):
-        return _stored(frame, op, shape, joined_entries(op, tensors, along))
+        return _stored(frame, op, shape, _joined_entries(op, tensors, along))
     return _result(frame, op, np.concatenate([dense(frame, each) for each in tensors], along))
 
 
-def joined_entries(op: Op, tensors: Sequence[AnyTensor], along: int) -> list[Entry]:
+def _joined_entries(op: Op, tensors: Sequence[AnyTensor], along: int) -> list[Entry]:
     start, entries = 0, []
     for name, tensor in zip(op.operands, tensors, strict=True):
         for point, value in kept_entries(name, tensor):
