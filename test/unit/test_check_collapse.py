@@ -33,6 +33,12 @@ def test_our_collapse_keeps_the_meaning(checker, program):
 
 
 @each_program
+def test_the_loops_are_lowered_without_a_collapse_too(checker, program):
+    verdict = checker.check(program, "loom-iteration-to-scf")
+    assert (verdict.kind, verdict.changed) == (Kind.SAME, True), str(verdict)
+
+
+@each_program
 def test_upstream_is_flagged_just_where_it_fails(checker, program):
     verdict = checker.check(program, "sparse-space-collapse")
     assert verdict.kind is UPSTREAM_FAILS.get(program.stem, Kind.SAME), str(verdict)

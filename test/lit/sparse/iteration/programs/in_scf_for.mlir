@@ -1,4 +1,3 @@
-// RUN: passloom-opt %s --loom-lower=collapse=false | %execute | %check-output
 // RUN: passloom-opt %s --loom-lower | %execute | %check-output
 // RUN: passloom-opt %s --loom-space-collapse | FileCheck %s --check-prefix=COLLAPSED
 
