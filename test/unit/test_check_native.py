@@ -100,6 +100,30 @@ def test_an_interleaved_sum_inside_another_keeps_the_outer_fact(checker):
     assert_same_natively(checker.check(program, "loom-lower", arguments=[given]))
 
 
+def test_a_load_that_only_steers_a_scatter_is_no_update(checker):
+    program = """
+    func.func @f(%keys: memref<3xi32>, %sum: memref<complex<f64>>, %term: complex<f64>) {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c2 = arith.constant 2 : index
+      scf.for %i = %c0 to %c2 step %c1 {
+        %next = arith.addi %i, %c1 : index
+        %key = memref.load %keys[%i] : memref<3xi32>
+        %later = memref.load %keys[%next] : memref<3xi32>
+        vector.print %key : i32
+        %rises = arith.cmpi slt, %key, %later : i32
+        scf.if %rises {
+          %old = memref.load %sum[] : memref<complex<f64>>
+          %new = complex.add %old, %term : complex<f64>
+          memref.store %new, %sum[] : memref<complex<f64>>
+        }
+      } {loom.scatter = "complex.add"}
+      return
+    }"""
+    given = [np.int32([1, 2, 3]), np.zeros((), complex), 1j]
+    assert checker.check(program, "cse", arguments=[given]).kind is Kind.SAME
+
+
 def test_joining_dense_tensors_keeps_a_negative_zero(checker):
     program = """
     func.func @f(%x: tensor<1xf64>) -> tensor<2xf64> {

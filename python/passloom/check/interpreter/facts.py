@@ -76,7 +76,8 @@ def _updates(loop: Op, combiner: str) -> frozenset[Op]:
     """The loads whose values are only combined with terms and stored back, and those stores."""
     flow, found = _Flow(loop, combiner), set[Op]()
     ops = [op for op, _ in _ops_in(loop)]
-    for load in (op for op in ops if op.name.endswith(".load")):
+    written = {op.operands[1] for op in ops if op.name.endswith(".store")}
+    for load in (op for op in ops if op.name.endswith(".load") and op.operands[0] in written):
         stores = [use.op for use in flow.ends(load.results[0])]
         if all(
             each.name.endswith(".store") and each.operands[1] is load.operands[0] for each in stores
