@@ -87,6 +87,15 @@ def bisect(start: Index, stop: Index, is_early: Callable[[Value], Value]) -> Val
     return while_loop(ix.values([start, stop]), lambda bounds: ix.less(*bounds), halve)[0]
 
 
+def greatest(start: Index, stop: Index, term: Callable[[Value], Index]) -> Value:
+    """It is 0 if the range is empty."""
+
+    def step(at: Value, most: Values) -> Values:
+        return [ix.value(ix.maximum(most[0], term(at)))]
+
+    return for_loop(start, stop, [ix.value(0)], step)[0]
+
+
 def for_each(
     start: Index,
     stop: Index,

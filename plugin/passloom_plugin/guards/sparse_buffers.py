@@ -7,7 +7,7 @@ from mlir import ir
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, allocate
-from passloom_plugin.core.control import Condition, all_of, for_each, for_loop, negate, when
+from passloom_plugin.core.control import Condition, all_of, for_each, greatest, negate, when
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import ops_in
@@ -86,7 +86,8 @@ class _Checker(Storage):
         name = f"positions of level {group.start}"
         if head.format.positions_per_parent > 1:
             self._require_length(self.layout.positions(group.start), ix.mul(parents, 2))
-            total: Index = self._last_end(group.start, batch, parents)
+            position = functools.partial(self.position, group.start, batch)
+            total: Index = greatest(0, ix.mul(parents, 2), position)  # Any parent may come last.
         else:
             if head.traits.has_positions:
                 self._require_length(self.layout.positions(group.start), ix.add(parents, 1))
@@ -111,14 +112,6 @@ class _Checker(Storage):
 
         for_each(0, parents, check_children)
         return total
-
-    def _last_end(self, level: int, batch: Batch, parents: Index) -> Value:
-        """Any parent's children may come last."""
-
-        def step(at: Value, most: Values) -> Values:
-            return [ix.value(ix.maximum(most[0], self.position(level, batch, at)))]
-
-        return for_loop(0, ix.mul(parents, 2), [ix.value(0)], step)[0]
 
     def _check_entry(self, group: range, batch: Batch, begin: Value, at: Value) -> None:
         own = [self.coordinate(level, batch, at) for level in group]

@@ -3,7 +3,7 @@
 from mlir import ir
 from mlir.dialects import arith
 
-from passloom_plugin.core.building import Value, constant, emit, integer_attr
+from passloom_plugin.core.building import Value, constant, emit, integer_attr, summed
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
 
@@ -39,7 +39,7 @@ def logarithm(op: ir.OpView) -> Rewrite:
     longer = emit("arith.maximumf", *lengths)
     ratio = _fraction(emit("arith.minimumf", *lengths), longer)
     rest = _product(emit("math.log1p", _product(ratio, ratio)), constant(x.type, 0.5))
-    return _result(op, _sum(emit("math.log", longer), rest), emit("math.atan2", y, x))
+    return _result(op, summed(emit("math.log", longer), rest), emit("math.atan2", y, x))
 
 
 @pattern("complex.sqrt")
@@ -47,13 +47,11 @@ def square_root(op: ir.OpView) -> Rewrite:
     """One part is sqrt((|x| + |z|) / 2), in which nothing cancels. Their product is y / 2."""
     x, y = _parts(op.operands[0])
     scale, a, _, length = _scaled(x, y)
-    mean = _product(_sum(emit("math.absf", a), length), constant(x.type, 0.5))
-    large, height = (
-        _product(emit("math.sqrt", scale), emit("math.sqrt", mean)),
-        emit("math.absf", y),
-    )
+    mean = _product(summed(emit("math.absf", a), length), constant(x.type, 0.5))
+    large = _product(emit("math.sqrt", scale), emit("math.sqrt", mean))
+    height = emit("math.absf", y)
     is_zero_or_infinite = _are_equal(height, _product(height, constant(x.type, 0.5)))
-    small = _select(is_zero_or_infinite, height, emit("arith.divf", height, _sum(large, large)))
+    small = _select(is_zero_or_infinite, height, emit("arith.divf", height, summed(large, large)))
     is_left = _are_equal(_unit(x), constant(x.type, -1))
     real, imaginary = _select(is_left, small, large), _select(is_left, large, small)
     return _result(op, real, emit("math.copysign", imaginary, y))
@@ -82,15 +80,15 @@ def _scaled(x: Value, y: Value) -> tuple[Value, Value, Value, Value]:
     """The size of the longer part; then x, y and the length in units of it, which stay small."""
     scale = emit("arith.maximumf", emit("math.absf", x), emit("math.absf", y))
     a, b = _fraction(x, scale), _fraction(y, scale)
-    return scale, a, b, emit("math.sqrt", _sum(_product(a, a), _product(b, b)))
+    return scale, a, b, emit("math.sqrt", summed(_product(a, a), _product(b, b)))
 
 
 def _hyperbolic(a: Value, b: Value, y: Value) -> tuple[Value, Value]:
     """a cosh(y) and b sinh(y). From half of y, they overflow only where the products do."""
     half = _product(y, constant(y.type, 0.5))
     cosh, sinh = emit("math.cosh", half), emit("math.sinh", half)
-    even = _sum(_product(_product(a, cosh), cosh), _product(_product(a, sinh), sinh))
-    odd = _product(_product(_sum(b, b), sinh), cosh)
+    even = summed(_product(_product(a, cosh), cosh), _product(_product(a, sinh), sinh))
+    odd = _product(_product(summed(b, b), sinh), cosh)
     zero = constant(y.type, 0)
     return (
         _select(_are_equal(a, zero), a, even),
@@ -122,10 +120,6 @@ def _are_equal(a: Value, b: Value) -> Value:
 
 def _select(holds: Value, chosen: Value, other: Value) -> Value:
     return emit("arith.select", holds, chosen, other)
-
-
-def _sum(a: Value, b: Value) -> Value:
-    return emit("arith.addf", a, b)
 
 
 def _product(a: Value, b: Value) -> Value:

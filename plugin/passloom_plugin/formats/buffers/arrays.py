@@ -6,7 +6,7 @@ from mlir import ir
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, allocate, create, emit, integer_attr
-from passloom_plugin.core.control import for_each_element, for_loop
+from passloom_plugin.core.control import for_each_element, greatest
 from passloom_plugin.core.indices import Index
 from passloom_plugin.core.memrefs import buffer_for, cast_buffer, front, tensor_view
 from passloom_plugin.core.patterns import pattern
@@ -53,15 +53,10 @@ def lower_assemble(op: ir.OpView) -> Value:
 
 def _greatest(positions: Value, start: Index, stop: Index, batch: tuple[Value, ...] = ()) -> Value:
     """Of those from `start` to `stop`, in all batches."""
-    is_row = len(batch) == ir.ShapedType(positions.type).rank - 1
-
-    def step(at: Value, most: Values) -> Values:
-        place = (*batch, at)
-        own = ix.load(positions, place) if is_row else _greatest(positions, start, stop, place)
-        return [ix.value(ix.maximum(most[0], own))]
-
-    bounds = (start, stop) if is_row else (0, ix.size_of(positions, len(batch)))
-    return for_loop(*bounds, [ix.value(0)], step)[0]
+    if len(batch) == ir.ShapedType(positions.type).rank - 1:
+        return greatest(start, stop, lambda at: ix.load(positions, [*batch, at]))
+    batches = ix.size_of(positions, len(batch))
+    return greatest(0, batches, lambda at: _greatest(positions, start, stop, (*batch, at)))
 
 
 @pattern("sparse_tensor.disassemble")

@@ -17,8 +17,9 @@ from passloom.check.interpreter.poison import Poison
 Rule = Callable[..., Any]
 _Rule = TypeVar("_Rule", bound=Rule)
 
-# Touching an element in bulk costs far less than running an op.
 SUBGROUP_SIZE = 32
+
+# Touching an element in bulk costs far less than running an op.
 _ELEMENTS_PER_STEP = 8
 
 

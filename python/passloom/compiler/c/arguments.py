@@ -10,7 +10,7 @@ from passloom.compiler.c.structs import Member, buffers_of, members_of
 from passloom.runtime.arguments import NOT_OWNED
 from passloom.runtime.signature import Conflict, Parameter, Signature
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.control import Condition, any_of, for_each, for_loop
+from passloom_plugin.core.control import Condition, any_of, for_each, greatest
 from passloom_plugin.core.indices import Index
 from passloom_plugin.formats.encoding import Encoding
 from passloom_plugin.formats.layout import Field, layout_of
@@ -124,9 +124,7 @@ class _CArgument:
 
             use(field, end := product(parents, 2) if is_loose else ix.add(parents, 1))
             if is_loose:  # Any parent's children may come last.
-                return for_loop(
-                    0, end, [ix.value(0)], lambda at, m: [ix.value(ix.maximum(m[0], position(at)))]
-                )[0]
+                return greatest(0, end, position)
             message = f"{members[field].name} starts at {{}}, not at 0"
             self.require(ix.equal(position(0), 0), message, position(0))
             return position(parents)
