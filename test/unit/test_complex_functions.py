@@ -14,7 +14,8 @@ def sign(z):
     return np.sign(z.astype(np.clongdouble)).astype(z.dtype)
 
 
-FUNCTIONS = {"sin": np.sin, "cos": np.cos, "log": np.log, "sqrt": np.sqrt, "sign": sign}
+FUNCTIONS = {name: getattr(np, name) for name in ("abs", "exp", "log", "sqrt", "sin", "cos")}
+FUNCTIONS["sign"] = sign
 
 
 def extremes(dtype):
@@ -44,11 +45,19 @@ def test_on_the_cpu(dtype):
         assert_like(function, z, found)
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
+def test_an_infinite_part_outweighs_a_nan():
+    z = np.array([complex(-np.inf, np.nan), complex(np.nan, np.inf), complex(1, np.nan)])
+    length, power = passloom.jit(lambda z: (abs(z), np.exp(z)))(z)
+    np.testing.assert_array_equal(length, [np.inf, np.inf, np.nan])
+    np.testing.assert_array_equal(power, [0, np.nan, np.nan])
+
+
+@pytest.mark.parametrize("name", [*FUNCTIONS][1:])  # The result of `abs` has another type.
 def test_on_the_simulator_of_ptx(name, monkeypatch):
     StandIn().install(monkeypatch)
     of, z = "tensor<?xcomplex<f32>>", extremes(np.complex64)
-    z = z[abs(z.real) != np.finfo(z.dtype).max]  # The simulator cannot reduce so large an angle.
+    angle = z.imag if name == "exp" else z.real
+    z = z[abs(angle) != np.finfo(z.dtype).max]  # The simulator cannot reduce so large an angle.
     source = f"""
     func.func @f(%z: {of}) -> {of} {{
       %mapped = linalg.map {{ complex.{name} }} ins(%z : {of}) outs(%z : {of})

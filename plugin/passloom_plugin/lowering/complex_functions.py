@@ -1,5 +1,7 @@
 """The complex functions whose formulas upstream cancel, overflow or multiply 0 by infinity."""
 
+import math
+
 from mlir import ir
 from mlir.dialects import arith
 
@@ -9,14 +11,33 @@ from passloom_plugin.core.patterns import Rewrite, apply_once, pattern
 
 
 class ExpandComplex(Pass, name="loom-expand-complex"):
-    """Expand `sin`, `cos`, `log`, `sqrt`, `sign` and `select` of complex numbers into real ops.
+    """Expand `abs`, `exp`, `log`, `sqrt`, `sin`, `cos`, `sign` and `select` of complex numbers.
 
     Upstream's formulas fail on small and large parts: in f32, sin(1e-9 i) is 0 and cos(100 i) has
-    a NaN. Run it before `convert-complex-to-standard`.
+    a NaN. Run it before `convert-complex-to-standard`, which it leaves the rest of `exp` to.
     """
 
     def run(self, root: ir.Operation) -> None:
-        apply_once(root, [sine, cosine, logarithm, square_root, sign, select_parts])
+        functions = absolute, exponential, logarithm, square_root, sine, cosine, sign
+        apply_once(root, [*functions, select_parts])
+
+
+@pattern("complex.abs")
+def absolute(op: ir.OpView) -> Rewrite:
+    """It is infinite if one part is, even if the other is NaN, as in 1 / 0."""
+    longer, rest = _longer_and_rest(*_parts(op.operands[0]))
+    length = _product(longer, emit("math.sqrt", summed(constant(rest.type, 1), rest)))
+    return _select(_are_equal(longer, constant(longer.type, math.inf)), longer, length)
+
+
+@pattern("complex.exp")
+def exponential(op: ir.OpView) -> Rewrite:
+    """A length of 0 needs no angle."""
+    x, y = _parts(op.operands[0])
+    is_nothing = _are_equal(x, constant(x.type, -math.inf))
+    has_angle = _are_equal(emit("arith.subf", y, y), zero := constant(y.type, 0))
+    angle = _select(is_nothing, _select(has_angle, y, zero), y)
+    return emit("complex.exp", _result(op, x, angle))
 
 
 @pattern("complex.sin")
@@ -35,11 +56,9 @@ def cosine(op: ir.OpView) -> Rewrite:
 @pattern("complex.log")
 def logarithm(op: ir.OpView) -> Rewrite:
     x, y = _parts(op.operands[0])
-    lengths = [emit("math.absf", part) for part in (x, y)]
-    longer = emit("arith.maximumf", *lengths)
-    ratio = _fraction(emit("arith.minimumf", *lengths), longer)
-    rest = _product(emit("math.log1p", _product(ratio, ratio)), constant(x.type, 0.5))
-    return _result(op, summed(emit("math.log", longer), rest), emit("math.atan2", y, x))
+    longer, rest = _longer_and_rest(x, y)
+    more = _product(emit("math.log1p", rest), constant(x.type, 0.5))
+    return _result(op, summed(emit("math.log", longer), more), emit("math.atan2", y, x))
 
 
 @pattern("complex.sqrt")
@@ -74,6 +93,14 @@ def select_parts(op: ir.OpView) -> Rewrite:
     holds, chosen, other = op.operands
     pairs = zip(_parts(chosen), _parts(other), strict=True)
     return _result(op, *(_select(holds, *pair) for pair in pairs))
+
+
+def _longer_and_rest(x: Value, y: Value) -> tuple[Value, Value]:
+    """The size of the longer part, and the square of the other in units of it."""
+    lengths = [emit("math.absf", part) for part in (x, y)]
+    longer = emit("arith.maxnumf", *lengths)
+    ratio = _fraction(emit("arith.minimumf", *lengths), longer)
+    return longer, _product(ratio, ratio)
 
 
 def _scaled(x: Value, y: Value) -> tuple[Value, Value, Value, Value]:

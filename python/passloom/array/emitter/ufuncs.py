@@ -182,8 +182,8 @@ def _log_of_sum(exp: str, scale: float, a: Scalar, b: Scalar) -> Scalar:
 
 
 def _hypot(a: Scalar, b: Scalar) -> Scalar:
-    length = emit("complex.abs", emit("complex.create", a.value, b.value, to=_complex_of(a)))
-    return where(call("isinf", a) | call("isinf", b), math.inf, Scalar(length, a.dtype))
+    pair = emit("complex.create", a.value, b.value, to=_complex_of(a))
+    return Scalar(emit("complex.abs", pair), a.dtype)
 
 
 def _complex_of(real: Scalar) -> ir.Type:

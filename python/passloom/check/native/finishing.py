@@ -18,6 +18,7 @@ from passloom_plugin.handles.offload import SparseToHandles
 from passloom_plugin.handles.to_llvm import HandlesToLLVM
 from passloom_plugin.lowering.bools import WidenBools
 from passloom_plugin.lowering.checks import needs_library
+from passloom_plugin.lowering.complex_functions import ExpandComplex
 from passloom_plugin.lowering.deallocation import FreeBuffers
 from passloom_plugin.lowering.lower import Lower
 from passloom_plugin.lowering.reuse import ReuseBuffers
@@ -32,7 +33,8 @@ _NOT_PLAIN = (
 # All that a program without tensors needs before the last stage.
 _FOR_BUFFERS = (
     *(HandlesToLLVM(), SpecifierToLLVM(), WidenBools(), "expand-realloc", "lower-affine"),
-    *("convert-bufferization-to-memref", "convert-linalg-to-loops", "convert-complex-to-standard"),
+    *("convert-bufferization-to-memref", "convert-linalg-to-loops"),
+    *(ExpandComplex(), "convert-complex-to-standard"),
 )
 
 
