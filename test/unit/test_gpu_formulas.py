@@ -131,5 +131,5 @@ def test_more_jobs_than_a_grid_has_subgroups():
 @pytest.mark.parametrize("target", ["cuda", pytest.param("vulkan", marks=pytest.mark.vulkan)])
 def test_a_schedule_for_other_subgroups_is_refused(target):
     passes = {"loops": "loom-map-to-gpu{subgroup-size=2}"}
-    with pytest.raises(passloom.CompileError, match="for subgroups of 2 threads, but the target"):
+    with pytest.raises(passloom.CompileError, match="subgroup_size is 2, but the target"):
         passloom.compile(Formula(SPMV, "csr").source, target=target, passes=passes)

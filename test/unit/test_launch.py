@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from mlir import ir
 
 import passloom
+from passloom.check.interpreter import interpret
 from passloom.cli.run import main
 
 TILE = '!gpu.mma_matrix<8x8xf32, "COp">'
@@ -65,6 +67,27 @@ def test_a_launch_is_one_subgroup_by_default():
     assert kernel(0.5, floats(40), y) is None
     assert kernel.subgroup_size == 32
     assert y.tolist() == [*np.arange(32) / 2, *[0] * 8]
+
+
+def with_subgroups_of(size):
+    body = "memref.store %c1, %out[%thread] : memref<40xindex>"
+    kernel = kernel_source("%out: memref<40xindex>", body)
+    return f"module attributes {{loom.subgroup_size = {size}}} {{ {kernel} }}"
+
+
+def test_the_default_launch_has_the_subgroup_size_of_the_module():
+    kernel, out = passloom.compile(with_subgroups_of(4)), np.zeros(40, np.int64)
+    with ir.Context():
+        interpreted = interpret(ir.Module.parse(with_subgroups_of(4)), "kernel", [out]).buffers[0]
+    kernel(out)
+    assert kernel.subgroup_size == 4
+    assert out.tolist() == interpreted.tolist() == [1] * 4 + [0] * 36
+
+
+@pytest.mark.parametrize("target", ["cuda", pytest.param("vulkan", marks=pytest.mark.vulkan)])
+def test_a_gpu_refuses_kernels_for_other_subgroups(target):
+    with pytest.raises(passloom.CompileError, match="is 2, but the target has subgroups of"):
+        passloom.compile(with_subgroups_of(2), target=target)
 
 
 def test_every_thread_knows_where_it_is():

@@ -95,6 +95,15 @@ def subgroup_size(module: AnyOp, default: int) -> int:
     return int(stated.value)
 
 
+def require_subgroup_size(module: AnyOp, size: int) -> None:
+    if (stated := subgroup_size(module, size)) != size:
+        raise PassError(
+            module,
+            f"{SUBGROUP_SIZE} is {stated}, but the target has subgroups of {size} threads: "
+            "schedule the kernels with that subgroup-size",
+        )
+
+
 def facts_of(loop: AnyOp) -> Facts:
     attributes = _bearer(loop).attributes
     return {name: attributes[name] for name in _NAMES if name in attributes}

@@ -13,7 +13,8 @@ from passloom.compiler.kernel_entry import full_name
 from passloom.pipeline.source import Source
 from passloom.runtime.signature import DTYPES, DataType, Signature
 from passloom_plugin.core.call_graph import defined_functions
-from passloom_plugin.core.traversal import ops_of
+from passloom_plugin.core.traversal import ancestors, ops_of
+from passloom_plugin.dialects import facts
 from passloom_plugin.tiles.cpu.to_vector import TilesToVector
 from passloom_plugin.tiles.kernels import declared_block, declared_grid, is_kernel, kernels_in
 from passloom_plugin.tiles.sizes import Triple
@@ -53,7 +54,9 @@ def signature_of(function: ir.Operation, source: Source | None = None) -> Signat
     signature = read_signature(function, source or Source(b""), _data_type, "")
     if not is_kernel(function):
         return signature
-    block = declared_block(function) or (TilesToVector().subgroup_size, 1, 1)
+    *_, module = ancestors(function)
+    subgroup_size = facts.subgroup_size(module, TilesToVector().subgroup_size)
+    block = declared_block(function) or (subgroup_size, 1, 1)
     grid = declared_grid(function) or (1, 1, 1)
     return KernelSignature(full_name(function), signature.parameters, (), grid=grid, block=block)
 

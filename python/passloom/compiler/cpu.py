@@ -25,6 +25,7 @@ from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, create, declare_function, emit, integer
 from passloom_plugin.core.call_graph import defined_functions
 from passloom_plugin.core.traversal import ancestors, body_of, function_type, symbol_name
+from passloom_plugin.dialects import facts
 from passloom_plugin.guards.failures import failures_of
 from passloom_plugin.guards.shapes import guard_shapes
 from passloom_plugin.sparse.sparsify.tuned import tunable_arguments
@@ -78,10 +79,11 @@ def prepare_kernel(
     holds_vectors = tuple(map(_holds_vectors, function_type(kernel).inputs))
     lowering = TilesToVector()
     run_passes(module, lowering, verify=True)
+    subgroup_size = facts.subgroup_size(module.operation, lowering.subgroup_size)
     entry = _add_entry(module, ir.SymbolTable(module.operation)[name].operation)
     finish = prepare_function(module, entry, Source(b""))
     return lambda lowered: CpuKernelBuild(
-        signature, declared, finish(lowered), holds_vectors, lowering.subgroup_size
+        signature, declared, finish(lowered), holds_vectors, subgroup_size
     )
 
 

@@ -13,11 +13,13 @@ from passloom.compiler.kernel_entry import find_kernel, kernel_data_type
 from passloom.compiler.modules import keep_only
 from passloom.compiler.plans import prepare_plan
 from passloom.compiler.request import Options, Request
+from passloom.pipeline.parsing import failing_as
 from passloom.runtime.plans.code import DeviceCode
 from passloom.runtime.signature import DeclaredSizes
 from passloom_plugin.core.errors import PassloomError
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.traversal import ops_in, ops_of, symbol_name
+from passloom_plugin.dialects import facts
 from passloom_plugin.lowering.lower import Lower
 from passloom_plugin.lowering.stages import Stage
 from passloom_plugin.tiles.kernels import declared_block, declared_grid
@@ -60,6 +62,9 @@ def prepare(module: ir.Module, request: Request) -> Finish:
         return _prepare_plan(module, request)
     if options.library is not None:
         raise PassloomError("a library serves functions on tensors, not kernels or their launches")
+    if options.target != "cpu":
+        with failing_as(f"cannot compile for the target '{options.target}'"):
+            facts.require_subgroup_size(module.operation, request.subgroup_size)
     if kernel is not None:
         signature = read_signature(kernel, source, kernel_data_type, f" of @{symbol_name(kernel)}")
         declared = DeclaredSizes(declared_grid(kernel), declared_block(kernel))

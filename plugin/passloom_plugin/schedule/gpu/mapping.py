@@ -5,7 +5,6 @@ from mlir import ir
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import integer_attr
 from passloom_plugin.core.control import require
-from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.options import option
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import apply_once
@@ -53,12 +52,7 @@ class MapToGPU(Pass, name="loom-map-to-gpu", anchor="builtin.module"):
             raise ValueError("subgroup-size must be a power of two that divides block-size")
 
     def run(self, root: ir.Operation) -> None:
-        if (stated := facts.subgroup_size(root, self.subgroup_size)) != self.subgroup_size:
-            raise PassError(
-                root,
-                f"the launches are for subgroups of {stated} threads, but "
-                f"the target has {self.subgroup_size}: set subgroup-size to that",
-            )
+        facts.require_subgroup_size(root, self.subgroup_size)
         root.attributes[facts.SUBGROUP_SIZE] = integer_attr(self.subgroup_size)
         for function in host_functions(root):
             apply_once(function, [mark_parallel, count_at_once])

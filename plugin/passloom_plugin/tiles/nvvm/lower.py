@@ -13,6 +13,7 @@ from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import ops_in, values_defined_by
+from passloom_plugin.dialects import facts
 from passloom_plugin.tiles.access import Access
 from passloom_plugin.tiles.fuse import FuseTileOps
 from passloom_plugin.tiles.kernels import declared_block, kernels_in
@@ -20,6 +21,7 @@ from passloom_plugin.tiles.map import MAP, apply_to_elements
 from passloom_plugin.tiles.nvvm import wmma
 from passloom_plugin.tiles.nvvm.choice import FragmentChoice
 from passloom_plugin.tiles.nvvm.fragments import Fragment
+from passloom_plugin.tiles.nvvm.hardware import WARP
 from passloom_plugin.tiles.nvvm.places import Place
 from passloom_plugin.tiles.nvvm.spaces import lower_memory_spaces
 from passloom_plugin.tiles.nvvm.transfers import Transfers
@@ -49,6 +51,7 @@ class TilesToNVVM(Pass, name="loom-tiles-to-nvvm"):
     def run(self, root: ir.Operation) -> None:
         if root.name not in ("builtin.module", "gpu.module"):
             raise PassError(root, f"'{self.name}' runs on a module, to which it may add globals")
+        facts.require_subgroup_size(root, WARP)
         FuseTileOps().run(root)
         VerifyTiles().run(root)
         modules = ops_in(root, "gpu.module")

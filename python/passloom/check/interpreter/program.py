@@ -152,8 +152,9 @@ def _run(
         )
     values = _take_in(machine, signature.inputs, arguments)
     if "gpu.kernel" in function.attributes:
-        sizes = _sizes(function, "grid", grid, 1), _sizes(function, "block", block, SUBGROUP_SIZE)
-        launch_kernel(machine, function, *sizes, values)
+        blocks = _sizes(function, "grid", grid, 1)
+        threads = _sizes(function, "block", block, machine.subgroup_size)
+        launch_kernel(machine, function, blocks, threads, values)
         results = []
     elif grid is None and block is None:
         results = invoke(Frame(machine), function, values)
