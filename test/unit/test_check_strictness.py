@@ -209,6 +209,24 @@ def test_it_raises_no_alarm(checker, before, after):
     assert verdict and verdict.changed, str(verdict)
 
 
+def test_a_conversion_leaves_the_order_of_an_unordered_level_open(checker):
+    given, made = (
+        "tensor<2x30xf64, #sparse_tensor.encoding<"
+        f"{{map = (i, j) -> (i : {rows}, j : compressed(nonordered))}}>>"
+        for rows in ("dense", "compressed")
+    )
+    program = function(
+        f"(%x: {given}, %start: f64) -> f64",
+        f"%y = sparse_tensor.convert %x : {given} to {made}",
+        f"%r = sparse_tensor.foreach in %y init(%start) : {made}, f64 -> f64 do {{",
+        "^bb0(%i: index, %j: index, %term: f64, %total: f64):",
+        "%sum = arith.addf %total, %term : f64",
+        "sparse_tensor.yield %sum : f64 }",
+        "return %r : f64",
+    )
+    assert compare(checker, *changed(program, made, made.replace("(nonordered)", "")))
+
+
 def test_a_tolerance_loosens_the_bits():
     with Checker(rtol=1e-9) as checker:
         assert compare(checker, *plus_zero())

@@ -14,7 +14,7 @@ from passloom_plugin.core.effects import is_itself_pure, is_pure
 from passloom_plugin.core.pure_ops import TERMINATORS, names
 from passloom_plugin.core.traversal import blocks_of, function_type, has_body, ops_in, symbol_name
 from passloom_plugin.dialects import combiners, facts
-from passloom_plugin.formats.types import is_sparse
+from passloom_plugin.formats.types import encoding_of, is_sparse
 from passloom_plugin.sparse.sparsify.kernel import indexing_maps
 
 
@@ -139,10 +139,19 @@ def _may_regroup(op: ir.Operation) -> bool:
             return True
     if op.name in IN_ANY_ORDER:
         return any(map(_is_float, op.results.types)) or op.name == "linalg.softmax"
+    if op.name == "sparse_tensor.foreach":
+        return _has_open_order(op.operands[0]) and any(map(_is_float, op.results.types))
     if not op.name.startswith("linalg.") or not len(op.regions):
         return False
     rounds = any(combiners.rounds(each.name) or each.name in _ADDITIONS for each in ops_in(op))
     return rounds and _revisits_elements(op)
+
+
+def _has_open_order(tensor: Value) -> bool:
+    """An op that makes an unordered level may store its entries in any order."""
+    encoding = encoding_of(tensor.type)
+    is_ordered = encoding is None or all(level.ordered for level in encoding.levels)
+    return not is_ordered and isinstance(tensor, ir.OpResult)
 
 
 def _revisits_elements(op: ir.Operation) -> bool:
