@@ -75,3 +75,33 @@ def test_a_slice_with_computed_strides_drops_one_of_two_sizes_of_1():
     }""")
     part, whole = kernel(np.arange(12, dtype=np.int32).reshape(3, 4))
     assert (part.tolist(), whole.ravel().tolist()) == ([6], [6, *range(1, 12)])
+
+
+@pytest.mark.parametrize("target", ["cpu", pytest.param("vulkan", marks=pytest.mark.vulkan)])
+def test_the_corner_of_a_matrix_keeps_its_rows_apart(target):
+    kernel = passloom.compile(
+        """
+        !Any = tensor<?x?xf32>
+        func.func @f(%x: !Any, %y: tensor<3x4xf32>, %m: index, %n: index) -> (!Any, !Any, !Any) {
+          %given = tensor.extract_slice %x[0, 0] [%m, %n] [1, 1] : !Any to !Any
+          %sum = arith.addf %x, %x : !Any
+          %own = tensor.extract_slice %sum[0, 0] [%m, %n] [2, 1] : !Any to !Any
+          %fixed = tensor.extract_slice %y[0, 0] [2, 3] [1, 1] : tensor<3x4xf32> to tensor<2x3xf32>
+          %cast = tensor.cast %fixed : tensor<2x3xf32> to !Any
+          return %given, %own, %cast : !Any, !Any, !Any
+        }""",
+        target=target,
+    )
+    x = np.arange(12, dtype=np.float32).reshape(3, 4)
+    np.testing.assert_array_equal(kernel(x, x, 2, 3), [x[:2, :3], 2 * x[::2, :3], x[:2, :3]])
+
+
+def test_a_buffer_with_gaps_as_a_tensor():
+    kernel = passloom.compile("""
+        !View = memref<?x?xf64, strided<[?, 1]>>
+        func.func @f(%x: !View) -> tensor<?x?xf64> {
+          %r = bufferization.to_tensor %x : !View to tensor<?x?xf64>
+          return %r : tensor<?x?xf64>
+        }""")
+    view = np.arange(12.0).reshape(3, 4)[:, :3]
+    np.testing.assert_array_equal(kernel(view), view)

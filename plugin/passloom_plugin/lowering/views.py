@@ -5,13 +5,17 @@ import itertools
 from mlir import ir
 
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import emit, segments
+from passloom_plugin.core.building import Value, emit, segments
 from passloom_plugin.core.diagnostics import PassError
+from passloom_plugin.core.indices import Index
+from passloom_plugin.core.memrefs import cast_buffer, has_no_gaps
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import MODIFIED, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import attributes_of, function_type, is_public, ops_in, users
 
 _READERS = ("memref.load", "memref.dim", "vector.load", "vector.maskedload", "vector.gather")
+_WINDOW = ("offsets", "sizes", "strides")
+_Window = dict[str, list[Index]]
 
 
 class MarkViews(Pass, name="loom-mark-views"):
@@ -19,6 +23,9 @@ class MarkViews(Pass, name="loom-mark-views"):
 
     A program may have both ops bare. One-shot bufferization rejects the first, and
     would copy the tensor for the second. A public function's tensor arguments become read-only too.
+
+    A view that may have gaps between its rows gets a dynamic offset. Where a plain buffer is
+    needed, bufferization then copies it; at offset 0 it would only cast it, and misplace the rows.
     """
 
     def run(self, root: ir.Operation) -> None:
@@ -26,6 +33,7 @@ class MarkViews(Pass, name="loom-mark-views"):
             if op != root and op.parent != root and _passes_tensors(op):
                 raise PassError(op, "a function on tensors cannot be in a nested module")
         apply_once(root, [mark_restrict, mark_read_only, protect_arguments, drop_idle_strides])
+        apply_once(root, [hide_slice_offset, hide_buffer_offset])
 
 
 def _passes_tensors(function: ir.Operation) -> bool:
@@ -71,25 +79,55 @@ def protect_arguments(op: ir.OpView) -> Rewrite:
 @pattern("tensor.extract_slice", "tensor.insert_slice")
 def drop_idle_strides(op: ir.OpView) -> Rewrite:
     """Upstream aborts when it folds the strides of a view that drops one of two sizes of 1."""
-    counts, operands = (
-        list(ir.DenseI32ArrayAttr(op.attributes["operandSegmentSizes"])),
-        list(op.operands),
-    )
-    sizes = list(ir.DenseI64ArrayAttr(op.attributes["static_sizes"]))
-    if sizes.count(1) < 2:
+    window = _window_of(op)
+    if window["sizes"].count(1) < 2:
         return None
-    kept = operands[: len(operands) - counts[-1]]
-    strides = ix.mixed(op, "static_strides", iter(operands[len(kept) :]))
-    strides = [1 if size == 1 else stride for size, stride in zip(sizes, strides, strict=True)]
-    dynamic = [each for each in strides if not isinstance(each, int)]
-    static = [
-        each if isinstance(each, int) else ir.ShapedType.get_dynamic_size() for each in strides
-    ]
-    attributes = attributes_of(op) | {
-        "static_strides": ir.DenseI64ArrayAttr.get(static),
-        "operandSegmentSizes": segments(*counts[:-1], len(dynamic)),
-    }
-    return emit(op.operation.name, *kept, *dynamic, to=op.result.type, **attributes)
+    steps = zip(window["sizes"], window["strides"], strict=True)
+    return _with_window(op, window | {"strides": [1 if n == 1 else step for n, step in steps]})
+
+
+@pattern("tensor.extract_slice")
+def hide_slice_offset(op: ir.OpView) -> Rewrite:
+    window = _window_of(op)
+    if op.result.type.rank < 2 or any(each != 0 for each in window["offsets"]):
+        return None
+    return _with_window(op, window | {"offsets": ix.values(window["offsets"])})
+
+
+@pattern("bufferization.to_tensor")
+def hide_buffer_offset(op: ir.OpView) -> Rewrite:
+    of = op.operands[0].type
+    if not isinstance(of, ir.MemRefType) or has_no_gaps(of):
+        return None
+    try:
+        strides, _ = of.get_strides_and_offset()
+    except RuntimeError:  # Without strides there is no cast either.
+        return None
+    layout = ir.StridedLayoutAttr.get(ir.ShapedType.get_dynamic_stride_or_offset(), strides)
+    anywhere = ir.MemRefType.get(of.shape, of.element_type, layout, of.memory_space)
+    op.operands[0] = cast_buffer(op.operands[0], anywhere)
+    return MODIFIED
+
+
+def _window_of(op: ir.OpView) -> _Window:
+    dynamic = iter(list(op.operands)[len(_tensors_of(op)) :])
+    return {name: ix.mixed(op, f"static_{name}", dynamic) for name in _WINDOW}
+
+
+def _with_window(op: ir.OpView, window: _Window) -> Value:
+    tensors, attributes = _tensors_of(op), attributes_of(op)
+    unknown = ir.ShapedType.get_dynamic_size()
+    dynamic = [[each for each in window[name] if not isinstance(each, int)] for name in _WINDOW]
+    for name, numbers in window.items():
+        static = [each if isinstance(each, int) else unknown for each in numbers]
+        attributes[f"static_{name}"] = ir.DenseI64ArrayAttr.get(static)
+    attributes["operandSegmentSizes"] = segments(*[1] * len(tensors), *map(len, dynamic))
+    operands = itertools.chain(tensors, *dynamic)
+    return emit(op.operation.name, *operands, to=op.result.type, **attributes)
+
+
+def _tensors_of(op: ir.OpView) -> list[Value]:
+    return [each for each in op.operands if isinstance(each.type, ir.RankedTensorType)]
 
 
 def _entries(attributes: ir.DictAttr) -> dict[str, ir.Attribute]:
