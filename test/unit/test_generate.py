@@ -67,6 +67,7 @@ def test_a_usage_error_does_not_wait_for_the_checker():
     sparse_tensor.convert singleton(soa) loose_compressed floordiv batch structured nonordered
     crdWidth complex< tensor<?x linalg.conv linalg.pooling tensor.extract_slice tensor.pad
     tensor.concat sparse_tensor.foreach #sparse_tensor<slice #loom.format masked
+    tensor.expand_shape
     """.split(),  # noqa: SIM905
 )
 def test_programs_are_varied(programs, feature):

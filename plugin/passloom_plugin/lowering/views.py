@@ -1,6 +1,7 @@
 """Prepares the boundaries between tensors and buffers for bufferization."""
 
 import itertools
+from collections.abc import Sequence
 
 from mlir import ir
 
@@ -15,7 +16,7 @@ from passloom_plugin.core.traversal import attributes_of, function_type, is_publ
 
 _READERS = ("memref.load", "memref.dim", "vector.load", "vector.maskedload", "vector.gather")
 _WINDOW = ("offsets", "sizes", "strides")
-_Window = dict[str, list[Index]]
+_Window = dict[str, Sequence[Index]]
 
 
 class MarkViews(Pass, name="loom-mark-views"):
@@ -89,7 +90,7 @@ def drop_idle_strides(op: ir.OpView) -> Rewrite:
 @pattern("tensor.extract_slice")
 def hide_slice_offset(op: ir.OpView) -> Rewrite:
     window = _window_of(op)
-    if op.result.type.rank < 2 or any(each != 0 for each in window["offsets"]):
+    if ir.ShapedType(op.result.type).rank < 2 or any(each != 0 for each in window["offsets"]):
         return None
     return _with_window(op, window | {"offsets": ix.values(window["offsets"])})
 

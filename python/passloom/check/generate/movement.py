@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from mlir import ir
 
 from passloom.check.generate.bodies import RandomBody, arithmetic_of
 from passloom.check.generate.formats import coo_encoding
+from passloom.check.generate.slices import Shaped, partly_dynamic, random_window, reduced, slicing
 from passloom.check.generate.tensors import Tensors, is_structured, named_op
 from passloom.check.interpreter.arrays import points
 from passloom.check.interpreter.storage import axes_of, to_levels
@@ -32,12 +32,6 @@ _SIZES = {1: (1, 4, 8, 12, 21), 2: (1, 2, 3, 4, 4, 6, 8), 3: (1, 2, 3, 4)}
 _MOST_SIDE = 24  # Past this nothing grows, so that a width of 8 bits mostly holds the result.
 
 
-class _Shaped(NamedTuple):
-    value: Value
-    shape: list[int]
-    """Whether or not its type states it."""
-
-
 def movement_program(tensors: Tensors) -> Values:
     dice, mover = tensors.dice, _Mover(tensors)
     rank = dice.weighted({1: 2, 2: 8, 3: 2})
@@ -56,11 +50,11 @@ class _Mover:
         self.results: Values = []
         """What the steps have computed on the side."""
 
-    def parameter(self, shape: list[int], sparse: float) -> _Shaped:
+    def parameter(self, shape: list[int], sparse: float) -> Shaped:
         encoding = self._tensors.encoding(shape, sparse)
-        return _Shaped(self._tensors.parameter(shape, encoding, hides=self._hides), shape)
+        return Shaped(self._tensors.parameter(shape, encoding, hides=self._hides), shape)
 
-    def step(self, source: _Shaped) -> _Shaped:
+    def step(self, source: Shaped) -> Shaped:
         may_grow = max(source.shape) < _MOST_SIDE
         steps = {
             self._slice: 4,
@@ -84,34 +78,26 @@ class _Mover:
     def _result_type(self, shape: Sequence[int], sparse: float = 0.8) -> ir.Type:
         return self._type(shape, self._tensors.encoding(shape, sparse, is_result=True))
 
-    def _numbers(self, numbers: Sequence[int], dynamic: float) -> tuple[ir.Attribute, Values]:
-        """A list of which some are operands. A sum hides that those are constants."""
-        static, operands = list(numbers), []
-        for at in self._dice.subset(range(len(numbers)), dynamic):
-            static[at] = ir.ShapedType.get_dynamic_size()
-            operands.append(emit("arith.addi", *ix.values([numbers[at] - 1, 1])))
-        return ir.DenseI64ArrayAttr.get(static), operands
-
     # Conversions
 
-    def _converted(self, source: _Shaped, encoding: Encoding | None) -> _Shaped:
+    def _converted(self, source: Shaped, encoding: Encoding | None) -> Shaped:
         of = self._type(source.shape, encoding)
         return source._replace(value=emit("sparse_tensor.convert", source.value, to=of))
 
-    def _convert(self, source: _Shaped) -> _Shaped:
+    def _convert(self, source: Shaped) -> Shaped:
         """Of n:m formats, only its own is sure to hold the source."""
         if is_structured(source.value):
             return self._converted(self._converted(source, None), encoding_of(source.value.type))
         sparse = 0.8 if is_sparse(source.value.type) else 1
         return self._converted(source, self._tensors.encoding(source.shape, sparse, is_result=True))
 
-    def _for_upstream(self, source: _Shaped) -> _Shaped:
+    def _for_upstream(self, source: Shaped) -> Shaped:
         """Few ops of upstream's sparse dialect take a `#loom.format`."""
         encoding = encoding_of(source.value.type)
         is_own = encoding is not None and not encoding.is_upstreams
         return self._converted(source, encoding.plain) if encoding and is_own else source
 
-    def _reorder(self, source: _Shaped) -> _Shaped:
+    def _reorder(self, source: Shaped) -> Shaped:
         ordered = coo_encoding(self._dice, len(source.shape))
         levels = tuple(replace(each, ordered=False) for each in ordered.levels)
         loose = self._converted(source, replace(ordered, levels=levels))
@@ -121,7 +107,7 @@ class _Mover:
         value = emit("sparse_tensor.reorder_coo", loose.value, to=of, algorithm=algorithm)
         return source._replace(value=value)
 
-    def _add(self, source: _Shaped) -> _Shaped:
+    def _add(self, source: Shaped) -> Shaped:
         other = self.parameter(source.shape, 0.7).value
         blank = self._tensors.initial(self._result_type(source.shape), source.shape, is_read=False)
         name = self._dice.pick("add", "mul")
@@ -129,78 +115,53 @@ class _Mover:
 
     # Slices
 
-    def _window(self, shape: list[int], *, rises: bool = False) -> list[list[int]]:
-        """The offsets, sizes and strides of a slice."""
-        dice, sides = self._dice, []
-        for extent in shape:
-            stride = dice.pick(1, 1, 1, 2, 3, 1 if rises else -1)
-            taken = range(extent)[dice.randrange(extent) if dice.chance(0.6) else 0 :: stride]
-            size = dice.randint(1, len(taken)) if dice.chance(0.5) else len(taken)
-            sides.append((taken.start, size, stride))
-        return [list(each) for each in zip(*sides, strict=True)]
+    def _slice(self, source: Shaped) -> Shaped:
+        window = random_window(self._dice, source.shape)
+        of = self._result_type(shape := reduced(self._dice, window.sizes, hides=self._hides))
+        return Shaped(slicing(self._dice, [source.value], window, of, hides=self._hides), shape)
 
-    def _slicing(self, name: str, tensors: Values, window: list[list[int]], of: ir.Type) -> Value:
-        dynamic = self._dice.pick(0, 0, 0.5, 1)
-        lists = list(map(self._numbers, window, (dynamic, self._hides, dynamic)))
-        names = ("static_offsets", "static_sizes", "static_strides")
-        return emit(
-            name,
-            *tensors,
-            *(each for _, operands in lists for each in operands),
-            to=of,
-            operandSegmentSizes=segments(*[1] * len(tensors), *(len(each) for _, each in lists)),
-            **{name: static for name, (static, _) in zip(names, lists, strict=True)},
-        )
-
-    def _reduced(self, sizes: list[int]) -> list[int]:
-        """The shape of a slice, which may leave out static sizes of 1."""
-        drops = not self._hides and self._dice.chance(0.5)
-        return [size for size in sizes if size > 1 or not drops] or [1]
-
-    def _slice(self, source: _Shaped) -> _Shaped:
-        window = self._window(source.shape)
-        of = self._result_type(shape := self._reduced(window[1]))
-        return _Shaped(self._slicing("tensor.extract_slice", [source.value], window, of), shape)
-
-    def _insert_slice(self, source: _Shaped) -> _Shaped:
+    def _insert_slice(self, source: Shaped) -> Shaped:
         whole = self._converted(source, None) if is_structured(source.value) else source
-        window = self._window(source.shape)
-        tensors = [self.parameter(self._reduced(window[1]), 0.7).value, whole.value]
-        value = self._slicing("tensor.insert_slice", tensors, window, whole.value.type)
+        window = random_window(self._dice, source.shape)
+        tensors = [
+            self.parameter(reduced(self._dice, window.sizes, hides=self._hides), 0.7).value,
+            whole.value,
+        ]
+        value = slicing(self._dice, tensors, window, whole.value.type, hides=self._hides)
         return source._replace(value=value)
 
-    def _encoded_slice(self, source: _Shaped) -> _Shaped:
+    def _encoded_slice(self, source: Shaped) -> Shaped:
         """No function returns one, so another op reads it."""
         dice, source = self._dice, self._for_upstream(source)
         encoding = encoding_of(source.value.type)
         if encoding is None or len(encoding.levels) > len(source.shape):
             return self._slice(source)
-        window = self._window(source.shape, rises=True)
+        window = random_window(self._dice, source.shape, rises=True)
         sides = (
             f"d{at} : #sparse_tensor<slice({', '.join(dice.pick(str(n), '?') for n in side)})>"
             for at, side in enumerate(zip(*window, strict=True))
         )
-        plain = str(self._type(window[1], encoding))
+        plain = str(self._type(window.sizes, encoding))
         of = ir.Type.parse(re.sub(r"map = \(.*?\)", f"map = ({', '.join(sides)})", plain))
-        value = self._slicing("tensor.extract_slice", [source.value], window, of)
+        value = slicing(self._dice, [source.value], window, of, hides=self._hides)
         for name in dice.subset(["offset", "stride"], 0.15):
             at = index_attr(dice.randrange(len(source.shape)))
             self.results.append(emit(f"sparse_tensor.slice.{name}", value, dim=at))
-        return dice.pick(self._convert, self._add)(_Shaped(value, window[1]))
+        return dice.pick(self._convert, self._add)(Shaped(value, window.sizes))
 
-    def _extract(self, source: _Shaped) -> _Shaped:
+    def _extract(self, source: Shaped) -> Shaped:
         at = ix.values([self._dice.randrange(size) for size in source.shape])
         self.results.append(emit("tensor.extract", source.value, *at))
         return source
 
     # Larger tensors
 
-    def _pad(self, source: _Shaped) -> _Shaped:
+    def _pad(self, source: Shaped) -> Shaped:
         dice = self._dice
         low, high = ([dice.pick(0, 0, 1, 2) for _ in source.shape] for _ in "lh")
         shape = list(map(sum, zip(low, source.shape, high, strict=True)))
         (static_low, lows), (static_high, highs) = (
-            self._numbers(each, 0.5 * self._hides) for each in (low, high)
+            partly_dynamic(dice, each, 0.5 * self._hides) for each in (low, high)
         )
         op = create(
             "tensor.pad",
@@ -216,9 +177,9 @@ class _Mover:
             fill = constant(self._tensors.element, dice.pick(0, 0, 0, 1))
             varied = self._weighed(fill, list(block.arguments)) if dice.chance(0.2) else fill
             create("tensor.yield", [varied])
-        return _Shaped(op.result, shape)
+        return Shaped(op.result, shape)
 
-    def _join(self, source: _Shaped) -> _Shaped:
+    def _join(self, source: Shaped) -> Shaped:
         dice, shape, parts = self._dice, list(source.shape), [source]
         along = dice.randrange(len(shape))
         for _ in range(dice.pick(1, 1, 2)):
@@ -228,11 +189,11 @@ class _Mover:
         parts, dimension = dice.shuffled(parts), integer_attr(along)
         if self._hides or dice.chance(0.5):  # The other op takes only static sizes.
             values, of = [each.value for each in parts], self._result_type(shape)
-            return _Shaped(emit("tensor.concat", *values, to=of, dim=dimension), shape)
+            return Shaped(emit("tensor.concat", *values, to=of, dim=dimension), shape)
         values = [self._for_upstream(each).value for each in parts]
         of = self._type(shape, self._upstreams.encoding(shape, 0.8, is_result=True))
         value = emit("sparse_tensor.concatenate", *values, to=of, dimension=index_attr(along))
-        return _Shaped(value, shape)
+        return Shaped(value, shape)
 
     # One entry at a time
 
@@ -244,7 +205,7 @@ class _Mover:
         factor = RandomBody(self._dice, element, 0).number(self._dice.choice(at))
         return emit(ops.multiply, value, factor)
 
-    def _fold(self, source: _Shaped) -> _Shaped:
+    def _fold(self, source: Shaped) -> Shaped:
         """Only for a parameter is it certain which zeros are stored, and in which order."""
         element, tensor = self._tensors.element, self._for_upstream(source).value
         is_certain = self._tensors.function.takes(tensor)
@@ -258,7 +219,7 @@ class _Mover:
         self.results += totals[: 1 + is_certain]
         return source
 
-    def _copy(self, source: _Shaped) -> _Shaped:
+    def _copy(self, source: Shaped) -> Shaped:
         """A transpose, entry by entry, into a format that takes them in any order."""
         order = self._dice.shuffled(range(len(source.shape)))
         shape, coo = [source.shape[at] for at in order], coo_encoding(self._dice, len(order))
@@ -270,7 +231,7 @@ class _Mover:
         blank = empty(self._type(shape, replace(coo, levels=levels)), shape)
         return _loaded(foreach(self._for_upstream(source).value, [blank], step)[0], shape)
 
-    def _insert(self, source: _Shaped) -> _Shaped:
+    def _insert(self, source: Shaped) -> Shaped:
         """Some of its elements, in the order of the new format's levels."""
         dice, shape = self._dice, source.shape
         encoding = self._upstreams.encoding(shape, 1, is_result=True)
@@ -284,5 +245,5 @@ class _Mover:
         return _loaded(tensor, shape)
 
 
-def _loaded(tensor: Value, shape: list[int]) -> _Shaped:
-    return _Shaped(emit("sparse_tensor.load", tensor, hasInserts=ir.UnitAttr.get()), shape)
+def _loaded(tensor: Value, shape: list[int]) -> Shaped:
+    return Shaped(emit("sparse_tensor.load", tensor, hasInserts=ir.UnitAttr.get()), shape)

@@ -15,6 +15,7 @@ from passloom.check.generate.movement import movement_program
 from passloom.check.generate.specifiers import specifier_program
 from passloom.check.generate.subscripts import subscripts_program
 from passloom.check.generate.tensors import Tensors
+from passloom.check.generate.views import views_program
 from passloom.check.module_text import text_of
 from passloom.check.programs import CONTEXT
 from passloom_plugin.core.building import Values
@@ -42,6 +43,7 @@ _BUILDERS: dict[str, _Builder] = {
     "specifier": specifier_program,
     "subscripts": _on_tensors(subscripts_program),
     "movement": _on_tensors(movement_program),
+    "views": _on_tensors(views_program),
     "long": _on_tensors(long_program),
     "formats": _on_tensors(
         *[linalg_program, subscripts_program, movement_program] * 2, long_program, own_formats=1
