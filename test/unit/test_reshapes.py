@@ -105,3 +105,15 @@ def test_a_buffer_with_gaps_as_a_tensor():
         }""")
     view = np.arange(12.0).reshape(3, 4)[:, :3]
     np.testing.assert_array_equal(kernel(view), view)
+
+
+def test_a_reversed_view_in_an_unrolled_product():
+    kernel = passloom.compile("""
+        !X = tensor<4x3xi32>
+        func.func @f(%a: tensor<4x4xi32>, %x: !X) -> !X {
+          %back = tensor.extract_slice %x[0, 2] [4, 3] [1, -1] : !X to !X
+          %r = linalg.matmul ins(%a, %back : tensor<4x4xi32>, !X) outs(%x : !X) -> !X
+          return %r : !X
+        }""")
+    a, x = np.arange(16, dtype=np.int32).reshape(4, 4), np.arange(12, dtype=np.int32).reshape(4, 3)
+    np.testing.assert_array_equal(kernel(a, x), x + a @ x[:, ::-1])

@@ -34,6 +34,19 @@ def has_no_gaps(buffer: ir.MemRefType) -> bool:
     return True
 
 
+def strides_of(buffer: ir.MemRefType) -> list[int] | None:
+    """None if its layout is not strided. The mark of a dynamic stride is negative."""
+    try:
+        return buffer.get_strides_and_offset()[0]
+    except RuntimeError:
+        return None
+
+
+def at_any_offset(buffer: ir.MemRefType, strides: list[int]) -> ir.MemRefType:
+    layout = ir.StridedLayoutAttr.get(ir.ShapedType.get_dynamic_stride_or_offset(), strides)
+    return ir.MemRefType.get(buffer.shape, buffer.element_type, layout, buffer.memory_space)
+
+
 def strided_view(
     base: Value, of: ir.MemRefType, offset: Index, sizes: Sequence[Index], strides: Sequence[Index]
 ) -> Value:

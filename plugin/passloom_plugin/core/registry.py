@@ -49,7 +49,7 @@ _OURS = {
     "loom-launches-to-calls": "lowering.plans",
     "loom-return-arguments": "lowering.plans",
     "loom-stow-kernels": "lowering.plans",
-    "loom-expand-shapes": "lowering.reshapes",
+    "loom-expand-strides": "lowering.strides",
     "loom-reuse-buffers": "lowering.reuse",
     "loom-expand-scalars": "lowering.scalars",
     "loom-drop-scripts": "lowering.scripts",

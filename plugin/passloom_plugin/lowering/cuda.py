@@ -35,6 +35,7 @@ _TO_CONTROL_FLOW = (
     "func.func(lower-vector-multi-reduction)",
     "convert-vector-to-scf{full-unroll}",
     "memref-expand",
+    "loom-expand-strides",
     "expand-strided-metadata",
     "lower-affine",
     "convert-scf-to-cf",

@@ -28,11 +28,11 @@ from passloom_plugin.lowering.deallocation import FreeBuffers
 from passloom_plugin.lowering.elementwise import ElementwiseToLinalg
 from passloom_plugin.lowering.leftovers import SparsifyLeftovers
 from passloom_plugin.lowering.plans import LaunchesToCalls, ReturnArguments, StowKernels
-from passloom_plugin.lowering.reshapes import ExpandShapes
 from passloom_plugin.lowering.reuse import ReuseBuffers
 from passloom_plugin.lowering.scalars import ExpandScalars
 from passloom_plugin.lowering.scripts import DropScripts
 from passloom_plugin.lowering.stages import Stage, stages_through
+from passloom_plugin.lowering.strides import ExpandStrides
 from passloom_plugin.lowering.views import MarkViews
 from passloom_plugin.schedule.cpu.freeing import FreeEarly
 from passloom_plugin.schedule.cpu.interleave import Interleave
@@ -67,7 +67,7 @@ _TO_LLVM: list[str | Pass] = [
     "func.func(lower-vector-multi-reduction,convert-vector-to-scf{full-unroll})",
     "memref-expand",
     "convert-math-to-funcs{min-width-of-fpowi-exponent=33}",
-    ExpandShapes(),
+    ExpandStrides(),
     "expand-strided-metadata",
     "lower-affine",
     "convert-scf-to-cf",

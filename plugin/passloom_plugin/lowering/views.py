@@ -9,7 +9,7 @@ from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, emit, segments
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.indices import Index
-from passloom_plugin.core.memrefs import cast_buffer, has_no_gaps
+from passloom_plugin.core.memrefs import at_any_offset, cast_buffer, has_no_gaps, strides_of
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import MODIFIED, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import attributes_of, function_type, is_public, ops_in, users
@@ -98,15 +98,9 @@ def hide_slice_offset(op: ir.OpView) -> Rewrite:
 @pattern("bufferization.to_tensor")
 def hide_buffer_offset(op: ir.OpView) -> Rewrite:
     of = op.operands[0].type
-    if not isinstance(of, ir.MemRefType) or has_no_gaps(of):
+    if not isinstance(of, ir.MemRefType) or has_no_gaps(of) or not (strides := strides_of(of)):
         return None
-    try:
-        strides, _ = of.get_strides_and_offset()
-    except RuntimeError:  # Without strides there is no cast either.
-        return None
-    layout = ir.StridedLayoutAttr.get(ir.ShapedType.get_dynamic_stride_or_offset(), strides)
-    anywhere = ir.MemRefType.get(of.shape, of.element_type, layout, of.memory_space)
-    op.operands[0] = cast_buffer(op.operands[0], anywhere)
+    op.operands[0] = cast_buffer(op.operands[0], at_any_offset(of, strides))
     return MODIFIED
 
 
