@@ -13,6 +13,7 @@ from passloom_plugin.core.memrefs import at_any_offset, cast_buffer, has_no_gaps
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import MODIFIED, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import attributes_of, function_type, is_public, ops_in, users
+from passloom_plugin.lowering.handover import copy_unowned_results
 
 _READERS = ("memref.load", "memref.dim", "vector.load", "vector.maskedload", "vector.gather")
 _WINDOW = ("offsets", "sizes", "strides")
@@ -27,6 +28,8 @@ class MarkViews(Pass, name="loom-mark-views"):
 
     A view that may have gaps between its rows gets a dynamic offset. Where a plain buffer is
     needed, bufferization then copies it; at offset 0 it would only cast it, and misplace the rows.
+    Where a loop or a callee hands on a constant, a view of a buffer, or one tensor twice, it hands
+    on a copy, as bufferization would let later ops overwrite the original.
     """
 
     def run(self, root: ir.Operation) -> None:
@@ -35,6 +38,7 @@ class MarkViews(Pass, name="loom-mark-views"):
                 raise PassError(op, "a function on tensors cannot be in a nested module")
         apply_once(root, [mark_restrict, mark_read_only, protect_arguments, drop_idle_strides])
         apply_once(root, [hide_slice_offset, hide_buffer_offset])
+        copy_unowned_results(root)
 
 
 def _passes_tensors(function: ir.Operation) -> bool:

@@ -1,0 +1,71 @@
+"""Copies the tensors that a loop or a function hands on, but has no buffer of its own for.
+
+Bufferization takes each result of an `scf.for` or a call for a buffer that it may overwrite.
+"""
+
+from mlir import ir
+
+from passloom_plugin.core.building import Value, Values, emit, segments
+from passloom_plugin.core.call_graph import calls_in
+from passloom_plugin.core.traversal import blocks_of, body_of, defining_op, ops_in, symbol_name
+
+_VIEWS = ("cast", "extract_slice", "collapse_shape", "expand_shape", "reshape")
+_BRANCHES = ("scf.if", "scf.index_switch", "scf.execute_region")
+
+
+def copy_unowned_results(root: ir.Operation) -> None:
+    callees = set(calls_in(root))
+    for op in ops_in(root, "scf.for", "func.func"):
+        if op.name == "scf.for":
+            _copy_unowned(body_of(op).operations[-1].operation)
+        elif symbol_name(op) in callees:
+            for exit_ in ops_in(op, "func.return"):
+                _copy_unowned(exit_)
+
+
+def _copy_unowned(terminator: ir.Operation) -> None:
+    taken = set[Value]()
+    for number, tensor in enumerate(terminator.operands):
+        if not isinstance(tensor.type, ir.RankedTensorType):
+            continue
+        origins = _origins(tensor)
+        if origins & taken or any(map(_is_borrowed, origins)):
+            with ir.InsertionPoint(terminator), terminator.location:
+                terminator.operands[number] = _copy(tensor)
+        else:
+            taken |= origins
+
+
+def _origins(tensor: Value) -> set[Value]:
+    found, pending = set[Value](), [tensor]
+    while pending:
+        if (value := pending.pop()) not in found:
+            found.add(value)
+            pending += _viewed_by(value)
+    return found
+
+
+def _viewed_by(tensor: Value) -> Values:
+    """An op that writes views nothing: bufferization keeps its result apart from those in use."""
+    if (op := defining_op(tensor)) is None:
+        return []
+    if op.name.removeprefix("tensor.") in _VIEWS:
+        return [op.operands[0]]
+    if op.name in _BRANCHES:
+        number, ends = ir.OpResult(tensor).result_number, (b.operations[-1] for b in blocks_of(op))
+        return [end.operands[number] for end in ends if end.operation.name == "scf.yield"]
+    if op.name in ("arith.select", "func.call"):
+        return [each for each in op.operands if isinstance(each.type, ir.RankedTensorType)]
+    return []
+
+
+def _is_borrowed(tensor: Value) -> bool:
+    if (view := defining_op(tensor, "bufferization.to_tensor")) is None:
+        return defining_op(tensor, "arith.constant") is not None
+    allocation = defining_op(view.operands[0], "memref.alloc")
+    return allocation is None or allocation.block != view.block
+
+
+def _copy(tensor: Value) -> Value:
+    counts = segments(0, 1, 0)
+    return emit("bufferization.alloc_tensor", tensor, to=tensor.type, operandSegmentSizes=counts)

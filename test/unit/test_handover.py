@@ -1,0 +1,64 @@
+"""A write to a result of a loop or a call changes no other tensor, constant or buffer."""
+
+import numpy as np
+import pytest
+
+import passloom
+
+X = np.arange(1.0, 5)
+TWICE = "%first = arith.addf %x, %x : !T\n"
+PAIRS = {
+    "a constant": (
+        "%second = arith.constant dense<3.0> : !T\n%first = arith.negf %x : !T",
+        (-X, np.full(4, 3.0)),
+    ),
+    "a buffer": (
+        TWICE + "%second = bufferization.to_tensor %m : memref<4xf64> to !T",
+        (2 * X, 10 * X),
+    ),
+    "a view of the other": (
+        TWICE + "%second = tensor.extract_slice %first[3] [4] [-1] : !T to !T",
+        (2 * X, 2 * X[::-1]),
+    ),
+    "the other, from a branch": (
+        TWICE + "%second = scf.if %yes -> !T { scf.yield %first : !T } else { scf.yield %x : !T }",
+        (2 * X, 2 * X),
+    ),
+}
+PARAMETERS = "%x: !T, %m: memref<4xf64>, %yes: i1"
+
+
+def from_a_loop(body):
+    loop = f"""scf.for %i = %c0 to %c2 step %c1 iter_args(%a = %x, %b = %x) -> (!T, !T) {{
+        {body}
+        scf.yield %first, %second : !T, !T }}"""
+    return loop, ""
+
+
+def from_a_call(body):
+    callee = f"""func.func private @pair({PARAMETERS}) -> (!T, !T) attributes {{no_inline}} {{
+        {body}
+        return %first, %second : !T, !T }}"""
+    return "func.call @pair(%x, %m, %yes) : (!T, memref<4xf64>, i1) -> (!T, !T)", callee
+
+
+@pytest.mark.parametrize("handed_on", [from_a_loop, from_a_call])
+@pytest.mark.parametrize(("body", "expected"), PAIRS.values(), ids=PAIRS)
+def test_the_second_result_is_overwritten(handed_on, body, expected):
+    op, beside = handed_on(body)
+    kernel = passloom.compile(f"""
+    !T = tensor<4xf64>
+    func.func @f({PARAMETERS}) -> (!T, !T) {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c2 = arith.constant 2 : index
+      %pair:2 = {op}
+      %old = tensor.extract %pair#1[%c0] : !T
+      %new = arith.negf %old : f64
+      %written = tensor.insert %new into %pair#1[%c0] : !T
+      return %pair#0, %written : !T, !T
+    }}
+    {beside}""")
+    first, second = expected
+    found = kernel(X, buffer := 10 * X, True)
+    np.testing.assert_array_equal([*found, buffer], [first, second * [-1, 1, 1, 1], 10 * X])
