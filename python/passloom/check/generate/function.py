@@ -23,9 +23,15 @@ class FunctionBuilder:
     def takes(self, value: Value) -> bool:
         return value in list(self._entry.arguments)
 
-    def helper(self) -> "FunctionBuilder":
+    def parameter_types(self) -> list[ir.Type]:
+        return self._entry.arguments.types
+
+    def helper(self, *, may_inline: bool = True) -> "FunctionBuilder":
         """A new private function beside this one."""
-        return FunctionBuilder(self._module, f"helper{len(ops_of(self._module.body))}")
+        helper = FunctionBuilder(self._module, f"helper{len(ops_of(self._module.body))}")
+        if not may_inline:
+            helper._op.attributes["no_inline"] = ir.UnitAttr.get()
+        return helper
 
     def new_block(self, types: Sequence[ir.Type]) -> ir.Block:
         return self._op.regions[0].blocks.append(*types)

@@ -1,10 +1,11 @@
-"""Programs on dense tensors that bufferization lets share memory.
+"""Programs on tensors that a lowering lets share memory.
 
 Old tensors stay in use after views and updates of them, so a missing copy changes a result.
 """
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from mlir import ir
 
@@ -19,10 +20,18 @@ from passloom.check.generate.slices import (
 )
 from passloom.check.generate.tensors import Tensors, named_op
 from passloom_plugin.core import indices as ix
-from passloom_plugin.core.building import Value, Values, create, emit, integer, integer_attr
-from passloom_plugin.core.control import branch, for_loop
+from passloom_plugin.core.building import (
+    Value,
+    Values,
+    create,
+    emit,
+    integer,
+    integer_attr,
+)
+from passloom_plugin.core.control import branch, for_loop, while_loop
 from passloom_plugin.core.linalg import create_generic, indexing_map
 from passloom_plugin.core.traversal import body_of
+from passloom_plugin.formats.encoding import Encoding
 
 _SIZES = {1: (4, 12, 20), 2: (2, 3, 4, 6, 9), 3: (1, 2, 3, 4)}
 _MOST_DEPTH = 2
@@ -42,10 +51,12 @@ class _Viewer:
         self._tensors, self._dice, self._depth = tensors, tensors.dice, 0
         self._hides = self._dice.chance(0.5)
         """Whether the types leave out their sizes."""
+        self._sparse = self._dice.pick(0, 0, 0.6)
+        self._encodings: dict[tuple[int, ...], Encoding | None] = {}
         self.in_scope: list[Shaped] = []
 
     def parameter(self, shape: list[int]) -> Value:
-        value = self._tensors.parameter(shape, None, hides=self._hides)
+        value = self._tensors.parameter(shape, self._encoding(shape), hides=self._hides)
         self.in_scope.append(Shaped(value, shape))
         return value
 
@@ -61,6 +72,7 @@ class _Viewer:
             self._through_a_format: 1,
             self._branch: 2 * may_nest,
             self._loop: 2 * may_nest,
+            self._call: may_nest,
         }
         for _ in range(count):
             self.in_scope.append(self._dice.weighted(steps)(self._recent(self.in_scope)))
@@ -68,12 +80,19 @@ class _Viewer:
     def _recent(self, tensors: Sequence[Shaped]) -> Shaped:
         return tensors[-1] if self._dice.chance(0.6) else self._dice.choice(tensors)
 
+    def _encoding(self, shape: Sequence[int]) -> Encoding | None:
+        """Tensors of one shape have one type, so that they can take each other's place."""
+        new = self._tensors.encoding(shape, self._sparse, is_result=True)
+        return self._encodings.setdefault(tuple(shape), new)
+
     def _type(self, shape: Sequence[int]) -> ir.Type:
-        return self._tensors.type(shape, range(len(shape)) if self._hides else (), None)
+        return self._tensors.type(shape, range(len(shape) * self._hides), self._encoding(shape))
 
     def _of_shape(self, shape: list[int]) -> Value:
-        """A tensor in scope or a part of one, if there is any."""
+        """Mostly a tensor in scope or a part of one, if there is any."""
         dice = self._dice
+        if dice.chance(0.1) and not self._encoding(shape):
+            return self._uniform(shape)
         if (alike := [each for each in self.in_scope if each.shape == shape]) and dice.chance(0.8):
             return self._recent(alike).value
         for whole in dice.shuffled(each for each in self.in_scope if len(each.shape) == len(shape)):
@@ -82,6 +101,14 @@ class _Viewer:
                 offsets = [dice.pick(0, each) for each in margins]
                 return self._part(whole, Window(offsets, shape, [1] * len(shape)), shape).value
         return self.parameter(shape)
+
+    def _uniform(self, shape: list[int]) -> Value:
+        element, fixed = self._tensors.element, self._tensors.type(shape, (), None)
+        one = 1 if isinstance(element, ir.IntegerType) else 1.0
+        if isinstance(element, ir.ComplexType) or self._dice.chance(0.5):
+            return self._tensors.initial(self._type(shape), shape, is_read=True)
+        ones = emit("arith.constant", to=fixed, value=ir.Attribute.parse(f"dense<{one}> : {fixed}"))
+        return emit("tensor.cast", ones, to=self._type(shape))
 
     # Views
 
@@ -127,6 +154,8 @@ class _Viewer:
         return source._replace(value=value)
 
     def _insert(self, source: Shaped) -> Shaped:
+        if self._encoding(source.shape):  # That takes only entries that come after its last.
+            return self._update(source)
         other = self._recent(self.in_scope)
         element = emit("tensor.extract", other.value, *self._place_in(other))
         value = emit("tensor.insert", element, source.value, *self._place_in(source))
@@ -186,13 +215,39 @@ class _Viewer:
             return self._region(source.shape, [source.value], 1)
 
         holds = self._tensors.function.parameter(integer(1))
+        if self._dice.chance(0.2) and not self._encoding(source.shape):
+            other = self._of_shape(source.shape)
+            return source._replace(value=emit("arith.select", holds, source.value, other))
         return source._replace(value=branch(holds, [source.value.type], side, side)[0])
 
     def _loop(self, source: Shaped) -> Shaped:
         def turn(_: Value, carried: Values) -> Values:
             return self._region(source.shape, carried, len(carried))
 
+        def counted_turn(state: Values) -> Values:
+            return [ix.value(ix.add(state[0], 1)), *turn(state[0], state[1:])]
+
         others = [self._of_shape(source.shape) for _ in range(self._dice.pick(0, 1))]
-        *firsts, last = for_loop(0, self._dice.pick(0, 2, 3), [*others, source.value], turn)
+        start, count = [*others, source.value], self._dice.pick(0, 2, 3)
+        if self._dice.chance(0.7):
+            *firsts, last = for_loop(0, count, start, turn)
+        else:
+            counted = [ix.value(0), *start]
+            _, *firsts, last = while_loop(counted, lambda s: ix.less(s[0], count), counted_turn)
         self.in_scope += [Shaped(each, source.shape) for each in firsts]
+        return source._replace(value=last)
+
+    def _call(self, source: Shaped) -> Shaped:
+        """Of a function that stays one. It is given the source, and whatever else it asks for."""
+        outer, helper = self._tensors, self._tensors.function.helper(may_inline=False)
+
+        def body() -> Values:
+            return self._region(source.shape, [helper.parameter(source.value.type)], 2)
+
+        in_scope, self.in_scope, self._tensors = self.in_scope, [], replace(outer, function=helper)
+        helper.define(body)
+        self.in_scope, self._tensors = in_scope, outer
+        more = map(outer.function.parameter, helper.parameter_types()[1:])
+        first, last = helper.call([source.value, *more])
+        self.in_scope.append(source._replace(value=first))
         return source._replace(value=last)
