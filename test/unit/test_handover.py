@@ -62,3 +62,18 @@ def test_the_second_result_is_overwritten(handed_on, body, expected):
     first, second = expected
     found = kernel(X, buffer := 10 * X, True)
     np.testing.assert_array_equal([*found, buffer], [first, second * [-1, 1, 1, 1], 10 * X])
+
+
+def test_a_loop_hands_on_a_view_that_is_overwritten_later():
+    kernel = passloom.compile("""
+    !T = tensor<?xf64>
+    func.func @f(%x: tensor<4xf64>, %n: index) -> (!T, !T) {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %view = tensor.cast %x : tensor<4xf64> to !T
+      %kept = scf.for %i = %c0 to %n step %c1 iter_args(%a = %view) -> !T { scf.yield %view : !T }
+      %zero = arith.constant 0.0 : f64
+      %written = tensor.insert %zero into %view[%c0] : !T
+      return %kept, %written : !T, !T
+    }""")
+    np.testing.assert_array_equal(kernel(X, 2), [X, [0, *X[1:]]])

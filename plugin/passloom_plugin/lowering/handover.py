@@ -7,7 +7,14 @@ from mlir import ir
 
 from passloom_plugin.core.building import Value, Values, emit, segments
 from passloom_plugin.core.call_graph import calls_in
-from passloom_plugin.core.traversal import blocks_of, body_of, defining_op, ops_in, symbol_name
+from passloom_plugin.core.traversal import (
+    blocks_of,
+    body_of,
+    defining_op,
+    is_defined_outside,
+    ops_in,
+    symbol_name,
+)
 
 _VIEWS = ("cast", "extract_slice", "collapse_shape", "expand_shape", "reshape")
 _BRANCHES = ("scf.if", "scf.index_switch", "scf.execute_region")
@@ -29,7 +36,9 @@ def _copy_unowned(terminator: ir.Operation) -> None:
         if not isinstance(tensor.type, ir.RankedTensorType):
             continue
         origins = _origins(tensor)
-        if origins & taken or any(map(_is_borrowed, origins)):
+        # Bufferization means to copy one from outside, but misses it if it has copied that itself.
+        is_outer = any(is_defined_outside(each, terminator.block.region) for each in origins)
+        if is_outer or origins & taken or any(map(_is_borrowed, origins)):
             with ir.InsertionPoint(terminator), terminator.location:
                 terminator.operands[number] = _copy(tensor)
         else:
