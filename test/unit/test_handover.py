@@ -1,4 +1,4 @@
-"""A write to a result of a loop or a call changes no other tensor, constant or buffer."""
+"""A write to a result of a loop, a branch or a call changes no other tensor, constant or buffer."""
 
 import numpy as np
 import pytest
@@ -77,3 +77,44 @@ def test_a_loop_hands_on_a_view_that_is_overwritten_later():
       return %kept, %written : !T, !T
     }""")
     np.testing.assert_array_equal(kernel(X, 2), [X, [0, *X[1:]]])
+
+
+SWITCH = """
+    %own = arith.addf %x, %x : !T
+    %pair:2 = scf.index_switch %n -> !T, !T
+    case 7 { scf.yield %x, %x : !T, !T }
+    case 0 { scf.yield %own, %own : !T, !T }
+    default { scf.yield %own, %x : !T, !T }
+    cf.br ^next(%pair#0, %pair#1 : !T, !T)"""
+TWIN_EDGES = """
+    %own = arith.addf %x, %x : !T
+    %is_zero = arith.cmpi eq, %n, %c0 : index
+    cf.cond_br %is_zero, ^next(%own, %own : !T, !T), ^next(%own, %x : !T, !T)"""
+REPEATS = """
+    %own = arith.addf %x, %x : !T
+    %slice = tensor.extract_slice %own[0] [4] [%n] : !T to !T
+    cf.br ^next(%x, %slice : !T, !T)"""
+
+
+@pytest.mark.parametrize(
+    ("start", "at_zero", "at_one"),
+    [
+        (SWITCH, (2 * X, 2 * X), (2 * X, X)),
+        (TWIN_EDGES, (2 * X, 2 * X), (2 * X, X)),
+        (REPEATS, (X, [2] * 4), (X, 2 * X)),
+    ],
+    ids=["a switch", "two edges to a block", "a stride of 0"],
+)
+def test_what_is_shared_depends_on_an_argument(start, at_zero, at_one):
+    kernel = passloom.compile(f"""
+    !T = tensor<4xf64>
+    func.func @f(%x: !T, %n: index) -> (!T, !T) {{
+      %c0 = arith.constant 0 : index
+      {start}
+    ^next(%first: !T, %second: !T):
+      %zero = arith.constant 0.0 : f64
+      %written = tensor.insert %zero into %second[%c0] : !T
+      return %first, %written : !T, !T
+    }}""")
+    for n, (first, second) in enumerate([at_zero, at_one]):
+        np.testing.assert_array_equal(kernel(X, n), [first, [0, *second[1:]]])

@@ -108,6 +108,11 @@ def tensor_view(buffer: Value, tensor: ir.Type) -> Value:
     return emit("bufferization.to_tensor", buffer, to=tensor, restrict=ir.UnitAttr.get())
 
 
+def tensor_copy(tensor: Value) -> Value:
+    counts = segments(0, 1, 0)
+    return emit("bufferization.alloc_tensor", tensor, to=tensor.type, operandSegmentSizes=counts)
+
+
 def padded_bytes(element: ir.Type) -> int:
     """The distance between two elements of a buffer. LLVM pads each to a power of two."""
     if isinstance(element, ir.VectorType):

@@ -5,24 +5,26 @@ from mlir.passmanager import PassManager
 
 from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import Value, Values, allocate, constant, emit, segments
+from passloom_plugin.core.control import branch
 from passloom_plugin.core.control_flow import branches
 from passloom_plugin.core.memrefs import strided_view
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import ERASE, Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import blocks_of, body_of, enclosing, ops_in
+from passloom_plugin.core.traversal import blocks_of, body_of, enclosing, inline_block, ops_in
 
 _LIFTING = "func.func(canonicalize,lift-cf-to-scf,canonicalize)"
 
 
 class StructureBranches(Pass, name="loom-structure-branches"):
-    """Turn loops made of branches into scf, and each `cf.switch` into a chain of `cf.cond_br`.
+    """Turn loops made of branches into scf, and switches into chains of plain branches.
 
     Bufferization does not follow tensors round such a loop or through a switch, and may write over
-    one that is still needed.
+    one that is still needed. An `scf.index_switch` with no tensor among its results stays.
     """
 
     def run(self, root: ir.Operation) -> None:
         structure_branches(root)
+        apply_once(root, [expand_index_switch, split_twin_edges])
 
 
 def structure_branches(root: ir.Operation) -> None:
@@ -51,6 +53,37 @@ def expand_switch(op: ir.OpView) -> Rewrite:
         point = ir.InsertionPoint(block)
     with point:
         _jump("cf.br", passed, [default])
+    return ERASE
+
+
+@pattern("scf.index_switch")
+def expand_index_switch(op: ir.OpView) -> Rewrite:
+    types = op.results.types
+    if not any(isinstance(of, ir.RankedTensorType | ir.UnrankedTensorType) for of in types):
+        return None
+    default, *blocks = blocks_of(op)
+    numbers = list(ir.DenseI64ArrayAttr(op.attributes["cases"]))
+
+    def choose(at: int) -> Values:
+        if at == len(blocks):
+            return inline_block(default, [])
+        is_case = ix.equal(op.operands[0], numbers[at])
+        return branch(is_case, types, lambda: inline_block(blocks[at], []), lambda: choose(at + 1))
+
+    return choose(0)
+
+
+@pattern("cf.cond_br")
+def split_twin_edges(op: ir.OpView) -> Rewrite:
+    """Of two edges to one block, bufferization converts the operands of only the first."""
+    (target, first), (other, second) = branches(op.operation)
+    if target != other or not first:
+        return None
+    detour = op.operation.block.create_after()
+    with ir.InsertionPoint(detour):
+        _jump("cf.br", second, [target])
+    counts = segments(1, len(first), 0)
+    _jump("cf.cond_br", [op.operands[0], *first], [target, detour], operandSegmentSizes=counts)
     return ERASE
 
 

@@ -5,8 +5,9 @@ Bufferization takes each result of an `scf.for` or a call for a buffer that it m
 
 from mlir import ir
 
-from passloom_plugin.core.building import Value, Values, emit, segments
+from passloom_plugin.core.building import Value, Values
 from passloom_plugin.core.call_graph import calls_in
+from passloom_plugin.core.memrefs import tensor_copy
 from passloom_plugin.core.traversal import (
     blocks_of,
     body_of,
@@ -17,7 +18,7 @@ from passloom_plugin.core.traversal import (
 )
 
 _VIEWS = ("cast", "extract_slice", "collapse_shape", "expand_shape", "reshape")
-_BRANCHES = ("scf.if", "scf.index_switch", "scf.execute_region")
+_BRANCHES = ("scf.if", "scf.execute_region")
 
 
 def copy_unowned_results(root: ir.Operation) -> None:
@@ -40,7 +41,7 @@ def _copy_unowned(terminator: ir.Operation) -> None:
         is_outer = any(is_defined_outside(each, terminator.block.region) for each in origins)
         if is_outer or origins & taken or any(map(_is_borrowed, origins)):
             with ir.InsertionPoint(terminator), terminator.location:
-                terminator.operands[number] = _copy(tensor)
+                terminator.operands[number] = tensor_copy(tensor)
         else:
             taken |= origins
 
@@ -73,8 +74,3 @@ def _is_borrowed(tensor: Value) -> bool:
         return defining_op(tensor, "arith.constant") is not None
     allocation = defining_op(view.operands[0], "memref.alloc")
     return allocation is None or allocation.block != view.block
-
-
-def _copy(tensor: Value) -> Value:
-    counts = segments(0, 1, 0)
-    return emit("bufferization.alloc_tensor", tensor, to=tensor.type, operandSegmentSizes=counts)
