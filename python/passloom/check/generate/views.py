@@ -210,15 +210,23 @@ class _Viewer:
         self.in_scope, self._depth = outer, self._depth - 1
         return results
 
+    def _last_of(self, results: Values, shape: list[int]) -> Shaped:
+        """The others come into scope."""
+        self.in_scope += [Shaped(each, shape) for each in results[:-1]]
+        return Shaped(results[-1], shape)
+
     def _branch(self, source: Shaped) -> Shaped:
+        dice, types = self._dice, [source.value.type] * self._dice.pick(1, 2)
+
         def side() -> Values:
-            return self._region(source.shape, [source.value], 1)
+            return self._region(source.shape, [source.value], len(types))
 
         holds = self._tensors.function.parameter(integer(1))
-        if self._dice.chance(0.2) and not self._encoding(source.shape):
-            other = self._of_shape(source.shape)
-            return source._replace(value=emit("arith.select", holds, source.value, other))
-        return source._replace(value=branch(holds, [source.value.type], side, side)[0])
+        if dice.chance(0.2) and not self._encoding(source.shape):
+            results = [emit("arith.select", holds, source.value, self._of_shape(source.shape))]
+        else:
+            results = dice.pick(branch, branch, _switch)(holds, types, side, side)
+        return self._last_of(results, source.shape)
 
     def _loop(self, source: Shaped) -> Shaped:
         def turn(_: Value, carried: Values) -> Values:
@@ -230,12 +238,9 @@ class _Viewer:
         others = [self._of_shape(source.shape) for _ in range(self._dice.pick(0, 1))]
         start, count = [*others, source.value], self._dice.pick(0, 2, 3)
         if self._dice.chance(0.7):
-            *firsts, last = for_loop(0, count, start, turn)
-        else:
-            counted = [ix.value(0), *start]
-            _, *firsts, last = while_loop(counted, lambda s: ix.less(s[0], count), counted_turn)
-        self.in_scope += [Shaped(each, source.shape) for each in firsts]
-        return source._replace(value=last)
+            return self._last_of(for_loop(0, count, start, turn), source.shape)
+        end = while_loop([ix.value(0), *start], lambda s: ix.less(s[0], count), counted_turn)
+        return self._last_of(end[1:], source.shape)
 
     def _call(self, source: Shaped) -> Shaped:
         """Of a function that stays one. It is given the source, and whatever else it asks for."""
@@ -248,6 +253,13 @@ class _Viewer:
         helper.define(body)
         self.in_scope, self._tensors = in_scope, outer
         more = map(outer.function.parameter, helper.parameter_types()[1:])
-        first, last = helper.call([source.value, *more])
-        self.in_scope.append(source._replace(value=first))
-        return source._replace(value=last)
+        return self._last_of(helper.call([source.value, *more]), source.shape)
+
+
+def _switch(holds: Value, types: list[ir.Type], *sides: Callable[[], Values]) -> Values:
+    number, cases = emit("arith.select", holds, *ix.values([1, 0])), ir.DenseI64ArrayAttr.get([0])
+    op = create("scf.index_switch", [number], types, regions=len(sides), cases=cases)
+    for region, side in zip(op.regions, sides, strict=True):
+        with ir.InsertionPoint(region.blocks.append()):
+            create("scf.yield", side())
+    return list(op.results)
