@@ -224,8 +224,10 @@ class _Viewer:
         holds = self._tensors.function.parameter(integer(1))
         if dice.chance(0.2) and not self._encoding(source.shape):
             results = [emit("arith.select", holds, source.value, self._of_shape(source.shape))]
+        elif dice.chance(0.3):
+            results = _switch(holds, types, side)
         else:
-            results = dice.pick(branch, branch, _switch)(holds, types, side, side)
+            results = branch(holds, types, side, side)
         return self._last_of(results, source.shape)
 
     def _loop(self, source: Shaped) -> Shaped:
@@ -256,10 +258,10 @@ class _Viewer:
         return self._last_of(helper.call([source.value, *more]), source.shape)
 
 
-def _switch(holds: Value, types: list[ir.Type], *sides: Callable[[], Values]) -> Values:
+def _switch(holds: Value, types: list[ir.Type], side: Callable[[], Values]) -> Values:
     number, cases = emit("arith.select", holds, *ix.values([1, 0])), ir.DenseI64ArrayAttr.get([0])
-    op = create("scf.index_switch", [number], types, regions=len(sides), cases=cases)
-    for region, side in zip(op.regions, sides, strict=True):
+    op = create("scf.index_switch", [number], types, regions=2, cases=cases)
+    for region in op.regions:
         with ir.InsertionPoint(region.blocks.append()):
             create("scf.yield", side())
     return list(op.results)
