@@ -132,8 +132,9 @@ def test_a_compile_leaves_next_to_nothing_on_the_heap(monkeypatch):
         gc.collect()
         return bytes_in_use()
 
-    before = in_use_after(5)
-    assert in_use_after(40) - before < 40 * 2500
+    # Caches fill at first, and a table may double at any time. A leak shows in every round.
+    in_use_after(30)
+    assert np.median(np.diff([in_use_after(10) for _ in range(6)])) < 10 * 2500
 
 
 @pytest.mark.parametrize(
