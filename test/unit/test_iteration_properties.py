@@ -8,6 +8,7 @@ import re
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from support.eager import compile_eagerly
 from support.formats import CUBES, FORMATS, MATRICES, encoding, random_array, rank_of, tensor_type
@@ -175,11 +176,16 @@ def test_coiteration(seed):
     kernel = compile_eagerly(source)
 
     for density in (0.5, 0.5, 0.1, 1, 0):
-        shape = random.integers(1, 9, rank)
-        arrays = [random_array(random, shape, "i64", name, density) for name in names]
+        shapes = random.integers(1, 9, (count, rank))
+        if seed % 4 < 2:
+            shapes[:] = shapes[0]
+        arrays = [
+            random_array(random, shape, "i64", name, density)
+            for shape, name in zip(shapes, names, strict=True)
+        ]
         stored = [stored_entries(*each)[0][-1] for each in zip(arrays, names, strict=True)]
         expected = 1
-        for point in np.ndindex(*shape):
+        for point in np.ndindex(*shapes.max(axis=0)):
             present = {n for n in range(count) if point in stored[n]}
             is_lattice = set(range(count)) in cases
             fitting = [case for case in cases if case == present or (is_lattice and case < present)]
@@ -188,3 +194,23 @@ def test_coiteration(seed):
                 values = (arrays[n][point] for n in sorted(case))
                 expected = mix(expected, cases.index(case), *point, *values)
         assert int(kernel(*arrays, 1)) % 2**64 == expected, source
+
+
+def test_a_short_dense_space_does_not_make_a_long_sparse_one_count():
+    names = ["vector", "full-vector"]
+    tensors = [tensor_type([None], "i64", name) for name in names]
+    spaces = [over("iter_space", encoding(name), 0, 1) for name in names]
+    writer = Writer()
+    extract = "sparse_tensor.extract_iteration_space %T{} lvls = 0 : {} -> {}"
+    operands = [writer.op(extract.format(n, tensors[n], spaces[n])) for n in range(2)]
+    result = writer.op(
+        f"sparse_tensor.coiterate ({', '.join(operands)}) at(%at) iter_args(%sum = %seed)"
+        f" : ({', '.join(spaces)}) -> i64"
+    )
+    for case in ("%it0, _", "_, %it1"):
+        writer.lines.append(f"case {case} {{")
+        checksum = writer.mix("%sum", "%at", is_index=True)
+        writer.lines.append(f"sparse_tensor.yield {checksum} : i64 }}")
+    kernel = compile_eagerly(writer.function(tensors, result))
+    long = sparse.coo_array(([1, 1, 1], ([1, 3, 2**61],)), shape=(2**62,))
+    assert int(kernel(long, np.ones(3, np.int64), 1)) % 2**64 == mix(1, 0, 2, 3, 2**61)

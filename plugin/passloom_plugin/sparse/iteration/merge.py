@@ -69,11 +69,14 @@ def merge(
     if not all(levels[number].traits.ordered for number in stepped):
         raise PassError(None, "cannot merge a 'nonordered' level: sort it first")
     if frozenset() in limits:
-        return loop.over_all_coordinates(carried)
-    minimal = [limit for limit in limits if not any(other < limit for other in limits)]
-    if len(stepped) == len(minimal) == 2:
+        return loop.over_all_coordinates(cases, carried)
+    if len(stepped) == len(_minimal(limits)) == 2:
         return loop.union_of_two(carried)
-    return loop.while_entries_remain(sorted(map(sorted, minimal)), carried)
+    return loop.while_entries_remain(_minimal(limits), carried)
+
+
+def _minimal(cases: set[Case]) -> list[list[int]]:
+    return sorted(sorted(case) for case in cases if not any(other < case for other in cases))
 
 
 def _stepped(levels: Sequence[StoredLevel], cases: Sequence[Case]) -> list[int]:
@@ -106,17 +109,23 @@ class _Merge:
             [level], parent, [level.number], carried, body, self.facts, self.window, looks_up=True
         )
 
-    def over_all_coordinates(self, carried: Values) -> Values:
+    def over_all_coordinates(self, cases: Sequence[Case], carried: Values) -> Values:
+        """Counts as far as the dense levels go. Beyond them it costs only the entries left."""
         starts, stops = self._ranges()
+        counts_all = self.is_same_size or frozenset() in cases
+        counted = [each for n, each in enumerate(self.levels) if counts_all or n not in stops]
 
         def body(coordinate: Value, state: Values) -> Values:
             heads = self._heads(state, stops, always_in_range=[])
             return self._step(coordinate, _at(coordinate, heads), state, stops)
 
-        size = functools.reduce(ix.maximum, dict.fromkeys(map(_size, self.levels)))
+        size = functools.reduce(ix.maximum, dict.fromkeys(map(_size, counted)))
         facts = order_free(self.facts) if starts else self.facts
         bounds = coordinates_in(self.window, size)
-        return for_loop(*bounds, [*starts, *carried], body, attributes=facts)[len(starts) :]
+        state = for_loop(*bounds, [*starts, *carried], body, attributes=facts)
+        if not counts_all and (sparse := {case for case in cases if case.issubset(stops)}):
+            state = self._merge_rest(_minimal(sparse), state, stops)
+        return state[len(starts) :]
 
     def union_of_two(self, carried: Values) -> Values:
         """Merges while both levels have entries, which takes fewer tests, then finishes each."""
@@ -155,8 +164,13 @@ class _Merge:
         return functools.reduce(run, ([first, second], [first], [second]), [*starts, *carried])[2:]
 
     def while_entries_remain(self, limits: list[list[int]], carried: Values) -> Values:
-        """Runs as long as all spaces of any one of `limits` have entries left."""
         starts, stops = self._ranges()
+        return self._merge_rest(limits, [*starts, *carried], stops)[len(starts) :]
+
+    def _merge_rest(
+        self, limits: list[list[int]], state: Values, stops: dict[int, Value]
+    ) -> Values:
+        """Runs as long as all spaces of any one of `limits` have entries left."""
 
         def goes_on(state: Values) -> Condition:
             positions = dict(zip(self.stepped, state, strict=False))
@@ -178,8 +192,7 @@ class _Merge:
                 lambda: self._step(coordinate, _at(coordinate, heads), state, stops),
             )
 
-        facts = order_free(self.facts)
-        return while_loop([*starts, *carried], goes_on, body, attributes=facts)[len(starts) :]
+        return while_loop(state, goes_on, body, attributes=order_free(self.facts))
 
     def _catch_up(
         self, coordinate: Value, behind: dict[int, Value], state: Values, stops: dict[int, Value]
