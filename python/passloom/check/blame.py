@@ -32,6 +32,9 @@ def blame(
             guilty, mismatch = number, judgement.mismatch
         elif not judgement.obstacles and one_input.baselines[0].cases:
             sound = number
+        elif judgement.in_doubt and mismatch.is_hang:
+            # The original hangs too once it is lowered: each later try would only time out twice.
+            untried = [each for each in untried if each < number]
     # A pass before those may fail on another input.
     if sound and (earlier := judge.judge(stages[sound - 1].program, native=native).mismatch):
         return blame(judge, stages[:sound], earlier, native=native)

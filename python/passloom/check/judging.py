@@ -41,6 +41,10 @@ class Mismatch:
     def is_failed_assertion(self) -> bool:
         return self.difference.cause == _EFFECTS[Fate.ASSERTED][0]
 
+    @property
+    def is_hang(self) -> bool:
+        return self.difference.cause == _EFFECTS[Fate.HUNG][0]
+
 
 @dataclass
 class Judgement:
