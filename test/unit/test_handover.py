@@ -118,3 +118,42 @@ def test_what_is_shared_depends_on_an_argument(start, at_zero, at_one):
     }}""")
     for n, (first, second) in enumerate([at_zero, at_one]):
         np.testing.assert_array_equal(kernel(X, n), [first, [0, *second[1:]]])
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        "%either = scf.if %flag -> !T { scf.yield %a : !T } else { scf.yield %b : !T }",
+        "%either = arith.select %flag, %a, %b : !T",
+        "%either = call @choose(%a, %b, %flag) : (!T, !T, i1) -> !T",
+        """cf.cond_br %flag, ^next(%a : !T), ^other
+        ^other: cf.br ^next(%b : !T)
+        ^next(%either: !T):""",
+    ],
+    ids=["if", "select", "call", "blocks"],
+)
+def test_a_callee_returns_one_of_the_arguments_that_it_chooses_from(choice):
+    kernel = passloom.compile(f"""
+    !T = tensor<4xf64>
+    func.func private @choose(%a: !T, %b: !T, %flag: i1) -> !T attributes {{no_inline}} {{
+      %either = arith.select %flag, %a, %b : !T
+      return %either : !T
+    }}
+    func.func private @helper(%a: !T, %b: !T, %flag: i1) -> (!T, f64) attributes {{no_inline}} {{
+      {choice}
+      %c0 = arith.constant 0 : index
+      %first = tensor.extract %either[%c0] : !T
+      return %b, %first : !T, f64
+    }}
+    func.func @f(%x: !T, %flag: i1) -> (!T, !T, !T) {{
+      %a = arith.addf %x, %x : !T
+      %b = arith.addf %a, %x : !T
+      %same, %first = call @helper(%a, %b, %flag) : (!T, !T, i1) -> (!T, f64)
+      %c1 = arith.constant 1 : index
+      %written = tensor.insert %first into %same[%c1] : !T
+      return %a, %b, %written : !T, !T, !T
+    }}""")
+    for flag, first in [(True, 2 * X[0]), (False, 3 * X[0])]:
+        np.testing.assert_array_equal(
+            kernel(X, flag), [2 * X, 3 * X, [3 * X[0], first, *3 * X[2:]]]
+        )

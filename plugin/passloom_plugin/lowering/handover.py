@@ -19,6 +19,7 @@ from passloom_plugin.core.traversal import (
 
 _VIEWS = ("cast", "extract_slice", "collapse_shape", "expand_shape", "reshape")
 _BRANCHES = ("scf.if", "scf.execute_region")
+_CHOICES = ("arith.select", "func.call")
 
 
 def copy_unowned_results(root: ir.Operation) -> None:
@@ -28,18 +29,32 @@ def copy_unowned_results(root: ir.Operation) -> None:
             _copy_unowned(body_of(op).operations[-1].operation)
         elif symbol_name(op) in callees:
             for exit_ in ops_in(op, "func.return"):
-                _copy_unowned(exit_)
+                _copy_unowned(exit_, copies_all=_may_choose_an_argument(op))
 
 
-def _copy_unowned(terminator: ir.Operation) -> None:
+def _may_choose_an_argument(function: ir.Operation) -> bool:
+    """Bufferization aborts if a result is one argument, and some value may be that or another."""
+    entry, *later = blocks_of(function)
+    choices = [
+        *(result for op in ops_in(function, *_BRANCHES, *_CHOICES) for result in op.results),
+        *(argument for block in later for argument in block.arguments),
+    ]
+    return sum(map(_is_tensor, entry.arguments)) > 1 and any(map(_is_tensor, choices))
+
+
+def _is_tensor(value: Value) -> bool:
+    return isinstance(value.type, ir.RankedTensorType)
+
+
+def _copy_unowned(terminator: ir.Operation, *, copies_all: bool = False) -> None:
     taken = set[Value]()
     for number, tensor in enumerate(terminator.operands):
-        if not isinstance(tensor.type, ir.RankedTensorType):
+        if not _is_tensor(tensor):
             continue
         origins = _origins(tensor)
         # Bufferization means to copy one from outside, but misses it if it has copied that itself.
         is_outer = any(is_defined_outside(each, terminator.block.region) for each in origins)
-        if is_outer or origins & taken or any(map(_is_borrowed, origins)):
+        if copies_all or is_outer or origins & taken or any(map(_is_borrowed, origins)):
             with ir.InsertionPoint(terminator), terminator.location:
                 terminator.operands[number] = tensor_copy(tensor)
         else:
@@ -64,8 +79,8 @@ def _viewed_by(tensor: Value) -> Values:
     if op.name in _BRANCHES:
         number, ends = ir.OpResult(tensor).result_number, (b.operations[-1] for b in blocks_of(op))
         return [end.operands[number] for end in ends if end.operation.name == "scf.yield"]
-    if op.name in ("arith.select", "func.call"):
-        return [each for each in op.operands if isinstance(each.type, ir.RankedTensorType)]
+    if op.name in _CHOICES:
+        return list(filter(_is_tensor, op.operands))
     return []
 
 
