@@ -87,6 +87,30 @@ def test_a_schedule_for_other_subgroups_runs_with_those(checker, lanes):
     assert_same_natively(checker.check(EXAMPLES / "spmv.mlir", passes, quick=True))
 
 
+def test_a_column_past_the_end_does_not_branch_on_what_another_lane_writes(checker):
+    """Lanes take four columns each, of six. The search skips zeros while its state stays."""
+    A, least, at = tensor_type([2, 2], "i32", "csr"), "tensor<2x6xi32>", "tensor<2x6xindex>"
+    program = f"""
+    #matrix = affine_map<(i, k, j) -> (i, j)>
+    #result = affine_map<(i, k, j) -> (i, k)>
+    func.func @f(%A: {A}, %B: {least}, %least: {least}, %at: {at}) -> ({least}, {at}) {{
+      %found:2 = linalg.generic {{indexing_maps = [#matrix, #result, #result, #result],
+          iterator_types = ["parallel", "parallel", "reduction"]}}
+          ins(%A, %B : {A}, {least}) outs(%least, %at : {least}, {at}) {{
+      ^bb0(%a: i32, %b: i32, %best: i32, %where: index):
+        %sum = arith.addi %a, %b : i32
+        %wins = arith.cmpi sge, %best, %sum : i32
+        %j = linalg.index 2 : index
+        %value = arith.select %wins, %sum, %best : i32
+        %index = arith.select %wins, %j, %where : index
+        linalg.yield %value, %index : i32, index
+      }} -> ({least}, {at})
+      return %found#0, %found#1 : {least}, {at}
+    }}"""
+    passes = "loom-lower{target=vulkan subgroup-size=8 until=scheduled}"
+    assert_same_natively(checker.check(program, passes, quick=True))
+
+
 def test_an_interleaved_sum_inside_another_keeps_the_outer_fact(checker):
     levels = "i : compressed, j floordiv 2 : compressed, j mod 2 : compressed"
     A = f"tensor<2x4xf64, #sparse_tensor.encoding<{{map = (i, j) -> ({levels})}}>>"

@@ -68,8 +68,9 @@ def jam(columns: For, most: int, outside: ir.InsertionPoint) -> None:
 
     def iteration(first: Value) -> None:
         wanted = [ix.add(first, ix.mul(stride, number)) for number in range(together)]
-        last = ix.sub(count, 1)
-        each = [{columns.counter: ix.value(ix.minimum(column, last))} for column in wanted]
+        # One past the end repeats this lane's first, as another lane's would be read in a race.
+        safe = [first, *(ix.select(ix.less(n, count), n, first) for n in wanted[1:])]
+        each = [{columns.counter: ix.value(column)} for column in safe]
         for op in ops_of(columns.body)[:-1]:
             if has_effect(op):
                 for column, copies in zip(wanted, each, strict=True):
