@@ -68,6 +68,7 @@ class _Viewer:
             self._insert: 2,
             self._reshape: 3,
             self._update: 4,
+            self._overwrite_part: 2,
             self._product: 3,
             self._through_a_format: 1,
             self._branch: 2 * may_nest,
@@ -175,6 +176,19 @@ class _Viewer:
         with ir.InsertionPoint(body_of(generic)):
             subtract = arithmetic_of(self._tensors.element).subtract
             create("linalg.yield", [emit(subtract, old, new) if dice.chance(0.7) else new])
+        return source._replace(value=generic.result)
+
+    def _overwrite_part(self, source: Shaped) -> Shaped:
+        """Through subscripts that miss some elements, with a small tensor or a part of another."""
+        dice, loops = self._dice, list(range(len(source.shape)))
+        spans = [range(dice.pick(0, size > 1), size, dice.pick(1, 2)) for size in source.shape]
+        subscripts = [ir.AffineDimExpr.get(n) * at.step + at.start for n, at in enumerate(spans)]
+        part = ir.AffineMapAttr.get(ir.AffineMap.get(len(loops), 0, subscripts))
+        inputs = [self._of_shape(list(map(len, spans))), self._of_shape(source.shape)]
+        maps = [indexing_map(loops, loops), part, part]
+        generic = create_generic([*inputs, source.value], maps, ["parallel"] * len(loops))
+        with ir.InsertionPoint(body_of(generic)):
+            create("linalg.yield", [body_of(generic).arguments[dice.pick(0, 1)]])
         return source._replace(value=generic.result)
 
     def _product(self, source: Shaped) -> Shaped:
