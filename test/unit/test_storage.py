@@ -122,6 +122,20 @@ def test_canonicalize_leaves_a_cast_of_a_slice_that_takes_all(checker):
     assert checker.check(source, "canonicalize", quick=True)
 
 
+@pytest.mark.parametrize("library", [None, "host"])
+def test_a_slice_that_takes_all_of_another_has_its_own_stride(library):
+    whole, half = (tensor_type(shape, "f64", "csr") for shape in [(8, 12), (8, 6)])
+    part = """tensor<8x6xf64, #sparse_tensor.encoding<{map = (i : #sparse_tensor<slice(0, 8, 1)>,
+        j : #sparse_tensor<slice(0, 6, ?)>) -> (i : dense, j : compressed)}>>"""
+    source = f"""func.func @f(%a: {whole}) -> index {{
+        %c1 = arith.constant 1 : index
+        %half = tensor.extract_slice %a[0, 0][8, 6][1, 2] : {whole} to {half}
+        %all = tensor.extract_slice %half[0, 0][8, 6][1, %c1] : {half} to {part}
+        %stride = sparse_tensor.slice.stride %all at 1 : {part}
+        return %stride : index }}"""
+    assert passloom.compile(source, library=library)(matrix()) == 1
+
+
 def test_a_slice_encoding_as_an_operand():
     whole = tensor_type((8, 12), "f64", "csr")
     part = """tensor<3x4xf64, #sparse_tensor.encoding<{map = (i : #sparse_tensor<slice(1, 3, 2)>,

@@ -67,6 +67,7 @@ _OURS = {
     "loom-map-to-gpu": "schedule.gpu.mapping",
     "loom-outline-kernels": "schedule.gpu.outlining",
     "loom-fuse-loops": "schedule.fusion",
+    "loom-plain-slices": "sparse.streams.slice_types",
     "loom-space-collapse": "sparse.iteration.collapse",
     "loom-iteration-to-scf": "sparse.iteration.to_scf",
     "loom-check-requests": "sparse.sparsify.check_requests",

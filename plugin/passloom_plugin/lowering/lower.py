@@ -52,6 +52,7 @@ from passloom_plugin.sparse.iteration.to_scf import IterationToSCF
 from passloom_plugin.sparse.sparsify.check_requests import CheckRequests
 from passloom_plugin.sparse.sparsify.dense_loops import DenseLoops
 from passloom_plugin.sparse.sparsify.sparsify import FALLBACK_HELP, REASSOCIATE_HELP, Sparsify
+from passloom_plugin.sparse.streams.slice_types import PlainSlices
 from passloom_plugin.tiles.cpu.to_vector import TilesToVector
 from passloom_plugin.tiles.nvvm.lower import TilesToNVVM
 from passloom_plugin.tiles.nvvm.shared_memory import CheckSharedMemory
@@ -182,7 +183,8 @@ class Lower(PassGroup, name="loom-lower", anchor="builtin.module"):
         offload = SparseToHandles(resident=self.target != "cpu", only_spgemm=not self.library)
         lower: list[str | Pass] = [offload, VerifyHandles(), HandlesToLLVM()]
         if self.library:
-            return ["inline", RefineHandles(), *lower]  # Inlining brings canonicalization.
+            # Inlining brings canonicalization.
+            return [PlainSlices(), "inline", RefineHandles(), *lower]
         return [CheckNoHandles(), *(lower if self.target == "cuda" else [])]
 
     def _on_cpu(self) -> dict[Stage, list[str | Pass]]:

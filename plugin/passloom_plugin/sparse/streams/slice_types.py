@@ -8,6 +8,7 @@ from passloom_plugin.core import indices as ix
 from passloom_plugin.core.building import read_integer
 from passloom_plugin.core.conversion import convert_types
 from passloom_plugin.core.diagnostics import PassError
+from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import MODIFIED, Rewrite, apply_once, pattern
 from passloom_plugin.core.traversal import defining_op, function_type, ops_in
 from passloom_plugin.formats.assembly import GETTERS
@@ -15,6 +16,16 @@ from passloom_plugin.formats.types import encoding_of, specifier_encoding, unblo
 from passloom_plugin.sparse.streams.slicing import progressions_of
 
 _SLICING = re.compile(r" : #sparse_tensor<slice\([^)]*\)>")
+
+
+class PlainSlices(Pass, name="loom-plain-slices", anchor="builtin.module"):
+    """Give each sparse slice the plain format of its levels, as `loom-sparsify` does at its start.
+
+    It must come before `canonicalize`, which can make a slice of a slice look like the first one.
+    """
+
+    def run(self, root: ir.Operation) -> None:
+        drop_slice_encodings(root)
 
 
 def drop_slice_encodings(root: ir.Operation) -> None:
