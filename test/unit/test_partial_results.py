@@ -60,3 +60,22 @@ def test_a_copy_of_a_diagonal_takes_nothing_else_from_its_input(source):
     kernel = passloom.compile(program.replace("SOURCE", source))
     diagonal = -OUT.diagonal() * (1 if source == "%x" else 2)
     np.testing.assert_array_equal(kernel(-OUT, OUT), assigned(np.diag_indices(4), diagonal))
+
+
+def test_a_new_buffer_like_such_a_result_has_its_whole_size():
+    kernel = passloom.compile("""
+    !T = tensor<?xf64>
+    func.func @f(%x: !T, %out: !T) -> (!T, !T) {
+      %spread = linalg.generic {iterator_types = ["parallel"],
+          indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (2 * i)>]}
+          ins(%x : !T) outs(%out : !T) {
+      ^bb0(%element: f64, %old: f64):
+        %sum = arith.addf %element, %old : f64
+        linalg.yield %sum : f64
+      } -> !T
+      %one = arith.constant 1.0 : f64
+      %ones = linalg.fill ins(%one : f64) outs(%spread : !T) -> !T
+      return %spread, %ones : !T, !T
+    }""")
+    spread, ones = kernel(np.array([3.0, 4]), np.zeros(7))
+    assert (list(spread), list(ones)) == ([3, 0, 4, 0, 0, 0, 0], [1] * 7)

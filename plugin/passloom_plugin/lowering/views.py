@@ -4,16 +4,14 @@ import itertools
 
 from mlir import ir
 
-from passloom_plugin.core.building import emit
-from passloom_plugin.core.control import as_value
 from passloom_plugin.core.diagnostics import PassError
 from passloom_plugin.core.memrefs import at_any_offset, cast_buffer, has_no_gaps, strides_of
 from passloom_plugin.core.passes import Pass
 from passloom_plugin.core.patterns import MODIFIED, Rewrite, apply_once, pattern
-from passloom_plugin.core.traversal import body_of, function_type, is_public, is_used, ops_in, users
+from passloom_plugin.core.traversal import function_type, is_public, ops_in, users
 from passloom_plugin.lowering.handover import copy_unowned_results
+from passloom_plugin.lowering.partial_results import keep_partial_results
 from passloom_plugin.lowering.slices import prepare_slices
-from passloom_plugin.sparse.sparsify.kernel import indexing_maps
 
 _READERS = ("memref.load", "memref.dim", "vector.load", "vector.maskedload", "vector.gather")
 
@@ -35,7 +33,7 @@ class MarkViews(Pass, name="loom-mark-views"):
             if op != root and op.parent != root and _passes_tensors(op):
                 raise PassError(op, "a function on tensors cannot be in a nested module")
         apply_once(root, [mark_restrict, mark_read_only, protect_arguments])
-        apply_once(root, [hide_buffer_offset, read_unwritten_elements])
+        apply_once(root, [hide_buffer_offset, keep_partial_results])
         prepare_slices(root)
         copy_unowned_results(root)
 
@@ -87,18 +85,6 @@ def hide_buffer_offset(op: ir.OpView) -> Rewrite:
     if not isinstance(of, ir.MemRefType) or has_no_gaps(of) or not (strides := strides_of(of)):
         return None
     op.operands[0] = cast_buffer(op.operands[0], at_any_offset(of, strides))
-    return MODIFIED
-
-
-@pattern("linalg.generic")
-def read_unwritten_elements(op: ir.OpView) -> Rewrite:
-    """Bufferization drops the contents of an output that the body does not use, so feign a use."""
-    body, outputs = body_of(op), len(op.results)
-    pairs = list(zip(body.arguments, indexing_maps(op) or [], strict=True))[::-1][:outputs]
-    with ir.InsertionPoint.at_block_begin(body):
-        for element, subscripts in pairs:
-            if not (subscripts.is_permutation or is_used(element)):
-                emit("arith.select", as_value(True), element, element)
     return MODIFIED
 
 
