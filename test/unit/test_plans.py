@@ -240,7 +240,10 @@ def test_a_result_that_is_too_large_is_a_memory_error(stand_in, count):
     assert not stand_in.held
 
 
-def test_ctrl_c_ends_a_loop_of_launches(stand_in, monkeypatch):
+def test_ctrl_c_ends_a_loop_of_launches(stand_in, monkeypatch, request):
+    # A shell starts a background job with Ctrl-C ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     solve = passloom.compile(ROOT / "examples/conjugate_gradient.mlir", target="cuda")
 
     def launch(*_):
