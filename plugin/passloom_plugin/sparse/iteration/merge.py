@@ -70,9 +70,10 @@ def merge(
         raise PassError(None, "cannot merge a 'nonordered' level: sort it first")
     if frozenset() in limits:
         return loop.over_all_coordinates(cases, carried)
-    if len(stepped) == len(_minimal(limits)) == 2:
+    minimal = _minimal(limits)
+    if len(stepped) == len(minimal) == 2:
         return loop.union_of_two(carried)
-    return loop.while_entries_remain(_minimal(limits), carried)
+    return loop.while_entries_remain(minimal, carried)
 
 
 def _minimal(cases: set[Case]) -> list[list[int]]:
